@@ -1,0 +1,124 @@
+"""The benchmark data sets, each split the same way for every policy and seed."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+DATA = Path(os.environ.get("ASKLESS_DATA", Path(__file__).parents[2] / "shared" / "data"))
+RESULTS = Path(__file__).parent / "results"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    x_train: pd.DataFrame
+    y_train: np.ndarray
+    x_test: pd.DataFrame
+    y_test: np.ndarray
+    costs: Path | None = None
+    groups: np.ndarray | None = None
+    regression: bool = False
+
+
+def load(name: str, tuning: bool = False) -> Dataset:
+    """Load a set. With `tuning`, rows that are not test rows stand in for them, so that none is looked at."""
+    data = LOADERS[name]()
+    if not tuning:
+        return data
+    if (valid := DATA / name / "valid.csv.gz").exists():
+        return _from_tables(data.x_train.assign(label=data.y_train), pd.read_csv(valid), "label")
+    if name == "context":
+        return _context(seed=1)
+    table = data.x_train.assign(target=data.y_train)
+    return _split(table, "target", data.groups, costs=data.costs, regression=data.regression)
+
+
+def _from_tables(train: pd.DataFrame, test: pd.DataFrame, target: str, **rest: object) -> Dataset:
+    x_train, x_test = train.drop(columns=target), test.drop(columns=target)
+    return Dataset(x_train, train[target].to_numpy(), x_test, test[target].to_numpy(), **rest)
+
+
+def _split(table: pd.DataFrame, target: str, groups: np.ndarray | None = None, **rest: object) -> Dataset:
+    units = np.arange(len(table)) if groups is None else groups
+    shuffled = np.random.default_rng(0).permutation(np.unique(units))
+    test = np.isin(units, shuffled[: round(len(shuffled) / 5)])
+    return _from_tables(
+        table[~test], table[test], target, groups=None if groups is None else groups[~test], **rest
+    )
+
+
+def _published(name: str, target: str) -> Dataset:
+    return _from_tables(*(pd.read_csv(DATA / name / f"{part}.csv.gz") for part in ("train", "test")), target)
+
+
+def _thyroid() -> Dataset:
+    tables = (pd.read_csv(DATA / f"thyroid/{part}.csv").drop(columns="FTI") for part in ("train", "test"))
+    return _from_tables(*tables, "class", costs=DATA / "thyroid/costs.csv")
+
+
+def _big5() -> Dataset:
+    items = pd.read_csv(DATA / "big5/items.csv").set_index("item")
+    answers = pd.read_csv(DATA / "big5/data.csv.gz", sep="\t")[items.index]
+    answers = answers[(answers > 0).all(axis=1)]
+    keys = items.key[items.index.str.startswith("N")]
+    score = sum(answers[item] if key == "+" else 6 - answers[item] for item, key in keys.items())
+    return _split(answers.assign(quartile=pd.qcut(score, 4, labels=False)), "quartile")
+
+
+def _mnist() -> Dataset:
+    with np.load(DATA / "mnist/mnist.npz") as file:
+        names = [f"p{pixel}" for pixel in range(784)]
+        x_train, x_test = (
+            pd.DataFrame(file[x].reshape(-1, 784), columns=names) for x in ("x_train", "x_test")
+        )
+        return Dataset(x_train, file["y_train"], x_test, file["y_test"])
+
+
+def _context(seed: int = 0, rows: int = 10_000) -> Dataset:
+    """After AFABench's CUBE-NM: column 0 says nothing about the label, but says where to look."""
+    rng = np.random.default_rng(seed)
+    context, label = rng.integers(5, size=2 * rows), rng.integers(8, size=2 * rows)
+    means = np.full((2 * rows, 50), 0.5)
+    for bit in range(3):
+        means[np.arange(2 * rows), 10 * context + label + bit] = (label >> bit) & 1
+    table = (
+        pd.DataFrame(np.column_stack([context, rng.normal(means, 0.3)])).add_prefix("x").assign(label=label)
+    )
+    return _from_tables(table[:rows], table[rows:], "label")
+
+
+def _heart() -> Dataset:
+    table = pd.read_csv(DATA / "heart/data.csv", na_values="?")
+    return _split(table.assign(num=table.num > 0), "num", costs=DATA / "heart/costs.csv")
+
+
+def _adult() -> Dataset:
+    read = partial(pd.read_csv, skipinitialspace=True, na_values="?")
+    train, test = read(DATA / "adult/train.csv.gz"), read(DATA / "adult/test.csv.gz")
+    return _from_tables(train, test.assign(income=test.income.str.rstrip(".")), "income")
+
+
+def _gas() -> Dataset:
+    table = pd.read_csv(DATA / "gas/data.csv")
+    return _split(table.drop(columns=["recording", "minute"]), "class", table.recording.to_numpy())
+
+
+LOADERS: dict[str, Callable[[], Dataset]] = {
+    "cube": partial(_published, "cube", "label"),
+    "grid": partial(_published, "grid", "label"),
+    "spam": partial(_published, "spam", "Outcome"),
+    "thyroid": _thyroid,
+    "big5": _big5,
+    "mnist": _mnist,
+    "context": _context,
+    "physionet": lambda: _split(pd.read_csv(DATA / "physionet/data.csv.gz"), "Outcome"),
+    "heart": _heart,
+    "pima": lambda: _split(pd.read_csv(DATA / "pima/data.csv"), "diabetes", costs=DATA / "pima/costs.csv"),
+    "adult": _adult,
+    "gas": _gas,
+    "wine": lambda: _split(pd.read_csv(DATA / "wine_quality/white.csv", sep=";"), "quality", regression=True),
+}

@@ -1,0 +1,1 @@
+"""Probabilistic circuits: flat mixtures and Einsum networks."""

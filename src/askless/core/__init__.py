@@ -1,0 +1,1 @@
+"""Evidence, prices, objectives and the one acquisition loop."""

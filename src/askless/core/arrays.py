@@ -1,0 +1,35 @@
+"""Array types, and hashing of rows."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Keys: TypeAlias = NDArray[np.uint64]
+
+
+def scramble(keys: Keys) -> Keys:
+    """Spread every bit of each key over the whole word (the SplitMix64 finaliser)."""
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+def counters(count: int) -> Keys:
+    """Return `count` fixed, unrelated keys."""
+    return np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+
+
+def uniforms(keys: Keys, count: int) -> Floats:
+    """Draw `count` numbers in [0, 1) per key, shape (keys, count), from the key alone."""
+    return (scramble(keys[:, None] + counters(count)) >> np.uint64(11)) * 2.0**-53
+
+
+def softmax(scores: Floats) -> Floats:
+    """Turn scores into probabilities along the last axis."""
+    shares: Floats = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    shares /= shares.sum(axis=-1, keepdims=True)
+    return shares

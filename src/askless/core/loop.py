@@ -1,0 +1,149 @@
+"""The one batched step that every use of askless runs, and its replay on recorded rows."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError
+from askless.core.evidence import Evidence
+from askless.core.market import Market, Offer
+from askless.core.protocols import Policy
+
+STOP = -1
+TIE = 1e-6
+"""Priorities this close, relative to the best, tie. Ties go to the first column."""
+
+
+class Reason(IntEnum):
+    """Why a case buys what it does, or stops."""
+
+    BEST_VALUE = 0
+    PREREQUISITE = 1
+    MANDATORY = 2
+    FREE = 3
+    NOT_WORTH_IT = 4
+    CAP_REACHED = 5
+    NOTHING_LEFT = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """One step for each case of a batch."""
+
+    item: Ints
+    """What to buy, or `STOP`."""
+    reason: Ints
+    price: Floats
+    priority: Floats
+    """Per case and item; minus infinity where the item is unavailable or the policy was not consulted."""
+    gain: Floats
+    offer: Offer
+
+
+def step(
+    policy: Policy, market: Market, evidence: Evidence, cost_weight: Floats | float, max_cost: Floats | float
+) -> Moves:
+    """Decide what each case buys next: what is free or mandatory first, then what the policy wants."""
+    offer = market.offer(evidence, cost_weight, max_cost)
+    free = offer.available & (offer.prices == 0)
+    is_free = free.any(axis=1)
+    forced = np.where(is_free[:, None], free, offer.available & market.mandatory)
+    is_forced, has_options = forced.any(axis=1), offer.available.any(axis=1)
+
+    priority, gain = _consult(policy, evidence, offer, has_options & ~is_forced)
+    best = priority.max(axis=1, keepdims=True)
+    favourite = (priority >= best * (1 - TIE)).argmax(axis=1)
+    wanted = np.where(is_forced, forced.argmax(axis=1), np.where(best[:, 0] > 0, favourite, STOP))
+    item = _first_needed(market, evidence, wanted)
+
+    reason = np.select(
+        [item != wanted, is_free, is_forced, item != STOP, has_options, offer.capped],
+        [
+            Reason.PREREQUISITE,
+            Reason.FREE,
+            Reason.MANDATORY,
+            Reason.BEST_VALUE,
+            Reason.NOT_WORTH_IT,
+            Reason.CAP_REACHED,
+        ],
+        Reason.NOTHING_LEFT,
+    )
+    price = np.where(item == STOP, 0.0, offer.prices[np.arange(len(item)), item])
+    return Moves(item, reason, price, priority, gain, offer)
+
+
+def _consult(policy: Policy, evidence: Evidence, offer: Offer, cases: Bools) -> tuple[Floats, Floats]:
+    priority, gain = np.full(offer.prices.shape, -np.inf), np.full(offer.prices.shape, np.nan)
+    if cases.any():
+        everyone = cases.all()
+        scores = policy.score(evidence, offer) if everyone else policy.score(evidence[cases], offer[cases])
+        expected = (int(cases.sum()), len(offer.market))
+        if any(np.shape(part) != expected for part in scores):
+            raise AsklessError(f"{type(policy).__name__}.score must return Scores of shape {expected}.")
+        priority[cases], gain[cases] = scores
+        priority[~offer.available | np.isnan(priority)] = -np.inf
+    return priority, gain
+
+
+def _first_needed(market: Market, evidence: Evidence, wanted: Ints) -> Ints:
+    """Replace each wanted item by the first link of its chain of prerequisites that is still to ask."""
+    item = wanted.copy()
+    for dependent, condition in reversed(market.prerequisites):
+        item[(item == dependent) & ~evidence.asked[:, condition.column]] = market.item_of[condition.column]
+    return item
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What a replay did with each row."""
+
+    asked: Bools
+    """Per row and column, whether the cell was known or requested when the case stopped."""
+    cost: Floats
+    requests: Ints
+    """Per row, the items requested in order, padded with `STOP`."""
+
+    @classmethod
+    def join(cls, traces: list["Trace"]) -> "Trace":
+        """Stack the traces of consecutive chunks."""
+        width = max(trace.requests.shape[1] for trace in traces)
+        requests = [
+            np.pad(trace.requests, ((0, 0), (0, width - trace.requests.shape[1])), constant_values=STOP)
+            for trace in traces
+        ]
+        asked, cost = np.concatenate([t.asked for t in traces]), np.concatenate([t.cost for t in traces])
+        return cls(asked, cost, np.concatenate(requests))
+
+
+def replay(
+    policy: Policy,
+    market: Market,
+    rows: Floats,
+    cost_weight: Floats | float,
+    max_cost: Floats | float = np.inf,
+    start: Bools | None = None,
+) -> Trace:
+    """Run each row to its stop, revealing only what the policy buys.
+
+    `start` marks the cells already asked, whose cost is not counted; by default, the given columns.
+    """
+    asked = np.broadcast_to(market.columns_of(market.given) if start is None else start, rows.shape).copy()
+    weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
+    billable = market.per_item(~np.isnan(rows), np.logical_or) | market.charge_unavailable
+    cost, active, requests = np.zeros(len(rows)), np.arange(len(rows)), []
+    while len(active):
+        evidence = Evidence.reveal(rows[active], asked[active])
+        moves = step(policy, market, evidence, weights[active], caps[active])
+        buying = moves.item != STOP
+        active, item = active[buying], moves.item[buying]
+        asked[active] |= market.item_of == item[:, None]
+        cost[active] += moves.price[buying] * billable[active, item]
+        requests.append(np.full(len(rows), STOP, dtype=np.int32))
+        requests[-1][active] = item
+    # Summing in floating point must not show a bill above the cap that it meets exactly.
+    cost = np.minimum(cost.round(10), caps)
+    return Trace(
+        asked, cost, np.array(requests[:-1], dtype=np.int32).reshape(-1, len(rows) or 1).T[: len(rows)]
+    )

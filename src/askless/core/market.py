@@ -1,0 +1,158 @@
+"""What can still be bought for each case, and what it would add to the bill."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.evidence import Evidence
+from askless.core.prerequisites import Prerequisite
+
+ROUNDING = 1e-9
+"""The relative slack that lets 0.1 + 0.2 fit under a cap of 0.3."""
+
+
+@dataclass(frozen=True, eq=False)
+class Market:
+    """A price list laid over a model's columns. An *item* is one purchase: a column, or a panel of them.
+
+    Every column belongs to exactly one item, and items follow the order of their first columns.
+    Arrays have one entry per item unless stated.
+    """
+
+    names: tuple[str, ...]
+    item_of: Ints
+    """Per column, the item that reveals it."""
+    prices: Floats
+    """Without any shared fee."""
+    fees: Floats
+    """What an item adds when it is the first of its group."""
+    groups: tuple[Ints, ...]
+    """The items of each group."""
+    mandatory: Bools
+    forbidden: Bools
+    given: Bools
+    """Known for free at the start of each case."""
+    prerequisites: tuple[tuple[int, Prerequisite], ...] = ()
+    """Items with their conditions. An item comes after those it depends on."""
+    charge_unavailable: bool = False
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def has_panels(self) -> bool:
+        return len(self) < len(self.item_of)
+
+    @cached_property
+    def for_sale(self) -> Bools:
+        return ~self.forbidden & ~self.given
+
+    @cached_property
+    def full_price(self) -> float:
+        """The bill for everything that is for sale."""
+        return float(self.subset_prices(self.for_sale))
+
+    def columns_of(self, items: Bools) -> Bools:
+        """Turn masks over items into masks over columns, along the last axis."""
+        return items[..., self.item_of] if self.has_panels else items
+
+    def per_item(self, cells: NDArray[Any], combine: np.ufunc) -> NDArray[Any]:
+        """Turn values per column into values per item, along the last axis, such as by `np.maximum`."""
+        if not self.has_panels:
+            return cells
+        order = np.argsort(self.item_of, kind="stable")
+        starts = np.searchsorted(self.item_of[order], np.arange(len(self)))
+        return combine.reduceat(cells[..., order], starts, axis=-1)
+
+    def paid(self, evidence: Evidence) -> Bools:
+        """The items on each case's bill."""
+        billed = evidence.asked if self.charge_unavailable else evidence.observed
+        return self.per_item(billed, np.logical_or)
+
+    def bill(self, evidence: Evidence) -> Floats:
+        """What each case has cost. If a group's fees differ, the dearest order of purchase is assumed."""
+        return self.subset_prices(self.paid(evidence))
+
+    def subset_prices(self, subsets: Bools, paid: Bools | None = None) -> Floats:
+        """The price of each subset of items, given the items already `paid`. The two broadcast."""
+        unpaid = subsets if paid is None else subsets & ~paid
+        total: Floats = np.einsum("...m,m->...", unpaid, self.prices)
+        for members in self.groups:
+            fee = (unpaid[..., members] * self.fees[members]).max(axis=-1)
+            total = total + (fee if paid is None else fee * ~paid[..., members].any(axis=-1))
+        return total
+
+    def next_prices(self, paid: Bools) -> Floats:
+        """What each item alone would add to each case's bill."""
+        prices: Floats = np.where(paid, 0.0, self.prices)
+        for members in self.groups:
+            prices[:, members] += self.fees[members] * ~paid[:, members].any(axis=1, keepdims=True)
+        return prices
+
+    def with_prerequisites(self, subsets: Bools, unasked: Bools) -> Bools:
+        """Add to each subset the `unasked` items that must come before its members. The two broadcast."""
+        if self.prerequisites:
+            subsets = np.broadcast_to(subsets, np.broadcast_shapes(subsets.shape, unasked.shape)).copy()
+        for item, condition in reversed(self.prerequisites):
+            first = self.item_of[condition.column]
+            subsets[..., first] |= subsets[..., item] & unasked[..., first]
+        return subsets
+
+    def offer(self, evidence: Evidence, cost_weight: Floats | float, max_cost: Floats | float) -> "Offer":
+        """State the terms of each case's next purchase. The weight and the cap may differ by case."""
+        paid = self.paid(evidence)
+        unasked = self.per_item(~evidence.asked, np.logical_or)
+        available = unasked & ~self.forbidden
+        prices = self.next_prices(paid)
+        for item, condition in self.prerequisites:
+            pending = ~evidence.asked[:, condition.column] & available[:, self.item_of[condition.column]]
+            available[:, item] &= condition.holds(evidence.values) | pending
+        for item in dict(self.prerequisites):
+            chain = self.with_prerequisites(np.arange(len(self)) == item, unasked)
+            prices[:, item] = np.where(
+                chain.sum(axis=1) > 1, self.subset_prices(chain, paid), prices[:, item]
+            )
+        budget = np.maximum(max_cost * (1 + ROUNDING) - self.subset_prices(paid), 0.0)
+        affordable = available & (prices <= budget[:, None])
+        capped = (available != affordable).any(axis=1)
+        weights = np.broadcast_to(np.asarray(cost_weight, dtype=float), len(evidence))
+        return Offer(self, affordable, prices, budget, weights, paid, capped)
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """The terms of the next purchase, per case.
+
+    Attributes
+    ----------
+    market : Market
+        The items: `market.names`, and `market.item_of` for the item that reveals each column.
+    available : bool array of shape (cases, items)
+        Items that are allowed, affordable and not yet asked.
+    prices : array of shape (cases, items)
+        What each item would add to the bill, with any prerequisites that it still needs.
+    budget : array of shape (cases,)
+        What is left under the cap; infinite without one.
+    cost_weight : array of shape (cases,)
+        The loss that one unit of cost is worth.
+    paid : bool array of shape (cases, items)
+        Items already on the bill.
+    capped : bool array of shape (cases,)
+        Whether the cap rules out some item.
+    """
+
+    market: Market
+    available: Bools
+    prices: Floats
+    budget: Floats
+    cost_weight: Floats
+    paid: Bools
+    capped: Bools
+
+    def __getitem__(self, cases: slice | Ints | Bools) -> "Offer":
+        per_case = (self.available, self.prices, self.budget, self.cost_weight, self.paid, self.capped)
+        return Offer(self.market, *(array[cases] for array in per_case))  # type: ignore[arg-type]

@@ -1,0 +1,130 @@
+"""What the best answer is under a belief, and what it loses. Tasks differ only here and in their targets.
+
+Beliefs and targets have the outputs on their last axis, and broadcast. Targets may be beliefs themselves:
+`loss(old, new) - loss(new, new)` is then what moving from the old belief to the new one is worth.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askless.core.arrays import Floats, Ints
+
+SMALLEST_PROBABILITY = 1e-7
+
+
+class Objective(Protocol):
+    def answer(self, beliefs: Floats) -> NDArray[Any]:
+        """The index of the best class or treatment, or the best number."""
+
+    def loss(self, beliefs: Floats, targets: Floats) -> Floats:
+        """The loss of acting on `beliefs` when the truth is `targets`."""
+
+    def uncertainty(self, beliefs: Floats) -> Floats:
+        """A concave function of the belief, whose expected drop is the expected drop in loss."""
+
+    def smoothed(self) -> "Objective":
+        """A close objective under which all relevant news has value, even if it flips no answer yet.
+
+        Searches that look one purchase ahead need this, or they stop too early.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class LogLoss:
+    """Log loss in nats. With `weights`, each class counts as if it were that many times as common."""
+
+    weights: Floats | None = None
+
+    def answer(self, beliefs: Floats) -> Ints:
+        best: Ints = self._weighted(beliefs).argmax(axis=-1)
+        return best
+
+    def loss(self, beliefs: Floats, targets: Floats) -> Floats:
+        if self.weights is not None:
+            beliefs = self._weighted(beliefs) / _dot(beliefs, self.weights)[..., None]
+        return -_dot(np.log(np.maximum(beliefs, SMALLEST_PROBABILITY)), self._weighted(targets))
+
+    def uncertainty(self, beliefs: Floats) -> Floats:
+        return self.loss(beliefs, beliefs)
+
+    def smoothed(self) -> Objective:
+        return self
+
+    def _weighted(self, shares: Floats) -> Floats:
+        return shares if self.weights is None else shares * self.weights
+
+
+@dataclass(frozen=True)
+class SquaredError:
+    """Squared error, summed over the outputs."""
+
+    def answer(self, beliefs: Floats) -> Floats:
+        return beliefs[..., 0]
+
+    def loss(self, beliefs: Floats, targets: Floats) -> Floats:
+        errors = beliefs - targets
+        return _dot(errors, errors)
+
+    def uncertainty(self, beliefs: Floats) -> Floats:
+        # The variance, less E[y^2], which no purchase changes on average.
+        return -_dot(beliefs, beliefs)
+
+    def smoothed(self) -> Objective:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorCosts:
+    """A price for each mistake: `table[truth, answer]`, in the currency of the features' prices."""
+
+    table: Floats
+
+    def answer(self, beliefs: Floats) -> Ints:
+        best: Ints = self._expected(beliefs).argmin(axis=-1)
+        return best
+
+    def loss(self, beliefs: Floats, targets: Floats) -> Floats:
+        return _dot(self.table.T[self.answer(beliefs)], targets)
+
+    def uncertainty(self, beliefs: Floats) -> Floats:
+        least: Floats = self._expected(beliefs).min(axis=-1)
+        return least
+
+    def smoothed(self) -> Objective:
+        regrets = self.table - self.table.min(axis=1, keepdims=True)
+        misses = regrets.sum(axis=1) / max(1, len(regrets) - 1)
+        # Scaled so that, for two classes, both losses agree where the answer flips.
+        return LogLoss(np.maximum(misses, 1e-6 * misses.max()) / (2 * np.log(2)))
+
+    def _expected(self, beliefs: Floats) -> Floats:
+        return _dot(beliefs[..., None, :], self.table.T)
+
+
+@dataclass(frozen=True)
+class Regret:
+    """How much worse the chosen treatment does than the best one. Targets are net benefits per treatment."""
+
+    def answer(self, beliefs: Floats) -> Ints:
+        best: Ints = beliefs.argmax(axis=-1)
+        return best
+
+    def loss(self, beliefs: Floats, targets: Floats) -> Floats:
+        chosen = np.eye(beliefs.shape[-1])[self.answer(beliefs)]
+        regret: Floats = targets.max(axis=-1) - _dot(chosen, targets)
+        return regret
+
+    def uncertainty(self, beliefs: Floats) -> Floats:
+        least: Floats = -beliefs.max(axis=-1)
+        return least
+
+    def smoothed(self) -> Objective:
+        return SquaredError()
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    # Not a BLAS product, which rounds differently in a batch than alone.
+    total: Floats = np.einsum("...k,...k->...", left, right)
+    return total

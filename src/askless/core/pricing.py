@@ -1,0 +1,89 @@
+"""Check a price list against a model's columns, and build its market."""
+
+from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from askless.core.arrays import Ints
+from askless.core.errors import AsklessError, listing
+from askless.core.market import Market
+from askless.core.prerequisites import Prerequisite, parse_prerequisite
+from askless.core.prices import Price
+from askless.core.schema import Schema, fold_name
+
+
+def build_market(
+    schema: Schema,
+    prices: Sequence[Price] | None = None,
+    given: Iterable[str] = (),
+    charge_unavailable: bool = False,
+) -> Market:
+    """Lay `prices` over the schema's columns. Without prices, every feature costs 1."""
+    terms = _terms_by_column(schema, [Price(name) for name in schema.names] if prices is None else prices)
+    free = {index for name in given if (index := schema.find(name, "The list of given columns")) is not None}
+    terms.update({index: Price(schema.names[index], 0.0) for index in free})
+    if unpriced := [name for index, name in enumerate(schema.names) if index not in terms]:
+        raise AsklessError(
+            f"The price list has no price for {listing(unpriced)}. "
+            "Add a price (0 if it is free), or drop the column, or name it as given."
+        )
+    positions: dict[Price, int] = {}
+    item_of = np.array([positions.setdefault(terms[c], len(positions)) for c in range(len(schema.names))])
+    items = list(positions)
+    alone = np.array([item.cost for item in items])
+    in_group = np.array([item.cost if item.cost_in_group is None else item.cost_in_group for item in items])
+    group_of = [fold_name(str(item.group or "")) for item in items]
+    return Market(
+        names=tuple(item.feature if item.columns else schema.names[c] for item, c in _firsts(items, item_of)),
+        item_of=item_of,
+        prices=in_group,
+        fees=alone - in_group,
+        groups=tuple(np.flatnonzero(np.array(group_of) == name) for name in sorted(set(group_of) - {""})),
+        mandatory=np.array([item.mandatory for item in items]),
+        forbidden=np.array([item.forbidden for item in items]),
+        given=np.isin(np.arange(len(items)), item_of[sorted(free)]),
+        prerequisites=_ordered_prerequisites(schema, items, item_of),
+        charge_unavailable=charge_unavailable,
+    )
+
+
+def _firsts(items: list[Price], item_of: Ints) -> Iterable[tuple[Price, int]]:
+    return zip(items, np.unique(item_of, return_index=True)[1].tolist(), strict=True)
+
+
+def _terms_by_column(schema: Schema, prices: Sequence[Price]) -> dict[int, Price]:
+    terms: dict[int, Price] = {}
+    taken = {fold_name(name) for name in schema.names}
+    for price in prices:
+        if price.columns:
+            name = fold_name(price.feature)
+            if name in taken and name not in map(fold_name, price.columns):
+                raise AsklessError(
+                    f"The panel {price.feature!r} shares its name with another item; rename it."
+                )
+            taken.add(name)
+        for name in price.columns or (price.feature,):
+            index = schema.find(name, "The price list")
+            if index in terms:
+                raise AsklessError(
+                    f"The price list prices {name!r} twice. Keep one price: its own, or its panel's."
+                )
+            if index is not None:
+                terms[index] = price
+    return terms
+
+
+def _ordered_prerequisites(
+    schema: Schema, items: list[Price], item_of: Ints
+) -> tuple[tuple[int, Prerequisite], ...]:
+    conditions = [
+        [parse_prerequisite(text, item.feature, schema) for text in item.requires] for item in items
+    ]
+    needs = {item: [int(item_of[rule.column]) for rule in rules] for item, rules in enumerate(conditions)}
+    try:
+        order = list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        circle = " needs ".join(repr(items[item].feature) for item in reversed(error.args[1]))
+        raise AsklessError(f"The prerequisites are circular: {circle}. Remove one of them.") from None
+    return tuple((item, rule) for item in order for rule in conditions[item])

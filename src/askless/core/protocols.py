@@ -1,0 +1,89 @@
+"""The three roles that a user can fill with an object of their own."""
+
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats
+from askless.core.evidence import Evidence
+from askless.core.market import Offer
+from askless.core.parallel import chunks
+
+
+@runtime_checkable
+class Predictor(Protocol):
+    """Says what to believe, given partial evidence."""
+
+    def predict(self, evidence: Evidence) -> Floats:
+        """Return class probabilities, the expected number, or each treatment's benefit: (cases, outputs)."""
+
+
+class Draws(NamedTuple):
+    """Weighted guesses at the whole of each case.
+
+    Attributes
+    ----------
+    values : array of shape (cases, draws, columns)
+        Only the cells that a case has not asked for are used. NaN means "would be unavailable".
+    targets : array of shape (cases, draws, outputs)
+        One-hot or soft.
+    weights : array of shape (cases, draws)
+        They sum to 1 for each case.
+    """
+
+    values: Floats
+    targets: Floats
+    weights: Floats
+
+
+@runtime_checkable
+class Scenarios(Protocol):
+    """Says what the unseen values and the target might be."""
+
+    def draw(self, evidence: Evidence, count: int) -> Draws:
+        """Return about `count` scenarios per case. Seed any randomness with `evidence.keys()`."""
+
+
+class Scores(NamedTuple):
+    """A policy's view of every item, as arrays of shape (cases, items).
+
+    Attributes
+    ----------
+    priority : array
+        The available item of highest priority is bought if that is above zero; otherwise the case stops.
+    gain : array
+        The drop in loss that the purchase is expected to lead to. Only for display; NaN if unknown.
+    """
+
+    priority: Floats
+    gain: Floats
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """Says what is worth buying."""
+
+    def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        """Score the items for each case, from that case's evidence and offer alone."""
+
+
+def gain_per_price(gains: Floats, offer: Offer) -> Scores:
+    """Score greedily: the best gain per unit of price, for as long as that beats the cost weight."""
+    return Scores(gains / np.maximum(offer.prices, 1e-12) - offer.cost_weight[:, None], gains)
+
+
+def predict_masked(predictor: Predictor, rows: Floats, masks: Bools) -> Floats:
+    """Predict from each case's rows under each of its masks.
+
+    `rows` has shape (cases, draws, columns), `masks` (cases, subsets, columns) and the result
+    (cases, draws, subsets, outputs). A predictor with a `predict_masked(rows, masks)` method does it faster.
+    """
+    if hasattr(predictor, "predict_masked"):
+        beliefs: Floats = predictor.predict_masked(rows, masks)
+        return beliefs
+    shape = (*rows.shape[:2], masks.shape[1])
+    parts = []
+    for part in chunks(int(np.prod(shape)), 2**21 // rows.shape[2]):
+        case, draw, subset = np.unravel_index(np.arange(part.start, part.stop), shape)
+        parts.append(predictor.predict(Evidence.reveal(rows[case, draw], masks[case, subset])))
+    return np.concatenate(parts).reshape(*shape, -1)

@@ -1,0 +1,33 @@
+"""Training rows, in the one form that every task shares."""
+
+from dataclasses import dataclass, replace
+
+from askless.core.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows and their targets. A predictor's belief is its estimate of the mean of `targets`.
+
+    Attributes
+    ----------
+    values : float64 array of shape (rows, columns)
+        NaN marks an empty cell.
+    targets : float64 array of shape (rows, outputs)
+        One-hot classes, a single number, or the outcome expected under each treatment.
+    n_codes : int array of shape (columns,)
+        The number of category codes per column, or 0 if it is numeric.
+    classify : bool
+        Whether `targets` are classes, and so beliefs are probabilities.
+    """
+
+    values: Floats
+    targets: Floats
+    n_codes: Ints
+    classify: bool
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> "Sample":
+        return replace(self, values=self.values[rows], targets=self.targets[rows])

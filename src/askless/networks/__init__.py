@@ -1,0 +1,1 @@
+"""Small neural networks over partly observed rows."""

@@ -1,0 +1,1 @@
+"""What to buy next, or whether to stop."""

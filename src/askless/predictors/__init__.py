@@ -1,0 +1,1 @@
+"""What to believe about the target, given partial evidence."""

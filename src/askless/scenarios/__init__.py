@@ -1,0 +1,1 @@
+"""What the unseen values and the target might be."""
