@@ -1,1 +1,1 @@
-"""Reproductions of both papers, the accuracy table and speed ratios. Run each as `python -m benchmarks.NAME`."""
+"""Reproductions of both papers, the accuracy table and speed ratios: `python -m benchmarks.NAME`."""

@@ -50,7 +50,7 @@ def step(
     free = offer.available & (offer.prices == 0)
     is_free = free.any(axis=1)
     forced = np.where(is_free[:, None], free, offer.available & market.mandatory)
-    is_forced, has_options = forced.any(axis=1), offer.available.any(axis=1)
+    is_forced, has_options = np.any(forced, axis=1), np.any(offer.available, axis=1)
 
     priority, gain = _consult(policy, evidence, offer, has_options & ~is_forced)
     best = priority.max(axis=1, keepdims=True)
