@@ -1,0 +1,225 @@
+"""One plain-array form for every tree ensemble, trained here or imported."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints, softmax
+from askless.core.kernels import kernel
+
+LEAF = -1
+LINKS = ("identity", "softmax", "exp", "sigmoid", "sigmoid_shares")
+ZERO = float(np.float32(1e-35))
+"""LightGBM's bound on the numbers that count as zero."""
+
+
+@dataclass(eq=False)
+class Tree:
+    """One tree on its way into a `Forest`, with that class's arrays. Node 0 is the root."""
+
+    column: Ints
+    threshold: Floats
+    left: Ints
+    right: Ints
+    missing_left: Bools
+    values: Floats
+    output: int = 0
+    members: dict[int, Floats] = field(default_factory=dict)
+    """For each categorical split, the values that go left."""
+
+    def split_on(self, node: int, known: Floats, go_left: Bools, others_left: bool) -> None:
+        """Make `node` a categorical split that sends the `known` values and all others as told."""
+        if others_left:
+            self.left[node], self.right[node] = self.right[node], self.left[node]
+            self.missing_left[node] = not self.missing_left[node]
+        self.members[node] = known[go_left != others_left]
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """A sum of trees over encoded columns, and a link from that sum (the margin) to the prediction.
+
+    Attributes
+    ----------
+    roots, outputs : int arrays of shape (trees,)
+        Each tree's first node, and the first output that it adds to.
+    column : int array of shape (nodes,)
+        The column that a node tests, or `LEAF`.
+    threshold : array of shape (nodes,)
+        Values up to this go left. NaN marks a categorical split.
+    left, right : int arrays of shape (nodes,)
+        The children, which come after their parent.
+    missing_left : bool array of shape (nodes,)
+    members, member_starts : arrays
+        A categorical split sends `members[member_starts[node] : member_starts[node + 1]]` (sorted) left.
+    values : array of shape (nodes, width)
+        What a leaf adds to `width` consecutive outputs.
+    base : array of shape (outputs,)
+        Two classes have two outputs, of which one has no trees.
+    zero_is_missing : bool array of shape (columns,)
+        Columns in which a zero takes the missing branch.
+    link : str
+        One of `LINKS`. "sigmoid_shares" scales one-against-all probabilities to sum to 1.
+    classify : bool
+        Whether predictions are class probabilities.
+    """
+
+    roots: Ints
+    outputs: Ints
+    column: Ints
+    threshold: Floats
+    left: Ints
+    right: Ints
+    missing_left: Bools
+    members: Floats
+    member_starts: Ints
+    values: Floats
+    base: Floats
+    zero_is_missing: Bools
+    link: str
+    classify: bool
+
+    def __post_init__(self) -> None:
+        if not (self._has_shapes() and self._has_ranges() and self.link in LINKS):
+            raise ValueError("The arrays of the tree ensemble do not fit together.")
+
+    def _has_shapes(self) -> bool:
+        per_node = (self.column, self.threshold, self.left, self.right, self.missing_left)
+        indices = (self.roots, self.outputs, self.column, self.left, self.right, self.member_starts)
+        return (
+            all(array.shape == self.values.shape[:1] for array in per_node)
+            and all(array.ndim == 1 and array.dtype.kind == "i" for array in indices)
+            and all(array.dtype.kind == "b" for array in (self.missing_left, self.zero_is_missing))
+            and (self.values.ndim, self.members.ndim, self.base.ndim, self.zero_is_missing.ndim)
+            == (2, 1, 1, 1)
+            and len(self.roots) == len(self.outputs)
+            and len(self.member_starts) == len(self.column) + 1
+        )
+
+    def _has_ranges(self) -> bool:
+        splits = np.flatnonzero(self.column != LEAF)
+        entries = np.concatenate([self.roots, self.left[splits], self.right[splits]])
+        return bool(
+            np.array_equal(np.sort(entries), np.arange(len(self.column)))
+            and np.all(np.minimum(self.left, self.right)[splits] > splits)
+            and np.all((self.column >= LEAF) & (self.column < self.n_columns))
+            and np.all((self.outputs >= 0) & (self.outputs <= len(self.base) - self.values.shape[1]))
+            and np.all(np.diff(self.member_starts, prepend=0, append=len(self.members)) >= 0)
+        )
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree], base: Floats, columns: int, link: str, classify: bool) -> "Forest":
+        """Join trees whose nodes may come in any order. Nodes that no path reaches are left out."""
+        orders = [_top_down(tree) for tree in trees]
+        starts = np.cumsum([0, *map(len, orders)])
+        width = trees[0].values.shape[1] if trees else 1
+        parts: dict[str, list[Any]] = {
+            name: [np.zeros(0, dtype)]
+            for name, dtype in zip(
+                ("column", "threshold", "missing_left", "left", "right", "members"),
+                (np.int32, float, bool, np.int32, np.int32, float),
+                strict=True,
+            )
+        }
+        values, counts = [np.zeros((0, width))], np.zeros(starts[-1] + 1, dtype=np.int64)
+        for tree, order, start in zip(trees, orders, starts, strict=False):
+            place = np.full(len(tree.column), LEAF, dtype=np.int32)
+            place[order] = start + np.arange(len(order))
+            is_leaf, threshold = tree.column[order] == LEAF, tree.threshold[order].astype(float)
+            for node in sorted((node for node in tree.members if place[node] != LEAF), key=place.__getitem__):
+                parts["members"].append(np.unique(tree.members[node]))
+                counts[place[node] + 1], threshold[place[node] - start] = len(parts["members"][-1]), np.nan
+            parts["column"].append(tree.column[order].astype(np.int32))
+            parts["threshold"].append(np.where(is_leaf, 0.0, threshold))
+            parts["missing_left"].append(tree.missing_left[order].astype(bool))
+            parts["left"].append(np.where(is_leaf, LEAF, place[tree.left[order]]))
+            parts["right"].append(np.where(is_leaf, LEAF, place[tree.right[order]]))
+            values.append(np.where(is_leaf[:, None], tree.values[order], 0.0))
+        return cls(
+            roots=starts[:-1],
+            outputs=np.array([tree.output for tree in trees], dtype=np.int64),
+            member_starts=counts.cumsum(),
+            values=np.concatenate(values),
+            base=np.asarray(base, dtype=float),
+            zero_is_missing=np.zeros(columns, dtype=bool),
+            link=link,
+            classify=classify,
+            **{name: np.concatenate(arrays) for name, arrays in parts.items()},
+        )
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.zero_is_missing)
+
+    @cached_property
+    def split_counts(self) -> Ints:
+        """Per column, the number of nodes that test it."""
+        return np.bincount(self.column[self.column != LEAF], minlength=self.n_columns)
+
+    @cached_property
+    def splits(self) -> tuple[Any, ...]:
+        """The arrays that a kernel needs to walk the trees."""
+        tests = (self.column, self.threshold, self.members, self.member_starts)
+        return (*tests, self.left, self.right, self.missing_left)
+
+    def prepare(self, rows: Floats) -> Floats:
+        """Return `rows` as the kernels read them."""
+        if rows.shape[-1] != self.n_columns:
+            raise ValueError(f"The trees take {self.n_columns} columns, not {rows.shape[-1]}.")
+        if self.zero_is_missing.any():
+            rows = np.where(self.zero_is_missing & (np.abs(rows) <= ZERO), np.nan, rows)
+        return np.ascontiguousarray(rows, dtype=float)
+
+    def margins(self, rows: Floats) -> Floats:
+        """Sum the trees for each row: (rows, outputs). NaN takes the missing branch."""
+        margins = np.tile(self.base, (len(rows), 1))
+        _add_leaves(self.prepare(rows), self.roots, self.outputs, self.splits, self.values, margins)
+        return margins
+
+    def predict(self, rows: Floats) -> Floats:
+        """Return class probabilities or numbers: (rows, outputs)."""
+        return self.linked(self.margins(rows))
+
+    def linked(self, margins: Floats) -> Floats:
+        """Turn margins, with the outputs on their last axis, into predictions."""
+        if self.link == "identity":
+            return margins
+        if self.link == "softmax":
+            return softmax(margins)
+        logs: Floats = margins if self.link == "exp" else -np.logaddexp(0.0, -margins)
+        return softmax(logs) if self.link == "sigmoid_shares" else np.exp(logs)
+
+
+def _top_down(tree: Tree) -> Ints:
+    column, left, right = tree.column.tolist(), tree.left.tolist(), tree.right.tolist()
+    order, stack = [], [0]
+    while stack:
+        order.append(node := stack.pop())
+        if len(order) > len(column):
+            raise ValueError("A tree has a cycle.")
+        if column[node] != LEAF:
+            stack += (right[node], left[node])
+    return np.array(order)
+
+
+@kernel
+def _add_leaves(
+    rows: Floats, roots: Ints, outputs: Ints, splits: tuple[Any, ...], values: Floats, margins: Floats
+) -> None:
+    column, threshold, members, member_starts, left, right, missing_left = splits
+    for first in range(0, len(rows), 64):  # a block of rows shares each tree while it is in the cache
+        for tree in range(len(roots)):
+            for row in range(first, min(first + 64, len(rows))):
+                node = roots[tree]
+                while column[node] != LEAF:
+                    value = rows[row, column[node]]
+                    goes_left = (value <= threshold[node]) | (np.isnan(value) & missing_left[node])
+                    if np.isnan(threshold[node]):
+                        for member in range(member_starts[node], member_starts[node + 1]):
+                            goes_left |= members[member] == value
+                    node = left[node] if goes_left else right[node]
+                for offset in range(values.shape[1]):
+                    margins[row, outputs[tree] + offset] += values[node, offset]
