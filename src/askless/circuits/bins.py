@@ -1,0 +1,117 @@
+"""How a column's values map to the bins on which every leaf of a circuit is a categorical distribution."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.kernels import kernel
+
+UNSEEN = -1
+"""The cell of a column whose value is not known."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """The bins of all columns, numbered in one run, and the distribution of values within each bin.
+
+    A column takes finitely many values, its *points*: every category code, or numbers seen in training.
+    So whole numbers and zeros keep their mass, and the probability of any set of values is a finite sum.
+    An observed number counts as the nearest point.
+    """
+
+    starts: Ints
+    """Column c has the bins `starts[c]:starts[c + 1]`."""
+    point_starts: Ints
+    """Column c has the points `point_starts[c]:point_starts[c + 1]`, in increasing order."""
+    points: Floats
+    point_bins: Ints
+    point_shares: Floats
+    """The probability of each point, given its bin."""
+
+    def __post_init__(self) -> None:
+        for starts in (self.starts, self.point_starts):
+            if starts.ndim != 1 or len(starts) < 2 or starts[0] != 0 or (np.diff(starts) < 1).any():
+                raise ValueError("Every column of a circuit needs bins and points.")
+        shapes = {self.points.shape, self.point_bins.shape, self.point_shares.shape}
+        if self.starts.shape != self.point_starts.shape or shapes != {(self.point_starts[-1],)}:
+            raise ValueError("The points of a circuit do not match its columns.")
+        owners = np.repeat(np.arange(self.columns), np.diff(self.point_starts))
+        filled = np.array_equal(np.unique(self.point_bins), np.arange(len(self)))
+        if not filled or (self.column_of[self.point_bins] != owners).any():
+            raise ValueError("The points of a circuit do not match its bins.")
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def columns(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.diff(self.starts)
+
+    @cached_property
+    def column_of(self) -> Ints:
+        """Per bin, its column."""
+        return np.repeat(np.arange(self.columns), self.sizes)
+
+    @cached_property
+    def typical(self) -> Floats:
+        """Per bin, its median point."""
+        return self.values_at(np.arange(len(self)), np.full(len(self), 0.5))
+
+    def encode(self, values: Floats) -> Ints:
+        """Turn values (cases, columns) into *cells*: the bin of each value, or `UNSEEN` for NaN."""
+        if values.ndim != 2 or values.shape[1] != self.columns:
+            raise ValueError(f"The circuit has {self.columns} columns; got values of shape {values.shape}.")
+        values = np.ascontiguousarray(values, dtype=np.float64)
+        return _encode(values, self.point_starts, self.points, self.point_bins)
+
+    def points_of(self, column: int) -> Floats:
+        return self.points[self.point_starts[column] : self.point_starts[column + 1]]
+
+    def shares(self, column: int, inside: Bools) -> Floats:
+        """The share of each of a column's bins that lies in a set, given as a mask over `points_of`."""
+        span = slice(self.point_starts[column], self.point_starts[column + 1])
+        return np.bincount(self.point_bins[span] - self.starts[column], self.point_shares[span] * inside)
+
+    def totals(self, per_bin: Floats) -> Floats:
+        """Sum over the bins of each column, along the last axis."""
+        return np.add.reduceat(per_bin, self.starts[:-1], axis=-1)
+
+    def normalised(self, per_bin: Floats) -> Floats:
+        """Scale the bins of each column to sum to 1, along the last axis."""
+        return per_bin / np.repeat(self.totals(per_bin), self.sizes, axis=-1)
+
+    def values_at(self, cells: Ints, levels: Floats) -> Floats:
+        """The value at a quantile in [0, 1) within each bin."""
+        order, cumulative, last = self._by_bin
+        position = np.searchsorted(cumulative, cells + np.maximum(levels, 1e-7))
+        return self.points[order[np.minimum(position, last[cells])]]
+
+    @cached_property
+    def _by_bin(self) -> tuple[Ints, Floats, Ints]:
+        order = np.argsort(self.point_bins, kind="stable")
+        return order, self.point_shares[order].cumsum(), np.bincount(self.point_bins).cumsum() - 1
+
+
+@kernel
+def _encode(values: Floats, starts: Ints, points: Floats, point_bins: Ints) -> Ints:
+    cells = np.full(values.shape, UNSEEN, dtype=np.int32)
+    for case in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            value = values[case, column]
+            if np.isnan(value):
+                continue
+            low, high = starts[column], starts[column + 1] - 1
+            while low < high:
+                middle = (low + high) // 2
+                if value - points[middle] > points[middle + 1] - value:
+                    low = middle + 1
+                else:
+                    high = middle
+            cells[case, column] = point_bins[low]
+    return cells

@@ -1,0 +1,98 @@
+"""Expectation maximisation from incomplete rows, in full batches or minibatches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from askless.circuits.bins import UNSEEN, Bins
+from askless.core.arrays import Floats, Ints, softmax
+from askless.core.parallel import chunks
+
+Counts: TypeAlias = tuple[Floats, ...]
+"""Expected counts, scaled to all rows. A circuit's parameters are these, smoothed and normalised."""
+
+MINIBATCH_RATE = 0.5
+
+
+def run_em(
+    counts: Counts,
+    recount: Callable[[Counts, slice], Counts],
+    rows: int,
+    epochs: int,
+    batch: int | None = None,
+) -> Counts:
+    """Improve `counts`. `recount` sums expectations over some rows, under the parameters that counts imply.
+
+    With one batch this is plain EM. Otherwise each batch moves the counts part of the way (stepwise EM),
+    so the rows should be in random order.
+    """
+    batches = chunks(rows, -(-rows // -(-rows // (batch or rows))))
+    for epoch in range(epochs):
+        for index, part in enumerate(batches):
+            # The last epoch averages its batches, so that every row counts equally in the result.
+            rate = 1 / (1 + index) if epoch == epochs - 1 or len(batches) == 1 else MINIBATCH_RATE
+            scale = rate * rows / (part.stop - part.start)
+            fresh = recount(counts, part)
+            counts = tuple((1 - rate) * old + scale * new for old, new in zip(counts, fresh, strict=True))
+    return counts
+
+
+def bin_marginals(bins: Bins, cells: Ints) -> Floats:
+    """The share of each bin among its column's known cells; never zero."""
+    return bins.normalised(np.bincount(cells[cells != UNSEEN], minlength=len(bins)) + 0.5)
+
+
+class SparseRows:
+    """Rows held as their departures from each column's commonest bin, which makes images cheap.
+
+    The commonest bin's own slot marks an unknown cell.
+    """
+
+    def __init__(self, bins: Bins, cells: Ints) -> None:
+        from scipy.sparse import csr_array
+
+        self.bins = bins
+        self.common = np.lexsort((-bin_marginals(bins, cells), bins.column_of))[bins.starts[:-1]]
+        rows, columns = np.nonzero(cells != self.common)
+        slots = np.where(cells[rows, columns] == UNSEEN, self.common[columns], cells[rows, columns])
+        ones = np.ones(len(rows), dtype=np.float32)
+        self.matrix = csr_array((ones, (rows, slots)), shape=(len(cells), len(bins)))
+
+    def log_likelihoods(self, rows: slice, leaves: Floats) -> Floats:
+        """The log probability of each row under each component's leaves: (rows, components)."""
+        logs = np.log(np.ascontiguousarray(leaves.T))
+        usual = logs[self.common]
+        logs[self.common] = 0
+        logs -= np.repeat(usual, self.bins.sizes, axis=0)
+        total: Floats = self.matrix[rows] @ logs + usual.sum(axis=0)
+        return total
+
+    def counts(self, rows: slice | Ints, shares: Floats) -> Counts:
+        """Given each row's share in each component, the components' sizes and their counts per bin."""
+        sizes, counts = shares.sum(axis=0), np.ascontiguousarray((self.matrix[rows].T @ shares).T)
+        counts[:, self.common] = np.maximum(sizes[:, None] - self.bins.totals(counts), 0)
+        return sizes, counts
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureTrainer:
+    """EM for a flat mixture. It maximises the log likelihood plus the log of a Dirichlet prior."""
+
+    rows: SparseRows
+    pseudo_counts: Floats
+    """float32 per bin: what each leaf counts before it sees any row."""
+    temper: float = 1.0
+    """Scales log likelihoods. Below 1, rows are shared among components even with hundreds of columns."""
+
+    def parameters(self, counts: Counts) -> tuple[Floats, Floats]:
+        """The priors and leaves that the counts imply."""
+        sizes = counts[0] + 1e-3
+        return sizes / sizes.sum(), self.rows.bins.normalised(counts[1] + self.pseudo_counts)
+
+    def recount(self, counts: Counts, rows: slice) -> Counts:
+        priors, leaves = self.parameters(counts)
+        scores = self.temper * (self.rows.log_likelihoods(rows, leaves) + np.log(priors))
+        # Far smaller shares would be subnormal numbers, on which arithmetic is slow.
+        return self.rows.counts(rows, softmax(np.maximum(scores - scores.max(axis=1, keepdims=True), -40)))
