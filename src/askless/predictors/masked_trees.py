@@ -69,4 +69,4 @@ def boost_masked(sample: Sample, seed: int, masks: MaskSource | None = None, eff
         return replace(part, values=np.where(draw(rows, rng), part.values, np.nan)) if len(rows) else part
 
     rounds = max(10, round(min(effort, 1.0) ** 0.5 * min(200, 640 / outputs)))
-    return boost(masked(train), masked(held_out), seed, rounds, leaves=31, copies=copies)
+    return boost(masked(train), masked(held_out), seed, rounds, leaves=20, copies=copies)

@@ -9,13 +9,18 @@ Sums are in fixed point, so that a mask's result does not depend on which other 
 
 from typing import Any
 
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.kernels import kernel
 from askless.trees.forest import LEAF, Forest
 
 WORD = 64
+SOURCE, COLUMN, OUTPUT, CHANGE = range(4)
+"""The fields of a detour: which one it leaves, what it tests, and what it adds to which output."""
 
 
 class MaskedWalk:
@@ -71,10 +76,13 @@ def _sum_trees(
     words, room = sums.shape[3] // WORD, len(splits[0]) + 1
     bits = np.empty((words, columns), dtype=np.uint64)
     shown = np.empty(columns, dtype=np.int64)
-    detours = np.empty((room, 5), dtype=np.int32)
+    detours = np.empty((room, 4), dtype=np.int32)
+    queue = np.empty((room, 2), dtype=np.int32)
     reach = np.empty(room, dtype=np.uint64)
     taken = np.empty(room, dtype=np.int32)
     takers = np.empty(room, dtype=np.uint64)
+    start = np.empty(sums.shape[2], dtype=np.int32)
+    block = np.empty((len(start), WORD), dtype=np.int32)
     for case in range(len(rows)):
         bits[:] = 0
         shown[:] = 0
@@ -85,17 +93,23 @@ def _sum_trees(
                 )
                 shown[column] += masks[case, subset, column]
         for draw in range(rows.shape[1]):
-            count = _list_detours(rows[case, draw], shown, subsets, roots, outputs, splits, nodes, detours)
-            total = sums[case, draw]
-            start = np.zeros(len(total), dtype=np.int32)
+            count = _list_detours(
+                rows[case, draw], shown, subsets, roots, outputs, splits, nodes, queue, detours
+            )
+            start[:] = 0
             for tree in range(len(roots)):
                 start[outputs[tree]] += detours[tree, CHANGE]
             for word in range(words):
-                found = _find_takers(bits[word], detours, len(roots), count, reach, taken, takers)
-                _add_changes(detours, taken, takers, found, start, total, word * WORD)
-
-
-NODE, SOURCE, COLUMN, OUTPUT, CHANGE = range(5)
+                block[:] = 0
+                for index in range(
+                    _find_takers(bits[word], detours, len(roots), count, reach, taken, takers)
+                ):
+                    detour = np.uint32(taken[index])
+                    _add_where(block, detours[detour, OUTPUT], detours[detour, CHANGE], takers[index])
+                for output in range(len(start)):
+                    total = sums[case, draw, output, word * WORD :]
+                    for bit in range(WORD):
+                        total[bit] = start[output] + block[output, bit]
 
 
 @kernel
@@ -107,38 +121,37 @@ def _list_detours(
     outputs: Ints,
     splits: tuple[Any, ...],
     nodes: tuple[Any, ...],
+    queue: Ints,
     detours: Ints,
 ) -> int:
     """Fill `detours`, in which the roots come first and each detour follows the one it branches from."""
     column, threshold, members, member_starts, _, _, missing_left = splits
     usual, other, unseen = nodes
+    queued = 0
     for tree in range(len(roots)):
-        detours[tree, NODE], detours[tree, OUTPUT] = roots[tree], outputs[tree]
-        detours[tree, CHANGE] = unseen[roots[tree]]
-    current, count = 0, len(roots)
-    while current < count:
-        node = detours[current, NODE]
-        while column[node] != LEAF:
-            tested = column[node]
-            value = row[tested]
-            goes_left = value <= threshold[node]
-            if np.isnan(threshold[node]):
-                for member in range(member_starts[node], member_starts[node + 1]):
-                    goes_left |= members[member] == value
-            turns = (goes_left != missing_left[node]) & (shown[tested] > 0) & (not np.isnan(value))
-            change = unseen[other[node]] - unseen[node]
-            # Written whether or not the value turns off: a branch here would be mispredicted half the time.
-            detours[count, NODE], detours[count, SOURCE], detours[count, COLUMN] = (
-                other[node],
-                current,
-                tested,
-            )
-            detours[count, OUTPUT], detours[count, CHANGE] = detours[current, OUTPUT], change
-            count += turns
-            if turns & (shown[tested] == subsets):
-                break  # no mask stays on this path
-            node = usual[node]
-        current += 1
+        detours[tree, OUTPUT], detours[tree, CHANGE] = outputs[tree], unseen[roots[tree]]
+        queue[queued, 0], queue[queued, 1] = roots[tree], tree
+        queued += column[roots[tree]] != LEAF
+    done, count = 0, len(roots)
+    # Entries are written whether or not they count: branches here would be mispredicted half the time.
+    while done < queued:
+        node, source = np.uint32(queue[done, 0]), np.uint32(queue[done, 1])
+        tested, ahead, aside = np.uint32(column[node]), np.uint32(usual[node]), np.uint32(other[node])
+        value = row[tested]
+        goes_left = value <= threshold[node]
+        if np.isnan(threshold[node]):
+            for member in range(member_starts[node], member_starts[node + 1]):
+                goes_left |= members[member] == value
+        turns = (goes_left != missing_left[node]) & (shown[tested] > 0) & (value == value)
+        detour = detours[np.uint32(count)]
+        detour[SOURCE], detour[COLUMN] = source, tested
+        detour[OUTPUT], detour[CHANGE] = detours[source, OUTPUT], unseen[aside] - unseen[node]
+        queue[np.uint32(queued), 0], queue[np.uint32(queued), 1] = aside, count
+        queued += turns & (column[aside] != LEAF)
+        queue[np.uint32(queued), 0], queue[np.uint32(queued), 1] = ahead, source
+        queued += ((not turns) | (shown[tested] < subsets)) & (column[ahead] != LEAF)
+        count += turns
+        done += 1
     return count
 
 
@@ -149,31 +162,40 @@ def _find_takers(
     """List the detours that some of 64 masks take, each with a bit for every mask that does."""
     reach[:trees] = ~np.uint64(0)
     found = 0
-    for detour in range(trees, count):
+    for detour in range(np.uint32(trees), np.uint32(count)):
         source = np.uint32(detours[detour, SOURCE])
         turning = reach[source] & bits[np.uint32(detours[detour, COLUMN])]
         reach[source] ^= turning
         reach[detour] = turning
-        taken[found], takers[found] = detour, turning
+        taken[np.uint32(found)], takers[np.uint32(found)] = detour, turning
         found += turning != 0
     return found
 
 
-@kernel
-def _add_changes(
-    detours: Ints, taken: Ints, takers: Ints, found: int, start: Ints, total: Ints, first: int
-) -> None:
-    block = np.empty((len(start), WORD), dtype=np.int32)
-    for output in range(len(start)):
-        block[output] = start[output]
-    for index in range(found):
-        detour = np.uint32(taken[index])
-        output, change = np.uint32(detours[detour, OUTPUT]), detours[detour, CHANGE]
-        low, high = np.int32(takers[index]), np.int32(takers[index] >> np.uint64(32))
-        for bit in range(32):
-            block[output, bit] += change & (np.int32(low << (31 - bit)) >> 31)
-        for bit in range(32):
-            block[output, 32 + bit] += change & (np.int32(high << (31 - bit)) >> 31)
-    for output in range(len(start)):
-        for bit in range(WORD):
-            total[output, first + bit] = block[output, bit]
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_where(_: Any, block: Any, row: Any, change: Any, bits: Any) -> tuple[Any, Any]:
+    """`_add_where(block, row, change, bits)` adds `change` to `block[row, k]` for each bit k that is set.
+
+    Written as vector instructions, because Numba unrolls so short a loop into scalar ones.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        block, row, change, bits = arguments
+        lanes = ir.VectorType(ir.IntType(32), WORD // 2)
+        zeros, flags = lanes([0] * lanes.count), lanes([1 << lane for lane in range(lanes.count)])
+
+        def spread(scalar: Any) -> Any:
+            return builder.shuffle_vector(
+                builder.insert_element(zeros, scalar, lanes.element(0)), zeros, zeros
+            )
+
+        cells = context.make_array(signature.args[0])(context, builder, block).data
+        for half in range(2):
+            offset = builder.add(builder.mul(row, row.type(WORD)), row.type(half * lanes.count))
+            address = builder.bitcast(builder.gep(cells, [offset]), lanes.as_pointer())
+            part = spread(builder.trunc(builder.lshr(bits, bits.type(half * lanes.count)), lanes.element))
+            is_set = builder.icmp_unsigned("==", builder.and_(part, flags), flags)
+            total = builder.add(builder.load(address, align=4), builder.select(is_set, spread(change), zeros))
+            builder.store(total, address, align=4)
+
+    return numba.void(numba.int32[:, ::1], numba.int64, numba.int32, numba.uint64), emit
