@@ -8,7 +8,7 @@ from askless.core.arrays import Floats, Ints
 MOST_POINTS = 1024
 MOST_CATEGORIES = 48
 """Categories rarer than this many others share a bin."""
-SPREAD = 0.25
+SPREAD = 0.05
 """How much an even spread of rows over the bins counts, against what the bins say about the target."""
 
 
@@ -56,14 +56,13 @@ def _numbers(numbers: Floats, strata: Ints, most: int) -> tuple[Floats, Floats, 
 def _cuts(table: Ints, most: int) -> list[int]:
     """Split the points, whose rows per stratum are in `table`, greedily into at most `most` runs."""
     below = np.vstack([np.zeros(table.shape[1]), table.cumsum(axis=0)])
-    rows = below[-1].sum()
     # Evenness is worth less than any real news about the target, but more than chance differences.
-    evenness = SPREAD * most / rows
+    evenness = SPREAD + most * table.shape[1] / below[-1].sum()
 
     def disorder(counts: Floats) -> Floats:
         sizes = counts.sum(axis=-1)
-        entropy: Floats = sizes * np.log(sizes + 1e-12) - (counts * np.log(counts + 1e-12)).sum(axis=-1)
-        return entropy + evenness * sizes**2
+        spread: Floats = sizes * np.log(sizes + 1e-12)
+        return (1 + evenness) * spread - np.einsum("...s,...s->...", counts, np.log(counts + 1e-12))
 
     def best_split(start: int, stop: int) -> tuple[float, int, int, int]:
         if stop - start < 2:

@@ -14,6 +14,8 @@ Counts: TypeAlias = tuple[Floats, ...]
 """Expected counts, scaled to all rows. A circuit's parameters are these, smoothed and normalised."""
 
 MINIBATCH_RATE = 0.5
+PSEUDO_ROWS = 1e-3
+"""What each child of a sum counts before it sees any row."""
 
 
 def run_em(
@@ -60,9 +62,9 @@ class SparseRows:
         ones = np.ones(len(rows), dtype=np.float32)
         self.matrix = csr_array((ones, (rows, slots)), shape=(len(cells), len(bins)))
 
-    def log_likelihoods(self, rows: slice, leaves: Floats) -> Floats:
-        """The log probability of each row under each component's leaves: (rows, components)."""
-        logs = np.log(np.ascontiguousarray(leaves.T))
+    def log_likelihoods(self, rows: slice, logs: Floats) -> Floats:
+        """Sum `logs` (components, bins) over each row's known cells: (rows, components)."""
+        logs = logs.T.copy()
         usual = logs[self.common]
         logs[self.common] = 0
         logs -= np.repeat(usual, self.bins.sizes, axis=0)
@@ -83,16 +85,17 @@ class MixtureTrainer:
     rows: SparseRows
     pseudo_counts: Floats
     """float32 per bin: what each leaf counts before it sees any row."""
-    temper: float = 1.0
-    """Scales log likelihoods. Below 1, rows are shared among components even with hundreds of columns."""
+    attention: Floats
+    """float32 per bin: how much its column counts in sharing out the rows. All ones is plain EM."""
 
     def parameters(self, counts: Counts) -> tuple[Floats, Floats]:
         """The priors and leaves that the counts imply."""
-        sizes = counts[0] + 1e-3
+        sizes = counts[0] + PSEUDO_ROWS
         return sizes / sizes.sum(), self.rows.bins.normalised(counts[1] + self.pseudo_counts)
 
     def recount(self, counts: Counts, rows: slice) -> Counts:
         priors, leaves = self.parameters(counts)
-        scores = self.temper * (self.rows.log_likelihoods(rows, leaves) + np.log(priors))
+        scores = self.rows.log_likelihoods(rows, self.attention * np.log(leaves))
+        scores += self.attention.max() * np.log(priors)
         # Far smaller shares would be subnormal numbers, on which arithmetic is slow.
         return self.rows.counts(rows, softmax(np.maximum(scores - scores.max(axis=1, keepdims=True), -40)))
