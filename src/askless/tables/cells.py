@@ -1,0 +1,148 @@
+"""What the text of one cell means: a number, a category, or nothing."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from askless.core.schema import fold_name
+
+MISSING = frozenset(
+    {"", "?", "??", ".", "..", "...", "-", "--", "---", "na", "n/a", "n.a.", "n.a", "nan", "nat", "null"}
+    | {"<na>", "(null)", "\\n", "missing", "none", "nil", "unknown", "not available", "unavailable"}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+"""Folded spellings of a missing value. In a column of categories, `real_categories` exempts some."""
+FLAGS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(("false", "no", "n", "f"), 0.0)
+LARGEST = 3e38
+"""Kernels work in single precision, where anything larger is infinite."""
+
+_LOOKALIKES = str.maketrans(
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+    | dict.fromkeys("\u2018\u2019", "'")
+    | dict.fromkeys("\u201c\u201d", '"')
+    | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\u00ad", "")
+    | {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width forms
+)
+_CURRENCY = r"(?:(?:US|CA|C|AU|A|NZ|R)?\$|[€£¥₹₩₽₺₪]|USD|CAD|AUD|EUR|GBP|CHF|JPY|INR)"
+_MONEY = re.compile(rf"([-+]?) ?{_CURRENCY} ?(.+)|(.+?) ?{_CURRENCY}")
+_EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_WHOLE = re.compile(r"[-+]?[0-9]{1,400}")
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}(?!,)"
+    digits = rf"(?:{grouped if decimal == '.' else grouped.split('|')[0]}|[0-9]+)"
+    return re.compile(rf"[-+]?(?:{digits}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+_OTHER_MARK = {".": ",", ",": "."}
+_NUMBER = {mark: _number_pattern(mark, other) for mark, other in _OTHER_MARK.items()}
+_TO_PLAIN = {
+    mark: str.maketrans({mark: ".", other: "", " ": "", "'": ""}) for mark, other in _OTHER_MARK.items()
+}
+
+
+def tidy(text: str) -> str:
+    """Drop stray spaces, and the apostrophe that keeps a spreadsheet from seeing a formula."""
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
+def _plain(text: str) -> str:
+    return tidy(text if text.isascii() else text.translate(_LOOKALIKES))
+
+
+def fold(text: str) -> str:
+    """The form in which names and words are compared: `fold_name`, blind to typography too."""
+    return fold_name(_plain(text))
+
+
+def write_number(number: float) -> str:
+    """The shortest text for a number: 1.0 is "1"."""
+    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+
+
+def real_categories(words: Iterable[str]) -> set[str]:
+    """The spellings of missing that are answers in their own right among these words of one column."""
+    tidied = {tidy(word) for word in words}
+    real = {"none", "nil", "unknown"}
+    codes = sum(len(word) == 2 and word.isalpha() and word.isupper() for word in tidied - {"NA"})
+    if "NA" in tidied and codes >= 3 and codes > len(tidied) / 2:  # Namibia, or North America
+        real.add("na")
+    if "+" in tidied:
+        real |= {"-", "--"}
+    return real
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a table writes numbers. It matters only for the likes of 1,234, since 1,5 has one reading."""
+
+    decimal: str = "."
+    doubtful: str = ","
+    """The marks of which it is unknown whether they group thousands."""
+
+    def number(self, text: str) -> float | None:
+        """Read a number, perhaps with a currency, a percent sign or an accountant's minus."""
+        text, scale = _without_signs(_plain(text))
+        number = self._bare_number(text)
+        if number is None or scale == 1:
+            return number
+        return -number if scale == -1 else float(f"{number * scale:.15g}")
+
+    def is_doubtful(self, text: str) -> bool:
+        """Whether the text is a number with two readings."""
+        return self._has_two_readings(_without_signs(_plain(text))[0])
+
+    def spell(self, text: str) -> str:
+        """The canonical text of a category: "1.0" is "1", and "007" stays as it is."""
+        plain = _plain(text)
+        number = None if _WHOLE.fullmatch(plain) else self._bare_number(plain)
+        return tidy(text) if number is None or abs(number) > LARGEST else write_number(number)
+
+    def key(self, text: str) -> str:
+        """The form in which categories are compared."""
+        folded = fold(self.spell(text))
+        return str(int(folded)) if _WHOLE.fullmatch(folded) else folded
+
+    def _has_two_readings(self, text: str) -> bool:
+        match = _EITHER_WAY.fullmatch(text)
+        return match is not None and match[1] in self.doubtful
+
+    def _bare_number(self, text: str) -> float | None:
+        if not self._has_two_readings(text):
+            for mark in (self.decimal, _OTHER_MARK[self.decimal]):
+                if _NUMBER[mark].fullmatch(text):
+                    return float(text.translate(_TO_PLAIN[mark]))
+        return None
+
+
+PLAIN = Notation()
+"""For values from Python and JSON, and for canonical texts."""
+
+
+def _without_signs(text: str) -> tuple[str, float]:
+    scale = 1.0
+    if text.startswith("(") and text.endswith(")"):
+        text, scale = text[1:-1].strip(), -1.0
+    elif text.endswith("-"):
+        text, scale = text[:-1], -1.0
+    if text.endswith("%"):
+        return text[:-1].rstrip(), scale / 100
+    money = _MONEY.fullmatch(text)
+    return (money[3] or money[1] + money[2] if money else text), scale
+
+
+def detect_notation(cells: Iterable[str], fallback: Notation) -> Notation:
+    """Settle the decimal mark by the cells that have only one reading."""
+    votes = dict.fromkeys(".,", 0)
+    for cell in {cell for cell in cells if "." in cell or "," in cell}:
+        text = _without_signs(_plain(cell))[0]
+        marks = [mark for mark in votes if _NUMBER[mark].fullmatch(text)]
+        if len(marks) == 1 and text[-1].isdigit():
+            votes[marks[0]] += 1
+    for mark, other in _OTHER_MARK.items():
+        if votes[mark] > 10 * votes[other]:
+            return Notation(mark, "")
+    return Notation(max(votes, key=votes.__getitem__), fallback.doubtful + ",") if votes["."] else fallback

@@ -1,0 +1,173 @@
+"""Decide what each column of a training table is."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.errors import AsklessError, listing, warn
+from askless.core.schema import Column, Schema
+from askless.tables.categories import in_order, merge_spellings, spell_words
+from askless.tables.cells import fold
+from askless.tables.table import Table, read_number
+
+MOST_LEVELS = 250
+"""Rarer categories share the "other" code."""
+MOST_CHOICES = 12
+"""A column with no more distinct numbers than this may be a scale or a set of codes."""
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?"
+_DAY = (
+    r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)|(?:19|20)\d\d-[01]\d"
+    rf"|\d\d?[-. ]*{_MONTH}[-, ]*\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{2,4}}"
+)
+_DATE = re.compile(rf"(?:{_DAY})(?:[t, ]+{_TIME})?|{_TIME}")
+_QUANTITY = re.compile(
+    r"[<>~≤≥]?=? ?[-+]?\d[\d.,]* ?(?:[^\W\d]|[°/%+])[^\d]{0,11}|[<>~≤≥]=? ?[-+]?[\d.,]+|-?inf(?:inity)?"
+)
+_ID_NAME = re.compile(
+    r"(?:^| )(?:id|pid|uid|uuid|guid|mrn|identifier)(?:$| |num|no)|(?:patient|record|user|case)id$"
+)
+_SERIAL_NAME = re.compile(
+    r"(?:^| )(?:no|nr|number|index|key|code|ref|row|record|patient|subject|case|unnamed \d+)$"
+)
+
+
+def infer_schema(
+    table: Table, categorical: Iterable[str] = (), numeric: Iterable[str] = (), keep: Iterable[str] = ()
+) -> Schema:
+    """Type every column, and set aside those that cannot be features, unless an option names them."""
+    as_categories = {table.find(name, "--categorical") for name in categorical}
+    as_numbers = {table.find(name, "--numeric") for name in numeric}
+    kept = {table.find(name, "--keep") for name in keep} | as_categories | as_numbers
+    if both := sorted(as_categories & as_numbers):
+        raise AsklessError(f"{listing(both)} cannot be both --categorical and --numeric. Choose one.")
+    columns, set_aside = [], {}
+    for name in table.names:
+        if name in as_numbers:
+            found = _numeric(table, name, table.numbers(name), keep=True)
+        elif name in as_categories or name in table.categorical:
+            found = _categorical(name, _count_categories(table, name), name in kept)
+        else:
+            found = _infer(table, name, name in kept)
+        if isinstance(found, str):
+            set_aside[name] = found
+        else:
+            columns.append(found)
+    return Schema(tuple(columns), set_aside)
+
+
+def describe(schema: Schema) -> list[tuple[str, str]]:
+    """Say how each column was read."""
+
+    def reading(column: Column) -> str:
+        if column.levels is not None:
+            return f"{len(column.levels)} categories: {listing(column.levels, most=4)}"
+        return f"{'whole numbers' if column.whole else 'numbers'} from {column.low:.6g} to {column.high:.6g}"
+
+    features = [(column.name, reading(column)) for column in schema.columns]
+    return features + [(name, f"set aside: {reason}") for name, reason in schema.set_aside.items()]
+
+
+def _infer(table: Table, name: str, keep: bool) -> Column | str:
+    """A feature, or the reason why the column is none."""
+    if table.plain_numbers(name) is None:
+        words, codes = table.words(name)
+        read = [read_number(word, table.notation, flags=False) for word in words]
+        if None in read:
+            return _with_text(table, name, read, codes, keep)
+        if not any(number == number for number in read) and len(set(spell_words(table, words))) > 1:
+            return _categorical(name, _count_categories(table, name), keep)
+    return _numeric(table, name, table.numbers(name), keep)
+
+
+def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> Column | str:
+    present = numbers[~np.isnan(numbers)]
+    distinct = np.unique(present)
+    whole = bool(len(distinct) and (distinct == distinct.round()).all())
+    if not keep:
+        if len(distinct) < 2:
+            return "constant" if len(distinct) else "empty"
+        if table.named and whole and _is_serial(name, present, distinct):
+            return "identifier"
+    if not len(distinct):
+        return Column(name)
+    choices = tuple(distinct.tolist()) if len(distinct) <= MOST_CHOICES else ()
+    return Column(name, None, float(distinct[0]), float(distinct[-1]), whole, choices)
+
+
+def _name_words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
+
+
+def _is_serial(name: str, present: Floats, distinct: Floats) -> bool:
+    """Whether whole numbers label the rows. Being distinct is not enough: so are incomes."""
+    count, words = len(present), _name_words(name)
+    if _ID_NAME.search(words):
+        return len(distinct) > count / 2 or len(distinct) > MOST_LEVELS
+    if len(distinct) < count:
+        return False
+    is_counter = count >= 10 and bool((np.diff(present) == 1).all())
+    is_shuffled_counter = count >= 50 and distinct[-1] - distinct[0] < 2 * count
+    return is_counter or bool(is_shuffled_counter) or bool(_SERIAL_NAME.search(words))
+
+
+def _count_categories(table: Table, name: str) -> Counter[str]:
+    words, codes = table.words(name)
+    counts: Counter[str] = Counter()
+    for text, count in zip(spell_words(table, words), np.bincount(codes).tolist(), strict=True):
+        if text is not None:
+            counts[text] += count
+    return merge_spellings(counts)
+
+
+def _categorical(name: str, counts: Counter[str], keep: bool) -> Column | str:
+    if len(counts) < 2 and not keep:
+        return "constant" if counts else "empty"
+    return Column(name, in_order(sorted(counts, key=lambda text: (-counts[text], text))[:MOST_LEVELS]))
+
+
+def _with_text(table: Table, name: str, read: list[float | None], codes: Ints, keep: bool) -> Column | str:
+    counts = _count_categories(table, name)
+    is_stray = np.array([number is None for number in read])[codes]
+    numbers = np.array(read, dtype=float)[codes]
+    numbers = numbers[~np.isnan(numbers)]
+    reason = None if keep else _unusable(name, counts)
+    if reason == "date" or (reason and _ID_NAME.search(_name_words(name))):
+        return reason
+
+    words = table.words(name)[0]
+    doubtful = [code for code, word in enumerate(words) if table.notation.is_doubtful(word)]
+    quantities = sum(count for text, count in counts.items() if _QUANTITY.fullmatch(fold(text)))
+    mostly_numbers = len(numbers) > is_stray.sum()
+    if doubtful and len(numbers) + np.isin(codes, doubtful).sum() > counts.total() / 2:
+        raise table.not_a_number(name, int(np.argmax(codes == doubtful[0])))
+    if mostly_numbers or len(numbers) + quantities > 0.9 * counts.total():
+        row = int(is_stray.argmax())
+        few_whole = (
+            len(counts) <= min(MOST_CHOICES, counts.total() / 3) and (numbers == numbers.round()).all()
+        )
+        if not few_whole and (mostly_numbers or len(counts) > MOST_CHOICES or reason):
+            raise table.not_a_number(name, row, "; or name the column with --categorical or --drop")
+        if mostly_numbers:
+            warn(
+                f"{table.cite(name, row)} among numbers, so the column was read as categories. "
+                "Confirm that with --categorical, or correct the cell, or name it with --missing."
+            )
+    return reason or _categorical(name, counts, keep)
+
+
+def _unusable(name: str, counts: Counter[str]) -> str | None:
+    """Why a column of texts cannot be categories, if it cannot."""
+    total = counts.total()
+    if sum(count for text, count in counts.items() if _DATE.fullmatch(fold(text))) > 0.8 * total:
+        return "date"
+    words_per_text = sum(len(text.split()) for text in counts) / max(1, len(counts))
+    all_distinct = len(counts) == total and (total >= 8 or _ID_NAME.search(_name_words(name)))
+    mostly_distinct = len(counts) > max(20, total / 2)
+    if all_distinct or mostly_distinct or (words_per_text >= 6 and len(counts) > MOST_LEVELS):
+        return "free text" if words_per_text >= 3 else "identifier"
+    return "identifier" if len(counts) > MOST_LEVELS and _ID_NAME.search(_name_words(name)) else None

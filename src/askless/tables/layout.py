@@ -1,0 +1,140 @@
+"""Find the table among a file's rows: below any title, and without rules, repeated headers or a total."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import median_low
+from typing import NamedTuple
+
+from askless.core import limits
+from askless.core.errors import AsklessError, warn
+from askless.tables.cells import MISSING, Notation, fold, tidy
+from askless.tables.table import name_key
+
+HEADER_SEARCH = 100
+"""The header is looked for in this many rows."""
+_RULE = re.compile(r"[-=_*+:| ]*[-=_*]{3}[-=_*+:| ]*")
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
+_ANY_NUMBER = Notation(".", "")
+
+
+class Row(NamedTuple):
+    number: int
+    cells: list[str]
+
+
+def count_matches(rows: Iterable[Sequence[str]], expected: Sequence[str]) -> list[int]:
+    """Per row, how many of the expected names it holds."""
+    wanted = {name_key(str(name)) for name in expected}
+    return [len(wanted.intersection(map(name_key, set(row)))) if wanted else 0 for row in rows]
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _extent(cells: Sequence[str]) -> int:
+    return next((index for index in range(len(cells), 0, -1) if cells[index - 1].strip()), 0)
+
+
+def _is_number(cell: str) -> bool:
+    return _ANY_NUMBER.number(cell) is not None
+
+
+def find_header(head: list[Row], source: str, header_row: int | None, expected: Sequence[str]) -> Row:
+    """Pick the first row that holds the most expected names and spans the table."""
+    if header_row is not None:
+        for row in head:
+            if row.number == header_row and _filled(row.cells):
+                return row
+        raise AsklessError(f"Row {header_row} of {source} is empty. Check --header-row; rows count from 1.")
+    rows = [row for row in head if _filled(row.cells) and not _RULE.fullmatch("".join(row.cells)[:200])]
+    rows = rows[:HEADER_SEARCH]
+    if not rows:
+        raise AsklessError(f"{source} is empty. It needs a row of column names, then a row for each case.")
+    matches = count_matches((row.cells for row in rows), expected)
+    candidates = [row for row, count in zip(rows, matches, strict=True) if count == max(matches)]
+    fullest = max(_filled(row.cells) for row in rows)
+
+    def spans(row: Row) -> bool:
+        below = [_extent(other.cells) for other in rows if other.number > row.number]
+        is_comment = row.cells[0].startswith("# ") and not max(matches)
+        wide = _extent(row.cells) >= median_low(below or [0])
+        return wide and _filled(row.cells) > fullest / 2 and not is_comment
+
+    header = next(filter(spans, candidates), candidates[0])
+    numeric = sum(map(_is_number, header.cells))
+    if not max(matches) and numeric >= _filled(header.cells) / 2:
+        raise AsklessError(
+            f"{source} seems to have no header: row {header.number} holds numbers. "
+            "Add a row of column names, or point to it with --header-row."
+        )
+    return header
+
+
+def column_names(header: Row, below: list[Row], source: str) -> tuple[str, ...]:
+    """Name every column that has a header or data. Blank headers are named as pandas names them."""
+    used = max((_extent(row.cells) for row in below), default=0)
+    width = max(_extent(header.cells), min(used, len(header.cells)))
+    limits.COLUMNS.check(width, source)
+    names = (tidy(cell.replace("\0", "").replace("\ufeff", "")) for cell in header.cells[:width])
+    return tuple(name or f"Unnamed: {index}" for index, name in enumerate(names))
+
+
+def is_units_row(row: Row, below: list[Row]) -> bool:
+    """Whether a row has no number, and words in most of the columns that hold only numbers below it."""
+    if any(map(_is_number, row.cells)):
+        return False
+    units = []
+    for index, cell in enumerate(row.cells):
+        column = [other.cells[index] for other in below[:20] if index < len(other.cells)]
+        present = [text for text in column if fold(text) not in MISSING]
+        if len(present) > 1 and all(map(_is_number, present)):
+            units.append(fold(cell) not in MISSING)
+    return sum(units) >= max(2, len(units) / 2)
+
+
+def body_rows(
+    rows: Iterable[Row], header: Row, width: int, source: str, keep_empty_rows: bool
+) -> Iterator[Row]:
+    """Yield the rows that hold cases, each `width` cells wide."""
+    warned = False
+    for row in rows:
+        cells = row.cells
+        joined = "".join(cells).strip(" \t\r\n\xa0\x1a\0\ufeff")
+        if not joined:
+            if keep_empty_rows and len(cells) >= width:
+                yield Row(row.number, [""] * width)
+            continue
+        is_comment = joined[0] == "#" and len(cells) < width and joined[:2] in ("#", "# ")
+        is_rule = _RULE.fullmatch(joined[:200]) and any(len(cell) > 2 for cell in cells)
+        if is_comment or is_rule or (cells[1:] == header.cells[1:] and width > 1):
+            continue
+        if len(cells) > width and _extent(cells) > width:
+            raise AsklessError(
+                f"{source}, row {row.number}: {_extent(cells)} cells, but the header in row {header.number} "
+                f"has {width}. Put quotes round any cell that holds the separator, "
+                "or check --separator and --header-row."
+            )
+        if len(cells) < width and not warned:
+            warned = True
+            warn(f"{source}, row {row.number}: only {len(cells)} of {width} cells. The rest count as empty.")
+        yield row if len(cells) == width else Row(row.number, (cells + [""] * width)[:width])
+
+
+def without_total(
+    rows: Iterator[Row], head: list[Row], source: str, expected: Sequence[str]
+) -> Iterator[Row]:
+    """Leave out a last row that is labelled as a total, unless that label is a name or an ordinary value."""
+    last = next(rows, None)
+    if last is None:
+        return
+    alone = True
+    for row in rows:
+        yield last
+        last, alone = row, False
+    index, label = next(((i, fold(cell)) for i, cell in enumerate(last.cells) if cell.strip()), (0, ""))
+    others = (row.cells[index] for row in head if row.number != last.number and index < len(row.cells))
+    if alone or label.rstrip(":") not in _TOTALS or label in map(fold, [*others, *map(str, expected)]):
+        yield last
+    else:
+        warn(f"{source}, row {last.number}: left out, since it is a total.")

@@ -1,0 +1,214 @@
+"""Read a table from a file, whole or in chunks. The format is told from the content, not the name."""
+
+import bz2
+import gzip
+import lzma
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from askless.core import limits
+from askless.core.errors import AsklessError, suggest, warn
+from askless.core.files import PathLike
+from askless.tables import layout
+from askless.tables.cells import PLAIN, Notation, detect_notation
+from askless.tables.delimited import delimited_rows
+from askless.tables.frames import JOINT, pack
+from askless.tables.layout import Row
+from askless.tables.options import DETECT, ReadOptions
+from askless.tables.table import Table, from_frame
+from askless.tables.workbooks import workbook_rows
+
+__all__ = ["ReadOptions", "read_chunks", "read_table"]
+
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15"
+_HEAD_CELLS = 100_000
+"""The layout and the decimal mark are settled on this many cells, whatever the size of the chunks."""
+_CHUNK_CELLS = 500_000
+_USUAL_NOTATION = {",": Notation(".", ""), ";": Notation(",", ".,")}
+
+
+def read_table(
+    path: PathLike, options: ReadOptions = DETECT, expected: Sequence[str] = (), keep_empty_rows: bool = False
+) -> Table:
+    """Read a CSV, TSV, Excel or Parquet file.
+
+    `expected` are column names that help to find the header. With `keep_empty_rows`, a row of empty cells
+    is a case of which nothing is known; a line without separators never is.
+    """
+    chunks, length = [], 0
+    for chunk in _chunks(path, options, expected, None, keep_empty_rows):
+        length += len(chunk)
+        limits.check_shape(length, len(chunk.names), chunk.source)
+        chunks.append(chunk)
+    columns = tuple(
+        JOINT.join(parts) if isinstance(parts[0], str) else np.concatenate(parts)  # type: ignore[arg-type]
+        for parts in zip(*(chunk.columns for chunk in chunks), strict=True)
+    )
+    return replace(chunks[0], columns=columns, row_numbers=np.concatenate([c.row_numbers for c in chunks]))
+
+
+def read_chunks(
+    path: PathLike,
+    options: ReadOptions = DETECT,
+    expected: Sequence[str] = (),
+    rows: int = 10_000,
+    keep_empty_rows: bool = False,
+) -> Iterator[Table]:
+    """Read a file as `read_table` does, in tables of at most `rows` rows. A workbook is held whole."""
+    return _chunks(path, options, expected, rows, keep_empty_rows)
+
+
+def _chunks(
+    path: PathLike, options: ReadOptions, expected: Sequence[str], size: int | None, keep_empty_rows: bool
+) -> Iterator[Table]:
+    source = str(path)
+    try:
+        with ExitStack() as stack:
+            stream = _open(Path(path), stack)
+            start = _peek(stream)
+            if start.startswith(_PARQUET):
+                yield from _parquet_chunks(stream, source, options, size)
+                return
+            notation, separator = None, None
+            if start.startswith((_ZIP, _OLD_EXCEL)):
+                rows, notation = workbook_rows(stream, source, options, expected)
+            else:
+                rows, separator = delimited_rows(stream, source, options, expected)
+            empty, body = _find_table(rows, source, options, expected, keep_empty_rows, separator, notation)
+            yield from _text_chunks(empty, body, size or max(1, _CHUNK_CELLS // len(empty.names)))
+    except FileNotFoundError:
+        folder = Path(path).parent
+        hint = suggest(Path(path).name, (file.name for file in folder.glob("*"))) or " Check the path."
+        raise AsklessError(f"Cannot read {source}: there is no such file.{hint}") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise AsklessError(f"Cannot read {source}: {cause}.") from error
+
+
+def _peek(stream: IO[bytes]) -> bytes:
+    stream.seek(0)
+    start = stream.read(8)
+    stream.seek(0)
+    return start
+
+
+def _open(path: Path, stack: ExitStack) -> IO[bytes]:
+    """Open a file as a stream of unpacked bytes that can be read twice."""
+    stream: IO[bytes] = stack.enter_context(path.open("rb"))
+    if not path.is_file():  # a pipe
+        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        while block := stream.read(2**20):
+            copy.write(block)
+            limits.UNPACKED_BYTES.check(copy.tell(), str(path))
+        stream = copy
+    start = _peek(stream)
+    for magic, unpack in _UNPACKERS.items():
+        if start.startswith(magic):
+            stream = stack.enter_context(unpack(stream))
+    if start.startswith(_ZIP):
+        try:
+            archive = stack.enter_context(zipfile.ZipFile(stream))
+            files = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+            if len(files) == 1:
+                limits.UNPACKED_BYTES.check(archive.getinfo(files[0]).file_size, str(path))
+                stream = stack.enter_context(archive.open(files[0]))
+        except (RuntimeError, UnicodeError) as error:
+            raise AsklessError(f"Cannot read {path}: {error}. Unpack it first.") from error
+    return stream
+
+
+def _head(rows: Iterator[Row], header_row: int | None) -> list[Row]:
+    head: list[Row] = []
+    cells = 0
+    for row in rows:
+        if row.cells and row.number >= (header_row or 0):
+            head.append(row)
+            cells += len(row.cells)
+            limits.COLUMNS.check(len(row.cells), f"Row {row.number} of the file")
+            if cells > _HEAD_CELLS and len(head) > layout.HEADER_SEARCH:
+                break
+    return head
+
+
+def _find_table(
+    rows: Iterator[Row],
+    source: str,
+    options: ReadOptions,
+    expected: Sequence[str],
+    keep_empty_rows: bool,
+    separator: str | None,
+    notation: Notation | None,
+) -> tuple[Table, Iterator[Row]]:
+    """Settle all that the chunks share. Return it as a table of no rows, and the rows to fill it with."""
+    head = _head(rows, options.header_row)
+    header = layout.find_header(head, source, options.header_row, expected)
+    below = [row for row in head if row.number > header.number]
+    if below and layout.is_units_row(below[0], below[1:]):
+        warn(f"{source}, row {below.pop(0).number}: left out, since it holds units or notes, not numbers.")
+    if options.decimal:
+        notation = Notation(options.decimal, "")
+    elif notation is None:
+        cells = (cell for row in below for cell in row.cells)
+        notation = detect_notation(cells, _USUAL_NOTATION.get(separator or "", PLAIN))
+    names = layout.column_names(header, below, source)
+    empty = Table(
+        names, (), np.arange(0), source, notation=notation, separator=separator, missing=options.missing
+    )
+    body = layout.body_rows(chain(below, rows), header, len(names), source, keep_empty_rows)
+    return empty, layout.without_total(body, below, source, expected)
+
+
+def _text_chunks(empty: Table, rows: Iterator[Row], size: int) -> Iterator[Table]:
+    batch = list(islice(rows, size))
+    if not batch:
+        raise AsklessError(f"{empty.source} has column names but no rows. Add a row for each case.")
+    while batch:
+        columns = tuple(map(pack, zip(*(row.cells for row in batch), strict=True)))
+        yield replace(empty, columns=columns, row_numbers=np.array([row.number for row in batch]))
+        batch = list(islice(rows, size))
+
+
+def _parquet_chunks(
+    stream: IO[bytes], source: str, options: ReadOptions, size: int | None
+) -> Iterator[Table]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    notation = Notation(options.decimal, "") if options.decimal else PLAIN
+    try:
+        file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+        facts = file.metadata
+        if not facts.num_rows:
+            raise AsklessError(f"{source} has column names but no rows. Add a row for each case.")
+        limits.check_shape(min(size or facts.num_rows, facts.num_rows), facts.num_columns, source)
+        groups = map(facts.row_group, range(facts.num_row_groups))
+        limits.UNPACKED_BYTES.check(sum(group.total_byte_size for group in groups), source)
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        batches = (
+            (pa.table(b) for b in file.iter_batches(size, columns=names)) if size else [file.read(names)]
+        )
+        first = 1
+        for batch in batches:
+            table = from_frame(batch, source)
+            yield replace(
+                table, row_numbers=table.row_numbers + first, notation=notation, missing=options.missing
+            )
+            first += len(table)
+    except AsklessError:
+        raise
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise AsklessError(f"{source} is not a readable Parquet file ({error}). Write it again.") from error
