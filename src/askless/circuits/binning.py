@@ -8,7 +8,7 @@ from askless.core.arrays import Floats, Ints
 MOST_POINTS = 1024
 MOST_CATEGORIES = 48
 """Categories rarer than this many others share a bin."""
-SPREAD = 0.05
+SPREAD = 0.3
 """How much an even spread of rows over the bins counts, against what the bins say about the target."""
 
 

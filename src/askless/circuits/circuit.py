@@ -122,6 +122,20 @@ class Circuit(ABC):
         logs = self.region_logs(cells)
         return self.mix_leaves(self.downward(logs, self.posterior(logs)[:, None] * self._moments))
 
+    def entanglement(self, cells: Ints) -> Floats:
+        """What each unknown column would reveal of the unit that generates it, in nats: (cases, columns).
+
+        This bounds what it can say about all other columns and the target together.
+        """
+        logs = self.region_logs(cells)
+        flows = self.downward(logs, self.posterior(logs)[:, None])
+        chances = self.joint(cells)[:, 0]
+        within = [
+            np.einsum("cu,u->c", flows[:, 0, regions, np.arange(len(regions))].copy(), entropies)
+            for regions, entropies in zip(self.unit_regions, self._leaf_entropies, strict=True)
+        ]
+        return self.bins.totals(-chances * np.log(chances)) - np.transpose(within)
+
     def mix_leaves(self, flows: Floats) -> Floats:
         """Weight the leaves by `downward`'s flows: (cases, kinds, bins)."""
         return _mix_leaves(np.ascontiguousarray(flows), self.leaves, self.region_of, self.bins.starts)
@@ -143,6 +157,10 @@ class Circuit(ABC):
     @cached_property
     def _moments(self) -> Floats:
         return np.vstack([np.ones(len(self.means)), np.ascontiguousarray(self.means.T)])
+
+    @cached_property
+    def _leaf_entropies(self) -> Floats:
+        return self.bins.totals(-self.leaves * self.log_leaves.T).T.astype(np.float64, order="C")
 
     def _parts(self, cells: Ints, extra: int = 0) -> list[slice]:
         size = CHUNK_NUMBERS // (self.regions * len(self.priors) + extra)

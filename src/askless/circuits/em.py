@@ -80,22 +80,26 @@ class SparseRows:
 
 @dataclass(frozen=True, eq=False)
 class MixtureTrainer:
-    """EM for a flat mixture. It maximises the log likelihood plus the log of a Dirichlet prior."""
+    """EM for a flat mixture. In its plain form it maximises the log likelihood plus the log prior."""
 
     rows: SparseRows
-    pseudo_counts: Floats
-    """float32 per bin: what each leaf counts before it sees any row."""
+    pseudo_counts: Callable[[Floats], Floats]
+    """What each leaf counts besides its rows, given those (float32). A constant is a Dirichlet prior."""
     attention: Floats
     """float32 per bin: how much its column counts in sharing out the rows. All ones is plain EM."""
 
     def parameters(self, counts: Counts) -> tuple[Floats, Floats]:
         """The priors and leaves that the counts imply."""
         sizes = counts[0] + PSEUDO_ROWS
-        return sizes / sizes.sum(), self.rows.bins.normalised(counts[1] + self.pseudo_counts)
+        return sizes / sizes.sum(), self.rows.bins.normalised(counts[1] + self.pseudo_counts(counts[1]))
 
     def recount(self, counts: Counts, rows: slice) -> Counts:
+        return self.rows.counts(rows, self.shares(counts, rows))
+
+    def shares(self, counts: Counts, rows: slice) -> Floats:
+        """Each row's share in each component."""
         priors, leaves = self.parameters(counts)
         scores = self.rows.log_likelihoods(rows, self.attention * np.log(leaves))
         scores += self.attention.max() * np.log(priors)
         # Far smaller shares would be subnormal numbers, on which arithmetic is slow.
-        return self.rows.counts(rows, softmax(np.maximum(scores - scores.max(axis=1, keepdims=True), -40)))
+        return softmax(np.maximum(scores - scores.max(axis=1, keepdims=True), -40))

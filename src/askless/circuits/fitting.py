@@ -1,32 +1,152 @@
 """Fit a circuit to training rows, with no settings to tune."""
 
+from collections import Counter
+
 import numpy as np
 
 from askless.circuits.binning import fit_bins
+from askless.circuits.bins import UNSEEN, Bins
 from askless.circuits.circuit import Circuit
-from askless.circuits.em import MixtureTrainer, SparseRows, bin_marginals, run_em
+from askless.circuits.einsum import EinsumNetwork, random_regions, spatial_regions
+from askless.circuits.einsum_em import EinsumTrainer
+from askless.circuits.em import bin_marginals, run_em
 from askless.circuits.mixture import Mixture
+from askless.circuits.mixture_runs import MixtureRuns, Recipe, average
+from askless.circuits.strata import find_strata, stratum_means
+from askless.core.arrays import Floats, Ints
+from askless.core.errors import AsklessError
+from askless.core.objectives import LogLoss, SquaredError
+from askless.core.parallel import thread_map
 from askless.core.sample import Sample
+
+RECIPES = (
+    Recipe(0.0),
+    Recipe(0.2),
+    Recipe(0.5, 0.0, 1.3),
+    Recipe(0.2, 0.5),
+    Recipe(0.5, 0.5, 1.5),
+    Recipe(0.5, 1.0, 1.5),
+    Recipe(1.5, 0.5),
+)
+RUNS = 12
+"""At effort 1, like the three limits that follow."""
+MOST_LEAF_NUMBERS = 12_000_000
+RACE_ROWS = 10_000
+EINSUM_UPDATES = 150
+RACE_MASKS = 6_000
 
 
 def fit_circuit(
-    sample: Sample, seed: int, kind: str = "mixture", effort: float = 1.0, supervised: bool = True
+    sample: Sample,
+    seed: int,
+    kind: str = "mixture",
+    effort: float = 1.0,
+    supervised: bool = True,
+    image_shape: tuple[int, int] | None = None,
 ) -> Circuit:
-    """Fit a circuit."""
+    """Fit a joint distribution of the columns and the target.
+
+    Parameters
+    ----------
+    kind : "mixture" or "einsum"
+    effort : float
+        Scales the work: the runs averaged in a mixture, the repetitions of an Einsum network.
+    supervised : bool
+        If False the targets shape nothing, and the circuit always expects their mean.
+    image_shape : (height, width), optional
+        Says that the columns are an image, row by row. An Einsum network then has patches as its regions.
+    """
+    columns = sample.values.shape[1]
+    if kind not in ("mixture", "einsum"):
+        raise AsklessError(f"The kind of circuit is {kind!r}; use 'mixture' or 'einsum'.")
+    if not 0 < effort < np.inf:
+        raise AsklessError(f"The effort is {effort}; use a number above zero.")
+    if not sample.values.size:
+        raise AsklessError("A circuit needs at least one training row and one feature.")
+    if image_shape and (min(image_shape) < 1 or np.prod(image_shape) != columns):
+        raise AsklessError(f"An image of shape {image_shape} does not have {columns} pixels; correct it.")
+
     rng = np.random.default_rng(seed)
-    strata = sample.targets.argmax(axis=1) * (supervised and sample.classify)
-    wide = sample.values.shape[1] > 200
-    bins = fit_bins(sample.values, sample.n_codes, strata, 3 if wide else 12)
-    cells = bins.encode(sample.values)
-    marginals = bin_marginals(bins, cells).astype(np.float32)
-    parts = []
-    for stratum in np.unique(strata):
-        members = np.flatnonzero(strata == stratum)
-        rows = SparseRows(bins, cells[members])
-        trainer = MixtureTrainer(rows, marginals, 0.1 if wide else 1.0)
-        size = max(1, min(int(effort * 200), len(members) // 100))
-        counts = rows.counts(rng.choice(len(members), size), np.eye(size, dtype=np.float32))
-        priors, leaves = trainer.parameters(run_em(counts, trainer.recount, len(members), 8))
-        means = np.tile(sample.targets[members].mean(axis=0), (size, 1))
-        parts.append((leaves, priors.astype(float) * len(members) / len(sample), means))
-    return Mixture(bins, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    order = rng.permutation(len(sample))
+    strata = find_strata(sample) if supervised else np.zeros(len(sample), dtype=np.int64)
+    most = int(np.clip(min(0.75 * len(sample) ** (1 / 3), 2400 / columns), 3, 16))
+    bins = fit_bins(sample.values, sample.n_codes, strata, most)
+    cells, strata, targets = bins.encode(sample.values)[order], strata[order], sample.targets[order]
+    if kind == "einsum":
+        return _fit_einsum(bins, cells, strata, targets, effort, image_shape, rng)
+
+    def prepare(rows: slice) -> MixtureRuns:
+        return MixtureRuns(bins, cells[rows], strata[rows], targets[rows], sample.n_codes == 0)
+
+    raced = min(len(sample), max(1000, int(RACE_ROWS * min(1, effort))))
+    held, picks = raced // 4, [RECIPES[0]]
+    if held >= 5:
+        runs = max(1, round(RUNS * effort))
+        picks = _race(prepare(slice(held, raced)), cells[:held], targets[:held], sample.classify, runs, rng)
+    return _fit_picks(prepare(slice(None)), picks, effort, rng)
+
+
+def _race(
+    runs: MixtureRuns, cells: Ints, targets: Floats, classify: bool, count: int, rng: np.random.Generator
+) -> list[Recipe]:
+    """Try each recipe, then pick `count`, each time the one that most helps the average on held-out rows."""
+    rows = np.arange(RACE_MASKS) % len(cells)
+    masked, targets = _mask(cells[rows], runs.relevance, rng), targets[rows]
+
+    def attempt(task: tuple[Recipe, np.random.Generator]) -> tuple[Floats, Floats]:
+        mixture = runs.run(*task)
+        return mixture.log_probability(masked), mixture.expect(masked)
+
+    results = thread_map(attempt, zip(RECIPES, rng.spawn(len(RECIPES)), strict=True))
+    logs, beliefs = (np.array(arrays) for arrays in zip(*results, strict=True))
+    masses = np.exp(np.maximum(logs - logs.max(axis=0), -200))[..., None]
+    objective = LogLoss() if classify else SquaredError()
+    picks: list[int] = []
+    for _ in range(count):
+        mass = masses + masses[picks].sum(axis=0)
+        blends = (masses * beliefs + (masses[picks] * beliefs[picks]).sum(axis=0)) / mass
+        losses = objective.loss(blends, targets) if len(runs.sizes) > 1 else -np.log(mass[..., 0])
+        picks.append(int(losses.mean(axis=1).argmin()))
+    return [RECIPES[pick] for pick in picks]
+
+
+def _mask(cells: Ints, relevance: Floats, rng: np.random.Generator) -> Ints:
+    """Keep a few cells of each row, mostly relevant ones, as a policy would."""
+    waits = rng.exponential(size=cells.shape) / (relevance + 0.02)
+    last = rng.integers(min(cells.shape[1], 20), size=len(cells))
+    return np.where(waits <= np.sort(waits)[np.arange(len(cells)), last, None], cells, UNSEEN)
+
+
+def _fit_picks(runs: MixtureRuns, picks: list[Recipe], effort: float, rng: np.random.Generator) -> Mixture:
+    numbers = np.cumsum([runs.components(recipe).sum() * len(runs.bins) for recipe in picks])
+    picks = picks[: max(1, int((numbers <= MOST_LEAF_NUMBERS * effort).sum()))]
+    # With one component per stratum nothing is random, so one run stands for all.
+    repeats = Counter((recipe, index if recipe.density else 0) for index, recipe in enumerate(picks))
+    tasks = zip((recipe for recipe, _ in repeats), rng.spawn(len(repeats)), strict=True)
+    mixtures = thread_map(lambda task: runs.run(*task), tasks, "Fitting a circuit")
+    return average(mixtures, np.array(list(repeats.values()), dtype=float))
+
+
+def _fit_einsum(
+    bins: Bins,
+    cells: Ints,
+    strata: Ints,
+    targets: Floats,
+    effort: float,
+    image_shape: tuple[int, int] | None,
+    rng: np.random.Generator,
+) -> EinsumNetwork:
+    count, depth = int(strata.max()) + 1, int(np.clip(np.log2(bins.columns) // 2, 1, 3))
+    width = int(np.clip(np.sqrt(len(cells)) / 6, 2, 20))
+    repetitions = max(round(4 * effort), -(-count // width))
+    regions = [
+        spatial_regions(image_shape, depth, rng) if image_shape else random_regions(bins.columns, depth, rng)
+        for _ in range(repetitions)
+    ]
+    root_strata = np.arange(repetitions * width) % count
+    means = stratum_means(targets, strata)[root_strata]
+    pseudo_counts = bin_marginals(bins, cells) * np.where(bins.sizes > 3, bins.sizes, 1)[bins.column_of]
+    trainer = EinsumTrainer(bins, np.column_stack(regions), cells, strata, root_strata, means, pseudo_counts)
+    batch = 2000
+    epochs = int(np.clip(EINSUM_UPDATES * batch / len(cells), 2, 20))
+    return trainer.network(run_em(trainer.start(depth, rng), trainer.recount, len(cells), epochs, batch))

@@ -1,0 +1,105 @@
+"""One run of EM: a flat mixture with its own components for each stratum of the target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.circuits.bins import Bins
+from askless.circuits.em import MixtureTrainer, SparseRows, bin_marginals, run_em
+from askless.circuits.mixture import Mixture
+from askless.circuits.shrinkage import bin_positions, shrink, tilt
+from askless.circuits.strata import stratum_means
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.parallel import chunks
+
+EPOCHS = 12
+BATCH = 4096
+MOST_COMPONENTS = 2500
+MOST_ATTENTION = 60
+"""In columns. With more, every row would belong to one component from the start, and EM would stall."""
+TILT_ROWS = 200
+"""How strongly, during EM, a numeric column's leaf is tied to a smooth shape."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings of a run."""
+
+    density: float
+    """A stratum of n rows gets `density * sqrt(n)` components, and at least one."""
+    focus: float = 0.0
+    """The power of its relevance to the target by which each column counts in forming the components."""
+    sharpness: float = 1.0
+    """Scales the log likelihoods. Lower values share each row among more components."""
+
+
+class MixtureRuns:
+    """Training rows, prepared once for any number of runs."""
+
+    def __init__(self, bins: Bins, cells: Ints, strata: Ints, targets: Floats, numeric: Bools) -> None:
+        strata = np.unique(strata, return_inverse=True)[1]
+        self.bins, self.sizes, self.means = bins, np.bincount(strata), stratum_means(targets, strata)
+        self.rows = [SparseRows(bins, cells[strata == stratum]) for stratum in range(len(self.sizes))]
+        self.marginals = bin_marginals(bins, cells)
+        self.positions = bin_positions(bins, self.marginals, numeric & (bins.sizes > 3)).astype(np.float32)
+        everyone = (np.ones((size, 1)) for size in self.sizes)
+        counts = np.vstack([r.counts(slice(None), w)[1] for r, w in zip(self.rows, everyone, strict=True)])
+        self.parents = self._leaves(counts, [self.marginals])
+        news = bins.totals((counts * np.log(self.parents / self.marginals)).sum(axis=0)).clip(0) + 1
+        self.relevance: Floats = news / news.max() if len(self.sizes) > 1 else np.ones(bins.columns)
+
+    def components(self, recipe: Recipe) -> Ints:
+        """Per stratum."""
+        wanted = recipe.density * np.sqrt(self.sizes)
+        counts: Ints = np.rint(wanted / max(1, wanted.sum() / MOST_COMPONENTS)).astype(np.int64)
+        return counts.clip(1, self.sizes)
+
+    def run(self, recipe: Recipe, rng: np.random.Generator) -> Mixture:
+        attention = self.relevance**recipe.focus
+        attention *= recipe.sharpness * min(1, MOST_ATTENTION / attention[self.bins.sizes > 1].sum().clip(1))
+        parts = [
+            self._fit_stratum(stratum, count, attention[self.bins.column_of].astype(np.float32), rng)
+            for stratum, count in enumerate(self.components(recipe))
+        ]
+        sizes, leaves = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        means = np.repeat(self.means, [len(part[0]) for part in parts], axis=0)
+        return Mixture(self.bins, leaves.astype(np.float32), sizes / sizes.sum(), means)
+
+    def _fit_stratum(
+        self, stratum: int, count: int, attention: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        rows, size, parent = self.rows[stratum], int(self.sizes[stratum]), self.parents[stratum]
+        if count == 1:
+            return np.full(1, float(size)), parent[None]
+        shape, strength = parent.astype(np.float32), np.where(self.positions, TILT_ROWS, 1).astype(np.float32)
+        strength = np.maximum.reduceat(strength, self.bins.starts[:-1])[self.bins.column_of]
+        trainer = MixtureTrainer(
+            rows, lambda counts: strength * tilt(self.bins, counts, shape, self.positions), attention
+        )
+        counts = rows.counts(rng.choice(size, count, replace=False), np.eye(count, dtype=np.float32))
+        epochs = max(3, EPOCHS // -(-size // BATCH))
+        counts = run_em(counts, trainer.recount, size, epochs, BATCH)
+
+        sizes, squares, tallies = np.zeros(count), np.zeros(count), np.zeros(counts[1].shape)
+        for part in chunks(size, BATCH):
+            shares = trainer.shares(counts, part)
+            sizes += shares.sum(axis=0)
+            squares += np.square(shares, dtype=np.float64).sum(axis=0)
+            tallies += rows.counts(part, shares)[1]
+        alive = sizes > 0.5
+        # Many small shares say more than a few whole rows of the same total.
+        effective = tallies[alive] * (sizes[alive] / squares[alive]).clip(max=4)[:, None]
+        return sizes[alive] * size / sizes[alive].sum(), self._leaves(effective, [parent, self.marginals])
+
+    def _leaves(self, counts: Floats, parents: list[Floats]) -> Floats:
+        if self.positions.any():
+            parents = [*parents, tilt(self.bins, counts, parents[0], self.positions)]
+        return shrink(self.bins, counts, parents).clip(1e-30)
+
+
+def average(mixtures: Sequence[Mixture], weights: Floats) -> Mixture:
+    """The mixture of mixtures over the same bins."""
+    priors = np.concatenate([m.priors * weight for m, weight in zip(mixtures, weights, strict=True)])
+    leaves, means = np.vstack([m.leaves for m in mixtures]), np.vstack([m.means for m in mixtures])
+    return Mixture(mixtures[0].bins, leaves, priors / priors.sum(), means)
