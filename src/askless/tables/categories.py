@@ -70,7 +70,7 @@ def matcher(known: tuple[str, ...]) -> Matcher:
 
 
 def _without_full_stop(key: str) -> str:
-    return key.removesuffix(".").rstrip()
+    return key.rstrip(". ")
 
 
 def _flag(key: str) -> str:

@@ -27,12 +27,14 @@ _LOOKALIKES = str.maketrans(
 _CURRENCY = r"(?:(?:US|CA|C|AU|A|NZ|R)?\$|[€£¥₹₩₽₺₪]|USD|CAD|AUD|EUR|GBP|CHF|JPY|INR)"
 _MONEY = re.compile(rf"([-+]?) ?{_CURRENCY} ?(.+)|(.+?) ?{_CURRENCY}")
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\ud800-\udfff]")
+_SIMPLE = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,400}")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}(?!,)"
-    digits = rf"(?:{grouped if decimal == '.' else grouped.split('|')[0]}|[0-9]+)"
+    lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if thousands == "," else ""
+    digits = rf"(?:[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+{lakhs}|[0-9]+)"
     return re.compile(rf"[-+]?(?:{digits}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
@@ -44,8 +46,8 @@ _TO_PLAIN = {
 
 
 def tidy(text: str) -> str:
-    """Drop stray spaces, and the apostrophe that keeps a spreadsheet from seeing a formula."""
-    text = " ".join(unicodedata.normalize("NFC", text).split())
+    """Drop stray spaces, control codes, and the apostrophe that hides a formula from a spreadsheet."""
+    text = " ".join(unicodedata.normalize("NFC", _CONTROLS.sub("", text)).split())
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
@@ -70,6 +72,8 @@ def real_categories(words: Iterable[str]) -> set[str]:
     codes = sum(len(word) == 2 and word.isalpha() and word.isupper() for word in tidied - {"NA"})
     if "NA" in tidied and codes >= 3 and codes > len(tidied) / 2:  # Namibia, or North America
         real.add("na")
+    if "Na" in tidied:  # sodium
+        real.add("na")
     if "+" in tidied:
         real |= {"-", "--"}
     return real
@@ -83,8 +87,15 @@ class Notation:
     doubtful: str = ","
     """The marks of which it is unknown whether they group thousands."""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a point means what it does in Python."""
+        return self.decimal == "." and "." not in self.doubtful
+
     def number(self, text: str) -> float | None:
         """Read a number, perhaps with a currency, a percent sign or an accountant's minus."""
+        if self.is_plain and _SIMPLE.fullmatch(text):
+            return float(text)
         text, scale = _without_signs(_plain(text))
         number = self._bare_number(text)
         if number is None or scale == 1:
@@ -134,8 +145,8 @@ def _without_signs(text: str) -> tuple[str, float]:
     return (money[3] or money[1] + money[2] if money else text), scale
 
 
-def detect_notation(cells: Iterable[str], fallback: Notation) -> Notation:
-    """Settle the decimal mark by the cells that have only one reading."""
+def detect_notation(cells: Iterable[str]) -> Notation | None:
+    """Settle the decimal mark by the cells that have only one reading, if there are any."""
     votes = dict.fromkeys(".,", 0)
     for cell in {cell for cell in cells if "." in cell or "," in cell}:
         text = _without_signs(_plain(cell))[0]
@@ -145,4 +156,6 @@ def detect_notation(cells: Iterable[str], fallback: Notation) -> Notation:
     for mark, other in _OTHER_MARK.items():
         if votes[mark] > 10 * votes[other]:
             return Notation(mark, "")
-    return Notation(max(votes, key=votes.__getitem__), fallback.doubtful + ",") if votes["."] else fallback
+    if not any(votes.values()):
+        return None
+    return PLAIN if votes["."] >= votes[","] else Notation(",", ".,")

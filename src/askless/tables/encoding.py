@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from askless.core.arrays import Floats
-from askless.core.errors import AsklessError, listing, suggest
+from askless.core.errors import AsklessError, listing, suggest, warn
 from askless.core.schema import Column, Schema
 from askless.tables.categories import MISSING_CODE, UNSEEN_CODE, matcher
 from askless.tables.cells import LARGEST, PLAIN
@@ -28,7 +28,7 @@ class Encoded:
 
 def encode(table: Table, schema: Schema, absent_ok: bool = False) -> Encoded:
     """Encode the schema's columns. With `absent_ok`, a column that the table lacks is all missing."""
-    names = _match_by_name(table, schema, absent_ok) if table.named else _match_by_position(table, schema)
+    names = _match(table, schema, absent_ok)
     values = np.empty((len(table), len(names)))
     unseen: dict[str, dict[str, int]] = {}
 
@@ -64,7 +64,28 @@ def encode_value(value: object, column: Column) -> float:
         raise AsklessError(f"{column.name!r} is {text[:60]!r}; {advice}.")
     if "%" in text and _wants_points(number, column):
         raise AsklessError(f"{column.name!r} is {text[:60]!r}; {_without_percent(column)}")
-    return number
+    return number + 0.0
+
+
+def _match(table: Table, schema: Schema, absent_ok: bool) -> list[str | None]:
+    """The table's column for each feature."""
+    if not table.named:
+        return _match_by_position(table, schema)
+    if _had_no_names(schema) and len(table.names) == _width(schema) and not any(map(table.has, schema.names)):
+        warn(
+            f"The model was fitted without column names, so the columns of {table.source} are taken in order."
+        )
+        return _match_by_position(table, schema)
+    return _match_by_name(table, schema, absent_ok)
+
+
+def _width(schema: Schema) -> int:
+    return len(schema.columns) + len(schema.set_aside)
+
+
+def _had_no_names(schema: Schema) -> bool:
+    stand_ins = [f"x{index}" for index in range(_width(schema))]
+    return tuple(name for name in stand_ins if name not in schema.set_aside) == schema.names
 
 
 def _match_by_name(table: Table, schema: Schema, absent_ok: bool) -> list[str | None]:
@@ -90,13 +111,12 @@ def _match_by_name(table: Table, schema: Schema, absent_ok: bool) -> list[str | 
 
 
 def _match_by_position(table: Table, schema: Schema) -> list[str | None]:
-    """An array holds the features in order, with or without the columns that were set aside."""
-    known = {*schema.names, *schema.set_aside}
-    if set(table.names) == known:
-        return list(schema.names)
-    if len(table.names) == len(schema.names) and not (schema.set_aside and known >= set(table.names)):
-        return list(table.names)
-    width = len(known) if "x0" in known else len(schema.names)
+    """An array holds all the columns of a training array, or just the features of a named training table."""
+    width = _width(schema) if _had_no_names(schema) else len(schema.columns)
+    if len(table.names) == width:
+        return (
+            [table.names[int(name[1:])] for name in schema.names] if _had_no_names(schema) else [*table.names]
+        )
     raise AsklessError(
         f"{table.source} has {len(table.names)} features, but the model is expecting {width} features as "
         "input. Pass the columns of the training data, in their order or as a data frame with names."

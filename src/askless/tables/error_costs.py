@@ -118,15 +118,14 @@ def _from_array(costs: Any, classes: tuple[str, ...]) -> Iterator[_Entry]:
 def _from_frame(frame: Any, classes: tuple[str, ...]) -> Iterator[_Entry]:
     """A pandas frame may hold the true classes in its index."""
     table = as_table(frame, _SOURCE)
-    if hasattr(frame, "index") and frame.shape == (len(classes), len(classes)):
-        answers = list(frame.columns)
-        if all(matcher(classes).code(cell_text(answer)) >= 0 for answer in answers):
-            numbered = type(frame.index).__name__ == "RangeIndex"
-            return _square(
-                table,
-                answers if numbered else list(frame.index),
-                dict(zip(table.names, answers, strict=True)),
-            )
+
+    def are_classes(labels: Any) -> bool:
+        return all(matcher(classes).code(cell_text(label)) >= 0 for label in labels)
+
+    if hasattr(frame, "index") and frame.shape == (len(classes),) * 2 and are_classes(frame.columns):
+        unlabelled = list(frame.index) == list(range(len(classes))) and not are_classes(frame.index)
+        truths = list(frame.columns if unlabelled else frame.index)
+        return _square(table, truths, dict(zip(table.names, frame.columns, strict=True)))
     return _from_table(table, classes) if table.named else _from_array(frame, classes)
 
 

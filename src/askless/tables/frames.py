@@ -47,6 +47,8 @@ def cell_text(value: object) -> str:
         return ""
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, list | tuple):
+        return ";".join(map(cell_text, value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
@@ -96,6 +98,8 @@ def _from_pandas(frame: Any, source: str) -> Parts:
             declared.add(name)
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iufc":
             columns.append(_from_vector(series.to_numpy(), source))
+        elif series.dtype.kind == "f":
+            columns.append(series.to_numpy(getattr(series.dtype, "numpy_dtype", float), na_value=np.nan))
         else:
             columns.append(_from_objects(series.tolist()))
     if list(frame.columns) == list(range(len(names))):  # pandas' stand-in for no names
@@ -165,6 +169,10 @@ def _from_vector(vector: NDArray[Any], source: str) -> Cells:
 
 
 def _from_objects(values: list[Any]) -> Cells:
-    if set(map(type, values)) <= {float, type(None)}:
-        return np.array(values, dtype=np.float64)
+    absent = {kind for kind in set(map(type, values)) if kind.__name__ in ("NoneType", "NAType")}
+    if set(map(type, values)) - absent <= {float, int, np.float64, np.int64}:
+        numbers = [np.nan if type(value) in absent else value for value in values] if absent else values
+        # Longer whole numbers are identifiers, which a float would round.
+        if all(abs(number) < 2**53 for number in numbers if not isinstance(number, float)):
+            return np.array(numbers, dtype=np.float64)
     return pack([cell_text(value) for value in values])

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from askless.core.arrays import Floats, Ints
+from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.schema import Column, Schema
 from askless.tables.categories import in_order, merge_spellings, spell_words
 from askless.tables.cells import fold
-from askless.tables.table import Table, read_number
+from askless.tables.table import NotANumberError, Table, read_number
 
 MOST_LEVELS = 250
 """Rarer categories share the "other" code."""
@@ -28,6 +28,7 @@ _DATE = re.compile(rf"(?:{_DAY})(?:[t, ]+{_TIME})?|{_TIME}")
 _QUANTITY = re.compile(
     r"[<>~≤≥]?=? ?[-+]?\d[\d.,]* ?(?:[^\W\d]|[°/%+])[^\d]{0,11}|[<>~≤≥]=? ?[-+]?[\d.,]+|-?inf(?:inity)?"
 )
+_DATE_NAME = re.compile(r"^date(?: |$)|(?<!to )\b(?:date|datetime|timestamp|dob|birthdate)$")
 _ID_NAME = re.compile(
     r"(?:^| )(?:id|pid|uid|uuid|guid|mrn|identifier)(?:$| |num|no)|(?:patient|record|user|case)id$"
 )
@@ -74,14 +75,13 @@ def describe(schema: Schema) -> list[tuple[str, str]]:
 
 def _infer(table: Table, name: str, keep: bool) -> Column | str:
     """A feature, or the reason why the column is none."""
-    if table.plain_numbers(name) is None:
-        words, codes = table.words(name)
-        read = [read_number(word, table.notation, flags=False) for word in words]
-        if None in read:
-            return _with_text(table, name, read, codes, keep)
-        if not any(number == number for number in read) and len(set(spell_words(table, words))) > 1:
-            return _categorical(name, _count_categories(table, name), keep)
-    return _numeric(table, name, table.numbers(name), keep)
+    try:
+        numbers = table.numbers(name, flags=False)
+    except NotANumberError:
+        return _with_text(table, name, keep)
+    if np.isnan(numbers).all() and len(counts := _count_categories(table, name)) > 1:
+        return _categorical(name, counts, keep)
+    return _numeric(table, name, numbers, keep)
 
 
 def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> Column | str:
@@ -91,6 +91,8 @@ def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> Column | s
     if not keep:
         if len(distinct) < 2:
             return "constant" if len(distinct) else "empty"
+        if _DATE_NAME.search(_name_words(name)) and distinct[0] > 3000:  # serial days, 20240131 or an epoch
+            return "date"
         if table.named and whole and _is_serial(name, present, distinct):
             return "identifier"
     if not len(distinct):
@@ -130,34 +132,40 @@ def _categorical(name: str, counts: Counter[str], keep: bool) -> Column | str:
     return Column(name, in_order(sorted(counts, key=lambda text: (-counts[text], text))[:MOST_LEVELS]))
 
 
-def _with_text(table: Table, name: str, read: list[float | None], codes: Ints, keep: bool) -> Column | str:
+def _with_text(table: Table, name: str, keep: bool) -> Column | str:
     counts = _count_categories(table, name)
-    is_stray = np.array([number is None for number in read])[codes]
-    numbers = np.array(read, dtype=float)[codes]
-    numbers = numbers[~np.isnan(numbers)]
     reason = None if keep else _unusable(name, counts)
-    if reason == "date" or (reason and _ID_NAME.search(_name_words(name))):
-        return reason
-
-    words = table.words(name)[0]
-    doubtful = [code for code, word in enumerate(words) if table.notation.is_doubtful(word)]
-    quantities = sum(count for text, count in counts.items() if _QUANTITY.fullmatch(fold(text)))
-    mostly_numbers = len(numbers) > is_stray.sum()
-    if doubtful and len(numbers) + np.isin(codes, doubtful).sum() > counts.total() / 2:
-        raise table.not_a_number(name, int(np.argmax(codes == doubtful[0])))
-    if mostly_numbers or len(numbers) + quantities > 0.9 * counts.total():
-        row = int(is_stray.argmax())
-        few_whole = (
-            len(counts) <= min(MOST_CHOICES, counts.total() / 3) and (numbers == numbers.round()).all()
-        )
-        if not few_whole and (mostly_numbers or len(counts) > MOST_CHOICES or reason):
-            raise table.not_a_number(name, row, "; or name the column with --categorical or --drop")
-        if mostly_numbers:
-            warn(
-                f"{table.cite(name, row)} among numbers, so the column was read as categories. "
-                "Confirm that with --categorical, or correct the cell, or name it with --missing."
-            )
+    if reason != "date" and not (reason and _ID_NAME.search(_name_words(name))):
+        _check_for_numbers(table, name, counts, mostly_distinct=reason is not None)
     return reason or _categorical(name, counts, keep)
+
+
+def _check_for_numbers(table: Table, name: str, counts: Counter[str], mostly_distinct: bool) -> None:
+    """Do not let a measurement pass for categories because of "<5" or "12 mg"."""
+    words, codes = table.words(name)
+    read = [read_number(word, table.notation, flags=False) for word in words]
+    values = np.array(read, dtype=float)
+    is_number, is_stray = ~np.isnan(values), np.array([number is None for number in read])
+    is_quantity = is_stray & [bool(_QUANTITY.fullmatch(fold(word))) for word in words]
+    is_doubtful = is_stray & [table.notation.is_doubtful(word) for word in words]
+    numbers, strays = is_number[codes].sum(), is_stray[codes].sum()
+    if is_doubtful.any() and (is_number | is_doubtful)[codes].sum() > counts.total() / 2:
+        raise table.not_a_number(name, int(is_doubtful[codes].argmax()))
+    if mostly_distinct and (is_stray & ~is_quantity).sum() > max(20, is_number.sum() / 10):
+        return  # ticket numbers, some with letters
+    mostly_numbers = numbers > strays or (is_number.sum() > MOST_CHOICES and is_stray.sum() <= 3)
+    is_scale = (
+        len(counts) <= min(MOST_CHOICES, counts.total() / 3) and (values == values.round())[is_number].all()
+    )
+    with_units = (is_number | is_quantity)[codes].sum() > 0.9 * counts.total()
+    row = int(is_stray[codes].argmax())
+    if (mostly_numbers and not is_scale) or (with_units and (len(counts) > MOST_CHOICES or mostly_distinct)):
+        raise table.not_a_number(name, row, "; or name the column with --categorical or --drop")
+    if mostly_numbers:
+        warn(
+            f"{table.cite(name, row)} among numbers, so the column was read as categories. "
+            "Confirm that with --categorical, or correct the cell, or name it with --missing."
+        )
 
 
 def _unusable(name: str, counts: Counter[str]) -> str | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from askless.core import limits
 from askless.core.errors import AsklessError, warn
-from askless.tables.cells import MISSING, Notation, fold, tidy
+from askless.tables.cells import FLAGS, MISSING, Notation, fold, tidy
 from askless.tables.table import name_key
 
 HEADER_SEARCH = 100
@@ -76,21 +76,24 @@ def column_names(header: Row, below: list[Row], source: str) -> tuple[str, ...]:
     used = max((_extent(row.cells) for row in below), default=0)
     width = max(_extent(header.cells), min(used, len(header.cells)))
     limits.COLUMNS.check(width, source)
-    names = (tidy(cell.replace("\0", "").replace("\ufeff", "")) for cell in header.cells[:width])
+    names = (tidy(cell) for cell in header.cells[:width])
     return tuple(name or f"Unnamed: {index}" for index, name in enumerate(names))
 
 
-def is_units_row(row: Row, below: list[Row]) -> bool:
-    """Whether a row has no number, and words in most of the columns that hold only numbers below it."""
+def is_units_row(row: Row, below: list[Row], markers: Sequence[str]) -> bool:
+    """Whether a row holds units over most of the columns of numbers, and nothing over the others."""
     if any(map(_is_number, row.cells)):
         return False
+    answers = (MISSING - {"-"}) | set(FLAGS) | {fold(marker.rpartition("=")[2]) for marker in markers}
     units = []
-    for index, cell in enumerate(row.cells):
+    for index, cell in enumerate(map(fold, row.cells)):
         column = [other.cells[index] for other in below[:20] if index < len(other.cells)]
         present = [text for text in column if fold(text) not in MISSING]
-        if len(present) > 1 and all(map(_is_number, present)):
-            units.append(fold(cell) not in MISSING)
-    return sum(units) >= max(2, len(units) / 2)
+        if present and all(map(_is_number, present)):
+            units.append(cell not in answers and cell[0] not in "<>~0123456789")
+        elif cell not in ("", "-", "unit", "units") and cell[0] not in "([":
+            return False
+    return len(below) > 1 and sum(units) >= max(2, len(units) / 2)
 
 
 def body_rows(
@@ -98,6 +101,7 @@ def body_rows(
 ) -> Iterator[Row]:
     """Yield the rows that hold cases, each `width` cells wide."""
     warned = False
+    can_repeat = not all(map(_is_number, filter(str.strip, header.cells)))
     for row in rows:
         cells = row.cells
         joined = "".join(cells).strip(" \t\r\n\xa0\x1a\0\ufeff")
@@ -105,9 +109,10 @@ def body_rows(
             if keep_empty_rows and len(cells) >= width:
                 yield Row(row.number, [""] * width)
             continue
-        is_comment = joined[0] == "#" and len(cells) < width and joined[:2] in ("#", "# ")
-        is_rule = _RULE.fullmatch(joined[:200]) and any(len(cell) > 2 for cell in cells)
-        if is_comment or is_rule or (cells[1:] == header.cells[1:] and width > 1):
+        is_comment = len(cells) < width and (joined[:2] in ("#", "# ") or joined.startswith("```"))
+        is_rule = _RULE.fullmatch(joined[:200]) and any(len(cell.strip()) > 2 for cell in cells)
+        is_header = can_repeat and cells[1:] == header.cells[1:] and tidy(cells[0]) == tidy(header.cells[0])
+        if is_comment or is_rule or is_header:
             continue
         if len(cells) > width and _extent(cells) > width:
             raise AsklessError(

@@ -4,6 +4,7 @@ import difflib
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -13,11 +14,12 @@ import numpy as np
 
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.prices import Price
+from askless.tables.categories import matcher, merge_spellings
 from askless.tables.cells import FLAGS, MISSING, fold, real_categories, tidy
 from askless.tables.frames import is_frame
 from askless.tables.options import DETECT, ReadOptions
 from askless.tables.reading import read_table
-from askless.tables.table import Table, as_table
+from askless.tables.table import Table, as_table, name_key
 
 _HEADERS = {
     "feature": (
@@ -53,9 +55,15 @@ def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -
     if isinstance(costs, str | os.PathLike):
         # A feature called "total" must not be taken for a sum.
         expected = [*_FIELD_OF, *(name for name in names if "total" in fold(name) or fold(name) == "sum")]
-        return _from_table(read_table(costs, replace(options, missing=()), expected))
+        return _from_table(read_table(costs, replace(options, missing=()), expected), names)
     if is_frame(costs):
-        return _from_table(as_table(costs, "The price list"))
+        is_indexed = hasattr(costs, "reset_index") and costs.index.inferred_type == "string"
+        frame = (
+            costs.rename_axis(costs.index.name or "name").reset_index(allow_duplicates=True)
+            if is_indexed
+            else costs
+        )
+        return _from_table(as_table(frame, "The price list"), names)
     if hasattr(costs, "items") and (
         isinstance(costs, Mapping) or list(costs.keys()) != list(range(len(costs)))
     ):
@@ -69,7 +77,7 @@ def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -
     if entries and all(isinstance(entry, Price) for entry in entries):
         return tuple(entries)
     if entries and all(isinstance(entry, Mapping) for entry in entries):
-        return _from_table(as_table(entries, "The price list"))
+        return _from_table(as_table(entries, "The price list"), names)
     if len(entries) != len(names):
         raise AsklessError(f"costs has {len(entries)} prices for {len(names)} columns. Give one for each.")
     return tuple(map(_price, names, entries))
@@ -118,20 +126,27 @@ def _find_fields(table: Table) -> dict[str, str]:
     return fields
 
 
-def _from_table(table: Table) -> tuple[Price, ...]:
-    fields = _find_fields(table)
+def _from_table(table: Table, names: Sequence[str]) -> tuple[Price, ...]:
+    keys = Counter(map(name_key, names))
+    spellings = {name_key(name): name for name in names if keys[name_key(name)] == 1}
+
+    def respell(text: str) -> str:
+        return spellings.get(name_key(text), tidy(text))
+
     terms: dict[str, list[Any]] = {}
-    for field, name in fields.items():
+    for field, name in _find_fields(table).items():
         if field in ("cost", "cost_in_group"):
             terms[field] = _amounts(table, name)
         elif field in ("mandatory", "forbidden"):
             terms[field] = _ticks(table, name)
         elif field == "feature":
-            terms[field] = list(map(tidy, table.text(name)))
+            terms[field] = list(map(respell, table.text(name)))
         elif field == "group":
-            terms[field] = [table.notation.spell(text) or None for text in _stated(table, name)]
+            terms[field] = _groups(table, name)
         else:
-            terms[field] = [tuple(filter(None, map(tidy, text.split(";")))) for text in _stated(table, name)]
+            terms[field] = [
+                tuple(filter(None, map(respell, text.split(";")))) for text in _stated(table, name)
+            ]
     prices = []
     for row, number in enumerate(table.row_numbers):
         try:
@@ -158,6 +173,13 @@ def _stated(table: Table, name: str) -> list[str]:
     return ["" if fold(text) in blank and text.strip() != "Na" else text for text in texts]
 
 
+def _groups(table: Table, name: str) -> list[str | None]:
+    texts = list(map(table.notation.spell, _stated(table, name)))
+    groups = tuple(merge_spellings(Counter(filter(None, texts))))
+    codes = map(matcher(groups).code, texts)
+    return [groups[code] if code >= 0 else None for code in codes]
+
+
 def _amounts(table: Table, name: str) -> list[float | None]:
     amounts: list[float | None] = []
     for row, text in enumerate(table.text(name)):
@@ -171,7 +193,7 @@ def _amounts(table: Table, name: str) -> list[float | None]:
 
 
 def _ticks(table: Table, name: str) -> list[bool]:
-    keys = [table.notation.key(text) for text in _stated(table, name)]
+    keys = [table.notation.key(text).removesuffix(".") for text in _stated(table, name)]
     for row, key in enumerate(keys):
         if key and key not in _TICKS:
             raise AsklessError(f"{table.cite(name, row)}; use yes or no, or leave it empty.")

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,9 +29,9 @@ from askless.tables.workbooks import workbook_rows
 
 __all__ = ["ReadOptions", "read_chunks", "read_table"]
 
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+_UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15"
@@ -55,7 +55,7 @@ def read_table(
         limits.check_shape(length, len(chunk.names), chunk.source)
         chunks.append(chunk)
     columns = tuple(
-        JOINT.join(parts) if isinstance(parts[0], str) else np.concatenate(parts)  # type: ignore[arg-type]
+        JOINT.join(parts) if isinstance(parts[0], str) else np.concatenate(parts)
         for parts in zip(*(chunk.columns for chunk in chunks), strict=True)
     )
     return replace(chunks[0], columns=columns, row_numbers=np.concatenate([c.row_numbers for c in chunks]))
@@ -76,6 +76,8 @@ def _chunks(
     path: PathLike, options: ReadOptions, expected: Sequence[str], size: int | None, keep_empty_rows: bool
 ) -> Iterator[Table]:
     source = str(path)
+    if "\0" in source:
+        raise AsklessError(f"{source!r} is not a file name.")
     try:
         with ExitStack() as stack:
             stream = _open(Path(path), stack)
@@ -131,14 +133,14 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
     return stream
 
 
-def _head(rows: Iterator[Row], header_row: int | None) -> list[Row]:
+def _head(rows: Iterator[Row], source: str, header_row: int | None) -> list[Row]:
     head: list[Row] = []
     cells = 0
     for row in rows:
         if row.cells and row.number >= (header_row or 0):
             head.append(row)
             cells += len(row.cells)
-            limits.COLUMNS.check(len(row.cells), f"Row {row.number} of the file")
+            limits.COLUMNS.check(len(row.cells), source)
             if cells > _HEAD_CELLS and len(head) > layout.HEADER_SEARCH:
                 break
     return head
@@ -154,22 +156,33 @@ def _find_table(
     notation: Notation | None,
 ) -> tuple[Table, Iterator[Row]]:
     """Settle all that the chunks share. Return it as a table of no rows, and the rows to fill it with."""
-    head = _head(rows, options.header_row)
+    head = _head(rows, source, options.header_row)
     header = layout.find_header(head, source, options.header_row, expected)
     below = [row for row in head if row.number > header.number]
-    if below and layout.is_units_row(below[0], below[1:]):
-        warn(f"{source}, row {below.pop(0).number}: left out, since it holds units or notes, not numbers.")
+    if below and layout.is_units_row(below[0], below[1:], options.missing):
+        warn(f"{source}, row {below.pop(0).number}: left out, since it holds units, not a case.")
+    names = layout.column_names(header, below, source)
     if options.decimal:
         notation = Notation(options.decimal, "")
     elif notation is None:
-        cells = (cell for row in below for cell in row.cells)
-        notation = detect_notation(cells, _USUAL_NOTATION.get(separator or "", PLAIN))
-    names = layout.column_names(header, below, source)
+        notation = _notation(below, layout.count_matches(([name] for name in names), expected), separator)
     empty = Table(
         names, (), np.arange(0), source, notation=notation, separator=separator, missing=options.missing
     )
     body = layout.body_rows(chain(below, rows), header, len(names), source, keep_empty_rows)
     return empty, layout.without_total(body, below, source, expected)
+
+
+def _notation(rows: list[Row], is_expected: list[int], separator: str | None) -> Notation:
+    """Settle the decimal mark. Where the evidence is weak, 1.234 is never taken for a thousand and more."""
+    usual = _USUAL_NOTATION.get(separator or "", PLAIN)
+    own = None
+    # In a file of cases, the other columns may be what askless itself wrote, by a guess.
+    if sum(is_expected) > 1:
+        own = detect_notation(cell for row in rows for cell in compress(row.cells, is_expected))
+    found = own or detect_notation(cell for row in rows for cell in row.cells) or usual
+    is_weak = separator == "," or (sum(is_expected) > 1 and own is None)
+    return Notation(",", found.doubtful or ".") if is_weak and found.decimal == "," else found
 
 
 def _text_chunks(empty: Table, rows: Iterator[Row], size: int) -> Iterator[Table]:

@@ -15,6 +15,11 @@ from askless.tables.cells import FLAGS, LARGEST, MISSING, PLAIN, Notation, fold
 from askless.tables.frames import JOINT, Cells, cell_text, take_apart
 
 _NOT_PLAIN = re.compile(r"[^-+0-9.eE\0]")
+_GAP = re.compile(r"(?<!\d) | (?!\d)")
+
+
+class NotANumberError(AsklessError):
+    """A cell of a column that was read as numbers holds a text."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +103,7 @@ class Table:
                 f"{self.cite(name, int(huge.argmax()))}, which is infinity or too large. "
                 "Correct it, or leave the cell empty."
             )
-        return numbers
+        return numbers + 0.0  # -0.0 must hash as 0.0 does
 
     def plain_numbers(self, name: str) -> Floats | None:
         """A column as numbers if that takes no closer look at its cells, which is the fast and usual case."""
@@ -107,7 +112,7 @@ class Table:
             return None
         if not isinstance(cells, str):
             return cells.astype(np.float64)
-        if "." in self.notation.doubtful or self.decimal == ",":
+        if not self.notation.is_plain:
             if "." in cells or ("," in cells and "," in self.notation.doubtful):
                 return None
             cells = cells.replace(",", ".")
@@ -124,14 +129,14 @@ class Table:
         shown = text if len(text) <= 60 else text[:57] + "..."
         return f"{self.source}, row {self.row_numbers[row]}: column {name!r} holds {shown!r}"
 
-    def not_a_number(self, name: str, row: int, remedy: str = "") -> AsklessError:
+    def not_a_number(self, name: str, row: int, remedy: str = "") -> NotANumberError:
         """The error for a cell that should be a number."""
         if self.notation.is_doubtful(self.text(name)[row]):
-            return AsklessError(
+            return NotANumberError(
                 f"{self.cite(name, row)}, in which the mark could group thousands or start decimals. "
                 "Give the decimal mark: --decimal . or --decimal ,"
             )
-        return AsklessError(
+        return NotANumberError(
             f"{self.cite(name, row)}, which is not a finite number. "
             f"Correct it, or name it with --missing if it means that there is no value{remedy}."
         )
@@ -185,8 +190,8 @@ class Table:
 
 
 def name_key(name: str) -> str:
-    """The form in which column names are compared: "Blood Pressure" is "blood_pressure"."""
-    return fold(name.replace("_", " "))
+    """How column names are compared: "Blood Pressure" is "blood_pressure", but Q1_1 is not Q11."""
+    return _GAP.sub("", re.sub(r"(?<=\w)[-.](?=\w)", " ", fold(name.replace("_", " "))))
 
 
 def read_number(text: str, notation: Notation, flags: bool) -> float | None:

@@ -29,8 +29,9 @@ def workbook_rows(
         stream.seek(0)
         values = _choose_sheet(CalamineWorkbook.from_filelike(stream), source, options.sheet, expected)
     typed = (cell for row in values[:1000] for cell in row if isinstance(cell, str))
-    notation = Notation(options.decimal, "") if options.decimal else detect_notation(typed, PLAIN)
-    notation = Notation(notation.decimal if not notation.doubtful else ".", notation.doubtful)
+    notation = Notation(options.decimal, "") if options.decimal else detect_notation(typed)
+    if notation is None or notation.doubtful:
+        notation = PLAIN
 
     def write(value: object) -> str:
         text = cell_text(value)
