@@ -37,6 +37,30 @@ class Tree:
             self.missing_left[node] = not self.missing_left[node]
         self.members[node] = known[go_left != others_left]
 
+    def top_down(self) -> "Tree":
+        """A copy with parents before their children, and zeros in the fields that a node does not use."""
+        column, left, right = self.column.tolist(), self.left.tolist(), self.right.tolist()
+        order, stack = [], [0]
+        while stack:
+            order.append(node := stack.pop())
+            if len(order) > len(column):
+                raise ValueError("A tree has a cycle.")
+            if column[node] != LEAF:
+                stack += (right[node], left[node])
+        place = np.zeros(len(column), dtype=int)
+        place[order] = np.arange(len(order))
+        splits = self.column[order] != LEAF
+        return Tree(
+            self.column[order],
+            np.where(splits, self.threshold[order], 0.0),
+            place[self.left[order] * splits],
+            place[self.right[order] * splits],
+            self.missing_left[order] & splits,
+            np.where(splits[:, None], 0.0, self.values[order]),
+            self.output,
+            {new: self.members[old] for new, old in enumerate(order) if old in self.members},
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Forest:
@@ -59,12 +83,14 @@ class Forest:
         What a leaf adds to `width` consecutive outputs.
     base : array of shape (outputs,)
         Two classes have two outputs, of which one has no trees.
-    zero_is_missing : bool array of shape (columns,)
-        Columns in which a zero takes the missing branch.
+    blanks : array of shape (columns,)
+        A number that stands for a missing value, such as 0 or -999; NaN if there is none.
     link : str
         One of `LINKS`. "sigmoid_shares" scales one-against-all probabilities to sum to 1.
     classify : bool
         Whether predictions are class probabilities.
+    takes_missing : bool
+        False if the source refuses missing values, so that `missing_left` means nothing.
     """
 
     roots: Ints
@@ -78,9 +104,10 @@ class Forest:
     member_starts: Ints
     values: Floats
     base: Floats
-    zero_is_missing: Bools
+    blanks: Floats
     link: str
     classify: bool
+    takes_missing: bool = True
 
     def __post_init__(self) -> None:
         if not (self._has_shapes() and self._has_ranges() and self.link in LINKS):
@@ -92,9 +119,8 @@ class Forest:
         return (
             all(array.shape == self.values.shape[:1] for array in per_node)
             and all(array.ndim == 1 and array.dtype.kind == "i" for array in indices)
-            and all(array.dtype.kind == "b" for array in (self.missing_left, self.zero_is_missing))
-            and (self.values.ndim, self.members.ndim, self.base.ndim, self.zero_is_missing.ndim)
-            == (2, 1, 1, 1)
+            and self.missing_left.dtype.kind == "b"
+            and (self.values.ndim, self.members.ndim, self.base.ndim, self.blanks.ndim) == (2, 1, 1, 1)
             and len(self.roots) == len(self.outputs)
             and len(self.member_starts) == len(self.column) + 1
         )
@@ -113,46 +139,42 @@ class Forest:
     @classmethod
     def of(cls, trees: Sequence[Tree], base: Floats, columns: int, link: str, classify: bool) -> "Forest":
         """Join trees whose nodes may come in any order. Nodes that no path reaches are left out."""
-        orders = [_top_down(tree) for tree in trees]
-        starts = np.cumsum([0, *map(len, orders)])
-        width = trees[0].values.shape[1] if trees else 1
-        parts: dict[str, list[Any]] = {
-            name: [np.zeros(0, dtype)]
-            for name, dtype in zip(
-                ("column", "threshold", "missing_left", "left", "right", "members"),
-                (np.int32, float, bool, np.int32, np.int32, float),
-                strict=True,
-            )
+        trees = [tree.top_down() for tree in trees]
+        starts = np.cumsum([0, *(len(tree.column) for tree in trees)])
+
+        def joined(name: str, dtype: type) -> Any:
+            return np.concatenate([getattr(tree, name) for tree in trees] or [[]]).astype(dtype)
+
+        column, threshold = joined("column", np.int32), joined("threshold", float)
+        offsets = np.repeat(starts[:-1], np.diff(starts)).astype(np.int32)
+        members = {
+            start + node: np.unique(values)
+            for tree, start in zip(trees, starts, strict=False)
+            for node, values in tree.members.items()
         }
-        values, counts = [np.zeros((0, width))], np.zeros(starts[-1] + 1, dtype=np.int64)
-        for tree, order, start in zip(trees, orders, starts, strict=False):
-            place = np.full(len(tree.column), LEAF, dtype=np.int32)
-            place[order] = start + np.arange(len(order))
-            is_leaf, threshold = tree.column[order] == LEAF, tree.threshold[order].astype(float)
-            for node in sorted((node for node in tree.members if place[node] != LEAF), key=place.__getitem__):
-                parts["members"].append(np.unique(tree.members[node]))
-                counts[place[node] + 1], threshold[place[node] - start] = len(parts["members"][-1]), np.nan
-            parts["column"].append(tree.column[order].astype(np.int32))
-            parts["threshold"].append(np.where(is_leaf, 0.0, threshold))
-            parts["missing_left"].append(tree.missing_left[order].astype(bool))
-            parts["left"].append(np.where(is_leaf, LEAF, place[tree.left[order]]))
-            parts["right"].append(np.where(is_leaf, LEAF, place[tree.right[order]]))
-            values.append(np.where(is_leaf[:, None], tree.values[order], 0.0))
+        counts = np.zeros(len(column) + 1, dtype=np.int64)
+        for node, values in members.items():
+            threshold[node], counts[node + 1] = np.nan, len(values)
         return cls(
             roots=starts[:-1],
             outputs=np.array([tree.output for tree in trees], dtype=np.int64),
+            column=column,
+            threshold=threshold,
+            left=np.where(column == LEAF, LEAF, joined("left", np.int32) + offsets),
+            right=np.where(column == LEAF, LEAF, joined("right", np.int32) + offsets),
+            missing_left=joined("missing_left", bool),
+            members=np.concatenate([np.zeros(0), *members.values()]),
             member_starts=counts.cumsum(),
-            values=np.concatenate(values),
+            values=joined("values", float) if trees else np.zeros((0, 1)),
             base=np.asarray(base, dtype=float),
-            zero_is_missing=np.zeros(columns, dtype=bool),
+            blanks=np.full(columns, np.nan),
             link=link,
             classify=classify,
-            **{name: np.concatenate(arrays) for name, arrays in parts.items()},
         )
 
     @property
     def n_columns(self) -> int:
-        return len(self.zero_is_missing)
+        return len(self.blanks)
 
     @cached_property
     def split_counts(self) -> Ints:
@@ -169,8 +191,8 @@ class Forest:
         """Return `rows` as the kernels read them."""
         if rows.shape[-1] != self.n_columns:
             raise ValueError(f"The trees take {self.n_columns} columns, not {rows.shape[-1]}.")
-        if self.zero_is_missing.any():
-            rows = np.where(self.zero_is_missing & (np.abs(rows) <= ZERO), np.nan, rows)
+        if not np.isnan(self.blanks).all():
+            rows = np.where(np.abs(rows - self.blanks) <= ZERO, np.nan, rows)
         return np.ascontiguousarray(rows, dtype=float)
 
     def margins(self, rows: Floats) -> Floats:
@@ -191,18 +213,6 @@ class Forest:
             return softmax(margins)
         logs: Floats = margins if self.link == "exp" else -np.logaddexp(0.0, -margins)
         return softmax(logs) if self.link == "sigmoid_shares" else np.exp(logs)
-
-
-def _top_down(tree: Tree) -> Ints:
-    column, left, right = tree.column.tolist(), tree.left.tolist(), tree.right.tolist()
-    order, stack = [], [0]
-    while stack:
-        order.append(node := stack.pop())
-        if len(order) > len(column):
-            raise ValueError("A tree has a cycle.")
-        if column[node] != LEAF:
-            stack += (right[node], left[node])
-    return np.array(order)
 
 
 @kernel

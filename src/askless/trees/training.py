@@ -9,7 +9,7 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.parallel import thread_count
 from askless.core.sample import Sample
 from askless.trees.forest import Forest, Tree
-from askless.trees.histogram import histogram_categories, histogram_trees
+from askless.trees.sources.histogram import histogram_categories, histogram_trees
 
 MOST_CATEGORIES = 255
 """What the library accepts. Rarer categories take the missing branch."""
@@ -19,7 +19,7 @@ FEWEST_TO_HOLD_OUT = 100
 
 @dataclass(frozen=True, eq=False)
 class Boosters:
-    """Fitted scikit-learn models: one for all classes (none if only one occurs), or one per numeric output."""
+    """scikit-learn models: one for all classes (none if only one occurs), or one per numeric output."""
 
     models: tuple[Any, ...]
     columns: int

@@ -1,0 +1,138 @@
+"""MEASURES (Karanam and Natarajan): buy what is expected to settle a tree ensemble's output the most."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from askless.circuits.circuit import Circuit
+from askless.circuits.mixture import Mixture
+from askless.core.arrays import Floats, Ints, softmax
+from askless.core.errors import AsklessError
+from askless.core.evidence import Evidence
+from askless.core.market import Market, Offer
+from askless.core.objectives import LogLoss, Objective
+from askless.core.protocols import Scores, gain_per_price
+from askless.predictors.frozen import DRAWS, FrozenModel
+from askless.trees.expectations import Conditional
+from askless.trees.forest import Forest
+
+STEP_WORK = 4_000_000
+"""The multiply-adds of a step that set how many of a mixture's components take part."""
+FEWEST_COMPONENTS = 16
+PANEL_OUTCOMES = 48
+"""A panel with more joint outcomes than this is scored on this many draws."""
+MOST_DRAWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """The largest exact drop in the expected variance of the forest's margins, per unit of price.
+
+    Parameters
+    ----------
+    forest, circuit, seed
+        As for `FrozenModel`, which gives the answers that go with this policy.
+    flip_risk : float, optional
+        Stop once the chance that seeing everything would change the answer is below this.
+    objective : Objective
+        Turns class probabilities into that answer.
+    components : int, optional
+        How many of a mixture's components take part in a step. By default, as many as `STEP_WORK` allows.
+    """
+
+    forest: Forest
+    circuit: Circuit
+    seed: int
+    flip_risk: float | None = None
+    objective: Objective = field(default_factory=LogLoss)
+    components: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.components is not None and self.components < 1:
+            raise AsklessError(f"The number of components is {self.components}; use 1 or more.")
+        if self.flip_risk is not None and not 0 < self.flip_risk < 1:
+            raise AsklessError(
+                f"The flip risk is {self.flip_risk}; use a chance between 0 and 1, such as 0.05."
+            )
+        if self.flip_risk is not None and not self.forest.classify:
+            raise AsklessError("A flip risk needs classes, but the model predicts a number. Leave it out.")
+
+    @cached_property
+    def model(self) -> FrozenModel:
+        return FrozenModel(self.forest, self.circuit, self.seed)
+
+    @cached_property
+    def kept(self) -> int:
+        """The number of components that a step uses at most, if the circuit is a mixture."""
+        wanted = self.components or max(FEWEST_COMPONENTS, STEP_WORK // self._unit_work // 8 * 8)
+        return min(wanted, len(self.circuit.priors))
+
+    @property
+    def work(self) -> int:
+        """The multiply-adds of one step for a case of which nothing is known, panels aside."""
+        nodes, units = len(self.forest.column), len(self.circuit.priors)
+        is_flat = isinstance(self.circuit, Mixture)
+        scoring = self.kept * self._unit_work if is_flat else (nodes // 2 + 1) * self.circuit.work
+        sampling = self._flip_draws * (8 * len(self.forest.roots) + len(self.circuit.bins))
+        return scoring + sampling + units * self.forest.n_columns
+
+    @cached_property
+    def _unit_work(self) -> int:
+        atoms = len(self.model.expectations.atoms)
+        return 6 * self.forest.values.size + 2 * atoms * (2 + len(self.forest.base))
+
+    @property
+    def _flip_draws(self) -> int:
+        return min(MOST_DRAWS, max(DRAWS, math.ceil(8 / self.flip_risk))) if self.flip_risk else 0
+
+    @cached_property
+    def _least_gain(self) -> float:
+        """Smaller drops than this are rounding."""
+        return 1e-12 * (float(np.ptp(np.append(self.forest.values, 0.0))) ** 2 or 1.0)
+
+    def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        distinct, index = evidence.distinct()
+        gains = np.zeros((len(distinct), len(offer.market)))
+        for row, case in enumerate(self.model.expectations.cases(distinct)):
+            if not case.settled and not self._is_decided(case):
+                gains[row] = self._gains(case, offer.market)
+        return gain_per_price(gains[index], offer)
+
+    def _is_decided(self, case: Conditional) -> bool:
+        if self.flip_risk is None:
+            return False
+        draws = self.model.draws(case, self._flip_draws)
+        flips = np.count_nonzero(self.objective.answer(draws) != self.objective.answer(draws.mean(axis=0)))
+        return bool(flips < self.flip_risk * len(draws))
+
+    def _gains(self, case: Conditional, market: Market) -> Floats:
+        _, drops = case.outlook(self.kept)
+        # A column that a tree can still ask for is never worth nothing: it may matter along with another.
+        drops = np.where(drops > self._least_gain, drops, self._least_gain * case.trees.tested)
+        gains: Floats = market.per_item(drops, np.maximum)
+        sizes = np.bincount(market.item_of[case.unknown], minlength=len(market))
+        for panel in np.flatnonzero((sizes > 1) & ~market.forbidden):
+            together = self._panel_drop(case, np.flatnonzero(case.unknown & (market.item_of == panel)))
+            gains[panel] = max(gains[panel], together * (together > self._least_gain))
+        return gains
+
+    def _panel_drop(self, case: Conditional, columns: Ints) -> float:
+        """The variance of E[margins | the panel's values], summed over the outputs."""
+        atoms = case.model.atoms
+        choices = [range(atoms.starts[column], atoms.starts[column + 1] - 1) for column in columns]
+        if math.prod(map(len, choices)) <= PANEL_OUTCOMES:
+            outcomes = np.array(list(product(*choices)))
+            rows = np.tile(case.values, (len(outcomes), 1))
+            rows[:, columns] = seen = atoms.value[outcomes]
+            logs = self.circuit.log_probability(self.circuit.bins.encode(rows))
+            chances = softmax(logs + np.log(atoms.share[outcomes]).sum(axis=1))
+        else:
+            seen = case.complete(self.seed, PANEL_OUTCOMES)[:, columns]
+            seen, counts = np.unique(seen, axis=0, return_counts=True)
+            chances = counts / PANEL_OUTCOMES
+        means = np.array([case.given(columns, values).mean(self.kept) for values in seen])
+        news = means - np.einsum("s,so->o", chances, means)
+        return float(np.einsum("s,so,so->", chances, news, news))

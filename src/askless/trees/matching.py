@@ -1,0 +1,145 @@
+"""Match an imported model's features, categories and classes with those of a table."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Floats
+from askless.core.errors import AsklessError, listing, suggest, warn
+from askless.core.schema import Column, Schema, fold_name
+
+
+def match_columns(
+    names: Sequence[str] | None, count: int, used: Sequence[int], schema: Schema, order: Sequence[str] | None
+) -> dict[int, int]:
+    """Return the column of each used feature. Without `names`, features follow the table's `order`."""
+    if names is None:
+        names = next((n for n in (order, schema.names) if n is not None and len(n) == count), None)
+    if names is None:
+        raise AsklessError(
+            f"The model has no feature names, so its {count} features are matched by position, but the table "
+            f"has {len(schema.names)} feature columns. Give exactly the model's columns, in its order."
+        )
+    known = [*schema.names, *schema.set_aside]
+    found = _match(names, known, (str, fold_name, lambda name: fold_name(name.replace("_", " "))))
+    if absent := [names[feature] for feature in used if found[feature] is None]:
+        raise AsklessError(
+            f"The model splits on {listing(absent)}, which the table does not have."
+            f"{suggest(absent[0], known)} Give the columns that the model was trained on, under the same names."
+        )
+    columns = {feature: column for feature in used if (column := found[feature]) is not None}
+    for column, claims in Counter(columns.values()).items():
+        if column >= len(schema.names):
+            raise AsklessError(
+                f"The model splits on {known[column]!r}, which was set aside "
+                f"({schema.set_aside[known[column]]}). Keep it as a feature, on rows where it varies."
+            )
+        if claims > 1:
+            rivals = listing(names[feature] for feature in used if columns[feature] == column)
+            raise AsklessError(
+                f"The model's features {rivals} all match the column {known[column]!r}; rename it."
+            )
+    return columns
+
+
+@dataclass(frozen=True, eq=False)
+class Recoding:
+    """What the model receives for each of a column's encoded values. Any other value is missing to it."""
+
+    known: Floats
+    received: Floats
+
+    def __call__(self, values: Floats) -> Floats:
+        lookup = dict(zip(self.known.tolist(), self.received.tolist(), strict=True))
+        return np.array([lookup.get(value, np.nan) for value in values.tolist()])
+
+
+def match_values(column: Column, categories: Sequence[object] | None, cells: Floats) -> Recoding | None:
+    """Recode a column for a feature with these `categories`, or None if the model takes it as it is."""
+    if categories is None:
+        if column.levels is None:
+            return None
+        numbers = np.array([_number(level) for level in column.levels])
+        if np.isnan(numbers).any():
+            words = listing(level for level in column.levels if np.isnan(_number(level)))
+            raise AsklessError(
+                f"The model takes {column.name!r} as numbers or category codes, but the column holds "
+                f"{words}. Encode the column as it was for training."
+            )
+        return Recoding(np.arange(len(numbers), dtype=float), numbers)
+    if column.levels is None:
+        known = np.array([_number(name) for name in categories])
+        recoding = Recoding(known[~np.isnan(known)], np.flatnonzero(~np.isnan(known)).astype(float))
+        seen = np.unique(cells[~np.isnan(cells)])
+        _report(column, categories, [column.show(v) for v in np.setdiff1d(seen, known)], len(seen))
+        return recoding
+    codes = _match(column.levels, categories, (str, lambda name: fold_name(str(name)), _number))
+    _report(
+        column, categories, [n for n, c in zip(column.levels, codes, strict=True) if c is None], len(codes)
+    )
+    if lost := [name for code, name in enumerate(categories) if code not in codes]:
+        warn(
+            f"The model knows the categories {listing(lost)} of {column.name!r}, but the table has none of "
+            "them, so they will count as missing. Fit on rows that include them."
+        )
+    return Recoding(np.arange(len(codes), dtype=float), np.array(codes, dtype=float))
+
+
+def _report(column: Column, categories: Sequence[object], strangers: Sequence[str], count: int) -> None:
+    if strangers and len(strangers) == count:
+        raise AsklessError(
+            f"The model knows {column.name!r} as the categories {listing(categories)}, but the column holds "
+            f"{listing(strangers)}. Write the column as it was for training."
+        )
+    if strangers:
+        warn(f"The model has never seen {listing(strangers)} in {column.name!r}, and reads them as missing.")
+
+
+def match_classes(own: Sequence[object] | None, count: int, classes: Sequence[object]) -> list[int]:
+    """Return the model's output for each of the table's classes."""
+    if len(classes) != count:
+        named = f" ({listing(own)})" if own else ""
+        raise AsklessError(
+            f"The model has {count} classes{named}, but the target has {len(classes)} ({listing(classes)}). "
+            "Give the target that the model was trained on, with rows of every class."
+        )
+    labels = own or range(count)
+    found = _match(classes, labels, (str, lambda name: fold_name(str(name)), _number))
+    if set(found) == set(range(count)):
+        return [output for output in found if output is not None]
+    if list(labels) != list(range(count)):
+        raise AsklessError(
+            f"The model's classes are {listing(labels)}, but the target's are {listing(classes)}. "
+            "Write the target as it was for training."
+        )
+    numbers = [_number(name) for name in classes]
+    order = np.argsort([str(name) for name in classes] if np.isnan(numbers).any() else numbers)
+    warn(
+        f"The model only numbers its classes from 0, so askless takes them to be "
+        f"{listing(classes[index] for index in order)}, in sorted order. "
+        "If not, write the target as its numbers."
+    )
+    return [int(output) for output in np.argsort(order)]
+
+
+def _match(
+    wanted: Sequence[object], known: Sequence[object], forms: Sequence[Callable[[str], Hashable]]
+) -> list[int | None]:
+    """Find each wanted name under the first of `forms` in which just one known name equals it."""
+    found: list[int | None] = [None] * len(wanted)
+    for form in reversed(forms):
+        keys = [form(str(name)) for name in known]
+        counts = Counter(keys)
+        unique = {key: index for index, key in enumerate(keys) if counts[key] == 1 and key == key}
+        found = [unique.get(form(str(name)), index) for name, index in zip(wanted, found, strict=True)]
+    return found
+
+
+def _number(name: object) -> float:
+    text = fold_name(str(name))
+    try:
+        return float({"false": "0", "true": "1"}.get(text, text))
+    except ValueError:
+        return np.nan

@@ -1,0 +1,1 @@
+"""One reader for each library whose tree ensembles can be imported."""
