@@ -62,7 +62,9 @@ def _cuts(table: Ints, most: int) -> list[int]:
     def disorder(counts: Floats) -> Floats:
         sizes = counts.sum(axis=-1)
         spread: Floats = sizes * np.log(sizes + 1e-12)
-        return (1 + evenness) * spread - np.einsum("...s,...s->...", counts, np.log(counts + 1e-12))
+        purity: Floats = np.einsum("...s,...s->...", counts, np.log(counts + 1e-12))
+        total: Floats = (1 + evenness) * spread - purity
+        return total
 
     def best_split(start: int, stop: int) -> tuple[float, int, int, int]:
         if stop - start < 2:

@@ -76,7 +76,8 @@ class Bins:
     def shares(self, column: int, inside: Bools) -> Floats:
         """The share of each of a column's bins that lies in a set, given as a mask over `points_of`."""
         span = slice(self.point_starts[column], self.point_starts[column + 1])
-        return np.bincount(self.point_bins[span] - self.starts[column], self.point_shares[span] * inside)
+        sums = np.bincount(self.point_bins[span] - self.starts[column], self.point_shares[span] * inside)
+        return sums.astype(np.float64)
 
     def totals(self, per_bin: Floats) -> Floats:
         """Sum over the bins of each column, along the last axis."""

@@ -92,7 +92,10 @@ class Circuit(ABC):
 
     def log_probability(self, cells: Ints) -> Floats:
         """The log of the marginal probability that the known values fall in their bins: (cases,)."""
-        return np.concatenate([self.log_mass(self.region_logs(cells[part])) for part in self._parts(cells)])
+        logs = np.empty(len(cells))
+        for part in self._parts(cells):
+            logs[part] = self.log_mass(self.region_logs(cells[part]))
+        return logs
 
     def log_mass(self, region_logs: Floats) -> Floats:
         """The log value of the whole circuit: (cases,)."""
@@ -134,7 +137,8 @@ class Circuit(ABC):
             np.einsum("cu,u->c", flows[:, 0, regions, np.arange(len(regions))].copy(), entropies)
             for regions, entropies in zip(self.unit_regions, self._leaf_entropies, strict=True)
         ]
-        return self.bins.totals(-chances * np.log(chances)) - np.transpose(within)
+        news: Floats = self.bins.totals(-chances * np.log(chances)) - np.transpose(within)
+        return news
 
     def mix_leaves(self, flows: Floats) -> Floats:
         """Weight the leaves by `downward`'s flows: (cases, kinds, bins)."""
@@ -164,7 +168,7 @@ class Circuit(ABC):
 
     def _parts(self, cells: Ints, extra: int = 0) -> list[slice]:
         size = CHUNK_NUMBERS // (self.regions * len(self.priors) + extra)
-        return chunks(len(cells), size) or [slice(0, 0)][: not extra]
+        return chunks(len(cells), size)
 
 
 @kernel

@@ -72,7 +72,7 @@ class EinsumNetwork(Circuit):
         """Return `downward`'s flows, and per layer each sum's flow over its value."""
         (cases, kinds), (repetitions, width) = root_flows.shape[:2], self._shape
         flows = root_flows.reshape(cases, kinds, repetitions, 1, width).transpose(0, 2, 3, 1, 4)
-        ratios = []
+        ratios: list[Floats] = []
         for layer, below in zip(self.layers[::-1], values[-2::-1], strict=True):
             ratios.append(flows / (layer @ products(below)[..., None]).swapaxes(-1, -2))
             pairs = (ratios[-1] @ layer).reshape(*flows.shape, width)
@@ -109,7 +109,7 @@ def products(values: Floats) -> Floats:
 
 def random_regions(columns: int, depth: int, rng: np.random.Generator) -> Ints:
     """Halve the columns at random, `depth` times over, and return each column's region."""
-    return rng.permutation(columns) * 2**depth // columns
+    return (rng.permutation(columns) << depth) // columns
 
 
 def spatial_regions(shape: tuple[int, int], depth: int, rng: np.random.Generator) -> Ints:

@@ -72,6 +72,8 @@ def fit_circuit(
     most = int(np.clip(min(0.75 * len(sample) ** (1 / 3), 2400 / columns), 3, 16))
     bins = fit_bins(sample.values, sample.n_codes, strata, most)
     cells, strata, targets = bins.encode(sample.values)[order], strata[order], sample.targets[order]
+    if not supervised:
+        targets = np.broadcast_to(targets.mean(axis=0), targets.shape)
     if kind == "einsum":
         return _fit_einsum(bins, cells, strata, targets, effort, image_shape, rng)
 

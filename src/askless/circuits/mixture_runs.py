@@ -18,6 +18,8 @@ BATCH = 4096
 MOST_COMPONENTS = 2500
 MOST_ATTENTION = 60
 """In columns. With more, every row would belong to one component from the start, and EM would stall."""
+MEAN_ROWS = 5
+"""How strongly a component's mean target is tied to its stratum's."""
 TILT_ROWS = 200
 """How strongly, during EM, a numeric column's leaf is tied to a smooth shape."""
 
@@ -41,6 +43,7 @@ class MixtureRuns:
         strata = np.unique(strata, return_inverse=True)[1]
         self.bins, self.sizes, self.means = bins, np.bincount(strata), stratum_means(targets, strata)
         self.rows = [SparseRows(bins, cells[strata == stratum]) for stratum in range(len(self.sizes))]
+        self.residuals = [targets[strata == stratum] - mean for stratum, mean in enumerate(self.means)]
         self.marginals = bin_marginals(bins, cells)
         self.positions = bin_positions(bins, self.marginals, numeric & (bins.sizes > 3)).astype(np.float32)
         everyone = (np.ones((size, 1)) for size in self.sizes)
@@ -62,16 +65,16 @@ class MixtureRuns:
             self._fit_stratum(stratum, count, attention[self.bins.column_of].astype(np.float32), rng)
             for stratum, count in enumerate(self.components(recipe))
         ]
-        sizes, leaves = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        means = np.repeat(self.means, [len(part[0]) for part in parts], axis=0)
+        sizes, leaves, means = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         return Mixture(self.bins, leaves.astype(np.float32), sizes / sizes.sum(), means)
 
     def _fit_stratum(
         self, stratum: int, count: int, attention: Floats, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the sizes, leaves and mean targets of the stratum's components."""
         rows, size, parent = self.rows[stratum], int(self.sizes[stratum]), self.parents[stratum]
         if count == 1:
-            return np.full(1, float(size)), parent[None]
+            return np.full(1, float(size)), parent[None], self.means[stratum, None]
         shape, strength = parent.astype(np.float32), np.where(self.positions, TILT_ROWS, 1).astype(np.float32)
         strength = np.maximum.reduceat(strength, self.bins.starts[:-1])[self.bins.column_of]
         trainer = MixtureTrainer(
@@ -82,15 +85,19 @@ class MixtureRuns:
         counts = run_em(counts, trainer.recount, size, epochs, BATCH)
 
         sizes, squares, tallies = np.zeros(count), np.zeros(count), np.zeros(counts[1].shape)
+        offsets = np.zeros((count, self.means.shape[1]))
         for part in chunks(size, BATCH):
             shares = trainer.shares(counts, part)
             sizes += shares.sum(axis=0)
             squares += np.square(shares, dtype=np.float64).sum(axis=0)
             tallies += rows.counts(part, shares)[1]
+            offsets += shares.T @ self.residuals[stratum][part]
         alive = sizes > 0.5
         # Many small shares say more than a few whole rows of the same total.
         effective = tallies[alive] * (sizes[alive] / squares[alive]).clip(max=4)[:, None]
-        return sizes[alive] * size / sizes[alive].sum(), self._leaves(effective, [parent, self.marginals])
+        means = self.means[stratum] + offsets[alive] / (sizes[alive, None] + MEAN_ROWS)
+        leaves = self._leaves(effective, [parent, self.marginals])
+        return sizes[alive] * size / sizes[alive].sum(), leaves, means
 
     def _leaves(self, counts: Floats, parents: list[Floats]) -> Floats:
         if self.positions.any():

@@ -5,14 +5,14 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.sample import Sample
 
-MOST_STRATA = 12
+MOST_STRATA = 16
 
 
 def find_strata(sample: Sample) -> Ints:
     """Number each row's class, or its group of similar targets. Every number from 0 up is used."""
     if sample.classify:
         return np.unique(sample.targets.argmax(axis=1), return_inverse=True)[1]
-    count = int(np.clip(len(sample) ** (1 / 3) / 2, 2, MOST_STRATA))
+    count = int(np.clip(len(sample) ** (1 / 3) * 0.75, 2, MOST_STRATA))
     strata = np.zeros(len(sample), dtype=np.int64)
     for new in range(1, count):
         groups = [np.flatnonzero(strata == stratum) for stratum in range(new)]

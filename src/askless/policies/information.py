@@ -1,6 +1,8 @@
 """Buy what is expected to say most about the target, per unit of price, under a circuit."""
 
+import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -38,7 +40,7 @@ class Information:
         circuit = self.circuit
         units = len(circuit.priors)
         used = min(1.0, (self.keep or units) / units) if circuit.regions == 1 else 1.0
-        return int(circuit.work * used) + 20 * (units + len(circuit.bins) * circuit.means.shape[1])
+        return int(circuit.work * used + 20 * (units + len(circuit.bins) * circuit.means.shape[1]))
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         return gain_per_price(self.gains(evidence, offer.market), offer)
@@ -76,20 +78,19 @@ class Information:
     def _panel_gains(self, cells: Ints, keys: Keys, columns: Ints) -> Floats:
         circuit, gains = self.circuit, np.empty(len(cells))
         for part in chunks(len(cells), CHUNK_NUMBERS // (PANEL_OUTCOMES * cells.shape[1])):
-            outcomes, chances = panel_outcomes(circuit, cells[part], keys[part], columns)
+            outcomes, chances = _panel_outcomes(circuit, cells[part], keys[part], columns)
             beliefs = circuit.expect(outcomes.reshape(-1, cells.shape[1])).reshape(*chances.shape, -1)
             before = self.objective.uncertainty((beliefs * chances[..., None]).sum(axis=1))
             gains[part] = _drop(before, (chances * self.objective.uncertainty(beliefs)).sum(axis=1))
         return gains
 
 
-def panel_outcomes(circuit: Circuit, cells: Ints, keys: Keys, columns: Ints) -> tuple[Ints, Floats]:
+def _panel_outcomes(circuit: Circuit, cells: Ints, keys: Keys, columns: Ints) -> tuple[Ints, Floats]:
     """The cells after seeing `columns` (cases, outcomes, columns), and their chances (cases, outcomes)."""
-    sizes = circuit.bins.sizes[columns]
-    count = int(min(np.log2(sizes).sum(), 20) < 20 and sizes.prod())
-    if 0 < count <= PANEL_OUTCOMES:
+    sizes = circuit.bins.sizes[columns].tolist()
+    if (count := math.prod(sizes)) <= PANEL_OUTCOMES:
         outcomes = np.repeat(cells[:, None], count, axis=1)
-        outcomes[..., columns] = np.indices(sizes).reshape(len(columns), -1).T + circuit.bins.starts[columns]
+        outcomes[..., columns] = circuit.bins.starts[columns] + list(product(*map(range, sizes)))
         logs = circuit.log_probability(outcomes.reshape(-1, cells.shape[1])).reshape(-1, count)
         chances = np.exp(logs - logs.max(axis=1, keepdims=True))
         return outcomes, chances / chances.sum(axis=1, keepdims=True)

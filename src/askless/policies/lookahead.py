@@ -16,6 +16,8 @@ from askless.core.protocols import Scores
 from askless.policies.information import Information
 
 SMALLEST_PRICE = 1e-12
+PACKED_ITEMS = 24
+"""How many of the best items are tried in packing what is left under a cap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,7 @@ class Lookahead:
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         gains, prices = self.greedy.gains(evidence, offer.market), offer.prices.copy()
+        crowded_out = _crowded_out(gains, offer)
         steps = (offer.paid & (offer.market.prices + offer.market.fees > 0)).sum(axis=1)
         widths = np.append(self.widths, 0).astype(np.int64)[np.minimum(steps, len(self.widths))]
         cases = np.flatnonzero(widths > 0)
@@ -62,7 +65,9 @@ class Lookahead:
                 some = cases[first[part]]
                 self._extend(plans[:, part], evidence[some], offer[some], widths[some])
             gains[cases], prices[cases] = plans[:, index]
-        return Scores(gains / np.maximum(prices, SMALLEST_PRICE) - offer.cost_weight[:, None], gains)
+        priority = gains / np.maximum(prices, SMALLEST_PRICE) - offer.cost_weight[:, None]
+        best = np.where(offer.available, priority, 0).max(axis=1, keepdims=True)
+        return Scores(np.where(crowded_out, 2 * best, priority), gains)
 
     def _extend(self, plans: Floats, evidence: Evidence, offer: Offer, widths: Ints) -> None:
         """Add the follow-up purchases to the gains and prices in `plans` (2, cases, items)."""
@@ -87,7 +92,8 @@ class Lookahead:
             rates = plans[0] / np.maximum(plans[1], SMALLEST_PRICE)
             going_on = follow_ups[0] > rates[case, item] * follow_ups[1]
             plans[:] = alone
-            np.add.at(plans, (slice(None), case, item), follow_ups * chances * going_on)
+            for total, amounts in zip(plans, follow_ups * chances * going_on, strict=True):
+                np.add.at(total, (case, item), amounts)
 
     def _shortlist(self, cells: Ints, gains: Floats, offer: Offer, widths: Ints) -> Bools:
         """Take turns between the best greedy purchases and those that say most about the other columns."""
@@ -101,6 +107,29 @@ class Lookahead:
         places = _ranks(-rates) + np.array([0, 0.5])[:, None, None]
         shortlist: Bools = single & (_ranks(places.min(axis=0)) < widths[:, None])
         return shortlist
+
+
+def _crowded_out(gains: Floats, offer: Offer) -> Bools:
+    """Mark each case's most valuable item, if buying by rate would leave no room for it and so gain less."""
+    marked, cases = np.zeros(gains.shape, dtype=bool), np.flatnonzero(np.isfinite(offer.budget))
+    offer, rows = offer[cases], np.arange(len(cases))
+    profits = np.where(offer.available, gains[cases] - offer.cost_weight[:, None] * offer.prices, 0).clip(0)
+    order = np.argsort(-profits / np.maximum(offer.prices, SMALLEST_PRICE), kind="stable")[:, :PACKED_ITEMS]
+    prize = profits.argmax(axis=1)
+
+    def pack(budget: Floats, without_prize: bool) -> tuple[Floats, Bools]:
+        total, has_prize = np.zeros(len(cases)), np.zeros(len(cases), dtype=bool)
+        for item in order.T:
+            fits = (offer.prices[rows, item] <= budget) & (profits[rows, item] > 0)
+            fits &= (item != prize) | (not without_prize)
+            total, budget = total + profits[rows, item] * fits, budget - offer.prices[rows, item] * fits
+            has_prize |= fits & (item == prize)
+        return total, has_prize | (offer.prices[rows, prize] <= budget)
+
+    by_rate, has_room = pack(offer.budget, False)
+    around_prize = profits[rows, prize] + pack(offer.budget - offer.prices[rows, prize], True)[0]
+    marked[cases, prize] = ~has_room & (around_prize > by_rate)
+    return marked
 
 
 def _ranks(values: Floats) -> Ints:

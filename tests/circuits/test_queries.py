@@ -1,0 +1,141 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from askless.circuits.bins import UNSEEN
+from askless.circuits.boxes import box_joint, box_probabilities
+from askless.circuits.einsum import spatial_regions
+from askless.core.evidence import Evidence
+from askless.predictors.circuit import CircuitPredictor
+from askless.scenarios.circuit import CircuitScenarios
+from tests.circuits.worlds import BINS, KINDS, World, random_circuit
+
+both_kinds = pytest.mark.parametrize("kind", KINDS)
+
+BOXES = [
+    {},
+    {0: (0.25, 1.0)},
+    {0: (-np.inf, 0.5), 1: (0.5, np.inf)},
+    {1: (0.0, 4.0), 2: frozenset({1}), 3: frozenset({1, 2})},
+    {1: (2.0, 3.0)},
+]
+
+
+def inside(world, box):
+    result = np.ones(len(world.values), dtype=bool)
+    for column, rule in box.items():
+        is_interval = isinstance(rule, tuple)
+        result &= [rule[0] <= v < rule[1] if is_interval else v in rule for v in world.values[:, column]]
+    return result
+
+
+def per_bin(world, amounts):
+    return np.array([amounts[(world.cells == cell).any(axis=1)].sum(axis=0) for cell in range(len(BINS))])
+
+
+@both_kinds
+@settings(max_examples=8)
+@given(seed=st.integers(0, 10**6), classify=st.booleans())
+def test_marginals_and_conditionals_equal_enumeration(kind, seed, classify):
+    circuit = random_circuit(kind, seed, classify)
+    world = World(circuit)
+    assert_allclose(world.chances.sum(), 1, atol=1e-6)
+    rows = world.partial_rows(seed)
+    cells = BINS.encode(rows)
+    beliefs = CircuitPredictor(circuit).predict(Evidence.reveal(rows))
+    results = zip(rows, cells, circuit.log_probability(cells), beliefs, circuit.joint(cells), strict=True)
+    for row, known, log_probability, belief, joint in results:
+        matching = ((world.cells == known) | (known == UNSEEN)).all(axis=1)
+        assert_allclose(np.exp(log_probability), world.chances[matching].sum(), rtol=1e-5)
+        weights, unknown = world.given(row), np.isnan(row)[BINS.column_of]
+        assert_allclose(belief, weights @ world.targets, atol=1e-5)
+        assert_allclose(joint[0, unknown], per_bin(world, weights)[unknown], atol=1e-6)
+        expected = per_bin(world, weights[:, None] * world.targets)[unknown]
+        assert_allclose(joint[1:, unknown].T, expected, atol=1e-5)
+
+
+@both_kinds
+def test_boxes_equal_enumeration(kind):
+    circuit = random_circuit(kind, 1)
+    world = World(circuit)
+    rows = world.partial_rows(1)
+    for box, chances in zip(BOXES, box_probabilities(circuit, rows, BOXES).T, strict=True):
+        for row, chance, joint in zip(rows, chances, box_joint(circuit, rows, box), strict=True):
+            weights, unknown = world.given(row) * inside(world, box), np.isnan(row)[BINS.column_of]
+            assert_allclose(chance, weights.sum(), atol=1e-6)
+            assert_allclose(joint[unknown], per_bin(world, weights)[unknown], atol=1e-6)
+
+
+def test_entanglement_is_the_information_about_the_component():
+    circuit = random_circuit("mixture", 2)
+    cells = BINS.encode(np.array([[np.nan, 4, np.nan, np.nan]]))
+    posterior = circuit.priors * circuit.leaves[:, cells[0, 1]]
+    joint = posterior[:, None] / posterior.sum() * circuit.leaves
+    expected = BINS.totals((joint * np.log(circuit.leaves / joint.sum(axis=0))).sum(axis=0))
+    assert_allclose(circuit.entanglement(cells)[0, [0, 2, 3]], expected[[0, 2, 3]], atol=1e-6)
+
+
+@both_kinds
+@pytest.mark.parametrize("row", [[np.nan] * 4, [np.nan, 1, np.nan, 2]])
+def test_scenarios_follow_the_conditional_distribution(kind, row):
+    circuit, row, count = random_circuit(kind, 3), np.array(row), 40_000
+    world = World(circuit)
+    draws = CircuitScenarios(circuit, seed=1).draw(Evidence.reveal(row[None], ~np.isnan(row[None])), count)
+    matches = (draws.values[0, :, None] == world.values).all(axis=2)
+    expected = world.given(row)
+    assert (np.abs(matches.mean(axis=0) - expected) <= 4.5 * np.sqrt(expected / count)).all()
+    assert_allclose(draws.targets[0], matches @ world.targets, atol=1e-5)
+    assert_allclose(draws.weights.sum(), 1)
+
+
+@both_kinds
+def test_answers_do_not_depend_on_the_batch(kind):
+    circuit = random_circuit(kind, 4, units=22)
+    rows = World(random_circuit("mixture", 4)).partial_rows(4)
+    evidence = Evidence.reveal(rows, ~np.isnan(rows))
+    queries = [
+        CircuitPredictor(circuit).predict,
+        lambda e: circuit.joint(BINS.encode(e.values), keep=4),
+        lambda e: CircuitScenarios(circuit).draw(e, 5).values,
+    ]
+    for query in queries:
+        alone = [query(evidence[case : case + 1])[0] for case in range(len(evidence))]
+        assert_array_equal(query(evidence), alone)
+        assert len(query(evidence[:0])) == 0
+
+
+def test_thinning_keeps_close_to_the_exact_joint():
+    circuit, cells = random_circuit("mixture", 5, units=3000), np.full((1, 4), UNSEEN, dtype=np.int32)
+    assert 0 < np.abs(circuit.joint(cells, keep=512) - circuit.joint(cells)).max() < 0.04
+
+
+def test_numbers_count_as_the_nearest_point():
+    rows = np.array([[-np.inf, -0.6, 0, 2], [0.24, 2.4, 1, 1], [0.26, 2.6, np.nan, 0], [np.inf, 1e300, 0, 0]])
+    assert BINS.encode(rows).tolist() == [[0, 2, 5, 7], [0, 3, 6, 8], [1, 4, UNSEEN, 7], [1, 4, 5, 7]]
+
+
+def test_spatial_regions_are_nested_rectangles():
+    regions = spatial_regions((12, 9), 3, np.random.default_rng(0)).reshape(12, 9)
+    for level in range(3):
+        for region in range(8 >> level):
+            patch = regions >> level == region
+            assert patch.sum() == patch.any(axis=0).sum() * patch.any(axis=1).sum() > 0
+
+
+def test_damaged_fields_are_refused():
+    network = random_circuit("einsum", 0)
+    for whole, damage in [
+        (BINS, {"point_bins": BINS.point_bins[::-1]}),
+        (BINS, {"point_bins": BINS.point_bins + 100}),
+        (BINS, {"point_starts": BINS.point_starts * 2}),
+        (network, {"leaves": network.leaves[:, 1:]}),
+        (network, {"means": network.means[1:]}),
+        (network, {"partition": network.partition + 1}),
+        (network, {"layers": network.layers[::-1]}),
+    ]:
+        with pytest.raises(ValueError, match="circuit"):
+            replace(whole, **damage)
