@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -12,9 +12,11 @@ from askless.core.errors import AsklessError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def check_writable(path: PathLike) -> None:
-    """Refuse an output path now, rather than after the work."""
+def check_writable(path: PathLike, sparing: Iterable[PathLike | None] = ()) -> None:
+    """Refuse an output path now, rather than after the work. It must be none of the inputs in `sparing`."""
     target = Path(path)
+    if any(other and Path(other).resolve() == target.resolve() for other in sparing):
+        raise AsklessError(f"Writing {target} would overwrite an input. Choose another name.")
     if target.is_dir():
         raise AsklessError(f"Cannot write {target}: it is a folder. Give a file name.")
     if not target.parent.is_dir():

@@ -67,6 +67,11 @@ class Policy(Protocol):
         """Score the items for each case, from that case's evidence and offer alone."""
 
 
+def work_of(part: Policy | Predictor) -> float:
+    """Counted multiply-adds per case. Budgets use this, not the clock, so results do not depend on the machine."""
+    return float(getattr(part, "work", 50_000))
+
+
 def gain_per_price(gains: Floats, offer: Offer) -> Scores:
     """Score greedily: the best gain per unit of price, for as long as that beats the cost weight."""
     return Scores(gains / np.maximum(offer.prices, 1e-12) - offer.cost_weight[:, None], gains)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from askless.core.arrays import Bools, Floats, Ints
+from askless.core.masks import MaskSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,3 +34,9 @@ class Sample:
 
     def __getitem__(self, rows: slice | Ints | Bools) -> "Sample":
         return replace(self, values=self.values[rows], targets=self.targets[rows])
+
+    def masked(self, rows: Ints, masks: MaskSource, rng: np.random.Generator) -> "Sample":
+        """Copies of `rows` with cells hidden; enough of them that the luck of the masks averages out."""
+        rows = np.tile(rows, int(np.clip(6000 // len(rows), 1, 20)))
+        shown = np.where(masks(rows, rng), self.values[rows], np.nan)
+        return replace(self, values=shown, targets=self.targets[rows])

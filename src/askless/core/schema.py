@@ -46,6 +46,10 @@ class Schema:
     columns: tuple[Column, ...]
     set_aside: dict[str, str] = field(default_factory=dict)
     """The reason why each other column of the training table is not a feature."""
+    inputs: tuple[str, ...] = ()
+    """The columns that were offered as features, in order: those of a plain array of cases."""
+    named: bool = True
+    """False if they came from a plain array."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -1,0 +1,3 @@
+from askless.cli.main import run
+
+run()

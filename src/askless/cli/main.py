@@ -1,0 +1,49 @@
+"""The command's entry point. Commands import what they need only when run, so that --help is quick."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from askless.cli import fit, info
+from askless.core.errors import AsklessError
+
+USER_ERROR = 2
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (fit.fit, info.info):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        import askless
+
+        print(askless.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Learn which costly features to get for each case, and when to stop."""
+
+
+def run(arguments: list[str] | None = None) -> None:
+    """Run the command. A user's mistake exits with 2 and one message."""
+    from askless.cli import console
+
+    with warnings.catch_warnings():
+        warnings.showwarning = console.show_warning
+        try:
+            app(arguments, prog_name="askless")
+        except AsklessError as error:
+            console.complain("Error", str(error))
+            sys.exit(USER_ERROR)

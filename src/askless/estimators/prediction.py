@@ -1,0 +1,84 @@
+"""Estimators that buy features in order to predict."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from askless.core.arrays import Floats
+from askless.core.errors import AsklessError
+from askless.core.protocols import Policy, Predictor
+from askless.estimators.base import Acquirer
+from askless.estimators.inputs import as_column, original_labels
+from askless.fitting.fit import pose
+from askless.fitting.targets import read_classes
+from askless.tables.table import as_table
+
+
+class AcquisitionClassifier(ClassifierMixin, Acquirer):  # type: ignore[misc]
+    __doc__ = f"""Learn which features to buy for each case, and then predict its class.
+
+    {Acquirer.__doc__}error_costs : mapping, square array, data frame or path, optional
+        What each mistake costs, by true class and answer, in the currency of the prices.
+    """
+
+    def __init__(
+        self,
+        policy: str | Policy = "auto",
+        *,
+        costs: Any = None,
+        error_costs: Any = None,
+        given: Iterable[str] = (),
+        max_cost: float | None = None,
+        mean_cost: float | None = None,
+        cost_weight: float | None = None,
+        predictor: str | Predictor = "auto",
+        trees: Any = None,
+        options: Mapping[str, Any] | None = None,
+        coverage: float | None = None,
+        effort: float = 1.0,
+        categorical: Iterable[str] = (),
+        numeric: Iterable[str] = (),
+        keep: Iterable[str] = (),
+        charge_unavailable: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from past rows. Rows of one of `groups` stay together in every internal split."""
+        features = as_table(X)
+        target = as_column(y, "y", len(features))
+        numbers = target.plain_numbers(target.names[0])
+        if numbers is not None and np.any(np.nan_to_num(numbers) % 1) and np.asarray(y).dtype.kind == "f":
+            raise AsklessError(
+                "Unknown label type: y is continuous. Use AcquisitionRegressor, or make classes."
+            )
+        together = None if groups is None else as_column(groups, "groups", len(features))
+        problem = pose(features, target, "classify", self._settings(error_costs=self.error_costs), together)
+        task = replace(problem.task, originals=original_labels(y, read_classes(target)[1]))
+        return self._fit(replace(problem, task=task))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(self._model.task.originals)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, after buying from each row as from a live case."""
+        return self._beliefs(X)
+
+
+class AcquisitionRegressor(RegressorMixin, Acquirer):  # type: ignore[misc]
+    __doc__ = f"""Learn which features to buy for each case, and then predict a number.
+
+    {Acquirer.__doc__}"""
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from past rows. Rows of one of `groups` stay together in every internal split."""
+        features = as_table(X)
+        target = as_column(y, "y", len(features))
+        together = None if groups is None else as_column(groups, "groups", len(features))
+        return self._fit(pose(features, target, "regress", self._settings(), together))

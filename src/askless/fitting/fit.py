@@ -1,0 +1,173 @@
+"""From a table and its target to a fitted model."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.errors import AsklessError, listing, warn
+from askless.core.objectives import ErrorCosts
+from askless.core.sample import Sample
+from askless.core.schema import Schema
+from askless.fitting import judging
+from askless.fitting.race import Outcome, race
+from askless.fitting.recipes import BASELINE
+from askless.fitting.screening import warn_of_leaks
+from askless.fitting.settings import Settings
+from askless.fitting.splits import deal
+from askless.fitting.targets import read_targets
+from askless.fitting.workshop import Brief
+from askless.model.conformal import Conformal
+from askless.model.model import History, Model, Terms
+from askless.model.task import Task
+from askless.tables.encoding import encode
+from askless.tables.inference import infer_schema
+from askless.tables.price_lists import as_prices
+from askless.tables.table import Table
+from askless.trees.forest import Forest
+from askless.trees.importing import ImportedEnsemble, read_ensemble
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Training rows, read and checked, before any training."""
+
+    settings: Settings
+    schema: Schema
+    task: Task
+    terms: Terms
+    sample: Sample
+    groups: Ints | None = None
+    imported: Forest | None = None
+    truth: Floats | None = None
+    """What held-out rows are judged by, if not the sample's own targets."""
+
+    def on_rows(self, rows: Ints) -> "Problem":
+        groups, truth = (None if array is None else array[rows] for array in (self.groups, self.truth))
+        return replace(self, sample=self.sample[rows], groups=groups, truth=truth)  # type: ignore[arg-type]
+
+
+def pose(
+    features: Table,
+    target: Table,
+    kind: Literal["classify", "regress"] | None,
+    settings: Settings,
+    groups: Table | None = None,
+    dropped: dict[str, str] | None = None,
+) -> Problem:
+    """Read and check a prediction problem. `target` and `groups` have one column each.
+
+    `dropped` names the other columns of the user's table, with the reason why each is no feature.
+    """
+    ensemble = None
+    if settings.trees is not None:
+        ensemble = read_ensemble(settings.trees)
+        kind = kind or ("classify" if ensemble.task == "classify" else "regress")
+    task, targets, usable = read_targets(target, kind, settings)
+    features = features.take(usable)
+    needed = _used_by(ensemble, features) if ensemble else ()
+    schema, terms = read_features(features, settings, dropped or {}, needed)
+    sample = Sample(encode(features, schema).values, targets, schema.n_codes, task.kind == "classify")
+    warn_of_leaks(sample, schema, task.target)
+    imported = ensemble.bind(schema, sample.values, task.labels or None, features.names) if ensemble else None
+    return Problem(settings, schema, task, terms, sample, group_codes(groups, usable), imported)
+
+
+def _used_by(ensemble: ImportedEnsemble, features: Table) -> tuple[str, ...]:
+    names = ensemble.feature_names or (features.names if len(features.names) == ensemble.n_features else ())
+    used = [names[position] for position in ensemble.used] if names else []
+    return tuple(features.find(name, "The tree model") for name in used if features.has(name))
+
+
+def read_features(
+    features: Table, settings: Settings, dropped: dict[str, str], needed: tuple[str, ...] = ()
+) -> tuple[Schema, Terms]:
+    """Type the columns, and check the prices and given columns against them.
+
+    `needed` are the columns that the user's own model uses. One that would be set aside is given instead.
+    """
+    schema = infer_schema(features, settings.categorical, settings.numeric, settings.keep)
+    if rescued := tuple(name for name in needed if name in schema.set_aside):
+        warn(
+            f"The tree model uses {listing(rescued)}, which would be set aside. It is kept, and known for free."
+        )
+        schema = infer_schema(features, settings.categorical, settings.numeric, settings.keep + rescued)
+    if not schema.columns:
+        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(schema.set_aside.items())[:5])
+        raise AsklessError(f"{features.source} has no usable feature ({reasons}). Add one, or use --keep.")
+    schema = replace(
+        schema, set_aside=schema.set_aside | dropped, inputs=features.names, named=features.named
+    )
+    prices = as_prices(settings.costs, features.names, settings.read_options)
+    cap = settings.spending.max_cost
+    terms = Terms(
+        prices, settings.given + rescued, np.inf if cap is None else cap, settings.charge_unavailable
+    )
+    terms.market(schema)
+    return schema, terms
+
+
+def group_codes(groups: Table | None, usable: Ints) -> Ints | None:
+    """Number the groups of the usable rows. A row without a group is a group of its own."""
+    if groups is None:
+        return None
+    names = np.array([name.strip() for name in groups.text(groups.names[0])])[usable]
+    return np.where(names == "", -1 - np.arange(len(names)), np.unique(names, return_inverse=True)[1])
+
+
+def fit_model(problem: Problem) -> Model:
+    """Train, race and calibrate."""
+    coverage, sample = problem.settings.coverage, problem.sample
+    if coverage is None:
+        return _fit_plans(problem)
+    # The guarantee needs rows drawn at random, not by class.
+    hand = deal(
+        replace(sample, classify=False),
+        problem.groups,
+        max(5, len(sample) // 2000),
+        problem.settings.seed + 2,
+    )
+    model, kept_back = _fit_plans(problem.on_rows(np.flatnonzero(hand))), sample[hand == 0]
+    beliefs = model.replay(kept_back.values, "Calibrating the coverage")[1]
+    return replace(model, conformal=Conformal.fit(beliefs, kept_back.targets, sample.classify, coverage))
+
+
+def _fit_plans(problem: Problem) -> Model:
+    settings, terms = problem.settings, problem.terms
+    brief = Brief(
+        settings, terms.market(problem.schema), problem.task.objective, terms.max_cost, problem.imported
+    )
+    outcome = race(brief, problem.sample, problem.groups, problem.truth)
+    results = [result for result in outcome.results if result.name in outcome.winners]
+    names = [result.name for result in results]
+    same_currency = isinstance(problem.task.objective, ErrorCosts)
+    chosen, weight = (judging.least_total_cost if same_currency else judging.cheapest_within_noise)(results)
+    rows = (len(problem.sample), outcome.baseline.row_losses.shape[1], outcome.folds)
+    model = Model(
+        problem.schema,
+        problem.task,
+        plans=tuple(outcome.plans[name] for name in names),
+        levels=outcome.levels,
+        winners=np.array([names.index(name) for name in outcome.winners]),
+        baseline=outcome.plans[BASELINE],
+        curve_terms=terms,
+        terms=terms,
+        chosen=chosen,
+        cost_weight=weight,
+        history=History(settings.policy_name, *rows, settings.seed, (), outcome.dropped),
+    )
+    spending = settings.spending
+    # With mistakes priced in money, a cap is only a limit: the total cost still says when to stop.
+    model = model.adjusted(replace(spending, max_cost=None) if same_currency else spending)
+    return _with_standings(model, outcome, spending.mean_cost)
+
+
+def _with_standings(model: Model, outcome: Outcome, mean_cost: float | None) -> Model:
+    results = list({result.name: result for result in (*outcome.results, outcome.baseline)}.values())
+    winner = next(result for result in results if result.name == model.plan.name)
+    curve = winner.curve
+    if mean_cost is None:
+        mean_cost = curve.at_weight(model.cost_weight, curve.costs + curve.cost_errors)
+    level = outcome.levels[-1] if model.cost_weight == 0 else mean_cost
+    return replace(model, history=replace(model.history, standings=judging.standings(results, winner, level)))

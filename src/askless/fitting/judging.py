@@ -1,0 +1,113 @@
+"""Compare candidates on the same held-out rows, allowing for noise."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.objectives import LogLoss, Objective, SquaredError
+from askless.model.model import Standing
+from askless.model.spending import Curve
+
+LEVELS = 60
+
+
+def race_loss(objective: Objective, beliefs: Floats, targets: Floats) -> Floats:
+    """The objective's loss; but for plain classification, the mean of the error and the Brier score.
+
+    That ranks policies as accuracy does, with less noise, and no single row can decide it as under log loss.
+    """
+    if not isinstance(objective, LogLoss):
+        return objective.loss(beliefs, targets)
+    wrong = beliefs.argmax(axis=-1) != targets.argmax(axis=-1)
+    mixed: Floats = (wrong + SquaredError().loss(beliefs, targets)) / 2
+    return mixed
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A candidate's run over the held-out rows. Arrays have the points of the curve on their first axis."""
+
+    name: str
+    curve: Curve
+    row_losses: Floats
+    """The race's loss per point and row."""
+    losses: Floats
+    """The objective's mean loss."""
+    accuracies: Floats | None
+    blend: tuple[Floats, Floats] | None
+
+    def at(self, mean_cost: float, values: Floats) -> Floats:
+        position = self.curve.position(mean_cost)
+        share = position % 1
+        between: Floats = (1 - share) * values[int(position)] + share * values[math.ceil(position)]
+        return between
+
+
+def paired(losses: Floats, reference: Floats) -> tuple[Floats, Floats]:
+    """How much more than the reference each set of row losses loses, and the standard error of that."""
+    gaps = losses - reference
+    return gaps.mean(axis=-1), gaps.std(axis=-1) / np.sqrt(gaps.shape[-1])
+
+
+def spending_levels(results: Sequence[Result], mean_cost: float | None) -> Floats:
+    """Mean costs at which to name a winner. The last is enough for any candidate to spend all it would."""
+    ceilings = np.concatenate([result.curve.costs + result.curve.cost_errors for result in results])
+    positive = ceilings[ceilings > 0]
+    rising = np.geomspace(positive.min(), positive.max(), LEVELS) if len(positive) else []
+    return np.unique([0.0, *rising, *([] if mean_cost is None else [mean_cost])])
+
+
+def _behind_best(results: Sequence[Result], level: float) -> tuple[Floats, Floats]:
+    losses = np.stack([result.at(level, result.row_losses) for result in results])
+    return paired(losses, losses[losses.mean(axis=1).argmin()])
+
+
+def winners(results: Sequence[Result], levels: Floats) -> Ints:
+    """Per level, the first (so simplest) candidate that is within one standard error of the best."""
+    return np.array([np.argmax(np.less_equal(*_behind_best(results, level))) for level in levels])
+
+
+def still_in_reach(results: Sequence[Result], levels: Floats) -> list[bool]:
+    """Whether each candidate is within two standard errors of the best at a fair share of the levels."""
+    close = np.array([gap <= 2 * error for gap, error in (_behind_best(results, level) for level in levels)])
+    contested = close[~close.all(axis=1)]
+    leaders = winners(results, levels)
+    return [
+        index in leaders or not len(contested) or contested[:, index].mean() >= 0.25
+        for index in range(len(results))
+    ]
+
+
+def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
+    """The candidate and weight of the cheapest point within two paired standard errors of the best."""
+    losses = np.concatenate([result.row_losses for result in results])
+    gap, error = paired(losses, losses[losses.mean(axis=1).argmin()])
+    costs = np.concatenate([result.curve.costs for result in results])
+    return _point(results, np.where(gap <= 2 * error, costs, np.inf))
+
+
+def least_total_cost(results: Sequence[Result]) -> tuple[int, float]:
+    """The candidate and weight with the least sum of prices and losses, where these share a currency."""
+    return _point(results, np.concatenate([result.losses + result.curve.costs for result in results]))
+
+
+def _point(results: Sequence[Result], scores: Floats) -> tuple[int, float]:
+    points = [
+        (index, float(weight)) for index, result in enumerate(results) for weight in result.curve.weights
+    ]
+    return points[int(scores.argmin())]
+
+
+def standings(results: Sequence[Result], winner: Result, level: float) -> tuple[Standing, ...]:
+    """Every candidate beside the winner, at one mean cost."""
+
+    def standing(result: Result) -> Standing:
+        gap, error = paired(result.at(level, result.row_losses), winner.at(level, winner.row_losses))
+        accuracy = None if result.accuracies is None else float(result.at(level, result.accuracies))
+        cost, loss = (float(result.at(level, values)) for values in (result.curve.costs, result.losses))
+        return Standing(result.name, cost, loss, accuracy, float(gap), float(error))
+
+    return tuple(map(standing, sorted(results, key=lambda result: result is not winner)))

@@ -1,0 +1,199 @@
+"""Fit the candidates, run them on held-out rows, and keep the best for each spending level."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.evidence import Evidence
+from askless.core.parallel import chunks, thread_map
+from askless.core.protocols import Policy, Predictor, work_of
+from askless.core.sample import Sample
+from askless.fitting import judging
+from askless.fitting.judging import Result
+from askless.fitting.recipes import BASELINE, build, entrants
+from askless.fitting.splits import split
+from askless.fitting.workshop import Brief, Workshop
+from askless.model.model import Plan
+from askless.model.spending import Curve
+from askless.model.sweeps import Sweep, Sweeper, affordable_rows, finer_weights
+from askless.predictors.blend import Blend, fit_blend
+
+POINTS = 28
+HEAT_ROWS = 800
+BLEND_CASES = 30_000
+MOST_STEP_WORK = 3e7
+"""`auto` keeps no policy that counts more multiply-adds per step, about 2 ms."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    plans: dict[str, Plan]
+    """The winners, and the baseline."""
+    results: list[Result]
+    """Of the candidates that ran to the end."""
+    baseline: Result
+    levels: Floats
+    winners: list[str]
+    dropped: dict[str, str]
+    folds: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    shop: Workshop
+    held: Sample
+    truth: Floats
+
+
+def race(brief: Brief, sample: Sample, groups: Ints | None, truth: Floats | None = None) -> Outcome:
+    """Race the policy's candidates. `truth` judges the held-out rows, if not their own targets."""
+    truth = sample.targets if truth is None else truth
+    folds = [
+        _Fold(Workshop(brief, sample[train], sample[held[:5000]]), sample[held], truth[held])
+        for train, held in split(sample, groups, brief.settings.seed)
+    ]
+    names = entrants(brief, sample)
+    _build_all([fold.shop for fold in folds], _with_baseline(names))
+    names, dropped = _drop_slow(folds[0].shop, names)
+    weights = {
+        name: _sweeper(folds[0], name).useful_weights(POINTS, brief.settings.spending.mean_cost)
+        for name in _with_baseline(names)
+    }
+    if len(names) > 2:
+        losers = _heat(folds, {name: weights[name] for name in names})
+        dropped |= dict.fromkeys(losers, "clearly behind on the first held-out rows")
+        names = [name for name in names if name not in losers]
+
+    running = _with_baseline(names)
+    folds = _cut(folds, min(affordable_rows(build(n, folds[0].shop), brief.settings.effort) for n in running))
+    experts = thread_map(lambda fold: fold.shop.experts(_visitors(fold.shop, running, weights)), folds)
+    finals = {
+        name: _judge(name, folds, _sweep(name, folds, weights[name], True), experts) for name in running
+    }
+    results = [finals[name] for name in names]
+    levels = judging.spending_levels(results, brief.settings.spending.mean_cost)
+    winners = [names[index] for index in judging.winners(results, levels)]
+
+    kept = [finals[name] for name in running if name in winners or name == BASELINE]
+    if len(folds) == 1:
+        plans = [_plan(result, folds[0].shop, experts[0]) for result in kept]
+    else:
+        plans = _refit(brief, sample, kept, weights)
+    by_name = {plan.name: plan for plan in plans}
+    return Outcome(by_name, results, finals[BASELINE], levels, winners, dropped, len(folds))
+
+
+def _with_baseline(names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([BASELINE, *names]))
+
+
+def _build_all(shops: Sequence[Workshop], names: Sequence[str]) -> None:
+    if len(shops) == 1 and shops[0].brief.settings.predictor == "auto":
+        thread_map(lambda make: make(), [shops[0].circuit, shops[0].network], "Fitting the shared parts")
+    thread_map(lambda shop: [build(name, shop) for name in names], shops, "Fitting the policies")
+
+
+def _drop_slow(shop: Workshop, names: list[str]) -> tuple[list[str], dict[str, str]]:
+    simplest = 2 if names[0] == BASELINE else 1
+    slow = [name for name in names[simplest:] if work_of(build(name, shop)) > MOST_STEP_WORK]
+    return [name for name in names if name not in slow], dict.fromkeys(slow, "too much work per step")
+
+
+def _heat(folds: list[_Fold], weights: dict[str, Floats]) -> list[str]:
+    """Run every candidate on a few rows with the predictors at hand, and name the clear losers."""
+    folds = _cut(folds, HEAT_ROWS)
+    experts = [(fold.shop.quick_predictor(), fold.shop.predictor("circuit")) for fold in folds]
+    results = [_judge(name, folds, _sweep(name, folds, weights[name]), experts) for name in weights]
+    mean_cost = folds[0].shop.brief.settings.spending.mean_cost
+    hopeful = judging.still_in_reach(results, judging.spending_levels(results, mean_cost))
+    return [name for name, stays in zip(weights, hopeful, strict=True) if not stays]
+
+
+def _cut(folds: list[_Fold], rows: int) -> list[_Fold]:
+    each = -(-rows // len(folds))
+    return [replace(fold, held=fold.held[:each], truth=fold.truth[:each]) for fold in folds]
+
+
+def _visitors(
+    shop: Workshop, names: Sequence[str], weights: dict[str, Floats]
+) -> list[tuple[Policy, Floats]]:
+    return [(build(name, shop), weights[name]) for name in names]
+
+
+def _sweeper(fold: _Fold, name: str) -> Sweeper:
+    return Sweeper(build(name, fold.shop), fold.shop.brief.market, fold.held.values, fold.shop.brief.max_cost)
+
+
+def _sweep(name: str, folds: list[_Fold], weights: Floats, refine: bool = False) -> list[Sweep]:
+    sweepers, mean_cost = [_sweeper(f, name) for f in folds], folds[0].shop.brief.settings.spending.mean_cost
+    sweeps = thread_map(lambda sweeper: sweeper.run(weights, f"Trying {name} on held-out rows"), sweepers)
+    if refine and mean_cost is not None:
+        for _ in range(2):
+            if len(finer := finer_weights(_curve(sweeps), mean_cost)):
+                sweeps = [
+                    old.merged(sweeper.run(finer)) for old, sweeper in zip(sweeps, sweepers, strict=True)
+                ]
+    return sweeps
+
+
+def _curve(sweeps: list[Sweep]) -> Curve:
+    return Curve.of(sweeps[0].weights, np.hstack([sweep.bills for sweep in sweeps]))
+
+
+def _opinions(experts: Sequence[Predictor], held: Sample, sweep: Sweep) -> Floats:
+    """Each expert's belief where each row stopped under each weight: (experts, weights, rows, outputs)."""
+
+    def of_rows(part: slice) -> Floats:
+        asked = sweep.asked[:, part]
+        moved = np.ones(asked.shape[:2], dtype=bool)
+        moved[1:] = (asked[1:] != asked[:-1]).any(axis=2)
+        evidence = Evidence.reveal(held.values[part][np.nonzero(moved)[1]], asked[moved])
+        latest = np.maximum.accumulate(np.where(moved, moved.cumsum().reshape(moved.shape) - 1, 0), axis=0)
+        return np.stack([expert.predict(evidence)[latest] for expert in experts])
+
+    return np.concatenate(thread_map(of_rows, chunks(len(held), 128)), axis=2)
+
+
+def _judge(
+    name: str, folds: list[_Fold], sweeps: list[Sweep], experts: Sequence[Sequence[Predictor]]
+) -> Result:
+    brief, classify = folds[0].shop.brief, folds[0].held.classify
+    opinions = np.concatenate(list(map(_opinions, experts, [fold.held for fold in folds], sweeps)), axis=2)
+    targets, truth = np.vstack([f.held.targets for f in folds]), np.vstack([f.truth for f in folds])
+    beliefs, blend = opinions[0], None
+    if not brief.settings.uses_frozen_model or brief.settings.options.recalibrate:
+        stride = 1 + opinions[0, ..., 0].size // BLEND_CASES
+        point, row = np.nonzero(np.add.outer(*map(np.arange, opinions.shape[1:3])) % stride == 0)
+        blend = fit_blend(opinions[:, point, row], targets[row], classify, len(targets))
+        beliefs = Blend((), *blend, classify).combine(opinions)
+    right = brief.objective.answer(beliefs) == truth.argmax(axis=1)
+    row_losses, losses = (
+        judging.race_loss(brief.objective, beliefs, truth),
+        brief.objective.loss(beliefs, truth),
+    )
+    return Result(
+        name, _curve(sweeps), row_losses, losses.mean(axis=1), right.mean(1) if classify else None, blend
+    )
+
+
+def _plan(result: Result, shop: Workshop, experts: tuple[Predictor, ...]) -> Plan:
+    predictor = Blend.of(experts, *result.blend, shop.train.classify) if result.blend else experts[0]
+    return Plan(result.name, build(result.name, shop), predictor, result.curve, result.losses)
+
+
+def _refit(brief: Brief, sample: Sample, kept: list[Result], weights: dict[str, Floats]) -> list[Plan]:
+    """After cross-fitting, fit the winners on all rows."""
+    shuffled = sample[np.random.default_rng(brief.settings.seed).permutation(len(sample))]
+    shop, names = Workshop(brief, shuffled), [result.name for result in kept]
+    _build_all([shop], names)
+    experts = shop.experts(_visitors(shop, names, weights))
+    plans = []
+    for result in kept:
+        # The new policy may spend otherwise than those of the folds did; trust the higher figure.
+        rows = shuffled[: min(1000, result.row_losses.shape[1])]
+        own = _curve(_sweep(result.name, [_Fold(shop, rows, rows.targets)], result.curve.weights))
+        costs = own.costs if result.name == BASELINE else np.maximum(own.costs, result.curve.costs)
+        plans.append(_plan(replace(result, curve=replace(own, costs=costs)), shop, experts))
+    return plans

@@ -1,0 +1,41 @@
+"""Which training rows are held out."""
+
+import numpy as np
+
+from askless.core.arrays import Ints
+from askless.core.errors import AsklessError
+from askless.core.sample import Sample
+
+FEW_ROWS = 2500
+"""Below this every row is held out once, in turn, and the model is then fitted on all of them."""
+FOLDS = 4
+MOST_HELD_OUT = 5000
+
+
+def deal(sample: Sample, groups: Ints | None, hands: int, seed: int) -> Ints:
+    """Deal the rows into `hands` of about equal size and class shares, keeping each group together."""
+    rng = np.random.default_rng(seed)
+    units = np.arange(len(sample)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    count = units.max() + 1
+    if count < hands:
+        what = "rows" if groups is None else "groups"
+        raise AsklessError(
+            f"There are only {count} {what} (n_samples={len(sample)}); at least {hands} are needed."
+        )
+    strata = np.zeros(count, int)
+    if sample.classify:
+        strata[units] = sample.targets.argmax(axis=1)
+    hand = np.empty(count, int)
+    hand[np.lexsort((rng.random(count), strata))] = np.arange(count) % hands
+    return hand[units]
+
+
+def split(sample: Sample, groups: Ints | None, seed: int) -> list[tuple[Ints, Ints]]:
+    """Return the training and held-out rows of each fold, in random order: one fold if rows are plenty."""
+    few = len(sample) < FEW_ROWS or (groups is not None and len(np.unique(groups)) < FEW_ROWS / 10)
+    hands = FOLDS if few else max(5, len(sample) // MOST_HELD_OUT)
+    if groups is not None and not few:
+        hands = min(hands, len(np.unique(groups)) // 50)
+    hand = deal(sample, groups, hands, seed)
+    order = np.random.default_rng(seed + 1).permutation(len(sample))
+    return [(order[hand[order] != fold], order[hand[order] == fold]) for fold in range(hands if few else 1)]

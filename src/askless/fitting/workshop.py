@@ -1,0 +1,176 @@
+"""The parts that policies share, each fitted once on one set of rows, when first needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from threading import RLock
+from typing import Any, TypeVar
+
+import numpy as np
+
+from askless.circuits.circuit import Circuit
+from askless.circuits.fitting import fit_circuit
+from askless.core.arrays import Bools, Floats
+from askless.core.errors import AsklessError
+from askless.core.evidence import Evidence
+from askless.core.market import Market
+from askless.core.masks import MaskSource, random_masks, visited_masks
+from askless.core.objectives import Objective
+from askless.core.parallel import thread_map
+from askless.core.protocols import Policy, Predictor, work_of
+from askless.core.rollouts import roll_out
+from askless.core.sample import Sample
+from askless.fitting.settings import Settings
+from askless.model.sweeps import SWEEP_WORK
+from askless.policies.static import Selector
+from askless.predictors.blend import Blend, fit_blend
+from askless.predictors.circuit import CircuitPredictor
+from askless.predictors.frozen import FrozenModel
+from askless.predictors.masked_network import MaskedNetwork, fit_masked_network
+from askless.predictors.masked_trees import fit_masked_trees
+from askless.predictors.per_subset import PerSubset
+from askless.trees.forest import Forest
+from askless.trees.training import fit_forest
+
+Part = TypeVar("Part")
+MOST_VISITS = 60_000
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """What all the workshops of one fit have in common."""
+
+    settings: Settings
+    market: Market
+    objective: Objective
+    max_cost: float
+    imported: Forest | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Workshop:
+    brief: Brief
+    train: Sample
+    check: Sample | None = None
+    """Other rows, for early stopping. Without them, each part keeps back some of its own."""
+    _parts: dict[str, Any] = field(default_factory=dict, init=False)
+    _locks: dict[str, RLock] = field(default_factory=dict, init=False)
+
+    @property
+    def seed(self) -> int:
+        return self.brief.settings.seed
+
+    @property
+    def effort(self) -> float:
+        return self.brief.settings.effort
+
+    def once(self, name: str, make: Callable[[], Part]) -> Part:
+        """Make a part, unless this or another thread has done so."""
+        with self._locks.setdefault(name, RLock()):
+            if name not in self._parts:
+                self._parts[name] = make()
+        part: Part = self._parts[name]
+        return part
+
+    def network(self) -> MaskedNetwork:
+        return self.once(
+            "network",
+            lambda: fit_masked_network(self.train, self.seed, self.effort, check=self._masked_check()),
+        )
+
+    def circuit(self) -> Circuit:
+        kind = self.brief.settings.options.circuit
+        return self.once("circuit", lambda: fit_circuit(self.train, self.seed, kind, self.effort))
+
+    def forest(self) -> Forest:
+        return self.brief.imported or self.once(
+            "forest", lambda: fit_forest(self.train, self.seed, self.effort)
+        )
+
+    def predictor(self, kind: str | Predictor) -> Predictor:
+        """A predictor for any subset of the features."""
+        makers: dict[str, Callable[[], Predictor]] = {
+            "auto": self.network,
+            "network": self.network,
+            "trees": lambda: fit_masked_trees(self.train, self.seed, effort=self.effort),
+            "per-subset": lambda: PerSubset(self.train, self.seed),
+            "circuit": lambda: CircuitPredictor(self.circuit()),
+            "frozen": lambda: FrozenModel(self.forest(), self.circuit(), self.seed),
+        }
+        return self.once(f"{kind} predictor", makers[kind]) if isinstance(kind, str) else self._checked(kind)
+
+    def quick_predictor(self) -> Predictor:
+        """The user's choice of predictor if it can be called by the million; otherwise the network."""
+        kind = self.brief.settings.predictor
+        return self.predictor("network" if kind == "per-subset" else kind)
+
+    def selector(self) -> Selector:
+        market, predictor, objective = self.brief.market, self.quick_predictor(), self.brief.objective
+        rows = int(np.clip(self.effort * 60_000 / len(market), 400 * min(1, self.effort) + 100, 4000))
+        return Selector(
+            self.train[:rows], predictor, objective.smoothed() if self.train.classify else objective, market
+        )
+
+    def general_blend(self) -> Predictor:
+        """The network and the circuit, weighted by how they do under random masks."""
+
+        def blend() -> Predictor:
+            experts = (self.network(), self.predictor("circuit"))
+            if (check := self._masked_check()) is None:
+                return Blend(
+                    experts, np.full(2, 0.5), np.zeros(self.train.targets.shape[1]), self.train.classify
+                )
+            opinions = np.stack([expert.predict(Evidence.reveal(check.values)) for expert in experts])
+            weights, offset = fit_blend(opinions, check.targets, check.classify, len(check))
+            return Blend.of(experts, weights, offset, check.classify)
+
+        return self.once("blend", blend)
+
+    def experts(self, visitors: Sequence[tuple[Policy, Floats]]) -> tuple[Predictor, ...]:
+        """The predictors that answer. Unless the user chose one, they are refitted on what policies leave.
+
+        `visitors` are the policies, each with the cost weights at which it is used.
+        """
+        settings = self.brief.settings
+        if settings.uses_frozen_model:
+            return (self.predictor("frozen"),)
+        for kind in (settings.options.answer, settings.predictor):
+            if kind != "auto":
+                return (self.predictor(kind),)
+        masks = self._visits(self.train, visitors)
+        check = self._masked_check(self.check and self._visits(self.check, visitors))
+        refits: list[Callable[[], Predictor]] = [
+            lambda: fit_masked_trees(self.train, self.seed, masks, self.effort),
+            lambda: fit_masked_network(self.train, self.seed, self.effort, masks, check, self.network()),
+        ]
+        return (*thread_map(lambda fit: fit(), refits, "Refitting the predictors"), self.predictor("circuit"))
+
+    def _visits(self, sample: Sample, visitors: Sequence[tuple[Policy, Floats]]) -> MaskSource:
+        rng, brief, visited = np.random.default_rng(self.seed), self.brief, list[Bools]()
+        for policy, weights in visitors:
+            # A costly policy visits the first rows alone, and the others borrow their masks.
+            affordable = int(np.clip(self.effort * SWEEP_WORK / 20 / work_of(policy), 100, MOST_VISITS))
+            for _ in range(2 if 2 * len(sample) <= affordable else 1):
+                rows = sample.values[:affordable]
+                trace = roll_out(policy, brief.market, rows, rng.choice(weights, len(rows)), brief.max_cost)
+                visited.append(trace.asked[np.arange(len(sample)) % len(rows)])
+        return visited_masks(np.stack(visited))
+
+    def _masked_check(self, masks: MaskSource | None = None) -> Sample | None:
+        if self.check is None:
+            return None
+        masks = masks or random_masks(self.check.values.shape[1])
+        return self.check.masked(np.arange(len(self.check)), masks, np.random.default_rng(self.seed))
+
+    def _checked(self, predictor: Predictor) -> Predictor:
+        rows = self.train[:2]
+        beliefs = predictor.predict(Evidence.reveal(rows.values, np.arange(rows.values.shape[1]) == 0))
+        if np.shape(beliefs) != rows.targets.shape or not np.isfinite(beliefs).all():
+            raise AsklessError(
+                f"{type(predictor).__name__}.predict must return finite numbers of shape (cases, "
+                f"{rows.targets.shape[1]}); for {len(rows)} cases it returned shape {np.shape(beliefs)}."
+            )
+        return predictor
+
+    def halves(self) -> list["Workshop"]:
+        """Two workshops, each on half of the rows."""
+        return [replace(self, train=self.train[start::2]) for start in (0, 1)]

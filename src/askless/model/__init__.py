@@ -1,0 +1,1 @@
+"""A fitted model: its plans, its spending, its steps and its file."""

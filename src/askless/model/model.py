@@ -1,0 +1,196 @@
+"""A fitted model. It never changes; other spending or other prices make a new one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.errors import AsklessError, warn
+from askless.core.evidence import Evidence
+from askless.core.loop import Moves, Trace, step
+from askless.core.market import ROUNDING, Market
+from askless.core.parallel import chunks, thread_map
+from askless.core.prices import Price
+from askless.core.pricing import build_market
+from askless.core.protocols import Policy, Predictor
+from askless.core.rollouts import CELLS_PER_CHUNK, roll_out
+from askless.core.schema import Schema, fold_name
+from askless.model.conformal import Conformal
+from askless.model.spending import Curve, Spending
+from askless.model.sweeps import Sweeper, affordable_rows, trace_curve
+from askless.model.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A policy, the predictor that answers where it stops, and how they did on held-out rows."""
+
+    name: str
+    policy: Policy
+    predictor: Predictor
+    curve: Curve
+    losses: Floats
+    """The mean loss at each point of the curve."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The conditions under which cases are bought for."""
+
+    prices: tuple[Price, ...] | None = None
+    given: tuple[str, ...] = ()
+    max_cost: float = np.inf
+    charge_unavailable: bool = False
+
+    def market(self, schema: Schema) -> Market:
+        market = build_market(schema, self.prices, self.given, self.charge_unavailable)
+        required = market.with_prerequisites(market.mandatory & market.for_sale, market.for_sale)
+        if (least := float(market.subset_prices(required))) > self.max_cost * (1 + ROUNDING):
+            raise AsklessError(
+                f"The mandatory features cost {least:g}, more than the cap of {self.max_cost:g}. "
+                "Raise the cap, or make fewer features mandatory."
+            )
+        return market
+
+    def same_as(self, other: "Terms") -> bool:
+        def essence(terms: Terms) -> tuple[object, ...]:
+            return frozenset(terms.prices or ()), frozenset(map(fold_name, terms.given)), terms.max_cost
+
+        return essence(self) == essence(other)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a candidate did on held-out training rows, at about the model's default spending."""
+
+    name: str
+    mean_cost: float
+    loss: float
+    accuracy: float | None
+    behind: float
+    """How far it trails the winner in the race's own measure, and the paired standard error of that."""
+    error: float
+
+
+@dataclass(frozen=True)
+class History:
+    """What the fit did, for `fit` and `info` to tell."""
+
+    policy: str
+    rows: int
+    held_out_rows: int
+    folds: int
+    seed: int
+    standings: tuple[Standing, ...]
+    dropped: dict[str, str]
+    """Why each other candidate left the race."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    task: Task
+    plans: tuple[Plan, ...]
+    levels: Floats
+    """Rising mean costs, and the index of the plan that won at each."""
+    winners: Ints
+    baseline: Plan
+    """The best fixed subsets. Its predictor also answers for random purchases and for all features."""
+    curve_terms: Terms
+    """The conditions under which the plans' curves were measured."""
+    terms: Terms
+    chosen: int
+    """The plan in use."""
+    cost_weight: float
+    history: History
+    conformal: Conformal | None = None
+
+    @cached_property
+    def market(self) -> Market:
+        return self.terms.market(self.schema)
+
+    @property
+    def plan(self) -> Plan:
+        return self.plans[self.chosen]
+
+    def step(self, evidence: Evidence) -> Moves:
+        """Decide what each case buys next."""
+        return step(self.plan.policy, self.market, evidence, self.cost_weight, self.terms.max_cost)
+
+    def replay(self, rows: Floats, label: str = "Simulating") -> tuple[Trace, Floats]:
+        """Buy from each recorded row as from a live case; return what was bought and the final beliefs."""
+        trace = roll_out(self.plan.policy, self.market, rows, self.cost_weight, self.terms.max_cost, label)
+        parts = chunks(len(rows), min(2048, CELLS_PER_CHUNK // rows.shape[1]))
+        predict = self.plan.predictor.predict
+        beliefs = thread_map(lambda part: predict(Evidence.reveal(rows[part], trace.asked[part])), parts)
+        return trace, np.concatenate(beliefs)
+
+    def adjusted(
+        self,
+        spending: Spending,
+        prices: tuple[Price, ...] | None = None,
+        given: tuple[str, ...] | None = None,
+        calibration_rows: Floats | None = None,
+    ) -> "Model":
+        """The same predictors and policies under other spending, prices or given columns.
+
+        A cap stays until another replaces it; the cost weight gives way to any spending option.
+        """
+        changes = {"prices": prices, "given": given, "max_cost": spending.max_cost}
+        terms = replace(self.terms, **{k: v for k, v in changes.items() if v is not None})  # type: ignore[arg-type]
+        model = replace(self, terms=terms)
+        model = model._spending(spending, calibration_rows)
+        same = terms.same_as(self.terms) and (model.chosen, model.cost_weight) == (
+            self.chosen,
+            self.cost_weight,
+        )
+        if self.conformal is None or same:
+            return model
+        warn(
+            "The conformal sets or intervals hold only for the spending and prices of the fit, so there are none "
+            "now. To have them, fit with these settings."
+        )
+        return replace(model, conformal=None)
+
+    def _spending(self, spending: Spending, calibration_rows: Floats | None) -> "Model":
+        market = self.market  # refuses bad terms now, not at the first step
+        if spending.mean_cost is not None:
+            return self._at_mean_cost(spending.mean_cost, calibration_rows)
+        if (weight := spending.cost_weight) is not None:
+            totals = [
+                p.curve.at_weight(weight, p.losses) + weight * p.curve.at_weight(weight, p.curve.costs)
+                for p in self.plans
+            ]
+            return replace(self, chosen=int(np.argmin(totals)), cost_weight=weight)
+        if spending.max_cost is not None:
+            return replace(
+                self, chosen=self._winner_at(min(spending.max_cost, market.full_price)), cost_weight=0.0
+            )
+        return self
+
+    def _winner_at(self, mean_cost: float) -> int:
+        level = np.searchsorted(self.levels, mean_cost * (1 + ROUNDING), side="right") - 1
+        return int(self.winners[max(level, 0)])
+
+    def _at_mean_cost(self, mean_cost: float, rows: Floats | None) -> "Model":
+        chosen = self._winner_at(mean_cost)
+        policy, curve = self.plans[chosen].policy, self.plans[chosen].curve
+        if rows is not None:
+            picks = np.random.default_rng(self.history.seed).permutation(len(rows))[: affordable_rows(policy)]
+            curve = trace_curve(Sweeper(policy, self.market, rows[picks], self.terms.max_cost), mean_cost)
+        elif not self.terms.same_as(self.curve_terms):
+            raise AsklessError(
+                "The spending curve was measured under other prices, given columns or cap, so a mean cost needs "
+                "rows to calibrate on. Pass --calibrate FILE (in Python, calibrate=X), or use a cost weight."
+            )
+        if curve.costs[0] > mean_cost * (1 + ROUNDING):
+            warn(
+                f"Mandatory features alone cost {curve.costs[0]:.3g} a case, more than the mean cost asked for."
+            )
+        elif curve.weights[-1] > 0 and curve.costs[-1] < 0.9 * min(mean_cost, self.market.full_price):
+            warn(
+                f"The spending curve ends at a mean cost of {curve.costs[-1]:.3g}, so that is what is spent. "
+                "To spend more, pass --calibrate FILE or a small cost weight."
+            )
+        return replace(self, chosen=chosen, cost_weight=curve.weight_for(mean_cost))

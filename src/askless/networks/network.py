@@ -1,0 +1,167 @@
+"""A network of two hidden layers over sparse inputs, and its training by Adam."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.kernels import kernel
+from askless.networks.encoder import Inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Float32 weights, (inputs, outputs) per layer. The last row of each layer is its bias."""
+
+    first: Floats
+    second: Floats
+    last: Floats
+
+    def __post_init__(self) -> None:
+        if any(layer.ndim != 2 or layer.dtype != np.float32 for layer in self.layers) or (
+            (len(self.second), len(self.last)) != (self.first.shape[1] + 1, self.second.shape[1] + 1)
+        ):
+            raise ValueError("the network's layers do not fit together")
+
+    @classmethod
+    def random(cls, inputs: int, width: int, outputs: int, rng: np.random.Generator) -> "Network":
+        def layer(rows: int, columns: int, scale: float) -> Floats:
+            return np.vstack([rng.normal(0, scale, (rows, columns)), np.zeros(columns)]).astype(np.float32)
+
+        first = layer(inputs, width, 1 / np.sqrt(min(inputs, 100)))
+        return cls(
+            first, layer(width, width, 1 / np.sqrt(width)), layer(width, outputs, 0.1 / np.sqrt(width))
+        )
+
+    @property
+    def layers(self) -> tuple[Floats, Floats, Floats]:
+        return self.first, self.second, self.last
+
+    @property
+    def work(self) -> int:
+        """Multiply-adds per row, for a typical dozen observed columns."""
+        return 36 * self.first.shape[1] + self.second.size + self.last.size
+
+    def forward(self, inputs: Inputs) -> Floats:
+        """The outputs, row by row, so that they are the same in any batch."""
+        if inputs.slots[: inputs.starts[-1]].max(initial=0) >= len(self.first):
+            raise ValueError("the inputs do not fit the network")
+        outputs = np.empty((len(inputs.starts) - 1, self.last.shape[1]))
+        _forward(*inputs, self.first, self.second, np.ascontiguousarray(self.last.T), outputs)
+        return outputs
+
+
+class Trainer:
+    """Adam with weight decay. The running average of the weights is the network to use."""
+
+    def __init__(self, start: Network, decay: float = 0.0, memory: int = 100) -> None:
+        self._decay, self._memory, self._updates = decay, memory, 0
+        self._weights = [layer.copy() for layer in start.layers]
+        self._states = [np.zeros((3, layer.size), np.float32) for layer in start.layers]
+        for state, layer in zip(self._states, start.layers, strict=True):
+            state[2] = layer.ravel()
+
+    def network(self) -> Network:
+        pairs = zip(self._states, self._weights, strict=True)
+        return Network(*(state[2].reshape(layer.shape).copy() for state, layer in pairs))
+
+    def gradients(self, inputs: Inputs, slope: Callable[[Floats], Floats]) -> list[Floats]:
+        """Per layer, the gradient of the mean loss. `slope` maps outputs to each row's loss gradient."""
+        first, second, last = self._weights
+        low = np.empty((len(inputs.starts) - 1, first.shape[1]), np.float32)
+        _first_layer(*inputs, first, low)
+        high = np.maximum(low @ second[:-1] + second[-1], 0)
+        at_last = (slope(high @ last[:-1] + last[-1]) / len(low)).astype(np.float32)
+        at_second = (at_last @ last[:-1].T) * (high > 0)
+        at_first = (at_second @ second[:-1].T) * (low > 0)
+        of_first = np.zeros_like(first)
+        _scatter(*inputs, at_first, of_first)
+        of_second = np.vstack([low.T @ at_second, at_second.sum(axis=0)])
+        return [of_first, of_second, np.vstack([high.T @ at_last, at_last.sum(axis=0)])]
+
+    def update(self, inputs: Inputs, slope: Callable[[Floats], Floats], rate: float) -> None:
+        self._updates += 1
+        step = rate * np.sqrt(1 - 0.99**self._updates) / (1 - 0.9**self._updates)
+        recent = max(1 / self._memory, 4 / (self._updates + 3))
+        settings = np.array([step, 1 - rate * self._decay, recent], np.float32)
+        for layer, gradient, state in zip(
+            self._weights, self.gradients(inputs, slope), self._states, strict=True
+        ):
+            _adam(layer.ravel(), gradient.ravel(), state[0], state[1], state[2], settings)
+
+
+@kernel
+def _layer(weights: Floats, slots: Ints, values: Floats, out: Floats) -> None:
+    """Set `out` to the rectified bias plus the rows `slots` of `weights`, scaled by `values`."""
+    bias = weights[-1]
+    for unit in range(len(out)):
+        out[unit] = bias[unit]
+    whole = len(slots) // 4 * 4
+    # Four rows per pass save most of the loads and stores of `out`.
+    for k in range(0, whole, 4):
+        a, b, c, d = weights[slots[k]], weights[slots[k + 1]], weights[slots[k + 2]], weights[slots[k + 3]]
+        p, q, r, s = values[k], values[k + 1], values[k + 2], values[k + 3]
+        for unit in range(len(out)):
+            out[unit] += p * a[unit] + q * b[unit] + r * c[unit] + s * d[unit]
+    for k in range(whole, len(slots)):
+        a, p = weights[slots[k]], values[k]
+        for unit in range(len(out)):
+            out[unit] += p * a[unit]
+    for unit in range(len(out)):
+        out[unit] = max(out[unit], np.float32(0))
+
+
+@kernel
+def _first_layer(starts: Ints, slots: Ints, values: Floats, first: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        _layer(first, slots[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]], out[row])
+
+
+@kernel
+def _forward(
+    starts: Ints, slots: Ints, values: Floats, first: Floats, second: Floats, by_output: Floats, out: Floats
+) -> None:
+    low, high = np.empty(first.shape[1], np.float32), np.empty(second.shape[1], np.float32)
+    active, strengths = np.empty(len(low), np.uint32), np.empty(len(low), np.float32)
+    for row in range(len(out)):
+        _layer(first, slots[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]], low)
+        count = 0
+        for unit in range(len(low)):
+            active[count], strengths[count] = unit, low[unit]
+            count += low[unit] > 0
+        _layer(second, active[:count], strengths[:count], high)
+        for output in range(out.shape[1]):
+            weights = by_output[output]
+            total = weights[-1]
+            for unit in range(len(high)):
+                total += high[unit] * weights[unit]
+            out[row, output] = total
+
+
+@kernel
+def _scatter(starts: Ints, slots: Ints, values: Floats, slopes: Floats, gradient: Floats) -> None:
+    bias = gradient[-1]
+    for row in range(len(slopes)):
+        slope = slopes[row]
+        for k in range(starts[row], starts[row + 1]):
+            target, value = gradient[slots[k]], values[k]
+            for unit in range(len(slope)):
+                target[unit] += value * slope[unit]
+        for unit in range(len(slope)):
+            bias[unit] += slope[unit]
+
+
+@kernel
+def _adam(
+    weights: Floats, gradient: Floats, mean: Floats, square: Floats, average: Floats, settings: Floats
+) -> None:
+    step, keep, recent = settings[0], settings[1], settings[2]
+    # The offset keeps the moments of unused inputs from decaying into slow subnormal numbers.
+    offset = np.float32(1e-15)
+    for k in range(len(weights)):
+        slope = gradient[k] + offset
+        mean[k] += np.float32(0.1) * (slope - mean[k])
+        square[k] += np.float32(0.01) * (slope * slope - square[k])
+        weights[k] = keep * weights[k] - step * mean[k] / (np.sqrt(square[k]) + np.float32(1e-7))
+        average[k] += recent * (weights[k] - average[k])

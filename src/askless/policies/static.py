@@ -1,0 +1,131 @@
+"""The same features for every case, in a fixed order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.evidence import Evidence
+from askless.core.market import ROUNDING, Market, Offer
+from askless.core.objectives import Objective
+from askless.core.protocols import Predictor, Scores, predict_masked
+from askless.core.sample import Sample
+
+LONGEST_SEARCH = 48
+"""Forward selection places this many items; the rest follow by their last measured gain."""
+RETESTED = 16
+SPACING = 0.93
+
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """Buy the prefix of `order` that has the least loss plus weighted price."""
+
+    order: Ints
+    """Columns; a panel is listed by one of its own."""
+    gains: Floats
+    """The drop in loss as each joins those before it."""
+
+    work = 100
+
+    def items(self, market: Market) -> tuple[Ints, Floats, Floats]:
+        """The items for sale in order, with the gain of each and the price that it adds."""
+        listed = market.item_of[self.order]
+        items = listed[np.sort(np.unique(listed, return_index=True)[1])]
+        items = items[market.for_sale[items]]
+        prices = market.prices + market.fees
+        for members in market.groups:
+            later = items[np.isin(items, members)][1:]
+            prices[later] = market.prices[later]
+        return items, np.bincount(listed, self.gains, len(market))[items], prices[items]
+
+    def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        items, gains, prices = self.items(offer.market)
+        rate, gain = np.zeros((2, len(offer.market)))
+        # Each rate is held a little under the one before, so that some weight stops at every length.
+        decay = SPACING ** np.minimum(np.arange(len(items)), LONGEST_SEARCH) * 0.999 ** np.arange(len(items))
+        rate[items] = np.minimum.accumulate(falling_rates(gains, prices) / decay) * decay
+        gain[items] = gains
+        return Scores(rate - offer.cost_weight[:, None], np.broadcast_to(gain, offer.prices.shape))
+
+
+def falling_rates(gains: Floats, prices: Floats) -> Floats:
+    """Gain per price along an order, pooled where a poor item opens the way to a better one."""
+    runs: list[tuple[float, float, int]] = []
+    for gain, price in zip(gains.tolist(), np.maximum(prices, 1e-9).tolist(), strict=True):
+        count = 1
+        while runs and gain / price > runs[-1][0] / runs[-1][1]:
+            before = runs.pop()
+            gain, price, count = gain + before[0], price + before[1], count + before[2]
+        runs.append((gain, price, count))
+    return np.repeat([gain / price for gain, price, _ in runs], [count for _, _, count in runs])
+
+
+@dataclass(frozen=True, eq=False)
+class Selector:
+    """Orders features by what they do for a masked predictor on the rows of `sample`."""
+
+    sample: Sample
+    predictor: Predictor
+    objective: Objective
+    market: Market
+
+    def losses(self, subsets: Bools) -> Floats:
+        """The mean loss with each subset of items, and the given columns."""
+        masks = self.market.columns_of(subsets | self.market.given)
+        beliefs = predict_masked(self.predictor, self.sample.values[None], masks[None])[0]
+        means: Floats = self.objective.loss(beliefs, self.sample.targets[:, None]).mean(axis=0)
+        return means
+
+    def forward_selection(self, max_cost: float = np.inf) -> Static:
+        """Add the item with the best gain per price, again and again; those within the cap go first."""
+        market, singles = self.market, np.eye(len(self.market), dtype=bool)
+        chosen = market.for_sale & (market.mandatory | (market.prices + market.fees == 0))
+        order, rates = list(np.flatnonzero(chosen)), np.full(len(market), np.inf)
+        loss = self.losses(chosen[None])[0]
+        for place in range(LONGEST_SEARCH):
+            left = np.flatnonzero(market.for_sale & ~chosen)
+            if not len(left):
+                break
+            totals = market.subset_prices(market.with_prerequisites(chosen | singles[left], market.for_sale))
+            fitting = totals <= max_cost * (1 + ROUNDING)
+            left = left[fitting] if fitting.any() else left
+            # Gains mostly shrink, so most rounds retest only the items that looked best.
+            if place & (place + 1):
+                left = left[np.argsort(-rates[left], kind="stable")[:RETESTED]]
+            subsets = market.with_prerequisites(chosen | singles[left], market.for_sale)
+            losses = self.losses(subsets)
+            rates[left] = (loss - losses) / np.maximum(market.subset_prices(subsets, chosen), 1e-12)
+            best = rates[left].argmax()
+            order += list(np.flatnonzero(subsets[best] & ~chosen))
+            chosen, loss = subsets[best], losses[best]
+        rest = np.flatnonzero(market.for_sale & ~chosen)
+        return self._along(np.array([*order, *rest[np.argsort(-rates[rest], kind="stable")]], dtype=int))
+
+    def permutation_importance(self, seed: int) -> Floats:
+        """Per item, how much the loss with all features grows when its values are shuffled among the rows."""
+        values = self.sample.values
+        shuffled = np.random.default_rng(seed).permutation(values)
+        shown = ~self.market.columns_of(self.market.forbidden)
+
+        def loss(item: int) -> float:
+            rows = np.where(self.market.item_of == item, shuffled, values)
+            beliefs = self.predictor.predict(Evidence.reveal(rows, shown))
+            return float(self.objective.loss(beliefs, self.sample.targets).mean())
+
+        return np.array([loss(item) for item in range(len(self.market))]) - loss(-1)
+
+    def by_importance(self, seed: int) -> Static:
+        """The AACO paper's baseline: order by permutation importance, here per unit of price."""
+        rates = self.permutation_importance(seed) / np.maximum(self.market.prices + self.market.fees, 1e-12)
+        order = np.argsort(-rates, kind="stable")
+        return self._along(order[self.market.for_sale[order]])
+
+    def _along(self, items: Ints) -> Static:
+        place = np.full(len(self.market), len(items))
+        place[items] = np.arange(len(items))
+        far = np.geomspace(LONGEST_SEARCH, max(LONGEST_SEARCH, len(items)), 8).round()
+        lengths = np.unique(np.minimum([*range(LONGEST_SEARCH), *far], len(items)))
+        losses = np.interp(np.arange(len(items) + 1), lengths, self.losses(place < lengths[:, None]))
+        columns = np.unique(self.market.item_of, return_index=True)[1]
+        return Static(columns[items], -np.diff(losses))

@@ -1,0 +1,82 @@
+"""A calibrated blend of predictors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Floats, softmax
+from askless.core.evidence import Evidence
+from askless.core.protocols import Predictor, work_of
+
+NEGLIGIBLE = 0.05
+PRIOR_ROWS = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A weighted sum of log probabilities, or of numbers, plus an offset.
+
+    With a single expert this is temperature scaling.
+    """
+
+    experts: tuple[Predictor, ...]
+    weights: Floats
+    offset: Floats
+    classify: bool
+
+    @classmethod
+    def of(cls, experts: tuple[Predictor, ...], weights: Floats, offset: Floats, classify: bool) -> "Blend":
+        """Leave out the experts of weight zero."""
+        used = np.flatnonzero(weights) if weights.any() else np.arange(1)
+        return cls(tuple(experts[index] for index in used), weights[used], offset, classify)
+
+    @property
+    def work(self) -> float:
+        return sum(map(work_of, self.experts))
+
+    def predict(self, evidence: Evidence) -> Floats:
+        return self.combine(np.stack([expert.predict(evidence) for expert in self.experts]))
+
+    def combine(self, opinions: Floats) -> Floats:
+        """Blend beliefs of shape (experts, ..., outputs)."""
+        pairs = zip(self.weights, _scores(opinions, self.classify), strict=True)
+        total = sum((weight * scores for weight, scores in pairs), self.offset)
+        return softmax(total) if self.classify else total
+
+
+def _scores(opinions: Floats, classify: bool) -> Floats:
+    return np.log(opinions + 1e-5) if classify else opinions
+
+
+def fit_blend(opinions: Floats, targets: Floats, classify: bool, rows: int) -> tuple[Floats, Floats]:
+    """Fit a weight per expert and an offset to held-out `opinions` (experts, cases, outputs).
+
+    The cases come from `rows` distinct rows; with few of them the blend stays near a plain average.
+    Experts that add next to nothing get a weight of exactly zero.
+    """
+    from scipy.optimize import minimize
+
+    experts, scores = len(opinions), _scores(opinions, classify)
+    centre = 0.0 if classify else targets.mean(axis=0)
+    scale = 1.0 if classify else float((targets - centre).std()) or 1.0
+    scores, targets = (scores - centre) / scale, (targets - centre) / scale
+    plain = np.concatenate([np.full(experts, 1 / experts), np.zeros(targets.shape[1])])
+
+    def loss_and_slope(settings: Floats) -> tuple[float, Floats]:
+        total = np.tensordot(settings[:experts], scores, 1) + settings[experts:]
+        beliefs = softmax(total) if classify else total
+        losses = -targets * np.log(beliefs + 1e-300) if classify else (beliefs - targets) ** 2 / 2
+        errors, drift = (beliefs - targets) / len(targets), (settings - plain) * PRIOR_ROWS / rows
+        slope = np.concatenate([np.tensordot(scores, errors, 2), errors.sum(axis=0)])
+        return losses.sum() / len(targets) + drift @ (settings - plain) / 2, slope + drift
+
+    def solve(start: Floats, allowed: list[bool]) -> Floats:
+        bounds = [(0, None if used else 0) for used in allowed] + [(None, None)] * targets.shape[1]
+        best: Floats = minimize(loss_and_slope, start, jac=True, bounds=bounds, method="L-BFGS-B").x
+        return best
+
+    settings = solve(plain, [True] * experts)
+    useful = settings[:experts] >= min(NEGLIGIBLE, settings[:experts].max())
+    if not useful.all():
+        settings = solve(settings, useful.tolist())
+    return settings[:experts], settings[experts:] * scale + centre * (1 - settings[:experts].sum())
