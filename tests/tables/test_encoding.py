@@ -73,6 +73,11 @@ def test_columns_match_by_name_and_unseen_categories_are_counted():
         encode(table, Schema((AGE, SHARE)))
 
 
+def test_a_misspelt_column_is_not_silently_absent():
+    with pytest.warns(AsklessWarning, match="'contry'.*'country'"):
+        encode(as_table({"contry": ["US"]}), Schema((COUNTRY,)), absent_ok=True)
+
+
 def test_one_column_never_serves_two_features():
     schema = Schema((Column("t"), Column("T")))
     assert_array_equal(encode(as_table([{"T": 5}]), schema, absent_ok=True).values, [[NAN, 5]])

@@ -6,6 +6,7 @@ import pytest
 from askless.core.errors import AsklessError, AsklessWarning
 from askless.core.prices import Price
 from askless.tables.price_lists import as_prices
+from askless.tables.reading import ReadOptions
 
 NAMES = ["age", "free_t4"]
 PRICES = (Price("age", 0), Price("free_t4", 2.5))
@@ -38,6 +39,11 @@ def test_python_forms(costs):
 )
 def test_files(save, content):
     assert as_prices(save(content), NAMES) == PRICES
+
+
+def test_the_layout_of_the_training_file_does_not_apply(save):
+    options = ReadOptions(separator=",", decimal=",", header_row=3, missing=("0",))
+    assert as_prices(save("feature;cost\nage;0\nfree_t4;2,500\n"), NAMES, options) == PRICES
 
 
 def test_every_rule(save):

@@ -105,6 +105,10 @@ def test_a_first_case_without_numbers_is_not_taken_for_units(save, first):
     assert len(read_table(path, ReadOptions(missing=("x",)))) == 3
 
 
+def test_a_note_beside_the_data_does_not_move_the_header(save):
+    assert read_table(save("Year,2024\na,b,c,,\n1,2,3,,see\n")).names[:3] == ("a", "b", "c")
+
+
 def test_a_row_that_equals_a_header_of_numbers_is_kept(save):
     assert len(read_table(save("0,1\n0,1\n1,0\n"), ReadOptions(header_row=1))) == 2
 
@@ -115,6 +119,7 @@ def test_a_row_that_equals_a_header_of_numbers_is_kept(save):
         ("", "is empty"),
         ("a,b\n", "no rows"),
         ("1,2\n3,4\n", "no header.*--header-row"),
+        ("A title\n1,2,3\n", "no header"),
         ("a,a\n1,2\n", "two columns called 'a'"),
         ("a,b\n1,2\n1,2,5\n3,4\n", "row 3: 3 cells"),
         ('a,b\n1,"x\n2,y\n3,z\n', "row 2: a quote"),

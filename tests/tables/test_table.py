@@ -28,7 +28,7 @@ def records(data):
     return [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]
 
 
-@pytest.mark.parametrize("make", [nullable, pl.DataFrame, pl.LazyFrame, pa.table, records])
+@pytest.mark.parametrize("make", [nullable, pl.DataFrame, pl.LazyFrame, pa.table, records, dict])
 def test_every_kind_of_frame_gives_the_same_cells(make):
     table = as_table(make(DATA))
     assert_array_equal([table.numbers("n"), table.numbers("flag")], [[1, np.nan, 3], [1, np.nan, 0]])

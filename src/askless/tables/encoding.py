@@ -1,5 +1,6 @@
 """Turn cells into the numbers that a model works on."""
 
+import difflib
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing, suggest, warn
 from askless.core.schema import Column, Schema
 from askless.tables.categories import MISSING_CODE, UNSEEN_CODE, matcher
-from askless.tables.cells import LARGEST, PLAIN
+from askless.tables.cells import LARGEST, PLAIN, fold
 from askless.tables.frames import cell_text
 from askless.tables.table import Table, read_number
 
@@ -101,12 +102,17 @@ def _match_by_name(table: Table, schema: Schema, absent_ok: bool) -> list[str | 
             f"Column {twice[0]!r} of {table.source} fits two features. Spell it as in training."
         )
     absent = [own for name, own in zip(names, schema.names, strict=True) if name is None]
+    spare = sorted(set(table.names) - set(names) - claimed)
     if absent and not absent_ok:
-        hint = suggest(absent[0], set(table.names) - set(names) - claimed)
+        hint = suggest(absent[0], spare)
         raise AsklessError(
             f"{table.source} has no column {listing(absent)}, which the model was fitted with.{hint} "
             "Add or rename it; its cells may be empty."
         )
+    folded = {fold(name): name for name in absent}
+    for name in spare:
+        if near := difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.8):
+            warn(f"Column {name!r} of {table.source} is ignored. If it is {folded[near[0]]!r}, rename it.")
     return names
 
 

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -38,7 +37,7 @@ def as_error_costs(costs: Any, classes: Sequence[str], options: ReadOptions = DE
     source = _SOURCE
     if isinstance(costs, str | os.PathLike):
         source = str(costs)
-        table = read_table(costs, replace(options, missing=()), [*known, *_TRUTH, *_ANSWER, *_COST])
+        table = read_table(costs, options.for_prices(), [*known, *_TRUTH, *_ANSWER, *_COST])
         entries = _from_table(table, known)
     elif is_frame(costs):
         entries = _from_frame(costs, known)

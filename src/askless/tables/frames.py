@@ -63,6 +63,8 @@ def take_apart(data: Any, source: str) -> Parts:
         raise AsklessError(f"{source} is sparse, and sparse input is not supported. Use {source}.toarray().")
     if isinstance(data, np.ndarray | list | tuple):
         return _from_rows(data, source)
+    if isinstance(data, Mapping):
+        return _from_mapping(data, source)
     import narwhals as nw
 
     pandas = sys.modules.get("pandas")
@@ -80,6 +82,14 @@ def take_apart(data: Any, source: str) -> Parts:
     declared = frozenset(name for name, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum))
     columns = [_from_series(series, source) for series in frame.iter_columns()]
     return Parts(tuple(frame.columns), columns, len(frame), declared)
+
+
+def _from_mapping(data: Mapping[Any, Any], source: str) -> Parts:
+    vectors = [np.asarray(cells, dtype=object) for cells in data.values()]
+    if len({vector.shape for vector in vectors}) != 1 or vectors[0].ndim != 1:
+        raise AsklessError(f"{source} must map each column's name to a list of its cells, all of one length.")
+    _check_shape((len(vectors[0]), len(vectors)), source)
+    return Parts(tuple(map(str, data)), [_from_vector(vector, source) for vector in vectors], len(vectors[0]))
 
 
 def _from_series(series: Any, source: str) -> Cells:

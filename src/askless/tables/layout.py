@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from statistics import median_low
 from typing import NamedTuple
 
@@ -40,6 +41,11 @@ def _is_number(cell: str) -> bool:
     return _ANY_NUMBER.number(cell) is not None
 
 
+def _is_data(cells: Sequence[str]) -> bool:
+    """Whether a row is mostly numbers. A note above the header, such as "Year,2024", is not."""
+    return sum(map(_is_number, cells)) > _filled(cells) / 2
+
+
 def find_header(head: list[Row], source: str, header_row: int | None, expected: Sequence[str]) -> Row:
     """Pick the first row that holds the most expected names and spans the table."""
     if header_row is not None:
@@ -54,19 +60,22 @@ def find_header(head: list[Row], source: str, header_row: int | None, expected: 
     matches = count_matches((row.cells for row in rows), expected)
     candidates = [row for row, count in zip(rows, matches, strict=True) if count == max(matches)]
     fullest = max(_filled(row.cells) for row in rows)
+    extents = {row.number: _extent(row.cells) for row in rows}
 
     def spans(row: Row) -> bool:
-        below = [_extent(other.cells) for other in rows if other.number > row.number]
+        below = [extent for number, extent in extents.items() if number > row.number]
         is_comment = row.cells[0].startswith("# ") and not max(matches)
         wide = _extent(row.cells) >= median_low(below or [0])
         return wide and _filled(row.cells) > fullest / 2 and not is_comment
 
-    header = next(filter(spans, candidates), candidates[0])
-    numeric = sum(map(_is_number, header.cells))
-    if not max(matches) and numeric >= _filled(header.cells) / 2:
+    if not max(matches):
+        candidates = list(takewhile(lambda row: not _is_data(row.cells), rows))
+    widest = max(candidates, key=lambda row: _filled(row.cells), default=None)
+    header = next(filter(spans, candidates), widest)
+    if header is None or not (max(matches) or _filled(header.cells) >= fullest / 2):
         raise AsklessError(
-            f"{source} seems to have no header: row {header.number} holds numbers. "
-            "Add a row of column names, or point to it with --header-row."
+            f"{source} seems to have no header: no row of column names stands above the data. "
+            "Add one, or point to it with --header-row."
         )
     return header
 

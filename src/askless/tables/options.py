@@ -57,5 +57,9 @@ class ReadOptions:
                     f"--encoding is {self.encoding!r}; use a name like utf-8 or cp1252."
                 ) from None
 
+    def for_prices(self) -> "ReadOptions":
+        """What also holds for a price list or a table of error costs, whose layout is their own."""
+        return ReadOptions(decimal=self.decimal, encoding=self.encoding)
+
 
 DETECT = ReadOptions()

@@ -6,7 +6,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -55,7 +54,7 @@ def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -
     if isinstance(costs, str | os.PathLike):
         # A feature called "total" must not be taken for a sum.
         expected = [*_FIELD_OF, *(name for name in names if "total" in fold(name) or fold(name) == "sum")]
-        return _from_table(read_table(costs, replace(options, missing=()), expected), names)
+        return _from_table(read_table(costs, options.for_prices(), expected), names)
     if is_frame(costs):
         is_indexed = hasattr(costs, "reset_index") and costs.index.inferred_type == "string"
         frame = (
