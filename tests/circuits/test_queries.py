@@ -108,6 +108,15 @@ def test_answers_do_not_depend_on_the_batch(kind):
         assert len(query(evidence[:0])) == 0
 
 
+def test_masked_predictions_equal_plain_ones():
+    circuit = random_circuit("mixture", 6)
+    predictor, rows = CircuitPredictor(circuit), World(circuit).partial_rows(6).reshape(2, 8, 4)
+    masks = np.random.default_rng(0).random((2, 5, 4)) < 0.6
+    shown = np.where(masks[:, None], rows[:, :, None], np.nan).reshape(-1, 4)
+    expected = predictor.predict(Evidence.reveal(shown)).reshape(2, 8, 5, 3)
+    assert_array_equal(predictor.predict_masked(rows, masks), expected)
+
+
 def test_thinning_keeps_close_to_the_exact_joint():
     circuit, cells = random_circuit("mixture", 5, units=3000), np.full((1, 4), UNSEEN, dtype=np.int32)
     assert 0 < np.abs(circuit.joint(cells, keep=512) - circuit.joint(cells)).max() < 0.04

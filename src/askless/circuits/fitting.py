@@ -29,11 +29,11 @@ RECIPES = (
     Recipe(1.5, 0.5),
 )
 RUNS = 12
-"""At effort 1, like the three limits that follow."""
-MOST_LEAF_NUMBERS = 12_000_000
+"""At effort 1, like the two limits that follow."""
+MOST_LEAF_NUMBERS = 18_000_000
 RACE_ROWS = 10_000
-EINSUM_UPDATES = 150
 RACE_MASKS = 6_000
+EINSUM_UPDATES = 80
 
 
 def fit_circuit(
@@ -69,7 +69,7 @@ def fit_circuit(
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(sample))
     strata = find_strata(sample) if supervised else np.zeros(len(sample), dtype=np.int64)
-    most = int(np.clip(min(0.75 * len(sample) ** (1 / 3), 2400 / columns), 3, 16))
+    most = int(np.clip(min(0.75 * len(sample) ** (1 / 3), 3200 / columns), 3, 16))
     bins = fit_bins(sample.values, sample.n_codes, strata, most)
     cells, strata, targets = bins.encode(sample.values)[order], strata[order], sample.targets[order]
     if not supervised:

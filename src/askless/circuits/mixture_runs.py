@@ -16,7 +16,7 @@ from askless.core.parallel import chunks
 EPOCHS = 12
 BATCH = 4096
 MOST_COMPONENTS = 2500
-MOST_ATTENTION = 60
+MOST_ATTENTION = 95
 """In columns. With more, every row would belong to one component from the start, and EM would stall."""
 MEAN_ROWS = 5
 """How strongly a component's mean target is tied to its stratum's."""
@@ -45,7 +45,7 @@ class MixtureRuns:
         self.rows = [SparseRows(bins, cells[strata == stratum]) for stratum in range(len(self.sizes))]
         self.residuals = [targets[strata == stratum] - mean for stratum, mean in enumerate(self.means)]
         self.marginals = bin_marginals(bins, cells)
-        self.positions = bin_positions(bins, self.marginals, numeric & (bins.sizes > 3)).astype(np.float32)
+        self.positions = bin_positions(bins, self.marginals, numeric & (bins.sizes > 4)).astype(np.float32)
         everyone = (np.ones((size, 1)) for size in self.sizes)
         counts = np.vstack([r.counts(slice(None), w)[1] for r, w in zip(self.rows, everyone, strict=True)])
         self.parents = self._leaves(counts, [self.marginals])
@@ -60,7 +60,7 @@ class MixtureRuns:
 
     def run(self, recipe: Recipe, rng: np.random.Generator) -> Mixture:
         attention = self.relevance**recipe.focus
-        attention *= recipe.sharpness * min(1, MOST_ATTENTION / attention[self.bins.sizes > 1].sum().clip(1))
+        attention *= min(recipe.sharpness, MOST_ATTENTION / attention[self.bins.sizes > 1].sum().clip(1))
         parts = [
             self._fit_stratum(stratum, count, attention[self.bins.column_of].astype(np.float32), rng)
             for stratum, count in enumerate(self.components(recipe))
@@ -94,7 +94,7 @@ class MixtureRuns:
             offsets += shares.T @ self.residuals[stratum][part]
         alive = sizes > 0.5
         # Many small shares say more than a few whole rows of the same total.
-        effective = tallies[alive] * (sizes[alive] / squares[alive]).clip(max=4)[:, None]
+        effective = tallies[alive] * (sizes[alive] / squares[alive]).clip(max=10)[:, None]
         means = self.means[stratum] + offsets[alive] / (sizes[alive, None] + MEAN_ROWS)
         leaves = self._leaves(effective, [parent, self.marginals])
         return sizes[alive] * size / sizes[alive].sum(), leaves, means

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
-from askless.circuits.circuit import Circuit
-from askless.core.arrays import Floats
+import numpy as np
+
+from askless.circuits.bins import UNSEEN
+from askless.circuits.circuit import CHUNK_NUMBERS, Circuit
+from askless.core.arrays import Bools, Floats
 from askless.core.evidence import Evidence
+from askless.core.parallel import chunks
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,3 +19,13 @@ class CircuitPredictor:
 
     def predict(self, evidence: Evidence) -> Floats:
         return self.circuit.expect(self.circuit.bins.encode(evidence.values))
+
+    def predict_masked(self, rows: Floats, masks: Bools) -> Floats:
+        """As `core.protocols.predict_masked`, but each row is binned only once."""
+        columns, shape = rows.shape[2], (*rows.shape[:2], masks.shape[1])
+        cells = self.circuit.bins.encode(rows.reshape(-1, columns)).reshape(rows.shape)
+        beliefs = np.empty((int(np.prod(shape)), self.circuit.means.shape[1]))
+        for part in chunks(len(beliefs), CHUNK_NUMBERS // columns):
+            case, draw, subset = np.unravel_index(np.arange(part.start, part.stop), shape)
+            beliefs[part] = self.circuit.expect(np.where(masks[case, subset], cells[case, draw], UNSEEN))
+        return beliefs.reshape(*shape, beliefs.shape[1])
