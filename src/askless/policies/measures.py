@@ -82,7 +82,7 @@ class Measures:
     @cached_property
     def _unit_work(self) -> int:
         atoms = len(self.model.expectations.atoms)
-        return 6 * self.forest.values.size + 2 * atoms * (2 + len(self.forest.base))
+        return 6 * self.forest.values.size + atoms * (2 + len(self.forest.base))
 
     @property
     def _flip_draws(self) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,17 @@ BLOCK = 64
 CHUNK_NUMBERS = 2**19
 NEGLIGIBLE = 1e-14
 """Components this light change no sum in double precision."""
+
+
+class Joint(NamedTuple):
+    """P(atom) * E[trees | atom] for all atoms at once, as the atom's share of `by_bin` plus `within`."""
+
+    mean: Floats
+    """E[trees]: the margins without their base."""
+    by_bin: Floats
+    """(1 + outputs, bins): P(bin), then the part due to what the bin says about the circuit's units."""
+    within: Floats
+    """(outputs, atoms): the part due to the trees' own splits on the column."""
 
 
 class Expectations:
@@ -80,7 +92,7 @@ class Conditional:
     def mean(self, keep: int | None = None) -> Floats:
         """E[margins]. A mixture is cut to about `keep` components."""
         if isinstance(self.model.circuit, Mixture):
-            return self.model.forest.base + self._flat(keep, np.zeros_like(self.unknown))[0]
+            return self.model.forest.base + self._flat(keep, mean_only=True).mean
         boxes, amounts = self._boxes
         mean: Floats = self.model.forest.base + np.einsum("b,bo->o", self._chances(boxes), amounts)
         return mean
@@ -114,11 +126,10 @@ class Conditional:
 
         That drop is the variance, over the column's atoms, of E[margins | atom]: first moments suffice.
         """
-        is_flat, starts = isinstance(self.model.circuit, Mixture), self.model.atoms.starts
-        mean, joint = self._flat(keep, self.unknown) if is_flat else self._deep()
-        news = joint[1:] - mean[:, None] * joint[0]
-        drops = np.einsum("oa,oa->a", news, news) / np.maximum(joint[0], 1e-12)
-        return self.model.forest.base + mean, np.add.reduceat(drops, starts[:-1])
+        atoms = self.model.atoms
+        joint = self._flat(keep) if isinstance(self.model.circuit, Mixture) else self._deep()
+        drops = passes.variance_drops(*joint, self.unknown, atoms.starts, atoms.bin, atoms.share)
+        return self.model.forest.base + joint.mean, drops
 
     @cached_property
     def _logs(self) -> Floats:
@@ -137,55 +148,60 @@ class Conditional:
 
     @cached_property
     def _below(self) -> Floats:
-        return self._cumulate(self._units, self.unknown)
+        return self._cumulate(self._units)
 
     @cached_property
     def _boxes(self) -> tuple[Ints, Floats]:
         return self.model.atoms.boxes(self.trees)
 
-    def _cumulate(self, units: Ints, columns: Bools) -> Floats:
-        atoms = self.model.atoms
-        return passes.cumulate(
-            self.model.circuit.leaves, units, columns, atoms.starts, atoms.bin, atoms.share
-        )
+    def _cumulate(self, units: Ints) -> Floats:
+        atoms, leaves = self.model.atoms, self.model.circuit.leaves
+        return passes.cumulate(leaves, units, self.trees.tested, atoms.starts, atoms.bin, atoms.share)
 
-    def _flat(self, keep: int | None, columns: Bools) -> tuple[Floats, Floats]:
-        """The trees' mean, and for the atoms of `columns` P(atom) and then that times E[trees | atom]."""
+    def _flat(self, keep: int | None, mean_only: bool = False) -> Joint:
+        """One pass down and up the trees, for a block of components at a time."""
         forest, atoms = self.model.forest, self.model.atoms
         units, weights = thin(self._units, self._posterior[self._units], keep)
-        mean, joint = np.zeros(len(forest.base)), np.zeros((1 + len(forest.base), len(atoms)))
-        trees, leaves = tuple(self.trees[:4]), (forest.outputs, forest.values)
+        trees, leaves, joint = tuple(self.trees[:4]), (forest.outputs, forest.values), self._empty_joint()
         for part in chunks(len(units), BLOCK):
-            below = self._cumulate(units[part], columns | self.trees.tested)
-            steps = np.zeros(below.shape)
-            passes.integrate(steps, weights[None, part], below, columns, atoms.starts, joint[0])
-            for output in range(len(mean)):
-                means = passes.mixture_pass(trees, leaves, output, atoms.events, below, weights[part], steps)
-                passes.integrate(steps, means[None], below, columns, atoms.starts, joint[1 + output])
-                mean[output] += means.sum()
-        return mean, joint
+            below = self._cumulate(units[part])
+            steps, levels = np.zeros(below.shape), np.tile(weights[part], (len(joint.by_bin), 1))
+            for output, within in enumerate(joint.within):
+                levels[1 + output], touched = passes.mixture_pass(
+                    trees, leaves, output, atoms.events, below, weights[part], steps
+                )
+                if not mean_only:
+                    passes.integrate(steps, below, touched, atoms.starts, within)
+            joint.mean[:] += levels[1:].sum(axis=1)
+            if not mean_only:
+                joint.by_bin[:] += levels @ self.model.circuit.leaves[units[part]]
+        return joint
 
-    def _deep(self) -> tuple[Floats, Floats]:
-        """The same as `_flat`, by one upward and one downward pass of the circuit for each box."""
+    def _deep(self) -> Joint:
+        """One pass up and down the circuit for each box."""
         circuit, atoms, below = self.model.circuit, self.model.atoms, self._below
         boxes, amounts = self._boxes
-        # One more output, which is always 1, gives the probability of each atom.
-        boxes = np.vstack([np.full(boxes.shape[1], NONE), boxes])
-        amounts = np.pad(amounts, ((1, 0), (1, 0))).T.copy()
-        amounts[0, 0] = 1.0
-        mean, joint = np.zeros(len(amounts)), np.zeros((len(amounts), len(atoms)))
-        steps = np.zeros(below.shape)
+        joint, steps = self._empty_joint(), np.zeros(below.shape)
+        levels = np.zeros((len(joint.by_bin), *self._logs.shape[1:]))
+        levels[0] = circuit.downward(self._logs, self._posterior[None, None])[0, 0]
         for part in self._parts(len(boxes)):
             logs = self._confined(boxes[part])
             roots = self._root_chances(logs)
             flows = np.ascontiguousarray(circuit.downward(logs, roots[:, None])[:, 0], dtype=float)
-            for output, amount in enumerate(amounts[:, part]):
+            for output, amount in enumerate(np.ascontiguousarray(amounts[part].T)):
                 passes.box_steps(boxes[part], amount, atoms.events, below, flows, circuit.unit_regions, steps)
-                levels = np.einsum("b,bru->ru", amount[amount != 0], flows[amount != 0])
-                levels = np.take_along_axis(levels, circuit.unit_regions, axis=0)
-                passes.integrate(steps, levels, below, self.unknown, atoms.starts, joint[output])
-                mean[output] += (amount * roots.sum(axis=1)).sum()
-        return mean[1:], joint
+                passes.integrate(steps, below, self.trees.tested, atoms.starts, joint.within[output])
+                levels[1 + output] += np.einsum("b,bru->ru", amount[amount != 0], flows[amount != 0])
+                joint.mean[output] += (amount * roots.sum(axis=1)).sum()
+        return joint._replace(by_bin=circuit.mix_leaves(levels[None])[0])
+
+    def _empty_joint(self) -> Joint:
+        outputs, atoms, bins = (
+            len(self.model.forest.base),
+            len(self.model.atoms),
+            len(self.model.circuit.bins),
+        )
+        return Joint(np.zeros(outputs), np.zeros((1 + outputs, bins)), np.zeros((outputs, atoms)))
 
     def _power(self, boxes: Ints, amounts: Floats, order: int) -> float:
         """E[(sum of amount * box)^order], over each multiset of boxes once."""

@@ -27,7 +27,7 @@ def match_columns(
     if absent := [names[feature] for feature in used if found[feature] is None]:
         raise AsklessError(
             f"The model splits on {listing(absent)}, which the table does not have."
-            f"{suggest(absent[0], known)} Give the columns that the model was trained on, under the same names."
+            f"{suggest(absent[0], known)} Give the model's own columns, under the same names."
         )
     columns = {feature: column for feature in used if (column := found[feature]) is not None}
     for column, claims in Counter(columns.values()).items():

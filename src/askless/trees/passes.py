@@ -17,11 +17,11 @@ TINY = 1e-150
 
 
 @kernel
-def cumulate(leaves: Floats, units: Ints, unknown: Bools, starts: Ints, bins: Ints, shares: Floats) -> Floats:
-    """Return `below` for the unknown columns."""
+def cumulate(leaves: Floats, units: Ints, columns: Bools, starts: Ints, bins: Ints, shares: Floats) -> Floats:
+    """Return `below`, filled in for some columns."""
     below = np.empty((len(bins), len(units)))
-    for column in range(len(unknown)):
-        if not unknown[column]:
+    for column in range(len(columns)):
+        if not columns[column]:
             continue
         first, last = starts[column], starts[column + 1] - 1
         for unit in range(len(units)):
@@ -29,9 +29,6 @@ def cumulate(leaves: Floats, units: Ints, unknown: Bools, starts: Ints, bins: In
         for atom in range(first, last):
             for unit in range(len(units)):
                 below[atom + 1, unit] = below[atom, unit] + shares[atom] * leaves[units[unit], bins[atom]]
-        for atom in range(first + 1, last + 1):  # leaves in single precision do not quite sum to 1
-            for unit in range(len(units)):
-                below[atom, unit] /= below[last, unit]
     return below
 
 
@@ -44,20 +41,20 @@ def mixture_pass(
     below: Floats,
     weights: Floats,
     steps: Floats,
-) -> Floats:
-    """Return weight * E[output] per component, and add to `steps` how much each atom would change that.
+) -> tuple[Floats, Bools]:
+    """Return weight * E[output] per component, and the columns where `steps` say how an atom changes it.
 
     Knowing an atom turns the chances at each split on its column into certainties. The change is the chance
     of reaching the split (passed down) times the gap between its children's means (passed up).
     """
     starts, nodes, children, event_of = trees
     outputs, values = leaves
-    _, run_starts, runs, _ = events
+    event_column, run_starts, runs, column_starts = events
     units, room = len(weights), 1
     for tree in range(len(outputs)):
         room = max(room, starts[tree + 1] - starts[tree])
     reach, chance, mean = np.empty((room, units)), np.empty((room, units)), np.empty((room, units))
-    total = np.zeros(units)
+    total, touched = np.zeros(units), np.zeros(len(column_starts) - 1, dtype=np.bool_)
     for tree in range(len(outputs)):
         offset, first, size = output - outputs[tree], starts[tree], starts[tree + 1] - starts[tree]
         if not 0 <= offset < values.shape[1]:
@@ -90,6 +87,7 @@ def mixture_pass(
             if children[first + entry] == NONE:
                 continue
             left = children[first + entry] - first
+            touched[event_column[event_of[first + left]]] = True
             for unit in range(units):
                 mean[entry, unit] = (
                     chance[left, unit] * mean[left, unit] + chance[left + 1, unit] * mean[left + 1, unit]
@@ -104,23 +102,17 @@ def mixture_pass(
                         steps[high, unit] -= change
         for unit in range(units):
             total[unit] += weights[unit] * mean[0, unit]
-    return total
+    return total, touched
 
 
 @kernel
-def integrate(
-    steps: Floats, levels: Floats, below: Floats, unknown: Bools, starts: Ints, joint: Floats
-) -> None:
-    """Add to `joint[atom]` its probability times `levels[column]` plus the steps so far, over all units.
-
-    This leaves `steps` at zero for the next output.
-    """
+def integrate(steps: Floats, below: Floats, columns: Bools, starts: Ints, within: Floats) -> None:
+    """Add to `within[atom]` its probability times the steps so far, over all units, and clear the steps."""
     running = np.empty(below.shape[1])
-    for column in range(len(unknown)):
-        if not unknown[column]:
+    for column in range(len(columns)):
+        if not columns[column]:
             continue
-        for unit in range(len(running)):
-            running[unit] = levels[column % len(levels), unit]
+        running[:] = 0.0
         last = starts[column + 1] - 1
         for atom in range(starts[column], last):
             total = 0.0
@@ -128,9 +120,30 @@ def integrate(
                 running[unit] += steps[atom, unit]
                 steps[atom, unit] = 0.0
                 total += running[unit] * (below[atom + 1, unit] - below[atom, unit])
-            joint[atom] += total
-        for unit in range(len(running)):
-            steps[last, unit] = 0.0
+            within[atom] += total
+        steps[last] = 0.0
+
+
+@kernel
+def variance_drops(
+    mean: Floats, by_bin: Floats, within: Floats, unknown: Bools, starts: Ints, bins: Ints, shares: Floats
+) -> Floats:
+    """Per unknown column, the variance over its atoms of E[trees | atom], summed over the outputs."""
+    drops = np.zeros(len(unknown))
+    for column in range(len(unknown)):
+        if not unknown[column]:
+            continue
+        for atom in range(starts[column], starts[column + 1] - 1):
+            chance, squares = shares[atom] * by_bin[0, bins[atom]], 0.0
+            for output in range(len(mean)):
+                news = (
+                    shares[atom] * by_bin[1 + output, bins[atom]]
+                    + within[output, atom]
+                    - mean[output] * chance
+                )
+                squares += news * news
+            drops[column] += squares / max(chance, 1e-12)
+    return drops
 
 
 @kernel

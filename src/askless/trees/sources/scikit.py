@@ -30,7 +30,7 @@ def read_object(model: Any) -> Native:
         raise AsklessError(
             f"askless cannot import a {type(model).__name__}. Give an XGBoost or LightGBM model, or "
             "scikit-learn's gradient boosting, random forest, extra trees or decision tree. "
-            "From a pipeline or a search, take the fitted trees, and give askless the columns as those receive them."
+            "From a pipeline or a search, take the fitted trees, with the columns as those receive them."
         )
     if getattr(model, "n_outputs_", 1) > 1:
         raise unsupported(f"a {type(model).__name__} with several targets")

@@ -1,0 +1,1 @@
+"""The experiments of the MEASURES paper (Karanam and Natarajan)."""
