@@ -67,7 +67,7 @@ class Kld:
 
 @dataclass(frozen=True)
 class SampleEv:
-    """Expected variance from samples alone: the margins' variance among completions that share a column's bin."""
+    """Expected variance from samples: the margins' variance among completions that share a column's bin."""
 
     model: FrozenModel
     draws: int = 128

@@ -287,6 +287,15 @@ def test_columns_that_cannot_be_matched_are_named():
     assert ["'annex'" in str(caught[0].message), "'east'" in str(caught[1].message)] == [True, True]
 
 
+def test_a_widened_schema_keeps_categories_that_the_rows_lack():
+    model = lightgbm_model("number").fit(TABLE, SCORE)
+    imported, (schema, values) = read_ensemble(model), encode(TABLE[TABLE.ward != "west"])
+    schema = imported.widen(schema)
+    assert schema.columns[3].levels == ("east", "north", "south", "west")
+    forest = imported.bind(schema, values, None)
+    np.testing.assert_allclose(forest.predict(encode(TABLE)[1])[:, 0], model.predict(TABLE))
+
+
 def test_a_copy_that_differs_from_its_source_is_refused():
     imported = read_ensemble(xgboost_model("number").fit(NUMBERS.fillna(0), SCORE))
     tree = imported.native.trees[0]

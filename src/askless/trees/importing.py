@@ -12,7 +12,7 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.schema import Column, Schema
 from askless.trees.forest import LEAF, ZERO, Forest, Tree
-from askless.trees.matching import Recoding, match_classes, match_columns, match_values
+from askless.trees.matching import Recoding, match_classes, match_columns, match_values, with_categories
 from askless.trees.sources import lightgbm, scikit, xgboost
 from askless.trees.sources.native import Native
 
@@ -105,6 +105,15 @@ class ImportedEnsemble:
     def _trees(self) -> list[Tree]:
         return [tree.top_down() for tree in self.native.trees]
 
+    def widen(self, schema: Schema, order: Sequence[str] | None = None) -> Schema:
+        """Return the schema with every category that the model knows. Encode the rows with this one."""
+        columns = list(schema.columns)
+        for feature, index in match_columns(
+            self.feature_names, self.n_features, self.used, schema, order
+        ).items():
+            columns[index] = with_categories(columns[index], self._category_names(feature, columns[index]))
+        return replace(schema, columns=tuple(columns))
+
     def bind(
         self,
         schema: Schema,
@@ -145,8 +154,10 @@ class ImportedEnsemble:
         return forest
 
     def _recoding(self, feature: int, column: Column, cells: Floats) -> Recoding | None:
-        categories = self.native.respell(feature, column.levels or ()) or self.categories.get(feature)
-        return match_values(column, categories, cells)
+        return match_values(column, self._category_names(feature, column), cells)
+
+    def _category_names(self, feature: int, column: Column) -> tuple[object, ...] | None:
+        return self.native.respell(feature, column.levels or ()) or self.categories.get(feature)
 
     def _rebound(self, tree: Tree, columns: dict[int, int], recodings: dict[int, Recoding | None]) -> Tree:
         bound = tree.top_down()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -75,7 +75,7 @@ def match_values(column: Column, categories: Sequence[object] | None, cells: Flo
         seen = np.unique(cells[~np.isnan(cells)])
         _report(column, categories, [column.show(v) for v in np.setdiff1d(seen, known)], len(seen))
         return recoding
-    codes = _match(column.levels, categories, (str, lambda name: fold_name(str(name)), _number))
+    codes = _match(column.levels, categories, LABEL_FORMS)
     _report(
         column, categories, [n for n, c in zip(column.levels, codes, strict=True) if c is None], len(codes)
     )
@@ -85,6 +85,18 @@ def match_values(column: Column, categories: Sequence[object] | None, cells: Flo
             "them, so they will count as missing. Fit on rows that include them."
         )
     return Recoding(np.arange(len(codes), dtype=float), np.array(codes, dtype=float))
+
+
+def with_categories(column: Column, categories: Sequence[object] | None) -> Column:
+    """Add to a categorical column the model's categories that it lacks, so that later cases can have them."""
+    if column.levels is None or categories is None:
+        return column
+    codes = set(_match(column.levels, categories, LABEL_FORMS))
+    if codes <= {None}:  # nothing matches, which `match_values` refuses
+        return column
+    taken = set(map(fold_name, column.levels))
+    lacking = {fold_name(str(name)): str(name) for code, name in enumerate(categories) if code not in codes}
+    return replace(column, levels=(*column.levels, *(n for key, n in lacking.items() if key not in taken)))
 
 
 def _report(column: Column, categories: Sequence[object], strangers: Sequence[str], count: int) -> None:
@@ -106,7 +118,7 @@ def match_classes(own: Sequence[object] | None, count: int, classes: Sequence[ob
             "Give the target that the model was trained on, with rows of every class."
         )
     labels = own or range(count)
-    found = _match(classes, labels, (str, lambda name: fold_name(str(name)), _number))
+    found = _match(classes, labels, LABEL_FORMS)
     if set(found) == set(range(count)):
         return [output for output in found if output is not None]
     if list(labels) != list(range(count)):
@@ -143,3 +155,7 @@ def _number(name: object) -> float:
         return float({"false": "0", "true": "1"}.get(text, text))
     except ValueError:
         return np.nan
+
+
+LABEL_FORMS = (str, fold_name, _number)
+"""Categories and classes match as written, then whatever their case and spacing, then as numbers."""
