@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from askless.estimators.loading import load as load
     from askless.estimators.prediction import AcquisitionClassifier as AcquisitionClassifier
     from askless.estimators.prediction import AcquisitionRegressor as AcquisitionRegressor
+    from askless.evaluation.simulation import Simulation as Simulation
     from askless.model.steps import Ask as Ask
     from askless.model.steps import Stop as Stop
 
@@ -35,6 +36,7 @@ _HOMES = {
     "Price": "core.prices",
     "Scenarios": "core.protocols",
     "Scores": "core.protocols",
+    "Simulation": "evaluation.simulation",
     "Stop": "model.steps",
     "load": "estimators.loading",
 }

@@ -7,17 +7,38 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from askless.core import parallel
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.protocols import Policy, Predictor
 from askless.estimators.base import Acquirer
 from askless.estimators.inputs import as_column, original_labels
-from askless.fitting.fit import pose
+from askless.evaluation.cases import Cases, with_targets
+from askless.evaluation.simulation import Simulation
+from askless.fitting.fit import group_codes, pose
 from askless.fitting.targets import read_classes
 from askless.tables.table import as_table
 
 
-class AcquisitionClassifier(ClassifierMixin, Acquirer):  # type: ignore[misc]
+class _Predicting(Acquirer):
+    def simulate(self, X: Any, y: Any = None, groups: Any = None) -> Simulation:
+        """Buy from each row of `X` as from a live case, and return what was bought, answered and spent.
+
+        With `y` the answers are scored too. Rows of one of `groups` count as one draw in the intervals.
+        To simulate other spending or prices, `adjust` the model first.
+        """
+        cases = Cases(self._rows(X))
+        if y is not None:
+            target = as_column(y, "y", len(cases))
+            cases = with_targets(cases, target, target.names[0], self._model.task)
+        if groups is not None:
+            together = as_column(groups, "groups", len(cases))
+            cases = replace(cases, groups=group_codes(together, np.arange(len(cases))))
+        with parallel.using(self.n_jobs):
+            return Simulation.of(self._model, cases).warn_if_doubtful()
+
+
+class AcquisitionClassifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
     __doc__ = f"""Learn which features to buy for each case, and then predict its class.
 
     {Acquirer.__doc__}error_costs : mapping, square array, data frame or path, optional
@@ -71,7 +92,7 @@ class AcquisitionClassifier(ClassifierMixin, Acquirer):  # type: ignore[misc]
         return self._beliefs(X)
 
 
-class AcquisitionRegressor(RegressorMixin, Acquirer):  # type: ignore[misc]
+class AcquisitionRegressor(RegressorMixin, _Predicting):  # type: ignore[misc]
     __doc__ = f"""Learn which features to buy for each case, and then predict a number.
 
     {Acquirer.__doc__}"""

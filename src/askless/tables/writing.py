@@ -24,7 +24,7 @@ _HARMLESS = re.compile(r"[-+]+|[-+][.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?")
 
 
 def guard_cell(text: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run. Signed numbers and guarded cells stay as they are."""
+    """Put an apostrophe before what a spreadsheet would run. Numbers and guarded cells stay as they are."""
     blanks = _OPENS_FORMULA.match(text)
     if blanks is None or _HARMLESS.fullmatch(text.strip()):
         return text

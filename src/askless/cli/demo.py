@@ -1,0 +1,5 @@
+"""askless demo"""
+
+
+def demo() -> None:
+    raise NotImplementedError

@@ -1,0 +1,163 @@
+"""The tables and remarks that the terminal and the HTML page share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Bools
+from askless.core.errors import listing
+from askless.evaluation.baselines import EVERYTHING, FIXED, RANDOM
+from askless.evaluation.intervals import Estimate
+from askless.evaluation.metrics import (
+    COVERAGE,
+    MEAN_COST,
+    MEAN_FEATURES,
+    RECALL,
+    TOTAL_COST,
+    Metric,
+    estimates,
+    hits_by_class,
+)
+from askless.evaluation.simulation import Simulation
+from askless.report.figures import amount, counted, number, show, span
+
+TITLES = {FIXED: "Fixed subset", RANDOM: "Random", EVERYTHING: "All features"}
+MOST_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of texts. The first column names the rows."""
+
+    caption: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def main_metric(simulation: Simulation) -> Metric | None:
+    """The measure of quality by which runs are judged; None without targets."""
+    return next((metric for metric in simulation.estimates if metric not in (MEAN_COST, MEAN_FEATURES)), None)
+
+
+def overview(simulation: Simulation) -> Grid:
+    """Every metric of the policy, beside the baselines if there are targets to compare them on."""
+    task, cases = simulation.model.task, simulation.cases
+    runs = simulation.baselines if main_metric(simulation) else {}
+    others = [estimates(task, run, cases) for run in runs.values()]
+    rows = [
+        [
+            metric.title,
+            show(metric, own.value),
+            span(metric, own),
+            *(show(metric, other[metric].value, own.value) for other in others),
+        ]
+        for metric, own in simulation.estimates.items()
+    ]
+    return Grid("", ["", "Policy", "95% interval", *(TITLES[name] for name in runs)], rows)
+
+
+def verdict(metric: Metric, gap: Estimate) -> str:
+    if not gap.sign:
+        return "within noise"
+    return "better" if (gap.sign > 0) == metric.higher_is_better else "worse"
+
+
+def differences(simulation: Simulation) -> Grid | None:
+    metric = TOTAL_COST if TOTAL_COST in simulation.estimates else main_metric(simulation)
+    if metric is None:
+        return None
+    rows, scale, spent = [], simulation.estimates[metric].value, simulation.estimates[MEAN_COST].value
+    for name, run in simulation.baselines.items():
+        gaps = simulation.gaps(run)
+        cost, gap = show(MEAN_COST, gaps[MEAN_COST].value, spent, "+"), gaps[metric]
+        figures = show(metric, gap.value, scale, "+"), span(metric, gap, scale, "+")
+        rows.append([TITLES[name], cost, *figures, verdict(metric, gap)])
+    headings = ["Against", "Mean cost", metric.title, "95% interval", "The policy is"]
+    return Grid("The policy less each baseline, paired case by case", headings, rows)
+
+
+def recalls(simulation: Simulation) -> Grid | None:
+    task, cases = simulation.model.task, simulation.cases
+    by_class = hits_by_class(task, simulation.run, cases)
+    if not by_class:
+        return None
+    in_full = hits_by_class(task, simulation.baselines[EVERYTHING], cases)
+    found = {label: RECALL.estimate(*hits) for label, hits in by_class.items() if len(hits[0])}
+    shown = set(sorted(found, key=lambda label: found[label].value)[:MOST_CLASSES])
+    rows = [
+        [
+            label,
+            f"{len(by_class[label][0]):,}",
+            show(RECALL, own.value),
+            span(RECALL, own),
+            show(RECALL, float(in_full[label][0].mean())),
+        ]
+        for label, own in found.items()
+        if label in shown
+    ]
+    caption = "The share of each class that is recognised" + f" (the {len(shown)} lowest)" * (
+        len(shown) < len(found)
+    )
+    return Grid(caption, ["Class", "Cases", "Recall", "95% interval", "All features"], rows)
+
+
+def breakdown(simulation: Simulation, name: str, parts: Mapping[str, Bools]) -> Grid:
+    metric, rows = main_metric(simulation), []
+    for label, part in parts.items():
+        found = estimates(simulation.model.task, simulation.run[part], simulation.cases[part])
+        cost = show(MEAN_COST, found[MEAN_COST].value, simulation.estimates[MEAN_COST].value)
+        rows.append([label, f"{np.count_nonzero(part):,}", cost])
+        if metric:
+            scale = simulation.estimates[metric].value
+            rows[-1] += [show(metric, found[metric].value, scale), span(metric, found[metric], scale)]
+    quality = [metric.title, "95% interval"] if metric else []
+    return Grid(f"By {name}", [name, "Cases", "Mean cost", *quality], rows)
+
+
+def remarks(simulation: Simulation) -> list[str]:
+    """The spread of cost, the conformal guarantee, and what was irregular about the cases."""
+    found = simulation.metrics
+    quantiles = {share: amount(cost) for share, cost in found["cost_quantiles"].items()}
+    lines = [
+        f"Half the cases cost at most {quantiles['0.5']}, three in four at most {quantiles['0.75']}, and 95% "
+        f"at most {quantiles['0.95']}. The dearest cost {amount(found['max_cost'])}."
+    ]
+    if "coverage_promised" in found:
+        lines.append(_guarantee(simulation))
+    if found["cases_with_unavailable"]:
+        lines.append(
+            f"{found['unavailable_share']:.1%} of {counted(found['requests'], 'request')} came back "
+            f"unavailable, in {counted(found['cases_with_unavailable'], 'case')}."
+        )
+    if 0 < found["n_scored"] < found["n"]:
+        lines.append(
+            f"Without a target, and so not scored: {counted(found['n'] - found['n_scored'], 'case')}."
+        )
+    if unseen := found["unseen_labels"]:
+        cases = counted(sum(unseen.values()), "case")
+        lines.append(
+            f"Counted as mistakes: {cases} with a label that training never saw ({listing(unseen)})."
+        )
+    if respelled := found["respelled_labels"]:
+        lines.append(f"Labels {listing(respelled)} were read as {listing(respelled.values())}.")
+    if strangers := found["unseen_categories"]:
+        cells = counted(sum(strangers.values()), "cell")
+        lines.append(
+            f"Read as 'other': {cells} with a category unknown to the model, in {listing(strangers)}."
+        )
+    return lines
+
+
+def _guarantee(simulation: Simulation) -> str:
+    found = simulation.metrics
+    if "mean_set_size" in found:
+        kind, size = "sets", f"hold {found['mean_set_size']:.2f} classes on average"
+    else:
+        width = found["mean_interval_width"]
+        kind, size = "intervals", "are unbounded" if width is None else f"are {number(width)} wide on average"
+    text = f"The {100 * found['coverage_promised']:g}% conformal {kind} {size}"
+    if "coverage" not in found:
+        return f"{text}."
+    held = Estimate(found["coverage"], found["coverage_low"], found["coverage_high"])
+    return f"{text}, and held the truth in {held.value:.1%} of cases ({span(COVERAGE, held)})."
