@@ -76,6 +76,13 @@ def test_finds_a_pair_that_only_helps_together():
     assert accuracy(Lookahead(circuit, LogLoss()), rows, cost_weight=0.05) == 1
 
 
+def test_finds_such_a_pair_after_a_better_single_purchase():
+    circuit, rows = fitted(noisy_label(0.1, 1), BITS[:, 1], BITS[:, 2], BITS[:, 2] ^ LABELS)
+    terms = {"market": build_market(SCHEMA, [Price("a", 0.1), *map(Price, "bcd")]), "cost_weight": 0.05}
+    assert accuracy(Lookahead(circuit, LogLoss(), widths=(32,)), rows, **terms) < 0.95
+    assert accuracy(Lookahead(circuit, LogLoss()), rows, **terms) == 1
+
+
 def test_keeps_room_under_the_cap_for_a_dear_decisive_item():
     circuit, rows = fitted(noisy_label(0.25, 1), BITS[:, 1], BITS[:, 2], LABELS)
     market = build_market(SCHEMA, [Price("a"), Price("b"), Price("c"), Price("d", 10)])

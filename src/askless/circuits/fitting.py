@@ -1,6 +1,7 @@
 """Fit a circuit to training rows, with no settings to tune."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,7 +31,7 @@ RECIPES = (
 )
 RUNS = 12
 """At effort 1, like the two limits that follow."""
-MOST_LEAF_NUMBERS = 18_000_000
+MOST_LEAF_NUMBERS = 20_000_000
 RACE_ROWS = 10_000
 RACE_MASKS = 6_000
 EINSUM_UPDATES = 80
@@ -85,6 +86,9 @@ def fit_circuit(
     if held >= 5:
         runs = max(1, round(RUNS * effort))
         picks = _race(prepare(slice(held, raced)), cells[:held], targets[:held], sample.classify, runs, rng)
+    # Beyond the size of a race, keep the rows per component that won it.
+    growth = max(1.0, len(sample) / RACE_ROWS) ** 0.5
+    picks = [replace(recipe, density=recipe.density * growth) for recipe in picks]
     return _fit_picks(prepare(slice(None)), picks, effort, rng)
 
 

@@ -16,6 +16,7 @@ from askless.core.protocols import Scores
 from askless.policies.information import Information
 
 SMALLEST_PRICE = 1e-12
+TYPICAL_CASES, TYPICAL_STEPS = 1000, 5
 PACKED_ITEMS = 24
 """How many of the best items are tried in packing what is left under a cap."""
 
@@ -41,10 +42,14 @@ class Lookahead:
 
     @property
     def work(self) -> int:
-        """The multiply-adds of the dearest step after the first, which cases without given columns share."""
-        bins = self.circuit.bins
-        width = min(max(self.widths[1:], default=0), bins.columns)
-        return self.greedy.work * (1 + width * len(bins) // bins.columns)
+        """The multiply-adds of a step, on average over a typical batch whose cases all start blank."""
+        columns = self.circuit.bins.columns
+        branches = len(self.circuit.bins) / columns
+        outcomes = sum(
+            min(branches**step, TYPICAL_CASES) * min(width, columns) * branches
+            for step, width in enumerate(self.widths)
+        )
+        return int(self.greedy.work * (1 + outcomes / (TYPICAL_CASES * TYPICAL_STEPS)))
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         gains, prices = self.greedy.gains(evidence, offer.market), offer.prices.copy()
