@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from askless.evaluation.simulation import Simulation as Simulation
     from askless.model.steps import Ask as Ask
     from askless.model.steps import Stop as Stop
+    from askless.report import plots as plots
+    from askless.report.page import write_report as write_report
 
 # Names are imported on first use, so that the command starts without NumPy, Numba or scikit-learn.
 _HOMES = {
@@ -39,13 +41,16 @@ _HOMES = {
     "Simulation": "evaluation.simulation",
     "Stop": "model.steps",
     "load": "estimators.loading",
+    "write_report": "report.page",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "plots"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("askless")
+    if name == "plots":
+        return import_module("askless.report.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'askless' has no attribute {name!r}")
     return getattr(import_module(f"askless.{_HOMES[name]}"), name)

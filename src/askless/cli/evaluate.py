@@ -28,6 +28,7 @@ def evaluate(
     compare: Annotated[bool, Option("--compare", help="Add the baselines to --json.")] = False,
     cases: Annotated[Path | None, Option(metavar="OUT.csv", help="Write a row per case.")] = None,
     report: Annotated[Path | None, Option(metavar="OUT.html", help="Write a page for an approver.")] = None,
+    examples: Annotated[bool, Option(help="Whether the page shows the values of a few cases.")] = True,
     by: By = None,
     target: Annotated[
         str | None, Option(metavar="COL", help="The target, if not named as in training.")
@@ -68,7 +69,7 @@ def evaluate(
         if report:
             from askless.report.page import write_report
 
-            write_report(simulation, report, test.name, parts)
+            write_report(simulation, report, source=test.name, examples=examples, breakdowns=parts)
     if as_json:
         results.print_json(simulation, parts, more)
     else:

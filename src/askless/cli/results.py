@@ -22,9 +22,14 @@ def show_grid(grid: grids.Grid | None) -> None:
     console.table(grid.headings, grid.rows)
 
 
+def show_comparison(simulation: Simulation) -> None:
+    show_grid(grids.overview(simulation))
+    show_grid(grids.differences(simulation))
+
+
 def show_result(simulation: Simulation, by: Breakdowns) -> None:
-    for grid in (grids.overview(simulation), grids.differences(simulation), grids.recalls(simulation)):
-        show_grid(grid)
+    show_comparison(simulation)
+    show_grid(grids.recalls(simulation))
     for name, parts in by.items():
         show_grid(grids.breakdown(simulation, name, parts))
     console.say()

@@ -42,11 +42,11 @@ class Baselines:
         return {
             FIXED: self.fixed(self.nearest_prefix(mean_cost)),
             RANDOM: self.random(self.random_budget(mean_cost)),
-            EVERYTHING: self.fixed(np.flatnonzero(self.model.market.for_sale)),
+            EVERYTHING: self.everything(),
         }
 
     def nearest_prefix(self, mean_cost: float) -> Ints:
-        """The start of the best fixed order whose mean bill is nearest to `mean_cost`; if tied, the longest."""
+        """The start of the best fixed order whose mean bill is nearest to `mean_cost`; the longest such."""
         order, market, rows = self._order, self.model.market, self._probe
 
         def bill(length: int) -> float:
@@ -63,6 +63,10 @@ class Baselines:
     def fixed(self, items: Ints) -> Run:
         """Buy the same items for every case."""
         return self._answered(self._asked(items, self.rows))
+
+    def everything(self) -> Run:
+        """Buy all that is for sale, whatever the cap."""
+        return self.fixed(np.flatnonzero(self.model.market.for_sale))
 
     def random_budget(self, mean_cost: float) -> float:
         """The budget at which random purchases spend about `mean_cost`. Uneven prices set the two apart."""

@@ -62,8 +62,9 @@ def _with_classes(cases: Cases, table: Table, name: str, task: Task) -> Cases:
         warn(f"Labels of {name!r} are spelled differently than in training. Read {pairs}.")
     if match.unseen:
         warn(
-            f"{sum(match.unseen.values()):,} rows have a label that training never saw ({listing(match.unseen)}). "
-            "They count as mistakes in accuracy and coverage, and are left out of the other scores."
+            f"{sum(match.unseen.values()):,} rows have a label that training never saw "
+            f"({listing(match.unseen)}). They count as mistakes in accuracy and coverage, and are left out of "
+            "the other scores."
         )
     truth = np.zeros((len(cases), len(task.labels)))
     truth[known, match.index[known]] = 1

@@ -15,6 +15,7 @@ from askless.core.errors import AsklessError, warn
 from askless.core.loop import STOP, Trace
 from askless.evaluation.baselines import Baselines, count_bought
 from askless.evaluation.cases import Cases
+from askless.evaluation.curves import Curves, trace_curves
 from askless.evaluation.intervals import Estimate, mean_of
 from askless.evaluation.metrics import COVERAGE, RECALL, Metric, Run, estimates, hits_by_class, record, score
 from askless.evaluation.segments import segments
@@ -36,7 +37,7 @@ class Simulation:
     probabilities : array of shape (cases, classes), or None
     costs : array of shape (cases,)
     acquired, unavailable : list of tuple of str
-        Per case and in order: what was bought, and what was asked for but empty. Given columns are in neither.
+        Per case and in order: what was bought, and what came back empty. Given columns are in neither.
     prediction_sets : list of tuple, or None
     intervals : array of shape (cases, 2), or None
         If the model was fitted with a coverage: the classes, or the range, that hold the truth that often.
@@ -151,6 +152,12 @@ class Simulation:
     @cached_property
     def baselines(self) -> dict[str, Run]:
         return Baselines(self.model, self.cases.rows).at(float(self.costs.mean()))
+
+    @cached_property
+    def curves(self) -> Curves:
+        if self.cases.truth is None:
+            raise AsklessError("A curve of quality against cost needs targets. Simulate with y.")
+        return trace_curves(self.model, self.cases, self.run)
 
     def gaps(self, other: Run) -> dict[Metric, Estimate]:
         """Each metric of this policy less that of another run, paired case by case."""

@@ -1,4 +1,4 @@
-"""How numbers are written."""
+"""How numbers and names are written."""
 
 import math
 
@@ -42,3 +42,10 @@ def span(metric: Metric, found: Estimate, scale: float | None = None, sign: str 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could reorder a line or break a drawing."""
+    return "".join(
+        sign if sign.isprintable() else " " if sign.isspace() else ascii(sign)[1:-1] for sign in text
+    )

@@ -1,0 +1,131 @@
+"""The report: one HTML page that needs nothing else."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from askless.core import progress
+from askless.core.arrays import Bools
+from askless.core.files import PathLike, atomic_write
+from askless.evaluation import patterns
+from askless.evaluation.metrics import MEAN_COST
+from askless.evaluation.simulation import Simulation
+from askless.report import grids, plots, stories, words
+from askless.report.figures import counted, number, printable, show
+from askless.report.svg import as_svg
+
+WIDE, NARROW = 9.0, 4.2
+"""Inches. A wide plot is drawn twice, as its text would be too small if a phone only scaled it."""
+FEATURES_SHOWN = 15
+
+
+def write_report(
+    simulation: Simulation,
+    path: PathLike,
+    *,
+    source: str = "",
+    examples: bool = True,
+    breakdowns: Mapping[str, Mapping[str, Bools]] | None = None,
+) -> None:
+    """Write the page of `askless evaluate --report`.
+
+    Parameters
+    ----------
+    source : str
+        What to call the test cases, such as their file's name.
+    examples : bool
+        Whether to show a few cases with their values.
+    breakdowns : mapping, optional
+        Per table title, a Boolean mask over the cases for each of its rows.
+    """
+    with progress.task("Writing the report"):
+        lines = grids.remarks(simulation)
+        page = _template().render(
+            task=simulation.model.task,
+            tested=counted(len(simulation), "recorded case") + f" from {source}" * bool(source),
+            saved=words.saved(simulation),
+            lost=words.lost(simulation),
+            against_fixed=words.against_fixed(simulation),
+            cautions=words.cautions(simulation),
+            curve=_curve(simulation),
+            overview=grids.overview(simulation),
+            differences=grids.differences(simulation),
+            recalls=grids.recalls(simulation),
+            breakdowns=[grids.breakdown(simulation, *pair) for pair in (breakdowns or {}).items()],
+            paths=_paths(simulation),
+            purchases=_purchases(simulation),
+            costs=as_svg(partial(plots.costs, simulation), (NARROW, 3), "costs", "The spread of cost"),
+            spread=lines[0],
+            calibration=_calibration(simulation),
+            stories=stories.examples(simulation) if examples else [],
+            remarks=lines[1:],
+            conditions=words.conditions(simulation),
+        )
+    with atomic_write(path) as file:
+        file.write(page.encode())
+
+
+def _template() -> jinja2.Template:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("askless.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+    ).get_template("report.html")
+
+
+def _both_widths(
+    wide: Callable[[Axes], object], narrow: Callable[[Axes], object], height: float, description: str
+) -> dict[str, Any]:
+    return {
+        "wide": as_svg(wide, (WIDE, height), f"wide {description}", description),
+        "narrow": as_svg(narrow, (NARROW, height), f"narrow {description}", description),
+    }
+
+
+def _curve(simulation: Simulation) -> dict[str, Any] | None:
+    if simulation.cases.truth is None:
+        return None
+    draw, cases = partial(plots.curve, simulation), simulation.curves.cases
+    sampled = cases if cases < simulation.metrics["n_scored"] else 0
+    return _both_widths(draw, draw, 3.9, "Quality against mean cost") | {"sampled": sampled}
+
+
+def _paths(simulation: Simulation) -> list[dict[str, Any]]:
+    task, rows = simulation.model.task, []
+    for path in patterns.commonest_paths(simulation):
+        beliefs = simulation.beliefs[path.cases]
+        if task.labels:
+            label, count = Counter(task.answer_texts(beliefs)).most_common(1)[0]
+            answer = f"answers {label}" + f" in {count / len(beliefs):.0%}" * (count < len(beliefs))
+        else:
+            answer = f"mean answer {number(task.answers(beliefs).mean())}"
+        cost = show(MEAN_COST, simulation.costs[path.cases].mean())
+        rows.append(
+            {"path": path, "share": len(path.cases) / len(simulation), "cost": cost, "answer": answer}
+        )
+    return rows
+
+
+def _purchases(simulation: Simulation) -> dict[str, Any]:
+    bought = len(patterns.purchases(simulation).items)
+    shown = min(bought, FEATURES_SHOWN)
+    wide, narrow = (partial(plots.purchases, simulation, count=shown, classes=most) for most in (10, 4))
+    drawn = _both_widths(wide, narrow, 0.85 + 0.26 * shown, "Purchases by feature and class")
+    never = int(simulation.model.market.for_sale.sum()) - bought
+    return drawn | {"rarer": bought - shown, "never": never}
+
+
+def _calibration(simulation: Simulation) -> Markup | None:
+    if not patterns.calibration(simulation):
+        return None
+    return as_svg(
+        partial(plots.calibration, simulation), (NARROW, 3), "calibration", "Stated against observed"
+    )

@@ -1,0 +1,155 @@
+"""The plots of the report. Each takes a `Simulation`, draws on the given axes or new ones, and returns them."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from askless.core.errors import AsklessError
+from askless.evaluation import patterns
+from askless.evaluation.baselines import EVERYTHING, FIXED, RANDOM
+from askless.evaluation.curves import IN_USE, POLICY, Point
+from askless.evaluation.metrics import MEAN_COST
+from askless.evaluation.simulation import Simulation
+from askless.report.figures import printable, show
+
+__all__ = ["calibration", "costs", "curve", "paths", "purchases"]
+
+BLUE, ORANGE, GREY, INK, FAINT = "#1f5fa8", "#c8620a", "#7b8491", "#1c2430", "#e4e8ee"
+_LINES: dict[str, dict[str, Any]] = {
+    POLICY: {"label": "The policy", "color": BLUE, "marker": "o", "linewidth": 2, "zorder": 4},
+    FIXED: {"label": "Fixed subset", "color": ORANGE, "marker": "s", "linestyle": "--", "zorder": 3},
+    RANDOM: {"label": "Random", "color": GREY, "linestyle": ":"},
+}
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""For every text that holds a user's words, in which $ is a currency."""
+
+
+def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
+    """Quality against mean cost, with 95% intervals, for the policy and its baselines."""
+    curves, ax = simulation.curves, _axes(ax)
+    for name, style in _LINES.items():
+        cost, value, low, high = _columns(curves.points[name])
+        ax.fill_between(cost, low, high, color=style["color"], alpha=0.13, linewidth=0)
+        ax.plot(cost, value, markersize=3.5, **style)
+    (cost_in_full, in_full), (spent, own) = curves.points[EVERYTHING][0], curves.points[IN_USE][0]
+    label = f"All features, at {show(MEAN_COST, cost_in_full)}"
+    ax.axhline(in_full.value, color=INK, linewidth=1, linestyle=(0, (6, 3)), label=label)
+    ax.plot(spent, own.value, "o", markersize=11, mfc="none", mec=INK, mew=1.6, zorder=5, label="As set now")
+    metric = curves.metric
+    ax.set_xlabel("Mean cost per case")
+    ax.set_ylabel(f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)")
+    if metric.is_share:
+        _in_percent(ax.yaxis)
+    ax.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, columnspacing=1, fontsize="small"
+    )
+    return ax
+
+
+def paths(simulation: Simulation, ax: Axes | None = None, count: int = 6) -> Axes:
+    """The share of cases that took each of the commonest paths."""
+    found, ax = patterns.commonest_paths(simulation, count), _axes(ax, grid="x")
+    chains = [[*map(_short, path.purchases), *["\u2026"] * path.goes_on] for path in found]
+    labels = [textwrap.fill(" \u2192 ".join(chain) or "(nothing)", 40) for chain in chains]
+    ax.barh(range(len(found)), [len(path.cases) / len(simulation) for path in found], color=BLUE, height=0.6)
+    ax.set_yticks(range(len(found)), labels, **_LITERAL)
+    ax.set_ylim(len(found) - 0.5, -0.5)
+    ax.set_xlabel("Share of cases")
+    _in_percent(ax.xaxis)
+    return ax
+
+
+def purchases(simulation: Simulation, ax: Axes | None = None, count: int = 15, classes: int = 10) -> Axes:
+    """How often each of the `count` commonest features was bought, in all and for the largest `classes`."""
+    found, ax = patterns.purchases(simulation, classes), _axes(ax, grid=None)
+    if not found.items:
+        ax.text(0.5, 0.5, "Nothing was bought", ha="center", transform=ax.transAxes)
+        ax.set_axis_off()
+        return ax
+    shares = np.column_stack([found.overall, *found.shares.values()])[:count]
+    colours = LinearSegmentedColormap.from_list("bought", ["#f4f7fb", BLUE])
+    ax.pcolormesh(shares, cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
+    for (row, column), share in np.ndenumerate(shares):
+        text = "<1%" if 0 < share < 0.005 else f"{share:.0%}" if share else ""
+        colour = "white" if share > 0.65 else INK
+        ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize="small", color=colour)
+    headings = [
+        textwrap.fill(_short(label, 20), 10, break_on_hyphens=False) for label in ("All", *found.shares)
+    ]
+    ax.set_xticks(np.arange(len(headings)) + 0.5, headings, fontsize="small", **_LITERAL)
+    ax.set_yticks(np.arange(len(shares)) + 0.5, map(_short, found.items[:count]), **_LITERAL)
+    ax.set_ylim(len(shares), 0)
+    ax.set_xlabel(_short(found.segmented_by, 40), **_LITERAL)
+    ax.xaxis.set_label_position("top")
+    ax.tick_params(length=0, labeltop=True, labelbottom=False)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def costs(simulation: Simulation, ax: Axes | None = None) -> Axes:
+    """The spread of the cost per case."""
+    bills, ax = simulation.costs, _axes(ax)
+    whole = bool((bills == bills.round()).all()) and bills.max() <= 60
+    edges = np.arange(bills.max() + 2) - 0.5 if whole else np.linspace(0, bills.max(), 25)
+    ax.hist(bills, edges.tolist(), weights=np.full(len(bills), 1 / len(bills)), color=BLUE, rwidth=0.88)
+    ax.axvline(bills.mean(), color=ORANGE, linestyle="--", label=f"Mean, {show(MEAN_COST, bills.mean())}")
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=whole, steps=[1, 2, 5, 10]))
+    ax.set(xlabel="Cost of a case", ylabel="Share of cases")
+    _in_percent(ax.yaxis)
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def calibration(simulation: Simulation, ax: Axes | None = None) -> Axes:
+    """What the model stated where it stopped against what happened, with 95% intervals."""
+    if not (bins := patterns.calibration(simulation)):
+        raise AsklessError("A calibration plot needs true classes or numbers. Simulate with y.")
+    task, ax = simulation.model.task, _axes(ax, grid="both")
+    stated, value, low, high = _columns([Point(one.stated, one.observed) for one in bins])
+    sizes = np.array([one.cases for one in bins])
+    ax.axline((stated[0], stated[0]), slope=1, color=GREY, linewidth=1, linestyle="--")
+    ax.vlines(stated, low, high, color=BLUE, linewidth=1.2, alpha=0.6)
+    ax.scatter(stated, value, 14 + 70 * np.sqrt(sizes / sizes.max()), color=BLUE, zorder=3)
+    titles = (f"Predicted {_short(task.target)}", f"Mean true {_short(task.target)}")
+    if task.kind == "classify":
+        subject = _short(task.labels[1]) if len(task.labels) == 2 else "the likeliest class"
+        titles = (f"Stated chance of {subject}", "How often it was so")
+        ax.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
+        _in_percent(ax.xaxis)
+        _in_percent(ax.yaxis)
+    ax.set_xlabel(titles[0], **_LITERAL)
+    ax.set_ylabel(titles[1], **_LITERAL)
+    return ax
+
+
+def _axes(ax: Axes | None, grid: Any = "y") -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[:].set_color(GREY)
+    ax.tick_params(color=GREY)
+    if grid:
+        ax.grid(axis=grid, color=FAINT)
+        ax.set_axisbelow(True)
+    return ax
+
+
+def _columns(points: list[Point]) -> np.ndarray:
+    return np.array([(place, *found) for place, found in points]).T
+
+
+def _in_percent(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(PercentFormatter(1))
+
+
+def _short(text: str, most: int = 24) -> str:
+    """Cut the middle, since long names often differ at their ends."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most - 8]}\u2026{text[-7:]}"

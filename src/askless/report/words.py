@@ -1,0 +1,154 @@
+"""The result in plain words, for someone who must approve the policy."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from askless.evaluation.baselines import EVERYTHING, FIXED
+from askless.evaluation.intervals import Estimate, mean_of
+from askless.evaluation.metrics import (
+    ACCURACY,
+    ERROR_COST,
+    MEAN_COST,
+    MEAN_FEATURES,
+    RMSE,
+    TOTAL_COST,
+    estimates,
+    hits_by_class,
+)
+from askless.evaluation.simulation import Simulation
+from askless.report.figures import amount, counted, show, span
+from askless.report.grids import main_metric, verdict
+
+FEW_CASES = 200
+FEW_OF_A_CLASS = 20
+MOST_NAMED = 3
+PHRASES = {
+    ACCURACY: "It answers {} of the cases correctly",
+    ERROR_COST: "Its mistakes cost {} a case",
+    RMSE: "Its typical error (RMSE) is {}",
+}
+NOUNS = {ERROR_COST: "in mistakes a case", RMSE: "in typical error"}
+
+
+class Finding(NamedTuple):
+    headline: str
+    text: str
+
+
+def saved(simulation: Simulation) -> Finding:
+    market, own = simulation.model.market, simulation.estimates
+    spent, in_full = own[MEAN_COST].value, float(simulation.baselines[EVERYTHING].cost.mean())
+    share = 1 - spent / in_full if in_full else 0.0
+    size = "Over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+    return Finding(
+        f"{size} of the cost" if share >= 0.005 else "Nothing",
+        f"The policy spends {show(MEAN_COST, spent)} a case on average, where getting everything costs "
+        f"{show(MEAN_COST, in_full)}. It buys {own[MEAN_FEATURES].value:.1f} of the "
+        f"{counted(int(market.columns_of(market.for_sale).sum()), 'feature')} on offer, and no case cost more "
+        f"than {amount(simulation.costs.max())}.",
+    )
+
+
+def lost(simulation: Simulation) -> Finding:
+    if (metric := main_metric(simulation)) is None:
+        return Finding(
+            "Not measured", "These cases have no target, so nothing shows how good the answers are."
+        )
+    run, own = simulation.baselines[EVERYTHING], simulation.estimates[metric].value
+    gaps, theirs = simulation.gaps(run), estimates(simulation.model.task, run, simulation.cases)
+    gap, phrase = gaps[metric], PHRASES.get(metric, f"Its {metric.title.lower()} is {{}}")
+    text = f"{phrase.format(show(metric, own))}, against {show(metric, theirs[metric].value, own)} with all features."
+    if metric is ACCURACY:
+        size = f"{_per_thousand(-gap.value)} mistakes in 1,000 cases"
+        bounds = f"{_per_thousand(-gap.high)} to {_per_thousand(-gap.low)} mistakes in 1,000 cases"
+    else:
+        size = f"{show(metric, gap.value, own, '+')} {NOUNS.get(metric, f'in {metric.title.lower()}')}"
+        bounds = span(metric, gap, own, "+")
+    if gap.low < gap.high:
+        text += f" Allowing for chance, the true difference could be anywhere from {bounds}."
+    if TOTAL_COST in gaps:
+        total = simulation.estimates[TOTAL_COST].value
+        text += (
+            f" Prices and mistakes together come to {show(TOTAL_COST, total)} a case, against "
+            f"{show(TOTAL_COST, theirs[TOTAL_COST].value, total)}."
+        )
+    headline = {"worse": size, "better": "Nothing; it does better"}.get(verdict(metric, gap))
+    return Finding(headline or "No clear loss", text)
+
+
+def _per_thousand(share: float) -> str:
+    if not math.isfinite(share):
+        return ""
+    count = f"{abs(1000 * share):.{int(abs(share) < 0.001)}f}"
+    return f"{count} {'more' if share >= 0 else 'fewer'}"
+
+
+def against_fixed(simulation: Simulation) -> str | None:
+    """Whether choosing case by case is worth the trouble."""
+    if (metric := main_metric(simulation)) is None:
+        return None
+    metric = TOTAL_COST if TOTAL_COST in simulation.estimates else metric
+    run, own = simulation.baselines[FIXED], simulation.estimates
+    theirs, gap = estimates(simulation.model.task, run, simulation.cases), simulation.gaps(run)[metric]
+    cost, spent = theirs[MEAN_COST].value, own[MEAN_COST].value
+    name = metric.title if metric.title.isupper() else metric.title.lower()
+    conclusion = {
+        "better": "The policy does clearly better",
+        "worse": "The fixed list does clearly better",
+    }.get(verdict(metric, gap), "These cases do not show that either is better")
+    if abs(cost - spent) > 0.1 * max(cost, spent):
+        conclusion += f", but the fixed list spends {'more' if cost > spent else 'less'}"
+    return (
+        f"The best fixed list of features, the same for every case, costs {show(MEAN_COST, cost, spent)} a case. "
+        f"Its {name} is {show(metric, theirs[metric].value, own[metric].value)}, against the policy's "
+        f"{show(metric, own[metric].value)}. {conclusion}."
+    )
+
+
+def cautions(simulation: Simulation) -> list[str]:
+    """What an average hides, and what weakens the evidence."""
+    found, lines = simulation.metrics, _class_cautions(simulation)
+    if 0 < found["n_scored"] < FEW_CASES:
+        lines.append(
+            f"The test has only {counted(found['n_scored'], 'scored case')}, so its figures are rough."
+        )
+    return lines + ([simulation.doubt] if simulation.doubt else [])
+
+
+def _class_cautions(simulation: Simulation) -> list[str]:
+    task, cases = simulation.model.task, simulation.cases
+    ours, theirs = (
+        hits_by_class(task, run, cases) for run in (simulation.run, simulation.baselines[EVERYTHING])
+    )
+    gaps: dict[str, Estimate] = {
+        label: mean_of(hits - theirs[label][0], groups) for label, (hits, groups) in ours.items()
+    }
+    missed = [label for label, (hits, _) in ours.items() if len(hits) and hits.mean() < 0.5]
+    harmed = sorted((label for label in gaps if gaps[label].sign < 0), key=lambda label: gaps[label].value)
+    lines = [
+        f"Where {task.target} is truly {label}, the policy recognises {np.mean(ours[label][0]):.0%} of the "
+        f"{counted(len(ours[label][0]), 'case')}; all features recognise {np.mean(theirs[label][0]):.0%}."
+        for label in list(dict.fromkeys(harmed + missed))[:MOST_NAMED]
+    ]
+    if rare := [label for label, (hits, _) in ours.items() if len(hits) < FEW_OF_A_CLASS]:
+        named = ", ".join(rare[:MOST_NAMED]) + f" and {len(rare) - MOST_NAMED} more" * (
+            len(rare) > MOST_NAMED
+        )
+        lines.append(
+            f"Too few cases (under {FEW_OF_A_CLASS} each) show how it does where {task.target} is {named}."
+        )
+    return lines
+
+
+def conditions(simulation: Simulation) -> list[tuple[str, str]]:
+    """The conditions of the test."""
+    model, terms = simulation.model, simulation.model.terms
+    return [
+        ("Policy", f"{model.plan.name}, fitted on {counted(model.history.rows, 'row')}"),
+        ("Prices", "1 for every feature" if terms.prices is None else "from a price list"),
+        ("Cap per case", amount(terms.max_cost) if math.isfinite(terms.max_cost) else "none"),
+        ("Known for free", ", ".join(terms.given) or "nothing"),
+        ("Empty results", "are paid for" if terms.charge_unavailable else "are free"),
+    ]
