@@ -5,13 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, listing, warn
 from askless.core.evidence import Evidence
-from askless.core.schema import Schema
+from askless.core.schema import Column, Schema
 from askless.tables.encoding import encode_value
 
 
-def evidence_from(answers: Mapping[str, Any], schema: Schema) -> Evidence:
+class AnswerError(AsklessError):
+    """One answer cannot be used. `name` is its key, as the caller spelled it."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
+def read_answers(answers: Mapping[str, Any], schema: Schema) -> Evidence:
     """A column that is absent has not been asked. One that is None, NaN or empty is unavailable."""
     if not hasattr(answers, "items"):
         raise AsklessError(
@@ -19,10 +27,31 @@ def evidence_from(answers: Mapping[str, Any], schema: Schema) -> Evidence:
         )
     row, asked = np.full((1, len(schema.columns)), np.nan), np.zeros((1, len(schema.columns)), dtype=bool)
     for name, value in answers.items():
-        column = schema.find(str(name), "An answer")
-        if column is None:
-            continue
-        if asked[0, column]:
-            raise AsklessError(f"There are two answers for {schema.names[column]!r}; keep one.")
-        row[0, column], asked[0, column] = encode_value(value, schema.columns[column]), True
+        try:
+            column = schema.find(str(name), "An answer")
+            if column is None:
+                continue
+            if asked[0, column]:
+                raise AsklessError(f"There are two answers for {schema.names[column]!r}; keep one.")
+            row[0, column], asked[0, column] = encode_value(value, schema.columns[column]), True
+        except AsklessError as error:
+            raise AnswerError(str(error), str(name)) from None
     return Evidence.reveal(row, asked)
+
+
+def evidence_from(answers: Mapping[str, Any], schema: Schema) -> Evidence:
+    """Like `read_answers`, with a warning for each category that training never saw."""
+    evidence = read_answers(answers, schema)
+    for index in np.flatnonzero(evidence.observed[0] & (schema.n_codes > 0)):
+        if remark := doubt(evidence.values[0, index], schema.columns[index]):
+            warn(remark)
+    return evidence
+
+
+def doubt(value: float, column: Column) -> str | None:
+    """Say so if an encoded value is unlike anything in training, as a slip of the finger would be."""
+    if column.levels is not None and value == len(column.levels):
+        return f"{column.name!r} is none of {listing(column.levels)}, so it counts as 'other'."
+    if column.levels is None and (value < column.low or value > column.high):
+        return f"{column.name!r} is {value:g}, but training had only {column.low:g} to {column.high:g}."
+    return None

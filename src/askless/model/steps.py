@@ -1,15 +1,17 @@
 """A step as the user sees it: ask for something, or stop with an answer."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields, replace
 from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 
-from askless.core.arrays import Floats
+from askless.core.arrays import Floats, Ints
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Moves, Reason
 from askless.model.model import Model
+from askless.model.task import Task
 
 RUNNERS_UP = 3
 REASONS = {
@@ -21,6 +23,7 @@ REASONS = {
     Reason.CAP_REACHED: "nothing left fits under the cap",
     Reason.NOTHING_LEFT: "nothing is left to ask",
 }
+FINISHED_EARLY = "finished early, on request"
 
 
 @dataclass(frozen=True)
@@ -99,25 +102,44 @@ class Stop(_Step):
 
 def take_steps(model: Model, evidence: Evidence) -> list[Ask | Stop]:
     """Step each case once, and describe the result."""
-    moves, predictor, task = model.step(evidence), model.plan.predictor, model.task
-    beliefs, bills = predictor.predict(evidence), model.market.bill(evidence).round(10)
+    return describe_moves(model, evidence, model.step(evidence))
+
+
+def describe_moves(model: Model, evidence: Evidence, moves: Moves) -> list[Ask | Stop]:
+    """Put a step in the user's terms, with what the model believes of each case."""
+    predictor, task = model.plan.predictor, model.task
+    beliefs, bills = predictor.predict(evidence), model.market.bill(evidence).round(10).tolist()
     spreads = predictor.spread(evidence).tolist() if hasattr(predictor, "spread") else [None] * len(evidence)
+    rankings = np.argsort(-moves.priority, axis=1, kind="stable")[:, : RUNNERS_UP + 1]
     steps: list[Ask | Stop] = []
     for case, prediction in enumerate(task.answers(beliefs).tolist()):
         by_label = dict(zip(task.originals, beliefs[case].tolist(), strict=False))
         common: dict[str, Any] = {
-            "reason": REASONS[Reason(moves.reason[case])],
+            "reason": REASONS[moves.reason[case]],
             "prediction": prediction,
             "probabilities": by_label if task.kind == "classify" else None,
             "benefits": by_label if task.kind == "decide" else None,
             "spread": spreads[case],
-            "cost": float(bills[case]),
+            "cost": bills[case],
         }
         if moves.item[case] == STOP:
             steps.append(Stop(**common, **_guarantee(model, beliefs[case, None])))
         else:
-            steps.append(_ask(model, evidence, moves, case, common))
+            steps.append(Ask(**common, **_request(model, evidence, moves, case, rankings[case])))
     return steps
+
+
+def finish(step: Ask | Stop) -> Stop:
+    """End a case where it stands. Conformal sets hold only where the policy stops, so this adds none."""
+    if isinstance(step, Stop):
+        return step
+    belief = {field.name: getattr(step, field.name) for field in fields(_Step)}
+    return replace(Stop(**belief), reason=FINISHED_EARLY)
+
+
+def answer_text(task: Task, answer: Any) -> str:
+    """Write a class, a treatment or a number as the training file did."""
+    return task.labels[task.originals.index(answer)] if task.labels else f"{answer:.10g}"
 
 
 def _guarantee(model: Model, beliefs: Floats) -> dict[str, Any]:
@@ -128,21 +150,19 @@ def _guarantee(model: Model, beliefs: Floats) -> dict[str, Any]:
     return {"interval": tuple(model.conformal.intervals(beliefs)[0].tolist())}
 
 
-def _ask(model: Model, evidence: Evidence, moves: Moves, case: int, common: dict[str, Any]) -> Ask:
+def _request(model: Model, evidence: Evidence, moves: Moves, case: int, ranking: Ints) -> dict[str, Any]:
     market, item = model.market, int(moves.item[case])
-    priority, gains, prices = moves.priority[case], moves.gain[case], moves.offer.prices[case].round(10)
-    ranked = np.argsort(-priority, kind="stable")[: RUNNERS_UP + 1]
-    others = [other for other in ranked if other != item and priority[other] > -np.inf][:RUNNERS_UP]
-    revealed = np.flatnonzero((market.item_of == item) & ~evidence.asked[case])
-    return Ask(
-        feature=market.names[item],
-        columns=tuple(model.schema.names[column] for column in revealed),
-        price=float(prices[item]),
-        gain=_known(gains, item),
-        runners_up=tuple(Alternative(market.names[o], float(prices[o]), _known(gains, o)) for o in others),
-        **common,
-    )
+    priority, gains, prices = moves.priority[case], moves.gain[case], moves.offer.prices[case]
 
+    def terms(item: int) -> Alternative:
+        gain = float(gains[item])
+        return Alternative(
+            market.names[item], round(float(prices[item]), 10), gain if math.isfinite(gain) else None
+        )
 
-def _known(gains: Floats, item: int) -> float | None:
-    return float(gains[item]) if np.isfinite(gains[item]) else None
+    others = [other for other in ranking.tolist() if other != item and priority[other] > -math.inf]
+    revealed = ((market.item_of == item) & ~evidence.asked[case]).nonzero()[0]
+    return vars(terms(item)) | {
+        "columns": tuple(model.schema.names[column] for column in revealed),
+        "runners_up": tuple(map(terms, others[:RUNNERS_UP])),
+    }

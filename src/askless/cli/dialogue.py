@@ -1,0 +1,150 @@
+"""The interview in the terminal."""
+
+import math
+import sys
+from enum import Enum
+from typing import Any
+
+from askless.cli import console
+from askless.core.errors import AsklessError, listing
+from askless.model.interviews import Interviewer
+from askless.model.steps import Ask, Stop, answer_text
+from askless.tables.cells import fold
+from askless.tables.encoding import encode_value
+from askless.tables.questions import Question, value_text
+
+MOST_LISTED = 30
+_OTHER = "(other)"
+
+
+class Command(Enum):
+    SKIP = "skip"
+    BACK = "back"
+    FINISH = "finish"
+
+
+class Dialogue:
+    def __init__(self, interviewer: Interviewer) -> None:
+        self._interviewer, self._model = interviewer, interviewer.model
+        self._answers: dict[str, Any] = {}
+        self._trail: list[tuple[Ask, str]] = []
+        """Each answered column, with the request that it belonged to."""
+
+    def run(self) -> None:
+        console.say("Type an answer, or: skip (or just Enter), back, finish.")
+        step = self._step()
+        while isinstance(step, Ask):
+            name = next(name for name in step.columns if name not in self._answers)
+            self._show(step, self._interviewer.questions[name])
+            reply = self._listen(self._interviewer.questions[name])
+            if reply is Command.FINISH:
+                step = self._step(finish=True)
+            elif reply is Command.BACK:
+                step = self._back(step)
+            else:
+                self._answers[name] = None if reply is Command.SKIP else reply
+                self._trail.append((step, name))
+                if name == step.columns[-1]:  # a panel is one purchase, so it is answered whole
+                    step = self._step()
+        self._conclude(step)
+
+    def _step(self, finish: bool = False) -> Ask | Stop:
+        try:
+            return self._interviewer.step(self._interviewer.read(self._answers)[0], finish)
+        except OSError as error:
+            raise AsklessError(f"Cannot write the log: {error.strerror}. Answers: {self._answers}") from error
+
+    def _back(self, step: Ask) -> Ask:
+        if not self._trail:
+            console.say("This is the first question.")
+            return step
+        step, name = self._trail.pop()
+        del self._answers[name]
+        return step
+
+    def _show(self, step: Ask, question: Question) -> None:
+        column = question.column
+        facts = [f"cost so far {step.cost:.10g}", f"price {step.price:.10g}"]
+        if step.feature != column.name:
+            facts[-1] += f" for all of {step.feature}"
+        if not self._interviewer.hide_belief:
+            facts.append(f"best guess {self._belief(step)}")
+        console.say()
+        unit = f" ({question.unit})" if question.unit else ""
+        console.say(f"{len(self._trail) + 1}. {question.text}{unit}", "bold")
+        console.say("   " + "; ".join(facts), "dim")
+        if question.help:
+            console.say(f"   {question.help}")
+        console.say(f"   {_offer(question)}")
+
+    def _listen(self, question: Question) -> str | Command:
+        """Read lines until one is a command or a valid answer. The end of the input finishes the case."""
+        while True:
+            try:
+                text = input("> ").strip()
+            except EOFError:
+                console.say()
+                return Command.FINISH
+            except UnicodeError:
+                raise AsklessError(f"The input is not {sys.stdin.encoding} text. Convert it first.") from None
+            if not sys.stdin.isatty():
+                console.say(text)
+            try:
+                return self._understand(text, question)
+            except AsklessError as error:
+                console.say(f"   {error}", "red")
+
+    def _understand(self, text: str, question: Question) -> str | Command:
+        """An answer wins over a command of the same name; with a slash, the command does."""
+        column, word = question.column, fold(text)
+        labelled = [value for value, label in question.options.items() if fold(label) == word]
+        is_value = word in (fold(column.show(value)) for value in question.options)
+        if not labelled and not is_value and word.removeprefix("/") in [command.value for command in Command]:
+            return Command(word.removeprefix("/"))
+        value = labelled[0] if labelled and not is_value else encode_value(text, column)
+        if math.isnan(value):
+            return Command.SKIP
+        if column.levels is not None and value == len(column.levels) and word not in ("other", _OTHER):
+            known = listing(column.levels, MOST_LISTED)
+            raise AsklessError(f"{text[:60]!r} is not a known answer. Type one of {known}, or 'other'.")
+        answer = value_text(value, column)
+        remarks = self._interviewer.read({column.name: answer})[1]
+        if remarks and column.levels is None:
+            console.say(f"   {remarks[column.name]} If that is a slip, type back.", "yellow")
+        return answer
+
+    def _belief(self, step: Ask | Stop) -> str:
+        task = self._model.task
+        text = answer_text(task, step.prediction) if task.labels else f"{step.prediction:.6g}"
+        if step.probabilities:
+            return f"{text} ({step.probabilities[step.prediction]:.1%})"
+        return text if step.spread is None else f"{text} ± {step.spread:.3g}"
+
+    def _conclude(self, stop: Stop) -> None:
+        task, conformal = self._model.task, self._model.conformal
+        console.say()
+        if self._interviewer.hide_belief:
+            console.say("That is all. Thank you.", "bold")
+            return
+        console.say(f"{task.target}: {self._belief(stop)}", "bold")
+        if conformal and stop.prediction_set:
+            members = ", ".join(answer_text(task, member) for member in stop.prediction_set)
+            console.say(f"Set with {100 * conformal.coverage:g}% coverage: {members}")
+        if conformal and stop.interval:
+            low, high = stop.interval
+            console.say(f"Interval with {100 * conformal.coverage:g}% coverage: {low:.6g} to {high:.6g}")
+        for treatment, benefit in (stop.benefits or {}).items():
+            console.say(f"Relative benefit of {answer_text(task, treatment)}: {benefit:+.4g}")
+        console.say(f"Cost: {stop.cost:.10g}. Stopped: {stop.reason}.")
+
+
+def _offer(question: Question) -> str:
+    column = question.column
+    if not question.options:
+        return f"A number, usually {column.low:g} to {column.high:g}"
+    shown = [
+        label if label == column.show(value) else f"{column.show(value)} = {label}"
+        for value, label in question.options.items()
+    ]
+    rest = f" | and {len(shown) - MOST_LISTED} more" * (len(shown) > MOST_LISTED)
+    return " | ".join(shown[:MOST_LISTED]) + rest

@@ -1,0 +1,46 @@
+"""askless serve"""
+
+from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Option
+
+from askless.cli import console
+from askless.cli.interviewing import Interviewing
+from askless.cli.options import Jobs, ModelFile, Overrides, Reading, with_groups
+from askless.core.errors import AsklessError, warn
+
+
+@with_groups
+def serve(
+    model: ModelFile,
+    overrides: Overrides,
+    interviewing: Interviewing,
+    reading: Reading,
+    host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    token: Annotated[
+        str | None, Option(metavar="TEXT", envvar="ASKLESS_TOKEN", help="Require this bearer token.")
+    ] = None,
+    max_body: Annotated[int, Option(metavar="BYTES", min=2, help="The largest request body.")] = 2**20,
+    jobs: Jobs = None,
+) -> None:
+    """Serve the interview page and the HTTP API."""
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise AsklessError(
+            'askless serve needs FastAPI and uvicorn. In your clone of askless, run: pip install ".[serve]"'
+        )
+    from askless.core import parallel
+    from askless.server.app import create_app
+    from askless.server.listening import Listener
+
+    with Listener(host, port) as listener:
+        interviewer = interviewing.interviewer(overrides.open(model, reading, jobs), reading)
+        if token is None and not listener.is_loopback:
+            warn(
+                f"Listening on {host} without a token: anyone who can reach this machine can use the model. "
+                "Set ASKLESS_TOKEN, or use --host 127.0.0.1."
+            )
+        with parallel.using(jobs):
+            app = create_app(interviewer, token, max_body, parallel.thread_count())
+            listener.serve(app, lambda url: console.note(f"The interview is at {url} (Ctrl-C stops it)."))

@@ -1,0 +1,141 @@
+"""The bodies of requests and replies. The OpenAPI description is made from these."""
+
+import math
+from dataclasses import asdict
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+from askless.model.interviews import Interviewer
+from askless.model.steps import Ask, Stop
+from askless.tables.questions import Question, value_text
+
+Value: TypeAlias = bool | int | float | str
+_Answer: TypeAlias = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean", "null"]})]
+_BELIEF = ("prediction", "probabilities", "benefits", "spread", "prediction_set", "interval", "gain")
+
+
+class Case(BaseModel):
+    """All that is known of one case. The service keeps nothing between requests."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    answers: dict[str, _Answer] = Field(
+        description="By column. Leave out what has not been asked; null means unavailable.",
+        examples=[{"age": 61, "TSH": None}],
+    )
+    finish: bool = Field(False, description="Stop now, with the best answer so far.")
+    id: str | None = Field(
+        None,
+        max_length=200,
+        description="Names the interview in the log, so that a retry is not logged twice.",
+    )
+
+
+class RunnerUp(BaseModel):
+    feature: str
+    price: float
+    gain: float | None
+
+
+class Step(BaseModel):
+    """What to get next, or the answer. Whatever does not apply, or is hidden, is null."""
+
+    action: Literal["ask", "stop"]
+    feature: str | None = Field(None, description="When asking: a column, or the name of a panel.")
+    columns: list[str] = Field([], description="The columns to answer. A panel has several.")
+    price: float | None = Field(None, description="What the purchase adds to the bill.")
+    gain: float | None = Field(None, description="The expected drop in loss, if the policy estimates one.")
+    runners_up: list[RunnerUp] = []
+    reason: str = Field(description="Why this is asked, or why the case stops.")
+    cost: float = Field(description="The bill so far.")
+    prediction: Value | None = Field(description="The best class, number or treatment so far.")
+    probabilities: dict[str, float] | None = Field(description="By class.")
+    benefits: dict[str, float] | None = Field(description="By treatment, relative to the others.")
+    spread: float | None = Field(description="For a frozen model, its standard deviation over the unseen.")
+    prediction_set: list[Value] | None = Field(None, description="Conformal, where the policy itself stops.")
+    interval: tuple[float | None, float | None] | None = Field(
+        None, description="Likewise; null is unbounded."
+    )
+    warnings: dict[str, str] = Field(description="By column, answers that are unlike the training rows.")
+
+
+class Problem(BaseModel):
+    error: str = Field(description="The cause and the remedy.")
+    field: str | None = Field(None, description="Where in the request, such as answers.age.")
+
+
+class Choice(BaseModel):
+    value: Value
+    label: str
+
+
+class Feature(BaseModel):
+    name: str
+    type: Literal["number", "category"]
+    text: str
+    help: str
+    unit: str
+    options: list[Choice] = Field(description="Other numbers and categories are accepted too.")
+    usual: tuple[float, float] | None = Field(description="The range seen in training.")
+    minimum: float | None
+    maximum: float | None
+
+
+class Description(BaseModel):
+    """What a client needs in order to put the questions."""
+
+    task: Literal["classify", "regress", "decide"]
+    hides_belief: bool
+    target: str | None
+    outcomes: list[Choice] = Field(description="The classes or treatments; labels key the probabilities.")
+    coverage: float | None
+    max_cost: float | None
+    features: list[Feature]
+
+
+def step_message(interviewer: Interviewer, step: Ask | Stop, warnings: dict[str, str]) -> Step:
+    labels, parts = interviewer.model.task.labels, dict(vars(step))
+    parts["runners_up"] = [asdict(other) for other in parts.get("runners_up", ())]
+    for name in ("probabilities", "benefits"):
+        parts[name] = parts[name] and dict(zip(labels, parts[name].values(), strict=True))
+    if interviewer.hide_belief:  # a gain tells how unsure the model still is
+        parts |= dict.fromkeys(_BELIEF)
+        parts["runners_up"] = [other | {"gain": None} for other in parts["runners_up"]]
+    return Step(**parts, warnings=warnings)
+
+
+def description(interviewer: Interviewer) -> Description:
+    model, hidden = interviewer.model, interviewer.hide_belief
+    outcomes = () if hidden else zip(model.task.originals, model.task.labels, strict=True)
+    return Description(
+        task=model.task.kind,
+        hides_belief=hidden,
+        target=None if hidden else model.task.target,
+        outcomes=[Choice(value=value, label=label) for value, label in outcomes],
+        coverage=model.conformal.coverage if model.conformal else None,
+        max_cost=_finite(model.terms.max_cost),
+        features=list(map(_feature, interviewer.questions.values())),
+    )
+
+
+def _feature(question: Question) -> Feature:
+    column, numeric = question.column, question.column.levels is None
+    return Feature(
+        name=column.name,
+        type="number" if numeric else "category",
+        text=question.text,
+        help=question.help,
+        unit=question.unit,
+        options=[
+            Choice(value=value if numeric else value_text(value, column), label=label)
+            for value, label in question.options.items()
+        ],
+        usual=(column.low, column.high) if numeric else None,
+        minimum=_finite(question.minimum),
+        maximum=_finite(question.maximum),
+    )
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

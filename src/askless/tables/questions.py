@@ -1,0 +1,146 @@
+"""How each feature is put to a person: from its type, and from an optional feature table."""
+
+import math
+from dataclasses import dataclass, replace
+
+from askless.core.errors import AsklessError, listing, warn
+from askless.core.files import PathLike
+from askless.core.schema import Column, Schema
+from askless.tables.cells import fold, tidy, write_number
+from askless.tables.encoding import encode_value
+from askless.tables.options import DETECT, ReadOptions
+from askless.tables.price_lists import header_words
+from askless.tables.reading import read_table
+from askless.tables.table import Table
+
+MOST_BUTTONS = 11
+"""A column of whole numbers with at most this many values is offered as a scale."""
+_HEADERS = {
+    "feature": ("feature", "item", "column", "variable", "name"),
+    "text": ("text", "question", "wording", "label", "prompt"),
+    "help": ("help", "hint", "description"),
+    "unit": ("unit", "units"),
+    "labels": ("labels", "answers", "answer labels", "value labels", "choices"),
+    "min": ("min", "minimum"),
+    "max": ("max", "maximum"),
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    column: Column
+    text: str
+    options: dict[float, str]
+    """The answers on offer, from encoded value to label. A numeric column takes other numbers too."""
+    help: str = ""
+    unit: str = ""
+    minimum: float = -math.inf
+    maximum: float = math.inf
+
+    @classmethod
+    def plain(cls, column: Column) -> "Question":
+        """The question for a column of which only the type is known."""
+        is_scale = column.whole and len(column.choices) <= MOST_BUTTONS
+        values = range(len(column.levels)) if column.levels else column.choices * is_scale
+        return cls(column, column.name, {float(value): column.show(value) for value in values})
+
+    def check(self, value: float) -> None:
+        """Refuse an encoded value beyond the feature table's limits."""
+        if value < self.minimum:
+            raise AsklessError(f"{self.column.name!r} is {value:g}; use {self.minimum:g} or more.")
+        if value > self.maximum:
+            raise AsklessError(f"{self.column.name!r} is {value:g}; use {self.maximum:g} or less.")
+
+
+def read_questions(
+    schema: Schema, path: PathLike | None = None, options: ReadOptions = DETECT
+) -> dict[str, Question]:
+    """One question per feature, by name and in the schema's order."""
+    questions = {column.name: Question.plain(column) for column in schema.columns}
+    if path is None:
+        return questions
+    table = read_table(path, options, [word for words in _HEADERS.values() for word in words])
+    headers, strangers, seen = _find_headers(table), [], set()
+    cells = {field: [tidy(text) for text in table.text(name)] for field, name in headers.items()}
+    for row, name in enumerate(cells["feature"]):
+        try:
+            index = schema.find(name, "The feature table")
+        except AsklessError:
+            strangers.append(name)
+            continue
+        if index is None:
+            continue
+        name, entry = schema.names[index], {field: texts[row] for field, texts in cells.items()}
+        try:
+            if name in seen:
+                raise AsklessError(f"{name!r} is listed twice; keep one row.")
+            questions[name] = _worded(questions[name], entry, table)
+        except AsklessError as error:
+            raise AsklessError(f"{table.source}, row {table.row_numbers[row]}: {error}") from None
+        seen.add(name)
+    if not seen:
+        raise AsklessError(f"{table.source} names none of the features, which are {listing(schema.names)}.")
+    if strangers:
+        warn(f"{table.source} names {listing(strangers)}, which the model does not have. Check the spelling.")
+    return questions
+
+
+def _find_headers(table: Table) -> dict[str, str]:
+    names = {header_words(name): name for name in table.names}
+    headers = {
+        field: found[0]
+        for field, words in _HEADERS.items()
+        if (found := [names[word] for word in words if word in names])
+    }
+    if "feature" not in headers or len(headers) == 1:
+        raise AsklessError(
+            f"{table.source} has the columns {listing(table.names)}. A feature table needs 'feature', and "
+            f"one or more of {listing(list(_HEADERS)[1:])}."
+        )
+    return headers
+
+
+def _worded(question: Question, entry: dict[str, str], table: Table) -> Question:
+    column, limits = question.column, {"min": -math.inf, "max": math.inf}
+    for field in limits:
+        if text := entry.get(field):
+            number = table.notation.number(text)
+            if number is None or column.levels is not None:
+                raise AsklessError(f"{field} is {text!r}; a limit is a number, for a numeric feature.")
+            limits[field] = number
+    if limits["min"] > limits["max"]:
+        raise AsklessError("min is above max; swap them.")
+    options = sorted((question.options | _labels(entry.get("labels", ""), column)).items())
+    return replace(
+        question,
+        text=entry.get("text") or question.text,
+        options={value: label for value, label in options if limits["min"] <= value <= limits["max"]},
+        help=entry.get("help", ""),
+        unit=entry.get("unit", ""),
+        minimum=limits["min"],
+        maximum=limits["max"],
+    )
+
+
+def _labels(text: str, column: Column) -> dict[float, str]:
+    labels: dict[float, str] = {}
+    for pair in filter(str.strip, text.split(";")):
+        # A category may hold the sign itself, as "<=50K" does.
+        owns = [level for level in column.levels or () if pair.strip().startswith(level + "=")]
+        value = max(owns, key=len, default=pair.partition("=")[0].strip())
+        label = pair.strip()[len(value) :].strip().removeprefix("=").strip()
+        if not label:
+            raise AsklessError(f"the label {pair.strip()!r} needs a value, as in 1=Disagree;5=Agree.")
+        code = encode_value(value, column)
+        if math.isnan(code) or (column.levels is not None and code == len(column.levels)):
+            known = listing(column.levels) if column.levels else "a number"
+            raise AsklessError(f"{value!r} is no value of {column.name!r}; use {known}.")
+        if code in labels or fold(label) in map(fold, labels.values()):
+            raise AsklessError(f"the labels of {column.name!r} repeat {pair.strip()!r}; keep one.")
+        labels[code] = label
+    return labels
+
+
+def value_text(value: float, column: Column) -> str:
+    """An encoded value as text that reads back as exactly that value."""
+    return write_number(float(value)) if column.levels is None else column.show(value)
