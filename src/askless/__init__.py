@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from askless.evaluation.simulation import Simulation as Simulation
     from askless.model.steps import Ask as Ask
     from askless.model.steps import Stop as Stop
-    from askless.report import plots as plots
-    from askless.report.page import write_report as write_report
 
 # Names are imported on first use, so that the command starts without NumPy, Numba or scikit-learn.
 _HOMES = {

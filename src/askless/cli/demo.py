@@ -60,7 +60,7 @@ def demo(
     for purpose, command in {
         "Say what to get next for some open cases": f"askless next {_quoted(model_file)} {_quoted(worklist)}",
         "Open the report in a browser": f"python3 -m webbrowser {report.resolve().as_uri()}",
-        "Start the interview page, and open the address that it prints": f"askless serve {_quoted(model_file)}",
+        "Start the interview page, then open the address it prints": f"askless serve {_quoted(model_file)}",
     }.items():
         console.say(f"{purpose}:")
         print(console.plain(f"    {command}"))  # never wrapped, so that it can be copied

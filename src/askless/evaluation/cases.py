@@ -63,8 +63,8 @@ def _with_classes(cases: Cases, table: Table, name: str, task: Task) -> Cases:
     if match.unseen:
         warn(
             f"{sum(match.unseen.values()):,} rows have a label that training never saw "
-            f"({listing(match.unseen)}). They count as mistakes in accuracy and coverage, and are left out of "
-            "the other scores."
+            f"({listing(match.unseen)}). They count as mistakes in accuracy and coverage, and are left out "
+            "of the other scores."
         )
     truth = np.zeros((len(cases), len(task.labels)))
     truth[known, match.index[known]] = 1

@@ -58,7 +58,7 @@ def _moments(scores: Floats, groups: Ints | None) -> tuple[float, float, int]:
     mean = float(scores[known].mean())
     residuals = scores[known] - mean
     if groups is not None:
-        residuals = np.bincount(np.unique(groups[known], return_inverse=True)[1], residuals)
+        residuals = np.bincount(np.unique(groups[known], return_inverse=True)[1], residuals).astype(float)
     draws = len(residuals)
     variance = float(np.square(residuals).sum()) * draws / (draws - 1) if draws > 1 else math.nan
     return mean, math.sqrt(variance) / int(known.sum()), draws

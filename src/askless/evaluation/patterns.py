@@ -23,7 +23,7 @@ class Path(NamedTuple):
 
 
 def commonest_paths(simulation: Simulation, count: int = 6) -> list[Path]:
-    """Whole paths if the commonest cover a fair share of the cases; otherwise their longest starts that do."""
+    """Whole paths if the commonest cover a fair share of the cases; else their longest starts that do."""
     for depth in range(LONGEST_PATH, 0, -1):
         starts = [(names[:depth], len(names) > depth) for names in simulation.acquired]
         commonest = Counter(starts).most_common(count)
@@ -80,7 +80,7 @@ class Bin(NamedTuple):
 def calibration(simulation: Simulation) -> list[Bin]:
     """What the model stated beside what happened, in bins of like statements; none without targets.
 
-    The statement is a number, the chance of the second of two classes, or the chance of the likeliest of more.
+    The statement is a number, the chance of the second of two classes, or that of the likeliest of more.
     """
     kind, scored = simulation.model.task.kind, simulation.cases.scored
     cases, beliefs = simulation.cases[scored], simulation.beliefs[scored]

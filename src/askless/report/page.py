@@ -22,6 +22,8 @@ from askless.report.svg import as_svg
 WIDE, NARROW = 9.0, 4.2
 """Inches. A wide plot is drawn twice, as its text would be too small if a phone only scaled it."""
 FEATURES_SHOWN = 15
+CLASSES_SHOWN = (10, 4)
+"""In the wide and in the narrow drawing."""
 
 
 def write_report(
@@ -104,7 +106,7 @@ def _paths(simulation: Simulation) -> list[dict[str, Any]]:
         beliefs = simulation.beliefs[path.cases]
         if task.labels:
             label, count = Counter(task.answer_texts(beliefs)).most_common(1)[0]
-            answer = f"answers {label}" + f" in {count / len(beliefs):.0%}" * (count < len(beliefs))
+            answer = f"the answer is {label} in {count / len(beliefs):.0%} of these cases"
         else:
             answer = f"mean answer {number(task.answers(beliefs).mean())}"
         cost = show(MEAN_COST, simulation.costs[path.cases].mean())
@@ -115,12 +117,16 @@ def _paths(simulation: Simulation) -> list[dict[str, Any]]:
 
 
 def _purchases(simulation: Simulation) -> dict[str, Any]:
-    bought = len(patterns.purchases(simulation).items)
-    shown = min(bought, FEATURES_SHOWN)
-    wide, narrow = (partial(plots.purchases, simulation, count=shown, classes=most) for most in (10, 4))
-    drawn = _both_widths(wide, narrow, 0.85 + 0.26 * shown, "Purchases by feature and class")
-    never = int(simulation.model.market.for_sale.sum()) - bought
-    return drawn | {"rarer": bought - shown, "never": never}
+    found = patterns.purchases(simulation, max(CLASSES_SHOWN) + 1)
+    shown = min(len(found.items), FEATURES_SHOWN)
+    wide, narrow = (partial(plots.purchases, simulation, count=shown, classes=most) for most in CLASSES_SHOWN)
+    wide_is_cut, narrow_is_cut = (len(found.shares) > most for most in CLASSES_SHOWN)
+    return _both_widths(wide, narrow, 0.85 + 0.26 * shown, "Purchases by feature and class") | {
+        "rarer": len(found.items) - shown,
+        "never": int(simulation.model.market.for_sale.sum()) - len(found.items),
+        "wide_is_cut": wide_is_cut,
+        "narrow_is_cut": narrow_is_cut,
+    }
 
 
 def _calibration(simulation: Simulation) -> Markup | None:

@@ -1,4 +1,4 @@
-"""The plots of the report. Each takes a `Simulation`, draws on the given axes or new ones, and returns them."""
+"""The plots of the report. Each draws a `Simulation` on the given axes, or new ones, and returns them."""
 
 import textwrap
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from askless.core.errors import AsklessError
 from askless.evaluation import patterns
@@ -146,7 +146,7 @@ def _columns(points: list[Point]) -> np.ndarray:
 
 def _in_percent(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):zg}%")
 
 
 def _short(text: str, most: int = 24) -> str:

@@ -69,7 +69,7 @@ def tell(simulation: Simulation, case: int, title: str) -> Story:
         rows.append(
             [market.names[item], _values(simulation, case, item), amount(bill), _belief(simulation, step)]
         )
-    grid = Grid("", ["Asks for", "Result", "Bill", "Best answer so far"], rows)
+    grid = Grid("", ["Asks for", "Result", "Bill", "Best answer"], rows)
     ending = f"It stops, as {steps[-1].reason}, and answers {_answer(simulation, steps[-1])}."
     return Story(title, grid, ending + _truth(simulation, case))
 

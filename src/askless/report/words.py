@@ -46,20 +46,19 @@ def saved(simulation: Simulation) -> Finding:
         f"{size} of the cost" if share >= 0.005 else "Nothing",
         f"The policy spends {show(MEAN_COST, spent)} a case on average, where getting everything costs "
         f"{show(MEAN_COST, in_full)}. It buys {own[MEAN_FEATURES].value:.1f} of the "
-        f"{counted(int(market.columns_of(market.for_sale).sum()), 'feature')} on offer, and no case cost more "
-        f"than {amount(simulation.costs.max())}.",
+        f"{counted(int(market.columns_of(market.for_sale).sum()), 'feature')} on offer, and no case cost "
+        f"more than {amount(simulation.costs.max())}.",
     )
 
 
 def lost(simulation: Simulation) -> Finding:
     if (metric := main_metric(simulation)) is None:
-        return Finding(
-            "Not measured", "These cases have no target, so nothing shows how good the answers are."
-        )
+        return Finding("Not measured", "These cases have no target to check the answers against.")
     run, own = simulation.baselines[EVERYTHING], simulation.estimates[metric].value
     gaps, theirs = simulation.gaps(run), estimates(simulation.model.task, run, simulation.cases)
     gap, phrase = gaps[metric], PHRASES.get(metric, f"Its {metric.title.lower()} is {{}}")
-    text = f"{phrase.format(show(metric, own))}, against {show(metric, theirs[metric].value, own)} with all features."
+    in_full = show(metric, theirs[metric].value, own)
+    text = f"{phrase.format(show(metric, own))}, against {in_full} with all features."
     if metric is ACCURACY:
         size = f"{_per_thousand(-gap.value)} mistakes in 1,000 cases"
         bounds = f"{_per_thousand(-gap.high)} to {_per_thousand(-gap.low)} mistakes in 1,000 cases"
@@ -75,14 +74,14 @@ def lost(simulation: Simulation) -> Finding:
             f"{show(TOTAL_COST, theirs[TOTAL_COST].value, total)}."
         )
     headline = {"worse": size, "better": "Nothing; it does better"}.get(verdict(metric, gap))
+    if headline is None and simulation.metrics["n_scored"] < FEW_CASES:
+        headline = "Too few cases to tell"
     return Finding(headline or "No clear loss", text)
 
 
 def _per_thousand(share: float) -> str:
-    if not math.isfinite(share):
-        return ""
-    count = f"{abs(1000 * share):.{int(abs(share) < 0.001)}f}"
-    return f"{count} {'more' if share >= 0 else 'fewer'}"
+    count = abs(1000 * share)
+    return f"{round(count, int(count < 1)):g} {'more' if share >= 0 else 'fewer'}"
 
 
 def against_fixed(simulation: Simulation) -> str | None:
@@ -101,7 +100,7 @@ def against_fixed(simulation: Simulation) -> str | None:
     if abs(cost - spent) > 0.1 * max(cost, spent):
         conclusion += f", but the fixed list spends {'more' if cost > spent else 'less'}"
     return (
-        f"The best fixed list of features, the same for every case, costs {show(MEAN_COST, cost, spent)} a case. "
+        f"The best fixed list of features costs {show(MEAN_COST, cost, spent)} a case. "
         f"Its {name} is {show(metric, theirs[metric].value, own[metric].value)}, against the policy's "
         f"{show(metric, own[metric].value)}. {conclusion}."
     )
@@ -113,6 +112,11 @@ def cautions(simulation: Simulation) -> list[str]:
     if 0 < found["n_scored"] < FEW_CASES:
         lines.append(
             f"The test has only {counted(found['n_scored'], 'scored case')}, so its figures are rough."
+        )
+    if "coverage" in found and found["coverage_high"] < found["coverage_promised"]:
+        lines.append(
+            f"The conformal guarantee of {found['coverage_promised']:.1%} held for only "
+            f"{found['coverage']:.1%} of these cases. They may differ from the training rows."
         )
     return lines + ([simulation.doubt] if simulation.doubt else [])
 
