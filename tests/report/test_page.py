@@ -132,3 +132,11 @@ def test_a_story_retraces_its_case(simulation):
 )
 def test_numbers_of_any_size_are_readable(value, text):
     assert number(value) == text
+
+
+def test_a_rare_class_is_judged_by_auroc(simulation):
+    rows = (STATE == "well") | (X.index < 40)
+    lopsided = classifier().simulate(X[rows], STATE[rows])
+    assert "AUROC" not in words.lost(simulation).text
+    assert f"It scores {lopsided.metrics['auroc']:.3f}" in words.lost(lopsided).text
+    assert lopsided.curves.metric.key == "auroc"

@@ -34,12 +34,12 @@ class Curves:
 
 def trace_curves(model: Model, cases: Cases, in_use: Run) -> Curves:
     """Rerun the cases that have a target; a sample of them if they are many or the policy is slow."""
+    metric = next(iter(quality(model.task, in_use, cases)))
     most = min(affordable_rows(plan.policy) for plan in model.plans)
     picks = np.sort(
         np.random.default_rng(model.history.seed).permutation(np.flatnonzero(cases.scored))[:most]
     )
     cases, in_use = cases[picks], in_use[picks]
-    metric = next(iter(quality(model.task, in_use, cases)))
 
     def point(run: Run) -> Point:
         scores = quality(model.task, run, cases)[metric]

@@ -61,6 +61,8 @@ TOTAL_COST = Metric("mean_total_cost", "Total cost", bounds=(-math.inf, math.inf
 RMSE = Metric("rmse", "RMSE")
 MAE = Metric("mae", "MAE")
 
+RARE_CLASS = 0.2
+
 Scores: TypeAlias = dict[Metric, Floats]
 
 
@@ -74,6 +76,9 @@ def _classification(task: Task, run: Run, truth: Floats) -> Scores:
     scores[LOG_LOSS] = np.where(known, LogLoss().loss(run.beliefs, truth), np.nan)
     if len(task.labels) == 2:
         scores[AUROC] = _auroc(run.beliefs[:, 1], truth[:, 0] == 1, truth[:, 1] == 1)
+        # Accuracy hardly moves when one class is rare, and would hide what is lost.
+        if ERROR_COST not in scores and 0 < truth[known].sum(axis=0).min() < RARE_CLASS * known.sum():
+            return {AUROC: scores[AUROC]} | scores
     return scores
 
 

@@ -59,7 +59,7 @@ def overview(simulation: Simulation) -> Grid:
 
 def verdict(metric: Metric, gap: Estimate) -> str:
     if not gap.sign:
-        return "within noise"
+        return "the same" if gap.low == gap.high == 0 else "within noise"
     return "better" if (gap.sign > 0) == metric.higher_is_better else "worse"
 
 

@@ -116,7 +116,8 @@ def calibration(simulation: Simulation, ax: Axes | None = None) -> Axes:
     ax.scatter(stated, value, 14 + 70 * np.sqrt(sizes / sizes.max()), color=BLUE, zorder=3)
     titles = (f"Predicted {_short(task.target)}", f"Mean true {_short(task.target)}")
     if task.kind == "classify":
-        subject = _short(task.labels[1]) if len(task.labels) == 2 else "the likeliest class"
+        second = f"{_short(task.target, 14)} = {_short(task.labels[1], 14)}"
+        subject = second if len(task.labels) == 2 else "the likeliest class"
         titles = (f"Stated chance of {subject}", "How often it was so")
         ax.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
         _in_percent(ax.xaxis)

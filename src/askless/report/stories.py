@@ -6,6 +6,7 @@ import numpy as np
 
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP
+from askless.core.schema import Column
 from askless.evaluation.simulation import Simulation
 from askless.model.steps import Ask, Stop, take_steps
 from askless.report.figures import amount, number
@@ -76,9 +77,14 @@ def tell(simulation: Simulation, case: int, title: str) -> Story:
 
 def _values(simulation: Simulation, case: int, item: int) -> str:
     model, row = simulation.model, simulation.cases.rows[case]
-    columns = np.flatnonzero(model.market.item_of == item)
-    texts = ["unavailable" if np.isnan(row[c]) else model.schema.columns[c].show(row[c]) for c in columns]
+    texts = [_value(model.schema.columns[c], row[c]) for c in np.flatnonzero(model.market.item_of == item)]
     return ", ".join(texts[:MOST_VALUES]) + ", \u2026" * (len(texts) > MOST_VALUES)
+
+
+def _value(column: Column, value: float) -> str:
+    if np.isnan(value):
+        return "unavailable"
+    return column.show(value if abs(value) >= 1e6 else float(f"{value:.6g}"))
 
 
 def _answer(simulation: Simulation, step: Ask | Stop) -> str:

@@ -9,6 +9,7 @@ from askless.evaluation.baselines import EVERYTHING, FIXED
 from askless.evaluation.intervals import Estimate, mean_of
 from askless.evaluation.metrics import (
     ACCURACY,
+    AUROC,
     ERROR_COST,
     MEAN_COST,
     MEAN_FEATURES,
@@ -26,10 +27,12 @@ FEW_OF_A_CLASS = 20
 MOST_NAMED = 3
 PHRASES = {
     ACCURACY: "It answers {} of the cases correctly",
+    AUROC: "One class is rare, so it is judged by how well it ranks the cases (AUROC: 0.5 is guessing and "
+    "1 is perfect). It scores {}",
     ERROR_COST: "Its mistakes cost {} a case",
     RMSE: "Its typical error (RMSE) is {}",
 }
-NOUNS = {ERROR_COST: "in mistakes a case", RMSE: "in typical error"}
+NOUNS = {AUROC: "in AUROC", ERROR_COST: "in mistakes a case", RMSE: "in typical error"}
 
 
 class Finding(NamedTuple):
@@ -76,7 +79,7 @@ def lost(simulation: Simulation) -> Finding:
     headline = {"worse": size, "better": "Nothing; it does better"}.get(verdict(metric, gap))
     if headline is None and simulation.metrics["n_scored"] < FEW_CASES:
         headline = "Too few cases to tell"
-    return Finding(headline or "No clear loss", text)
+    return Finding(headline or "No clear loss overall", text)
 
 
 def _per_thousand(share: float) -> str:
@@ -113,6 +116,12 @@ def cautions(simulation: Simulation) -> list[str]:
         lines.append(
             f"The test has only {counted(found['n_scored'], 'scored case')}, so its figures are rough."
         )
+    if "classes" in found and ERROR_COST not in simulation.estimates:
+        commonest = max(found["classes"], key=lambda label: found["classes"][label]["n"])
+        if (share := found["classes"][commonest]["n"] / found["n_scored"]) >= found["accuracy_low"]:
+            lines.append(
+                f"Always answering {commonest} would be right in {share:.1%} of cases, with no purchase."
+            )
     if "coverage" in found and found["coverage_high"] < found["coverage_promised"]:
         lines.append(
             f"The conformal guarantee of {found['coverage_promised']:.1%} held for only "
