@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from askless.cli import fit, info
+from askless.cli.ask import ask
+from askless.cli.demo import demo
+from askless.cli.estimate import estimate
+from askless.cli.evaluate import evaluate
+from askless.cli.fit import fit
+from askless.cli.info import info
+from askless.cli.next import next_steps
+from askless.cli.serve import serve
 from askless.core.errors import AsklessError
 
 USER_ERROR = 2
@@ -14,8 +21,8 @@ USER_ERROR = 2
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (fit.fit, info.info):
-    app.command()(command)
+for command in (demo, fit, evaluate, estimate, next_steps, ask, serve, info):
+    app.command("next" if command is next_steps else None)(command)
 
 
 def _show_version(wanted: bool) -> None:

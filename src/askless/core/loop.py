@@ -1,5 +1,6 @@
 """The one batched step that every use of askless runs, and its replay on recorded rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -123,19 +124,21 @@ def replay(
     rows: Floats,
     cost_weight: Floats | float,
     max_cost: Floats | float = np.inf,
-    start: Bools | None = None,
+    watch: Callable[[Ints, Moves], None] | None = None,
 ) -> Trace:
     """Run each row to its stop, revealing only what the policy buys.
 
-    `start` marks the cells already asked, whose cost is not counted; by default, the given columns.
+    `watch` is shown each step, with the indices of the rows that took it.
     """
-    asked = np.broadcast_to(market.columns_of(market.given) if start is None else start, rows.shape).copy()
+    asked = np.tile(market.columns_of(market.given), (len(rows), 1))
     weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
-    billable = market.per_item(~np.isnan(rows), np.logical_or) | market.charge_unavailable
+    billable = market.billable(rows)
     cost, active, requests = np.zeros(len(rows)), np.arange(len(rows)), []
     while len(active):
         evidence = Evidence.reveal(rows[active], asked[active])
         moves = step(policy, market, evidence, weights[active], caps[active])
+        if watch:
+            watch(active, moves)
         buying = moves.item != STOP
         active, item = active[buying], moves.item[buying]
         asked[active] |= market.item_of == item[:, None]

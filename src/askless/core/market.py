@@ -73,6 +73,10 @@ class Market:
         billed = evidence.asked if self.charge_unavailable else evidence.observed
         return self.per_item(billed, np.logical_or)
 
+    def billable(self, rows: Floats) -> Bools:
+        """The items that would be paid for, if they were requested from each recorded row."""
+        return self.per_item(~np.isnan(rows), np.logical_or) | self.charge_unavailable
+
     def bill(self, evidence: Evidence) -> Floats:
         """What each case has cost. If a group's fees differ, the dearest order of purchase is assumed."""
         return self.subset_prices(self.paid(evidence))

@@ -73,7 +73,11 @@ def work_of(part: Policy | Predictor) -> float:
 
 
 def gain_per_price(gains: Floats, offer: Offer) -> Scores:
-    """Score greedily: the best gain per unit of price, for as long as that beats the cost weight."""
+    """Score greedily: the best gain per unit of price, for as long as that beats the cost weight.
+
+    A policy that scores so may say so by a method `stops_by_threshold(capped)`. One replay then gives its
+    whole spending curve.
+    """
     return Scores(gains / np.maximum(offer.prices, 1e-12) - offer.cost_weight[:, None], gains)
 
 

@@ -9,7 +9,7 @@ from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.objectives import ErrorCosts
 from askless.core.sample import Sample
-from askless.core.schema import Schema
+from askless.core.schema import Column, Schema
 from askless.fitting import judging
 from askless.fitting.race import Outcome, race
 from askless.fitting.recipes import BASELINE
@@ -27,6 +27,7 @@ from askless.tables.price_lists import as_prices
 from askless.tables.table import Table
 from askless.trees.forest import Forest
 from askless.trees.importing import ImportedEnsemble, read_ensemble
+from askless.trees.matching import match_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,7 @@ def pose(
     features = features.take(usable)
     needed = _used_by(ensemble, features) if ensemble else ()
     schema, terms = read_features(features, settings, dropped or {}, needed)
+    schema = ensemble.widen(schema, features.names) if ensemble else schema
     sample = Sample(encode(features, schema).values, targets, schema.n_codes, task.kind == "classify")
     warn_of_leaks(sample, schema, task.target)
     imported = ensemble.bind(schema, sample.values, task.labels or None, features.names) if ensemble else None
@@ -75,9 +77,11 @@ def pose(
 
 
 def _used_by(ensemble: ImportedEnsemble, features: Table) -> tuple[str, ...]:
-    names = ensemble.feature_names or (features.names if len(features.names) == ensemble.n_features else ())
-    used = [names[position] for position in ensemble.used] if names else []
-    return tuple(features.find(name, "The tree model") for name in used if features.has(name))
+    if ensemble.feature_names is None and ensemble.n_features != len(features.names):
+        return ()  # by position, it can only match the columns that are not set aside
+    every = Schema(tuple(map(Column, features.names)))
+    columns = match_columns(ensemble.feature_names, ensemble.n_features, ensemble.used, every, None)
+    return tuple(features.names[column] for column in columns.values())
 
 
 def read_features(

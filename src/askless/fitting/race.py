@@ -20,8 +20,8 @@ from askless.model.spending import Curve
 from askless.model.sweeps import Sweep, Sweeper, affordable_rows, finer_weights
 from askless.predictors.blend import Blend, fit_blend
 
-POINTS = 28
-HEAT_ROWS = 800
+POINTS = 24
+HEAT_ROWS = 600
 BLEND_CASES = 30_000
 MOST_STEP_WORK = 3e7
 """`auto` keeps no policy that counts more multiply-adds per step, about 2 ms."""
@@ -91,7 +91,7 @@ def _with_baseline(names: Sequence[str]) -> list[str]:
 
 def _build_all(shops: Sequence[Workshop], names: Sequence[str]) -> None:
     if len(shops) == 1 and shops[0].brief.settings.predictor == "auto":
-        thread_map(lambda make: make(), [shops[0].circuit, shops[0].network], "Fitting the shared parts")
+        thread_map(lambda make: make(), [shops[0].network, shops[0].practice], "Fitting the shared parts")
     thread_map(lambda shop: [build(name, shop) for name in names], shops, "Fitting the policies")
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from askless.core.objectives import ErrorCosts
+from askless.core.objectives import ErrorCosts, LogLoss, Objective
 from askless.core.parallel import thread_map
-from askless.core.protocols import Policy, Predictor, Scenarios, work_of
+from askless.core.protocols import Policy, Scenarios, work_of
 from askless.core.sample import Sample
 from askless.fitting.workshop import Brief, Workshop
 from askless.policies.aaco import Aaco, View
@@ -15,6 +15,7 @@ from askless.policies.learned import Senses
 from askless.policies.lookahead import Lookahead
 from askless.policies.measures import Measures
 from askless.policies.random import Random
+from askless.policies.spherical import SphericalLoss
 from askless.policies.static import Static, falling_rates
 from askless.policies.subsets import LocalSearch, SampledSearch
 from askless.policies.teaching import School
@@ -113,9 +114,7 @@ def _searched_columns(shop: Workshop) -> np.ndarray:
 
 def _school(shop: Workshop) -> School:
     brief, market = shop.brief, shop.brief.market
-    predictor: Predictor = (
-        shop.general_blend() if brief.settings.predictor == "auto" else shop.quick_predictor()
-    )
+    predictor = shop.quick_predictor()
     _, gains, prices = _static(shop).items(market)
     paid, worth = prices > 0, _worth(shop)
     typical = float(prices[paid].mean()) if paid.any() else 1.0
@@ -128,10 +127,10 @@ def _school(shop: Workshop) -> School:
     spread = 0.5 if shop.train.classify else float((targets - targets.mean(axis=0)).std()) or 1.0
     weights = (min(lightest, weight), max(heaviest, weight))
     senses = Senses(shop.network().encoder, predictor, targets.mean(axis=0), spread, *weights, typical)
-    return School(shop.train, market, senses, brief.max_cost, shop.seed)
+    return School(shop.practice(), market, senses, brief.max_cost, shop.seed)
 
 
-def _practice(shop: Workshop) -> int:
+def _states(shop: Workshop) -> int:
     """How many states a student learns from."""
     return int(shop.effort * np.clip(50 * len(shop.train), 24_000, 240_000))
 
@@ -143,12 +142,21 @@ def _teacher(shop: Workshop) -> Policy:
 
 def _clone(shop: Workshop, rounds: int) -> Policy:
     teacher = _teacher(shop)
-    states = int(max(200, min(_practice(shop) / 3, shop.effort * TEACHER_WORK / work_of(teacher))))
+    states = int(max(200, min(_states(shop) / 3, shop.effort * TEACHER_WORK / work_of(teacher))))
     return _school(shop).clone(teacher, states, rounds, shop.brief.settings.options.student == "trees")
 
 
+def _for_accuracy(objective: Objective) -> Objective:
+    """Log loss pays for firming up answers that are already clear; its stand-in does so far less."""
+    return SphericalLoss(objective.weights) if isinstance(objective, LogLoss) else objective
+
+
 def _planner(shop: Workshop) -> Policy:
-    return _school(shop).plan(shop.brief.objective, _worth(shop), _practice(shop), build("information", shop))
+    return _school(shop).plan(_for_accuracy(shop.brief.objective), _worth(shop), _states(shop))
+
+
+def _lookahead(shop: Workshop) -> Policy:
+    return Lookahead(shop.circuit(), _for_accuracy(shop.brief.objective.smoothed()))
 
 
 def _measures(shop: Workshop) -> Policy:
@@ -161,7 +169,7 @@ RECIPES: dict[str, Callable[[Workshop], Policy]] = {
     "random": lambda shop: Random(_worth(shop), shop.seed),
     "aaco": _aaco,
     "information": lambda shop: Information(shop.circuit(), shop.brief.objective.smoothed()),
-    "lookahead": lambda shop: Lookahead(shop.circuit(), shop.brief.objective.smoothed()),
+    "lookahead": _lookahead,
     "measures": _measures,
     "cloning": lambda shop: _clone(shop, rounds=1),
     "dagger": lambda shop: _clone(shop, rounds=4),

@@ -19,10 +19,10 @@ from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.rollouts import roll_out
 from askless.core.sample import Sample
+from askless.fitting.practice import with_drawn_rows
 from askless.fitting.settings import Settings
 from askless.model.sweeps import SWEEP_WORK
 from askless.policies.static import Selector
-from askless.predictors.blend import Blend, fit_blend
 from askless.predictors.circuit import CircuitPredictor
 from askless.predictors.frozen import FrozenModel
 from askless.predictors.masked_network import MaskedNetwork, fit_masked_network
@@ -89,7 +89,7 @@ class Workshop:
     def predictor(self, kind: str | Predictor) -> Predictor:
         """A predictor for any subset of the features."""
         makers: dict[str, Callable[[], Predictor]] = {
-            "auto": self.network,
+            "auto": self.refined_network,
             "network": self.network,
             "trees": lambda: fit_masked_trees(self.train, self.seed, effort=self.effort),
             "per-subset": lambda: PerSubset(self.train, self.seed),
@@ -100,8 +100,9 @@ class Workshop:
 
     def quick_predictor(self) -> Predictor:
         """The user's choice of predictor if it can be called by the million; otherwise the network."""
-        kind = self.brief.settings.predictor
-        return self.predictor("network" if kind == "per-subset" else kind)
+        settings = self.brief.settings
+        plain = settings.predictor == "per-subset" or settings.uses_frozen_model
+        return self.predictor("network" if plain else settings.predictor)
 
     def selector(self) -> Selector:
         market, predictor, objective = self.brief.market, self.quick_predictor(), self.brief.objective
@@ -110,20 +111,21 @@ class Workshop:
             self.train[:rows], predictor, objective.smoothed() if self.train.classify else objective, market
         )
 
-    def general_blend(self) -> Predictor:
-        """The network and the circuit, weighted by how they do under random masks."""
+    def practice(self) -> Sample:
+        """The rows on which the network is refined, and students are taught."""
+        return self.once(
+            "practice",
+            lambda: with_drawn_rows(self.train, self.check, self.circuit(), self.seed, self.effort),
+        )
 
-        def blend() -> Predictor:
-            experts = (self.network(), self.predictor("circuit"))
-            if (check := self._masked_check()) is None:
-                return Blend(
-                    experts, np.full(2, 0.5), np.zeros(self.train.targets.shape[1]), self.train.classify
-                )
-            opinions = np.stack([expert.predict(Evidence.reveal(check.values)) for expert in experts])
-            weights, offset = fit_blend(opinions, check.targets, check.classify, len(check))
-            return Blend.of(experts, weights, offset, check.classify)
+    def refined_network(self) -> MaskedNetwork:
+        def refine() -> MaskedNetwork:
+            start, rows = self.network(), self.practice()
+            if rows is self.train:
+                return start
+            return fit_masked_network(rows, self.seed, self.effort / 2, None, self._masked_check(), start)
 
-        return self.once("blend", blend)
+        return self.once("refined network", refine)
 
     def experts(self, visitors: Sequence[tuple[Policy, Floats]]) -> tuple[Predictor, ...]:
         """The predictors that answer. Unless the user chose one, they are refitted on what policies leave.
@@ -139,8 +141,10 @@ class Workshop:
         masks = self._visits(self.train, visitors)
         check = self._masked_check(self.check and self._visits(self.check, visitors))
         refits: list[Callable[[], Predictor]] = [
-            lambda: fit_masked_trees(self.train, self.seed, masks, self.effort),
-            lambda: fit_masked_network(self.train, self.seed, self.effort, masks, check, self.network()),
+            lambda: fit_masked_trees(self.train, self.seed, masks, self.effort / 2),
+            lambda: fit_masked_network(
+                self.train, self.seed, self.effort, masks, check, self.refined_network()
+            ),
         ]
         return (*thread_map(lambda fit: fit(), refits, "Refitting the predictors"), self.predictor("circuit"))
 
@@ -149,10 +153,11 @@ class Workshop:
         for policy, weights in visitors:
             # A costly policy visits the first rows alone, and the others borrow their masks.
             affordable = int(np.clip(self.effort * SWEEP_WORK / 20 / work_of(policy), 100, MOST_VISITS))
-            for _ in range(2 if 2 * len(sample) <= affordable else 1):
-                rows = sample.values[:affordable]
-                trace = roll_out(policy, brief.market, rows, rng.choice(weights, len(rows)), brief.max_cost)
-                visited.append(trace.asked[np.arange(len(sample)) % len(rows)])
+            rows = sample.values[:affordable]
+            # Uncapped, the lightest weights buy so much that random masks serve as well.
+            usual = weights[1:] if brief.max_cost < np.inf else weights[1 : 2 + len(weights) * 3 // 4]
+            trace = roll_out(policy, brief.market, rows, rng.choice(usual, len(rows)), brief.max_cost)
+            visited.append(trace.asked[np.arange(len(sample)) % len(rows)])
         return visited_masks(np.stack(visited))
 
     def _masked_check(self, masks: MaskSource | None = None) -> Sample | None:

@@ -17,6 +17,7 @@ KINDS = {
     "price": "core.prices.Price",
     "sample": "core.sample.Sample",
     "log-loss": "core.objectives.LogLoss",
+    "spherical-loss": "policies.spherical.SphericalLoss",
     "squared-error": "core.objectives.SquaredError",
     "error-costs": "core.objectives.ErrorCosts",
     "regret": "core.objectives.Regret",

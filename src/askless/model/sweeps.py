@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats
-from askless.core.loop import Trace, replay
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.loop import STOP, Moves, replay
 from askless.core.market import Market
 from askless.core.parallel import chunks, thread_map
 from askless.core.protocols import Policy, work_of
@@ -24,7 +24,7 @@ SWEEP_WORK = 6e11
 
 def affordable_rows(policy: Policy, effort: float = 1.0) -> int:
     """How many rows a sweep of this policy may use."""
-    return int(np.clip(effort * SWEEP_WORK / (STATES_PER_ROW * work_of(policy)), 200, 5000))
+    return int(np.clip(effort * SWEEP_WORK / (STATES_PER_ROW * work_of(policy)), 200, 3000))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,16 +52,40 @@ class Sweeper:
 
     def run(self, weights: Floats, label: str = "") -> Sweep:
         # A row's weights stay in one chunk, where the policy can share the work on their common steps.
-        cells = len(weights) * self.rows.shape[1]
-        size = int(max(2, min(CELLS_PER_CHUNK / cells, WORK_PER_CHUNK / work_of(self.policy) / 4)))
+        by_threshold = getattr(self.policy, "stops_by_threshold", lambda _: False)(self.max_cost < np.inf)
+        cells = (1 if by_threshold else len(weights)) * self.rows.shape[1]
+        size = int(np.clip(min(CELLS_PER_CHUNK / cells, WORK_PER_CHUNK / work_of(self.policy) / 4), 2, 1024))
         pieces = [self.rows[part] for part in chunks(len(self.rows), size)]
-        trace = Trace.join(thread_map(partial(self._replay, weights), pieces, label))
-        shape = (len(self.rows), len(weights))
-        return Sweep(weights, trace.asked.reshape(*shape, -1).swapaxes(0, 1), trace.cost.reshape(shape).T)
+        parts = thread_map(
+            partial(self._cut_one_path if by_threshold else self._replay_each, weights), pieces, label
+        )
+        return Sweep(
+            weights, np.hstack([part.asked for part in parts]), np.hstack([part.bills for part in parts])
+        )
 
-    def _replay(self, weights: Floats, rows: Floats) -> Trace:
-        repeated = np.repeat(rows, len(weights), axis=0)
-        return replay(self.policy, self.market, repeated, np.tile(weights, len(rows)), self.max_cost)
+    def _replay_each(self, weights: Floats, rows: Floats) -> Sweep:
+        repeated, each = np.tile(rows, (len(weights), 1)), np.repeat(weights, len(rows))
+        trace = replay(self.policy, self.market, repeated, each, self.max_cost)
+        return Sweep(weights, trace.asked.reshape(-1, *rows.shape), trace.cost.reshape(-1, len(rows)))
+
+    def _cut_one_path(self, weights: Floats, rows: Floats) -> Sweep:
+        """Where priorities are a rate less the weight, a heavier weight only ends the same path sooner."""
+        lightest, market = weights.min(), self.market
+        going, bills = np.ones((len(weights), len(rows)), dtype=bool), np.zeros((len(weights), len(rows)))
+        bought = np.tile(market.given, (*going.shape, 1))
+        billable = market.billable(rows)
+
+        def watch(active: Ints, moves: Moves) -> None:
+            best = moves.priority.max(axis=1)
+            rate = np.where(best > -np.inf, best + lightest, np.inf)  # forced purchases have no priority
+            going[:, active] &= (moves.item != STOP) & (
+                (rate > weights[:, None]) | (weights[:, None] == lightest)
+            )
+            bought[:, active, moves.item] |= going[:, active]
+            bills[:, active] += going[:, active] * moves.price * billable[active, moves.item]
+
+        replay(self.policy, market, rows, lightest, self.max_cost, watch)
+        return Sweep(weights, market.columns_of(bought), np.minimum(bills.round(10), self.max_cost))
 
     def useful_weights(self, count: int, mean_cost: float | None = None) -> Floats:
         """Falling weights whose mean costs spread from nothing to plenty, most densely near `mean_cost`."""

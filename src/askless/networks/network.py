@@ -17,6 +17,8 @@ class Network:
     first: Floats
     second: Floats
     last: Floats
+    softness: float = 0.0
+    """The rectifier is rounded off within this distance of zero, which suits smooth functions."""
 
     def __post_init__(self) -> None:
         if any(layer.ndim != 2 or layer.dtype != np.float32 for layer in self.layers) or (
@@ -48,7 +50,14 @@ class Network:
         if inputs.slots[: inputs.starts[-1]].max(initial=0) >= len(self.first):
             raise ValueError("the inputs do not fit the network")
         outputs = np.empty((len(inputs.starts) - 1, self.last.shape[1]))
-        _forward(*inputs, self.first, self.second, np.ascontiguousarray(self.last.T), outputs)
+        _forward(
+            *inputs,
+            self.first,
+            self.second,
+            np.ascontiguousarray(self.last.T),
+            np.float32(self.softness),
+            outputs,
+        )
         return outputs
 
 
@@ -57,6 +66,7 @@ class Trainer:
 
     def __init__(self, start: Network, decay: float = 0.0, memory: int = 100) -> None:
         self._decay, self._memory, self._updates = decay, memory, 0
+        self._softness = np.float32(start.softness)
         self._weights = [layer.copy() for layer in start.layers]
         self._states = [np.zeros((3, layer.size), np.float32) for layer in start.layers]
         for state, layer in zip(self._states, start.layers, strict=True):
@@ -64,21 +74,29 @@ class Trainer:
 
     def network(self) -> Network:
         pairs = zip(self._states, self._weights, strict=True)
-        return Network(*(state[2].reshape(layer.shape).copy() for state, layer in pairs))
+        first, second, last = (state[2].reshape(layer.shape).copy() for state, layer in pairs)
+        return Network(first, second, last, float(self._softness))
 
     def gradients(self, inputs: Inputs, slope: Callable[[Floats], Floats]) -> list[Floats]:
         """Per layer, the gradient of the mean loss. `slope` maps outputs to each row's loss gradient."""
         first, second, last = self._weights
         low = np.empty((len(inputs.starts) - 1, first.shape[1]), np.float32)
         _first_layer(*inputs, first, low)
-        high = np.maximum(low @ second[:-1] + second[-1], 0)
+        low_slopes = self._rectify(low)
+        high = low @ second[:-1] + second[-1]
+        high_slopes = self._rectify(high)
         at_last = (slope(high @ last[:-1] + last[-1]) / len(low)).astype(np.float32)
-        at_second = (at_last @ last[:-1].T) * (high > 0)
-        at_first = (at_second @ second[:-1].T) * (low > 0)
+        at_second = (at_last @ last[:-1].T) * high_slopes
+        at_first = (at_second @ second[:-1].T) * low_slopes
         of_first = np.zeros_like(first)
         _scatter(*inputs, at_first, of_first)
         of_second = np.vstack([low.T @ at_second, at_second.sum(axis=0)])
         return [of_first, of_second, np.vstack([high.T @ at_last, at_last.sum(axis=0)])]
+
+    def _rectify(self, sums: Floats) -> Floats:
+        slopes = np.empty_like(sums)
+        _rectify(sums.ravel(), self._softness, slopes.ravel())
+        return slopes
 
     def update(self, inputs: Inputs, slope: Callable[[Floats], Floats], rate: float) -> None:
         self._updates += 1
@@ -93,7 +111,7 @@ class Trainer:
 
 @kernel
 def _layer(weights: Floats, slots: Ints, values: Floats, out: Floats) -> None:
-    """Set `out` to the rectified bias plus the rows `slots` of `weights`, scaled by `values`."""
+    """Set `out` to the bias plus the rows `slots` of `weights`, scaled by `values`."""
     bias = weights[-1]
     for unit in range(len(out)):
         out[unit] = bias[unit]
@@ -108,8 +126,15 @@ def _layer(weights: Floats, slots: Ints, values: Floats, out: Floats) -> None:
         a, p = weights[slots[k]], values[k]
         for unit in range(len(out)):
             out[unit] += p * a[unit]
-    for unit in range(len(out)):
-        out[unit] = max(out[unit], np.float32(0))
+
+
+@kernel
+def _rectify(sums: Floats, softness: np.float32, slopes: Floats) -> None:
+    """Apply the rectifier in place, and write its slopes."""
+    zero, one, steepness = np.float32(0), np.float32(1), np.float32(0.5 / max(softness, 1e-9))
+    for k in range(len(sums)):
+        slopes[k] = min(max((sums[k] + softness) * steepness, zero), one)
+        sums[k] = softness * slopes[k] * slopes[k] + max(sums[k] - softness, zero)
 
 
 @kernel
@@ -120,17 +145,27 @@ def _first_layer(starts: Ints, slots: Ints, values: Floats, first: Floats, out: 
 
 @kernel
 def _forward(
-    starts: Ints, slots: Ints, values: Floats, first: Floats, second: Floats, by_output: Floats, out: Floats
+    starts: Ints,
+    slots: Ints,
+    values: Floats,
+    first: Floats,
+    second: Floats,
+    by_output: Floats,
+    softness: np.float32,
+    out: Floats,
 ) -> None:
     low, high = np.empty(first.shape[1], np.float32), np.empty(second.shape[1], np.float32)
+    spare = np.empty(max(len(low), len(high)), np.float32)
     active, strengths = np.empty(len(low), np.uint32), np.empty(len(low), np.float32)
     for row in range(len(out)):
         _layer(first, slots[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]], low)
+        _rectify(low, softness, spare)
         count = 0
         for unit in range(len(low)):
             active[count], strengths[count] = unit, low[unit]
             count += low[unit] > 0
         _layer(second, active[:count], strengths[:count], high)
+        _rectify(high, softness, spare)
         for output in range(out.shape[1]):
             weights = by_output[output]
             total = weights[-1]

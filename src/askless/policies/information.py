@@ -34,6 +34,9 @@ class Information:
     """In a mixture of more components, those of posterior weight under 1 / keep are thinned. None: exact."""
     seed: int = 0
 
+    def stops_by_threshold(self, capped: bool) -> bool:
+        return True
+
     @property
     def work(self) -> int:
         """The multiply-adds of one step, at most, without panels. A logarithm counts as 20."""

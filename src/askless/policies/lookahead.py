@@ -36,6 +36,9 @@ class Lookahead:
     keep: int | None = 512
     seed: int = 0
 
+    def stops_by_threshold(self, capped: bool) -> bool:
+        return not capped  # how a budget is packed depends on the weight
+
     @cached_property
     def greedy(self) -> Information:
         return Information(self.circuit, self.objective, self.keep, self.seed)

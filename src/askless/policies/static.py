@@ -28,6 +28,9 @@ class Static:
 
     work = 100
 
+    def stops_by_threshold(self, capped: bool) -> bool:
+        return True
+
     def items(self, market: Market) -> tuple[Ints, Floats, Floats]:
         """The items for sale in order, with the gain of each and the price that it adds."""
         listed = market.item_of[self.order]

@@ -80,20 +80,17 @@ class School:
                 driver = student = Clone(self.senses, trainer.network())
         return student
 
-    def plan(self, objective: Objective, worth: float, states: int, guide: Policy | None = None) -> Planner:
+    def plan(self, objective: Objective, worth: float, states: int) -> Planner:
         """Policy improvement: replay single purchases, and value what follows by the averaged student.
 
-        `worth` is the loss that all features remove. `guide` leads the first episodes.
+        `worth` is the loss that all features remove.
         """
         rng = np.random.default_rng(self.seed)
         trainer = self._trainer(self.sample.values.shape[1], rng)
         planner, lessons = Planner(self.senses, trainer.network(), worth / 5), list[Lesson]()
         with progress.task("Learning to plan", PLANNING_ROUNDS) as advance:
             for stage in range(PLANNING_ROUNDS):
-                driver = guide if guide and stage < PLANNING_ROUNDS // 3 else planner
-                explorer = _Explorer(
-                    driver, 0.8 if driver is planner and not stage else 0.15, self.seed + stage
-                )
+                explorer = _Explorer(planner, 0.15 if stage else 0.8, self.seed + stage)
                 visited = self._visit(explorer, states // PLANNING_ROUNDS, rng)
                 lessons = [*lessons[-2:], self._replay_purchases(planner, objective, visited, rng)]
                 lesson = Lesson(*map(np.concatenate, zip(*lessons, strict=True)))
@@ -104,7 +101,7 @@ class School:
 
     def _trainer(self, outputs: int, rng: np.random.Generator) -> Trainer:
         start = Network.random(self.senses.encoder.size + self.senses.size, WIDTH, outputs, rng)
-        return Trainer(start, decay=0.05, memory=60)
+        return Trainer(replace(start, softness=1.0), decay=0.05, memory=60)
 
     def _visit(self, driver: Policy, count: int, rng: np.random.Generator) -> States:
         """Run episodes at random spending levels, and pick about `count` of their moments."""

@@ -7,6 +7,7 @@ import numpy as np
 from askless.core.arrays import Floats, softmax
 from askless.core.evidence import Evidence
 from askless.core.protocols import Predictor, work_of
+from askless.core.sample import Sample
 
 NEGLIGIBLE = 0.05
 PRIOR_ROWS = 5.0
@@ -46,6 +47,12 @@ class Blend:
 
 def _scores(opinions: Floats, classify: bool) -> Floats:
     return np.log(opinions + 1e-5) if classify else opinions
+
+
+def blend_on(experts: tuple[Predictor, ...], check: Sample) -> Blend:
+    """Blend experts by how they do on held-out rows, as far as those are filled in."""
+    opinions = np.stack([expert.predict(Evidence.reveal(check.values)) for expert in experts])
+    return Blend.of(experts, *fit_blend(opinions, check.targets, check.classify, len(check)), check.classify)
 
 
 def fit_blend(opinions: Floats, targets: Floats, classify: bool, rows: int) -> tuple[Floats, Floats]:

@@ -17,6 +17,7 @@ from askless.networks.network import Network, Trainer
 BATCH = 256
 RATE = 7e-3
 DECAY = 0.1
+SOFTNESS = 2.0
 CHECKS = 20
 PATIENCE = 4
 
@@ -93,7 +94,7 @@ def _slope(model: MaskedNetwork, targets: Floats) -> Callable[[Floats], Floats]:
 def _untrained(sample: Sample, rng: np.random.Generator) -> MaskedNetwork:
     encoder = Encoder.fit(sample.values, sample.n_codes)
     width = 256 if len(sample) >= 20_000 and sample.values.shape[1] > 100 else 128
-    network = Network.random(encoder.size, width, sample.targets.shape[1], rng)
+    network = replace(Network.random(encoder.size, width, sample.targets.shape[1], rng), softness=SOFTNESS)
     mean = sample.targets.mean(axis=0)
     if sample.classify:
         return MaskedNetwork(encoder, network, True, np.log(mean + 0.1 / len(sample)), 1.0)
