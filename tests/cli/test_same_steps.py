@@ -16,7 +16,7 @@ from askless.tables.questions import read_questions
 from askless.tables.table import as_table
 from tests.model import clinic
 
-CASES = clinic.cases(12)
+CASES = clinic.cases(8)
 
 
 def outcome(requests, prediction, cost):

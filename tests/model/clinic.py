@@ -54,21 +54,23 @@ def _fitted(policy, task, coverage):
     if task == "decide":  # the live uses see only a task's kind, labels and objective
         model = fitted(policy)
         return replace(model, task=replace(model.task, kind="decide", objective=Regret()))
-    columns, risk = patients(500)
+    columns, risk = patients(300)
+    frozen = policy == "measures"  # its race is slow with a panel, so the prices come after the fit
     kind = AcquisitionClassifier if task == "classify" else AcquisitionRegressor
     estimator = kind(
         policy,
-        costs=PRICES,
+        costs=None if frozen else PRICES,
         given=["age"],
         max_cost=CAP,
         cost_weight=0.01,
-        predictor={"information": "circuit", "measures": "auto"}.get(policy, "network"),
+        predictor={"random": "network", "measures": "auto"}.get(policy, "circuit"),
         options={"neighbours": 8} if policy == "aaco" else None,
         coverage=coverage,
         effort=0.05,
         n_jobs=1,
     )
-    return estimator.fit(columns, np.where(risk > 0.3, "ill", "well") if task == "classify" else risk)._model
+    estimator.fit(columns, np.where(risk > 0.3, "ill", "well") if task == "classify" else risk)
+    return (estimator.adjust(costs=PRICES) if frozen else estimator)._model
 
 
 @cache

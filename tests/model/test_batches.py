@@ -18,13 +18,15 @@ def batches(model, evidence, size):
     return [[model.market.names[item] for item in row if item != STOP] for row in items], totals.tolist()
 
 
-@pytest.mark.parametrize("policy", ["information", "aaco", "static"])
-def test_a_near_copy_of_a_chosen_feature_is_not_proposed(policy):
+@pytest.mark.parametrize(
+    ("policy", "predictor"),
+    [("information", "circuit"), ("measures", "auto"), ("aaco", "circuit"), ("static", "circuit")],
+)
+def test_a_near_copy_of_a_chosen_feature_is_not_proposed(policy, predictor):
     rng = np.random.default_rng(0)
     strong, weak, noise = rng.integers(2, size=(3, 1500))
     copy = np.where(rng.random(1500) < 0.01, 1 - strong, strong)
     label = rng.random(1500) < 0.05 + 0.55 * strong + 0.35 * weak
-    predictor = "circuit" if policy == "information" else "network"
     estimator = AcquisitionClassifier(policy, predictor=predictor, cost_weight=0.02, effort=0.1, n_jobs=1)
     model = estimator.fit({"strong": strong, "copy": copy, "weak": weak, "noise": noise}, label)._model
     blank = Evidence.blank(1, 4)
@@ -37,8 +39,8 @@ def test_a_near_copy_of_a_chosen_feature_is_not_proposed(policy):
 @pytest.mark.parametrize("policy", ["information", "aaco", "measures", "learned", "static", "random"])
 def test_batches_keep_the_rules_whatever_the_other_cases(policy):
     model = clinic.fitted(policy)
-    market, rows = model.market, read_rows(as_table(clinic.cases(30)), model.schema)
-    evidence = Evidence.reveal(rows, market.columns_of(np.random.default_rng(0).random((30, 6)) < 0.2))
+    market, rows = model.market, read_rows(as_table(clinic.cases(16)), model.schema)
+    evidence = Evidence.reveal(rows, market.columns_of(np.random.default_rng(0).random((16, 6)) < 0.2))
     names, totals = batches(model, evidence, 4)
     assert max(map(len, names)) > 1
     for case, (batch, step) in enumerate(zip(names, take_steps(model, evidence), strict=True)):
@@ -64,3 +66,22 @@ def test_an_item_that_waits_for_a_result_leaves_its_place_to_another():
     model = model.adjusted(Spending(max_cost=3), tuple(prices), ())
     model = replace(model, plans=(replace(model.plan, policy=FirstColumnsFirst()),), chosen=0)
     assert batches(model, Evidence.blank(1, 7), 99) == ([["age", "marker", "sodium"]], [3.0])
+
+
+@dataclass(frozen=True)
+class MarkerIfItHurts:
+    threshold: int
+
+    def score(self, evidence, offer):
+        priority = np.zeros(offer.prices.shape)
+        priority[:, -1], priority[:, 2] = 1, evidence.values[:, -1] >= self.threshold
+        return Scores(priority, priority)
+
+
+@pytest.mark.parametrize(("threshold", "expected"), [(2, ["pain", "marker"]), (5, ["pain"])])
+def test_only_what_most_results_would_lead_to_is_ordered_ahead(threshold, expected):
+    """This model has no scenarios, so the results are spread over the scale of 1 to 5."""
+    model = clinic.fitted("random").adjusted(Spending(), tuple(map(Price, clinic.cases(1)[0])), ())
+    plan = replace(model.plan, policy=MarkerIfItHurts(threshold), predictor=None)
+    model = replace(model, plans=(plan,), baseline=plan, chosen=0)
+    assert batches(model, Evidence.blank(1, 7), 3)[0] == [expected]

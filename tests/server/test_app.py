@@ -62,6 +62,9 @@ def test_the_guarantee_is_given_only_where_the_policy_stops():
         pytest.param(b"[" * 200_000, 400, "body", id="deep"),
         pytest.param(b" " * 300_001, 413, "body", id="large"),
         pytest.param(b'{"answers": {"age": 1%s}}' % (b"0" * 5000), 400, "body", id="long"),
+        pytest.param(
+            json.dumps({"answers": {clinic.MARKUP: "a" * 1001}}), 422, f"answers.{clinic.MARKUP}", id="wordy"
+        ),
         (b"[]", 422, "body"),
         (b'{"age": 61}', 422, "answers"),
         (b'{"answers": []}', 422, "answers"),

@@ -121,3 +121,17 @@ def test_other_tasks(browser, task, words):
     with visit(browser, clinic.saved(task=task, coverage=0.8)) as page:
         answer_until_the_end(page, 0)
         expect(page.locator("main")).to_contain_text(words)
+
+
+def test_many_answers_make_a_list(browser, tmp_path):
+    labels = ";".join(f"{age}=About {age}" for age in range(20, 85, 5))
+    (tmp_path / "features.csv").write_text(f"feature,text,labels\nage,How <b>old</b>?,{labels}\n")
+    with visit(browser, clinic.saved(), "--features", tmp_path / "features.csv") as page:
+        page.get_by_role("combobox", name="How <b>old</b>?").select_option(label="About 45")
+        page.get_by_role("button", name="Next").click()
+        expect(page.locator("#answers dd")).to_have_text(["About 45"])
+        page.click("#back")
+        expect(page.locator("#list")).to_have_value("45")
+        page.click("#other")
+        page.keyboard.type("47\n")
+        expect(page.locator("#answers dd")).to_have_text(["47"])

@@ -1,10 +1,11 @@
 """askless next"""
 
 import codecs
+import gc
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -47,15 +48,16 @@ def next_steps(
     jobs: Jobs = None,
 ) -> None:
     """Say what to get next for each open case, or give its answer."""
-    from askless.core.files import check_writable
-    from askless.core.rollouts import CELLS_PER_CHUNK
-    from askless.model.batches import WORLDS
-    from askless.model.worklists import answer_chunk, lay_out
-    from askless.tables.reading import read_chunks
+    with _starting_up():
+        from askless.core.files import check_writable
+        from askless.core.rollouts import CELLS_PER_CHUNK
+        from askless.model.batches import WORLDS
+        from askless.model.worklists import answer_chunk, lay_out
+        from askless.tables.reading import read_chunks
 
-    if output:
-        check_writable(output, sparing=[model, overrides.costs, overrides.calibrate])
-    fitted = overrides.open(model, reading, jobs)
+        if output:
+            check_writable(output, sparing=[model, overrides.costs, overrides.calibrate])
+        fitted = overrides.open(model, reading, jobs)
     width = len(fitted.schema.columns) * (WORLDS if batch > 1 else 1)
     size = max(1, min(_CHUNK_ROWS, CELLS_PER_CHUNK // width))
     chunks = read_chunks(cases, reading.options(), fitted.schema.names, size, keep_empty_rows=True)
@@ -68,6 +70,17 @@ def next_steps(
     if layout.added:
         console.note(f"Added empty columns for {listing(layout.added)}.")
     tally.report(first.source)
+
+
+@contextmanager
+def _starting_up() -> Iterator[None]:
+    """Imports make many objects that last. Searching them for garbage takes a quarter of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _in_order(work: "Callable[[Table], Answered]", chunks: "Iterator[Table]") -> "Iterator[Answered]":

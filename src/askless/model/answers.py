@@ -10,6 +10,9 @@ from askless.core.evidence import Evidence
 from askless.core.schema import Column, Schema
 from askless.tables.encoding import encode_value
 
+LONGEST_ANSWER = 1000
+"""Normalising Unicode can take quadratic time, so one long text could hold up a server."""
+
 
 class AnswerError(AsklessError):
     """One answer cannot be used. `name` is its key, as the caller spelled it."""
@@ -33,10 +36,16 @@ def read_answers(answers: Mapping[str, Any], schema: Schema) -> Evidence:
                 continue
             if asked[0, column]:
                 raise AsklessError(f"There are two answers for {schema.names[column]!r}; keep one.")
+            _check_length(value, schema.columns[column])
             row[0, column], asked[0, column] = encode_value(value, schema.columns[column]), True
         except AsklessError as error:
             raise AnswerError(str(error), str(name)) from None
     return Evidence.reveal(row, asked)
+
+
+def _check_length(value: Any, column: Column) -> None:
+    if isinstance(value, str) and len(value) > LONGEST_ANSWER and value not in (column.levels or ()):
+        raise AsklessError(f"{column.name!r} has over {LONGEST_ANSWER:,} characters; give just the value.")
 
 
 def evidence_from(answers: Mapping[str, Any], schema: Schema) -> Evidence:

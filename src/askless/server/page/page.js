@@ -121,10 +121,10 @@ $("question").onsubmit = (event) => {
   const value = view.entered();
   if (value !== undefined) answer(value);
 };
-$("skip").onclick = () => answer(null);
+$("skip").onclick = view.once(() => answer(null));
 $("back").onclick = () => attempt(back);
 $("finish").onclick = () => attempt(finish);
-$("restart").onclick = () => attempt(begin);
+$("restart").onclick = view.once(() => attempt(begin));
 $("retry").onclick = open;
 window.onhashchange = () => {
   takeTokenFromAddress();

@@ -5,9 +5,12 @@ const OTHER = "(other)";
 
 export const $ = (id) => document.getElementById(id);
 const amount = (number) => number.toLocaleString("en", { maximumSignificantDigits: 8 });
-const rounded = (number) => number.toLocaleString("en", Math.abs(number) < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 });
+const rounded = (number) => amount(Math.abs(number) < 1000 ? Number(number.toPrecision(4)) : Math.round(number));
 const percent = (share) => (share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
 const labelOf = (choices, value) => choices.find((choice) => choice.value === value)?.label;
+
+// The second click of a double click would land on whatever is shown next.
+export const once = (act) => (event) => event.detail < 2 && act();
 
 function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
@@ -49,9 +52,15 @@ export function show(model, { step, trail, leftAt }, name, answer, previous) {
   });
   $("back").disabled = !trail.length && !leftAt;
   $("answers").replaceChildren(...trail.map((entry) => answerRow(features.get(entry.name), entry.value)));
-  if (!model.hides_belief) showBelief(model, [...new Set(trail.map((entry) => JSON.stringify(entry.step)))].map((text) => JSON.parse(text)), step);
+  if (!model.hides_belief) showBelief(model, stepsTaken(trail, step), step);
   if (asking) showQuestion(features.get(name), step, trail.length + 1, answer, previous);
   else showResult(model, step, trail);
+}
+
+// The columns of a panel share one step, which counts once.
+function stepsTaken(trail, current) {
+  const steps = [...trail.map((entry) => entry.step), current];
+  return steps.filter((step, index) => step.feature !== steps[index + 1]?.feature);
 }
 
 function answerRow(feature, value) {
@@ -91,7 +100,8 @@ function showQuestion(feature, step, number, answer, previous) {
     $("value").select();
   };
   $("other").onclick = numeric ? type : () => answer(OTHER);
-  const closed = options.length === feature.maximum - feature.minimum + 1 && feature.minimum !== null;
+  const limited = feature.minimum !== null && feature.maximum !== null;
+  const closed = limited && options.length > feature.maximum - feature.minimum;
   reveal({ options: buttons, entry: listed, list: listed, field: false, usual: false, other: !closed });
   if (!options.length) type();
   else $(listed ? "list" : "text").focus();
@@ -101,8 +111,7 @@ function optionButton(option, feature, answer, previous) {
   const bare = feature.type === "number" && option.label === String(option.value);
   const button = make("button", option.value === previous ? "option chosen" : "option", `${option.label} ${bare ? feature.unit : ""}`.trim());
   button.type = "button";
-  // The second click of a double click would land on the next question.
-  button.onclick = (event) => event.detail < 2 && answer(option.value);
+  button.onclick = once(() => answer(option.value));
   return button;
 }
 
@@ -139,15 +148,18 @@ function confidence(model, step, label) {
   return parts.join(" ");
 }
 
-function showBelief(model, earlier, step) {
+function showBelief(model, steps, step) {
   const scoresOf = (one) => one.probabilities ?? one.benefits;
   const leader = labelOf(model.outcomes, step.prediction);
   const written = step.probabilities ? percent : rounded;
-  const steps = [...earlier.filter((one) => JSON.stringify(one) !== JSON.stringify(step)), step];
   const values = steps.map((one) => (leader === undefined ? one.prediction : scoresOf(one)[leader]));
-  const subject = { classify: `Chance of ${leader}`, decide: `Benefit of ${leader}`, regress: "Estimate" }[model.task];
+  const [title, subject] = {
+    classify: ["Belief about", `Chance of ${leader}`],
+    decide: ["Relative benefit for", `Benefit of ${leader}`],
+    regress: ["Estimate of", "Estimate"],
+  }[model.task];
   write({
-    "belief-title": `${{ classify: "Belief about", decide: "Relative benefit for", regress: "Estimate of" }[model.task]} ${model.target}`,
+    "belief-title": `${title} ${model.target}`,
     caption: `${subject}: from ${written(values[0])} at the start to ${written(values.at(-1))} now`,
   });
   const rows = leader === undefined ? [make("p", "estimate", rounded(step.prediction))] : bars(scoresOf(step), leader, written);
