@@ -1,0 +1,172 @@
+"""Start-up, HTTP latency, load and large worklists, on a thyroid model: python -m benchmarks.live"""
+
+import argparse
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+import askless
+from benchmarks import datasets
+
+ASKLESS = [sys.executable, "-m", "askless"]
+CLIENTS, REQUESTS, STAGES = 32, 20_000, 5
+MALFORMED = [b"", b"{", b"[]", b'{"age": 1}', b'{"answers": {"age": "old"}}', b'{"answers": {"nope": 1}}']
+
+
+def report(what: str, figures: str) -> None:
+    print(f"{what:<34}{figures} (load average {os.getloadavg()[0]:.1f})", flush=True)
+
+
+def run(*arguments: object) -> tuple[float, float, float]:
+    """Run the command; return its seconds, its CPU seconds and its peak resident megabytes."""
+    start, before, peak = time.perf_counter(), os.times(), 0
+    process = psutil.Popen(
+        [*ASKLESS, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.01)
+    if process.returncode:
+        raise SystemExit(f"askless {arguments} failed")
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return time.perf_counter() - start, cpu, peak / 2**20
+
+
+def open_cases(rows: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
+    """Cases with about a quarter of their cells filled. Ages are redrawn, so that no two share work."""
+    rng = np.random.default_rng(seed)
+    cases = rows.iloc[rng.integers(len(rows), size=count)].reset_index(drop=True)
+    cases = cases.mask(rng.random(cases.shape) > 0.25)
+    return cases.assign(age=rng.uniform(rows.age.min(), rows.age.max(), count).round(6))
+
+
+def start_up(model: Path, rows: pd.DataFrame, folder: Path) -> None:
+    open_cases(rows, 1, 0).to_csv(one := folder / "one.csv", index=False)
+    for what, arguments in {"askless --help": ["--help"], "one-row next": ["next", model, one]}.items():
+        seconds, cpu, _ = np.median([run(*arguments) for _ in range(6)][1:], axis=0)
+        report(what, f"{seconds:.2f} s, {cpu:.2f} s of CPU, median of 5")
+
+
+def worklists(model: Path, rows: pd.DataFrame, folder: Path, sizes: list[int]) -> None:
+    for size in sizes:
+        with (path := folder / "open.csv").open("w") as file:
+            for first in range(0, size, 50_000):
+                part = open_cases(rows, min(50_000, size - first), first)
+                part.set_axis(part.index + first).to_csv(
+                    file, header=not first, index_label="id", float_format="%g"
+                )
+        seconds, cpu, peak = run("next", model, path, "-o", path)
+        with path.open() as file:
+            if sum(1 for _ in file) != size + 1:
+                raise SystemExit("next lost rows")
+        report(f"next, {size:,} cases", f"{seconds:.1f} s, {cpu:.1f} s of CPU, peak {peak:.0f} MB")
+
+
+def interviews(model: Path, rows: pd.DataFrame) -> list[tuple[bytes, object]]:
+    """Every request of a whole interview with each row, and the step that Python takes for it."""
+    estimator, pairs = askless.load(model), []
+    for row in rows.to_dict("records"):
+        answers = {}
+        while True:
+            pairs.append((json.dumps({"answers": answers}).encode(), step := estimator.next(answers)))
+            if step.action == "stop":
+                break
+            answers[step.feature] = row[step.feature]
+    return pairs
+
+
+def is_right(status: int, content: bytes, step: object) -> bool:
+    if step is None:
+        return 400 <= status < 500
+    if status != 200:
+        return False
+    reply = json.loads(content)
+    got = [reply["feature"], reply["prediction"], reply["cost"], list(reply["probabilities"].values())]
+    return got == [
+        getattr(step, "feature", None),
+        step.prediction,
+        step.cost,
+        list(step.probabilities.values()),
+    ]
+
+
+def client(port: int, pairs: list[tuple[bytes, object]]) -> list[tuple[float, bool, bool]]:
+    """Per request on one connection: its milliseconds, whether it was right, and whether it was a 5xx."""
+    connection, results = http.client.HTTPConnection("127.0.0.1", port), []
+    for body, step in pairs:
+        start = time.perf_counter()
+        connection.request("POST", "/v1/next", body, {"Content-Type": "application/json"})
+        reply = connection.getresponse()
+        content, elapsed = reply.read(), time.perf_counter() - start
+        results.append((1000 * elapsed, is_right(reply.status, content, step), reply.status >= 500))
+    connection.close()
+    return results
+
+
+def summary(results: list[tuple[float, bool, bool]]) -> str:
+    times, right, failed = np.array(results).T
+    median, slow = np.percentile(times, [50, 99])
+    return f"median {median:.1f} ms, p99 {slow:.1f} ms, {(1 - right).sum():.0f} wrong, {failed.sum():.0f} 5xx"
+
+
+def service(model: Path, rows: pd.DataFrame) -> None:
+    pairs = interviews(model, rows)
+    server = psutil.Popen([*ASKLESS, "serve", str(model), "--port", "0"], stderr=subprocess.PIPE, text=True)
+    try:
+        port = next(
+            int(found[1]) for line in server.stderr if (found := re.search(r"http://\S+:(\d+)", line))
+        )
+        client(port, pairs[:1])  # waits until the server accepts
+        report(f"one client, {len(pairs):,} requests", summary(client(port, pairs)))
+        rng, results, memory, start = np.random.default_rng(0), [], [], time.perf_counter()
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            for picks in rng.integers(len(pairs), size=(STAGES, CLIENTS, REQUESTS // STAGES // CLIENTS)):
+                for part in pool.map(lambda own: client(port, [pairs[pick] for pick in own]), picks):
+                    results += part
+                memory.append(f"{server.memory_info().rss / 2**20:.1f}")
+            rate = len(results) / (time.perf_counter() - start)
+            report(
+                f"{CLIENTS} clients, {len(results):,} requests", f"{rate:.0f} a second, {summary(results)}"
+            )
+            report("server memory after each fifth", f"{', '.join(memory)} MB")
+            parts = pool.map(client, [port] * CLIENTS, [[(body, None) for body in MALFORMED] * 5] * CLIENTS)
+            results = [result for part in parts for result in part]
+            report(f"{len(results):,} malformed requests", summary(results))
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--model", type=Path, help="a thyroid model; by default one is fitted at a mean of $26"
+    )
+    parser.add_argument("--cases", type=int, nargs="*", default=[100_000, 1_000_000], help="worklist sizes")
+    options, data = parser.parse_args(), datasets.load("thyroid", tuning=True)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        model = options.model or folder / "thyroid.askless"
+        if options.model is None:
+            estimator = askless.AcquisitionClassifier(costs=data.costs, mean_cost=26)
+            estimator.fit(data.x_train, data.y_train).save(model)
+        report("policy", askless.load(model).policy_)
+        start_up(model, data.x_test, folder)
+        service(model, data.x_test)
+        worklists(model, data.x_test, folder, options.cases)
+
+
+if __name__ == "__main__":
+    main()
