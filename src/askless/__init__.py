@@ -14,16 +14,20 @@ if TYPE_CHECKING:
     from askless.core.protocols import Predictor as Predictor
     from askless.core.protocols import Scenarios as Scenarios
     from askless.core.protocols import Scores as Scores
+    from askless.estimators.decision import AcquisitionDecider as AcquisitionDecider
     from askless.estimators.loading import load as load
     from askless.estimators.prediction import AcquisitionClassifier as AcquisitionClassifier
     from askless.estimators.prediction import AcquisitionRegressor as AcquisitionRegressor
     from askless.evaluation.simulation import Simulation as Simulation
+    from askless.model.acquiring import AcquisitionInterrupted as AcquisitionInterrupted
     from askless.model.steps import Ask as Ask
     from askless.model.steps import Stop as Stop
 
 # Names are imported on first use, so that the command starts without NumPy, Numba or scikit-learn.
 _HOMES = {
     "AcquisitionClassifier": "estimators.prediction",
+    "AcquisitionDecider": "estimators.decision",
+    "AcquisitionInterrupted": "model.acquiring",
     "AcquisitionRegressor": "estimators.prediction",
     "Ask": "model.steps",
     "AsklessError": "core.errors",

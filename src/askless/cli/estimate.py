@@ -65,4 +65,6 @@ def _segments(data: Path, reading: Reading, problem: "Problem", columns: tuple[s
         table = table.take(match_labels(read_labels(table, task.target), task.labels).index >= 0)
     else:
         table = table.take(~np.isnan(table.numbers(task.target)))
+    if task.kind == "decide":
+        table = table.take(match_labels(read_labels(table, task.treatments.column), task.labels).index >= 0)
     return {own: segments(table, own) for own in (table.find(name, "--by") for name in columns)}

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from askless.cli import console
 from askless.cli.options import Jobs, ModelFile, Overrides, Reading, names, with_groups
-from askless.core.errors import suggest, warn
+from askless.core.errors import AsklessError, suggest, warn
 
 if TYPE_CHECKING:
     from askless.evaluation.cases import Cases
@@ -32,6 +32,12 @@ def evaluate(
     by: By = None,
     target: Annotated[
         str | None, Option(metavar="COL", help="The target, if not named as in training.")
+    ] = None,
+    treatment: Annotated[
+        str | None, Option(metavar="COL", help="The logged treatment, if not named as in training.")
+    ] = None,
+    propensity: Annotated[
+        str | None, Option(metavar="COL", help="The logged chance of that treatment.")
     ] = None,
     group: Annotated[
         str | None, Option(metavar="COL", help="Rows alike in this column count as one in intervals.")
@@ -58,9 +64,9 @@ def evaluate(
     fitted = overrides.open(model, reading, jobs)
     table = read_table(test, reading.options(), [*fitted.schema.names, target or fitted.task.target])
     parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
-    recorded = _read_cases(table, fitted, target, group)
 
     with console.working(jobs):
+        recorded = _read_cases(table, fitted, target, group, treatment, propensity)
         simulation = Simulation.of(fitted, recorded).warn_if_doubtful()
         wanted = compare or (not as_json and recorded.truth is not None)
         more = {"baselines": simulation.compare()} if wanted else {}
@@ -79,32 +85,62 @@ def evaluate(
         console.note(f"Wrote {path}.")
 
 
-def _read_cases(table: "Table", model: "Model", target: str | None, group: str | None) -> "Cases":
+def _read_cases(
+    table: "Table",
+    model: "Model",
+    target: str | None,
+    group: str | None,
+    treatment: str | None,
+    propensity: str | None,
+) -> "Cases":
     import numpy as np
 
     from askless.evaluation.cases import Cases, with_targets
+    from askless.evaluation.value import with_records
     from askless.fitting.fit import group_codes
+    from askless.fitting.treatments import Records
     from askless.model.rows import read_rows
 
-    name = _find_target(table, model, target)
-    features = table if name is None or name in model.schema.names else table.drop([name])
+    def column(name: str) -> "Table":
+        return table.drop(set(table.names) - {name})
+
+    task, unscored = model.task, "there are only costs and predictions"
+    name = _find(table, model, "target", target, task.target, unscored)
+    if task.kind == "decide":
+        treatment = _find(table, model, "treatment", treatment, task.treatments.column, unscored)
+        usual = task.treatments.propensity if name and treatment else None
+        propensity = _find(table, model, "propensity", propensity, usual, "propensities are estimated")
+    elif treatment or propensity:
+        raise AsklessError(
+            "This model predicts, and chooses no treatment. Leave out --treatment and --propensity."
+        )
+    features = table.drop({own for own in (name, treatment, propensity) if own} - set(model.schema.names))
     cases = Cases(read_rows(features, model.schema))
     if group is not None:
-        column = table.drop(set(table.names) - {table.find(group, "--group")})
-        cases = replace(cases, groups=group_codes(column, np.arange(len(table))))
-    if name is not None:
-        return with_targets(cases, table, name, model.task)
-    hint = suggest(model.task.target, set(table.names) - set(model.schema.inputs))
-    warn(
-        f"{table.source} has no target column {model.task.target!r}, so there are only costs and predictions."
-        f"{hint} If it has another name, pass --target COL."
-    )
-    return cases
+        cases = replace(
+            cases, groups=group_codes(column(table.find(group, "--group")), np.arange(len(table)))
+        )
+    if name and treatment:
+        return with_records(
+            cases, Records(column(name), column(treatment), column(propensity) if propensity else None), model
+        )
+    return with_targets(cases, table, name, task) if name and task.kind != "decide" else cases
 
 
-def _find_target(table: "Table", model: "Model", target: str | None) -> str | None:
-    if target is not None:
-        return table.find(target, "--target")
+def _find(
+    table: "Table", model: "Model", role: str, asked: str | None, usual: str | None, so: str
+) -> str | None:
+    """The column of a role: the one that its option names, or else the one of training."""
+    if asked is not None:
+        return table.find(asked, f"--{role}")
+    if usual is None:
+        return None
     # A model fitted in Python calls an unnamed target "y", which may also be the name of a feature.
     others = table.drop(set(table.names) & set(model.schema.inputs))
-    return others.find(model.task.target, "The model") if others.has(model.task.target) else None
+    if others.has(usual):
+        return others.find(usual, "The model")
+    warn(
+        f"{table.source} has no {role} column {usual!r}, so {so}.{suggest(usual, others.names)} "
+        f"If it has another name, pass --{role} COL."
+    )
+    return None

@@ -21,7 +21,9 @@ Columns = list[str] | None
 class Training:
     """What to learn, and how."""
 
-    target: Annotated[str, Option(metavar="COL", help="The column to predict.")]
+    target: Annotated[
+        str, Option(metavar="COL", help="The column to predict, or the outcome of a treatment.")
+    ]
     policy: Annotated[
         str, Option(metavar="NAME", help="auto, aaco, measures, information, learned, static or random.")
     ] = "auto"
@@ -32,6 +34,16 @@ class Training:
     drop: Annotated[Columns, Option(metavar="COLS", help="Columns to leave out.")] = None
     group: Annotated[
         str | None, Option(metavar="COL", help="Rows alike in this column are never split up.")
+    ] = None
+    treatment: Annotated[
+        str | None, Option(metavar="COL", help="The treatment that each row got: learn to choose one.")
+    ] = None
+    propensity: Annotated[
+        str | None, Option(metavar="COL", help="The logged chance of that treatment; else it is estimated.")
+    ] = None
+    lower_is_better: Annotated[bool, Option("--lower-is-better", help="The outcome is a harm.")] = False
+    treatment_costs: Annotated[
+        list[str] | None, Option(metavar="NAME=COST,...", help="In the units of the outcome.")
     ] = None
     error_costs: Annotated[Path | None, Option(metavar="FILE", help="What each mistake costs.")] = None
     trees: Annotated[Path | None, Option(metavar="FILE", help="Your XGBoost or LightGBM model, to keep.")] = (
@@ -56,13 +68,10 @@ class Training:
     def settings(self, buying: Buying, reading: Reading) -> "Settings":
         from askless.fitting.settings import Options, Settings
 
-        pairs = [text.partition("=") for text in names(self.option)]
-        if loose := [name for name, sign, _ in pairs if not sign]:
-            raise AsklessError(f"--option is {loose[0]!r}; write it as NAME=VALUE, such as search=sampled.")
         return Settings(
             policy=self.policy,
             predictor=self.predictor,
-            options=Options.parse({name.strip(): value.strip() for name, _, value in pairs}),
+            options=Options.parse(dict(_pairs(self.option, "--option", "search=sampled"))),
             spending=buying.spending(),
             costs=buying.costs,
             error_costs=self.error_costs,
@@ -81,20 +90,50 @@ class Training:
     def problem(self, path: Path, buying: Buying, reading: Reading) -> "Problem":
         """Read the training file, and check everything that can be checked before training."""
         from askless.fitting.fit import pose
+        from askless.fitting.treatments import Records, pose_decision
         from askless.tables.reading import read_table
         from askless.tables.table import Table
 
+        self._check_task()
         settings = self.settings(buying, reading)
         table = read_table(path, reading.options(), [self.target, *names(self.drop), *settings.given])
         roles = {table.find(name, "--drop"): "dropped" for name in names(self.drop)}
 
         def column(name: str, option: str, role: str) -> Table:
-            roles[own := table.find(name, option)] = role
+            if roles.get(own := table.find(name, option), "dropped") != "dropped":
+                raise AsklessError(
+                    f"{option} names {own!r}, which another option names too. Use two columns."
+                )
+            roles[own] = role
             return table.drop(set(table.names) - {own})
 
         groups = None if self.group is None else column(self.group, "--group", "groups the rows")
         target = column(self.target, "--target", "the target")
-        return pose(table.drop(roles), target, self.task, settings, groups, roles)
+        if self.treatment is None:
+            return pose(table.drop(roles), target, self.task, settings, groups, roles)
+        records = Records(
+            target,
+            column(self.treatment, "--treatment", "the treatment"),
+            None if self.propensity is None else column(self.propensity, "--propensity", "the propensity"),
+        )
+        costs = _pairs(self.treatment_costs, "--treatment-costs", "surgery=2.5")
+        if len(dict(costs)) < len(costs):
+            raise AsklessError("--treatment-costs names a treatment twice; keep one.")
+        features = table.drop(roles)
+        return pose_decision(features, records, settings, self.lower_is_better, dict(costs), groups, roles)
+
+    def _check_task(self) -> None:
+        if self.treatment is not None and self.task is not None:
+            raise AsklessError("With --treatment the task is to choose one; leave out --task.")
+        if self.treatment is None and (self.propensity or self.lower_is_better or self.treatment_costs):
+            raise AsklessError("--propensity, --lower-is-better and --treatment-costs need --treatment COL.")
+
+
+def _pairs(texts: list[str] | None, option: str, example: str) -> list[tuple[str, str]]:
+    parts = [text.rpartition("=") for text in names(texts)]
+    if loose := [text for _, sign, text in parts if not sign]:
+        raise AsklessError(f"{option} is {loose[0]!r}; write it as NAME=VALUE, such as {example}.")
+    return [(name.strip(), value.strip()) for name, _, value in parts]
 
 
 @with_groups

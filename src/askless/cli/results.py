@@ -35,6 +35,9 @@ def show_result(simulation: Simulation, by: Breakdowns) -> None:
     console.say()
     for line in grids.remarks(simulation):
         console.say(line)
+    if conclusion := grids.personalising(simulation):
+        console.say()
+        console.say(conclusion, "bold")
 
 
 def print_json(simulation: Simulation, by: Breakdowns, more: Mapping[str, Any]) -> None:

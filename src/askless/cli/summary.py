@@ -13,7 +13,7 @@ from askless.model.model import Model, Standing
 from askless.model.task import Task
 from askless.tables.inference import describe
 
-LOSS_NAMES = {LogLoss: "Log loss", SquaredError: "Squared error", ErrorCosts: "Error cost", Regret: "Regret"}
+LOSS_NAMES = {LogLoss: "Log loss", SquaredError: "Squared error", ErrorCosts: "Error cost", Regret: "Gain"}
 
 
 def show_columns(task: Task, schema: Schema, market: Market, rows: int, most: int | None = 60) -> None:
@@ -22,9 +22,12 @@ def show_columns(task: Task, schema: Schema, market: Market, rows: int, most: in
     goal = {
         "classify": f"classify {task.target!r} into {labels}",
         "regress": f"predict the number {task.target!r} (regression)",
-        "decide": f"choose among {labels} for the best {task.target!r}",
+        "decide": f"choose among {labels} for the {'lowest' if task.treatments.lower_is_better else 'highest'} {task.target!r}",
     }[task.kind]
     console.say(f"Task: {goal}, from {rows:,} rows and {len(schema.columns):,} features.", "bold")
+    if (costs := task.treatments.costs).any():
+        priced_treatments = (f"{label!r} {cost:g}" for label, cost in zip(task.labels, costs, strict=True))
+        console.say(f"Treatment costs: {', '.join(priced_treatments)}.")
     console.say()
     readings, width = describe(schema), len(schema.columns)
     priced = [(*reading, _price(market, column)) for column, reading in enumerate(readings[:width])]
@@ -75,7 +78,11 @@ def show_race(model: Model, chosen_for_user: bool = False) -> None:
         LOSS_NAMES[type(model.task.objective)],
         "Race score behind",
     ]
-    console.table(headings, [_standing(s, s is history.standings[0]) for s in history.standings], bold=0)
+    console.table(
+        headings, [_standing(model, s, s is history.standings[0]) for s in history.standings], bold=0
+    )
+    if model.task.kind == "decide":
+        console.say(f"The gain is in {model.task.target!r}, over buying nothing; a doubly robust estimate.")
     for name, reason in history.dropped.items():
         console.say(f"Dropped {name}: {reason}.")
     console.say()
@@ -95,13 +102,20 @@ def show_race(model: Model, chosen_for_user: bool = False) -> None:
         console.say(
             "Chosen as the cheapest within noise of the best. --mean-cost or --max-cost sets another."
         )
+        if model.task.kind == "decide" and level == 2:
+            console.say("The held-out rows do not show that buying any feature leads to better treatment.")
 
 
-def _standing(standing: Standing, first: bool) -> list[str]:
+def _loss(model: Model, loss: float) -> str:
+    """Regret against noisy scores has no meaning by itself, so it is shown as the gain over buying nothing."""
+    return f"{model.baseline.losses[0] - loss:+z.4g}" if model.task.kind == "decide" else f"{loss:.4g}"
+
+
+def _standing(model: Model, standing: Standing, first: bool) -> list[str]:
     name = "best fixed subset" if standing.name == "static" else standing.name
     accuracy = [] if standing.accuracy is None else [f"{standing.accuracy:.3f}"]
     behind = "" if first else f"{standing.behind:+,.4f} ± {standing.error:,.4f}"
-    return [name, f"{standing.mean_cost:,.2f}", *accuracy, f"{standing.loss:.4g}", behind]
+    return [name, f"{standing.mean_cost:,.2f}", *accuracy, _loss(model, standing.loss), behind]
 
 
 def show_levels(model: Model, count: int = 8) -> None:
@@ -111,7 +125,7 @@ def show_levels(model: Model, count: int = 8) -> None:
         plan = model.plans[model.winners[index]]
         point = int(plan.curve.position(model.levels[index]))
         cost, weight = f"{plan.curve.costs[point]:,.2f}", plan.curve.weights[point]
-        rows[cost] = [plan.name, cost, f"{plan.losses[point]:.4g}", f"{weight:.3g}" if point else ""]
+        rows[cost] = [plan.name, cost, _loss(model, plan.losses[point]), f"{weight:.3g}" if point else ""]
     console.say()
     console.say("Other spending levels, on the same rows:")
     console.say()

@@ -16,8 +16,9 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.files import PathLike
 from askless.core.protocols import Policy, Predictor
-from askless.estimators.inputs import as_names
-from askless.fitting.fit import Problem, fit_model
+from askless.estimators.inputs import as_column, as_names
+from askless.evaluation.cases import Cases
+from askless.fitting.fit import Problem, fit_model, group_codes
 from askless.fitting.settings import Options, Settings
 from askless.model.answers import evidence_from
 from askless.model.model import Model
@@ -126,7 +127,7 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
             options=Options.parse(self.options),
             spending=Spending(self.max_cost, self.mean_cost, self.cost_weight),
             costs=self.costs,
-            trees=self.trees,
+            trees=getattr(self, "trees", None),
             given=as_names(self.given),
             categorical=as_names(self.categorical),
             numeric=as_names(self.numeric),
@@ -158,6 +159,11 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
                 f"{len(schema.inputs)} features as input. Pass the training columns, or a data frame."
             )
         return read_rows(table if table.named else replace(table, names=schema.inputs, named=True), schema)
+
+    def _cases(self, X: Any, groups: Any) -> Cases:
+        rows = self._rows(X)
+        together = None if groups is None else as_column(groups, "groups", len(rows))
+        return Cases(rows, groups=group_codes(together, np.arange(len(rows))))
 
     def _beliefs(self, X: Any) -> Floats:
         rows = self._rows(X)

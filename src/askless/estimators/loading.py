@@ -3,18 +3,24 @@
 import math
 
 from askless.core.files import PathLike
+from askless.estimators.decision import AcquisitionDecider
 from askless.estimators.prediction import AcquisitionClassifier, AcquisitionRegressor
 from askless.fitting.settings import POLICIES
 from askless.model.storage import load_model
 
-ESTIMATORS = {"classify": AcquisitionClassifier, "regress": AcquisitionRegressor}
+ESTIMATORS = {
+    "classify": AcquisitionClassifier,
+    "regress": AcquisitionRegressor,
+    "decide": AcquisitionDecider,
+}
+Estimator = AcquisitionClassifier | AcquisitionRegressor | AcquisitionDecider
 
 
-def load(path: PathLike) -> AcquisitionClassifier | AcquisitionRegressor:
+def load(path: PathLike) -> Estimator:
     """Read a model that `save` or `askless fit` wrote. No code in the file is ever run."""
     model = load_model(path)
     terms, history = model.terms, model.history
-    estimator: AcquisitionClassifier | AcquisitionRegressor = ESTIMATORS[model.task.kind](
+    estimator: Estimator = ESTIMATORS[model.task.kind](
         history.policy if history.policy in POLICIES else "auto",
         costs=terms.prices,
         given=terms.given,
@@ -23,4 +29,10 @@ def load(path: PathLike) -> AcquisitionClassifier | AcquisitionRegressor:
         charge_unavailable=terms.charge_unavailable,
         random_state=history.seed,
     )
+    if model.task.kind == "decide":
+        rules = model.task.treatments
+        costs = (
+            dict(zip(model.task.originals, rules.costs.tolist(), strict=True)) if rules.costs.any() else None
+        )
+        estimator.set_params(lower_is_better=rules.lower_is_better, treatment_costs=costs)
     return estimator._adopt(model)

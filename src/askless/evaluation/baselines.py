@@ -18,7 +18,7 @@ from askless.model.model import Model
 from askless.policies.random import Random
 from askless.policies.static import Static
 
-FIXED, RANDOM, EVERYTHING = "fixed_subset", "random", "all_features"
+FIXED, RANDOM, EVERYTHING, SINGLE = "fixed_subset", "random", "all_features", "single_treatment"
 SEEDS = 64
 """Cases that start alike share their first random draw, so they are dealt among this many seeds."""
 PROBE_ROWS = 1000
@@ -38,12 +38,19 @@ class Baselines:
     rows: Floats
 
     def at(self, mean_cost: float) -> dict[str, Run]:
-        """All three, with the first two spending as near to `mean_cost` as they can."""
-        return {
+        """All three, with the first two spending as near to `mean_cost` as they can; and one treatment."""
+        runs = {
             FIXED: self.fixed(self.nearest_prefix(mean_cost)),
             RANDOM: self.random(self.random_budget(mean_cost)),
             EVERYTHING: self.everything(),
         }
+        return runs | {SINGLE: self.single()} if self.model.task.kind == "decide" else runs
+
+    def single(self) -> Run:
+        """Buy nothing, and give every case the treatment that did best in training."""
+        task, count = self.model.task, len(self.rows)
+        beliefs = np.tile(np.eye(len(task.labels))[task.treatments.best], (count, 1))
+        return Run(np.zeros(count), np.zeros(count, dtype=int), beliefs)
 
     def nearest_prefix(self, mean_cost: float) -> Ints:
         """The start of the best fixed order whose mean bill is nearest to `mean_cost`; the longest such."""
@@ -66,7 +73,9 @@ class Baselines:
 
     def everything(self) -> Run:
         """Buy all that is for sale, whatever the cap."""
-        return self.fixed(np.flatnonzero(self.model.market.for_sale))
+        return self._answered(
+            self._asked(np.flatnonzero(self.model.market.for_sale), self.rows), complete=True
+        )
 
     def random_budget(self, mean_cost: float) -> float:
         """The budget at which random purchases spend about `mean_cost`. Uneven prices set the two apart."""
@@ -133,8 +142,9 @@ class Baselines:
         trace, back = Trace.join(thread_map(play, range(len(hands)))), np.argsort(np.concatenate(hands))
         return Trace(trace.asked[back], trace.cost[back], trace.requests[back])
 
-    def _answered(self, asked: Bools, cost: Floats | None = None) -> Run:
-        market, predictor = self.model.market, self.model.baseline.predictor
+    def _answered(self, asked: Bools, cost: Floats | None = None, complete: bool = False) -> Run:
+        market = self.model.market
+        predictor = self.model.complete if complete else self.model.baseline.predictor
 
         def answer(part: slice) -> Run:
             evidence = Evidence.reveal(self.rows[part], asked[part])

@@ -6,6 +6,7 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
+from askless.fitting.causal import Counterfactuals
 from askless.model.task import Task
 from askless.tables.categories import MISSING_CODE
 from askless.tables.table import Table
@@ -21,13 +22,15 @@ class Cases:
     """Cases of one group are not independent, which widens every interval."""
     respelled: dict[str, str] = field(default_factory=dict)
     unseen: dict[str, int] = field(default_factory=dict)
+    counterfactuals: Counterfactuals | None = None
+    """For treatments, where `truth` holds their doubly robust scores."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, cases: Ints | Bools) -> "Cases":
-        truth, groups = (None if array is None else array[cases] for array in (self.truth, self.groups))
-        return replace(self, rows=self.rows[cases], truth=truth, groups=groups)  # type: ignore[arg-type]
+        parts = {name: getattr(self, name) for name in ("rows", "truth", "groups", "counterfactuals")}
+        return replace(self, **{name: part[cases] for name, part in parts.items() if part is not None})
 
     @property
     def scored(self) -> Bools:

@@ -11,6 +11,7 @@ from askless.core.loop import Trace
 from askless.evaluation.cases import Cases
 from askless.evaluation.metrics import Run
 from askless.evaluation.simulation import Simulation
+from askless.evaluation.value import with_log
 from askless.fitting.fit import Problem, fit_model
 from askless.fitting.splits import deal
 
@@ -27,6 +28,9 @@ class CrossValidation(Simulation):
     def baselines(self) -> dict[str, Run]:
         return self.fold_baselines
 
+    def baseline(self, name: str) -> Run:
+        return self.fold_baselines[name]
+
 
 def cross_validate(problem: Problem, folds: int) -> CrossValidation:
     """Repeat the whole fit, with its race and its choice of spending, without each fold in turn."""
@@ -35,7 +39,10 @@ def cross_validate(problem: Problem, folds: int) -> CrossValidation:
     if problem.imported is not None:
         warn("The tree model is not refitted. If it was trained on these rows, the estimate is too good.")
     sample = problem.sample
-    cases = Cases(sample.values, sample.targets if problem.truth is None else problem.truth, problem.groups)
+    cases = Cases(sample.values, sample.targets, problem.groups)
+    if problem.log is not None:
+        treatments, seed = len(problem.task.labels), problem.settings.seed
+        cases = with_log(cases, np.arange(len(sample)), sample, problem.log, treatments, seed)
     hand = deal(sample, problem.groups, folds, problem.settings.seed + 3)
     traces, beliefs, conformal, baselines, winners, seconds = [], [], [], [], [], 0.0
     with progress.task("Cross-validating", folds) as advance:

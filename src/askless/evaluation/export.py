@@ -26,6 +26,8 @@ def write_cases(simulation: Simulation, path: PathLike) -> None:
     }
     if simulation.probabilities is not None:
         columns |= {f"probability_{label}": simulation.beliefs[:, k] for k, label in enumerate(task.labels)}
+    if task.kind == "decide":
+        columns |= {f"benefit_{label}": simulation.beliefs[:, k] for k, label in enumerate(task.labels)}
     if simulation.intervals is not None:
         columns["interval_low"], columns["interval_high"] = simulation.intervals.T
     elif simulation.conformal is not None:

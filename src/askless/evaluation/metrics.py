@@ -7,7 +7,7 @@ interval, and the difference of two runs' scores gives a paired one. A new task 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -43,9 +43,12 @@ class Metric:
     higher_is_better: bool = False
     is_share: bool = False
     bounds: tuple[float, float] = (0, math.inf)
+    has_interval: bool = True
 
     def estimate(self, scores: Floats, groups: Ints | None) -> Estimate:
         found = (share_of if self.is_share else mean_of)(scores, groups)
+        if not self.has_interval:
+            return Estimate(found.value, math.nan, math.nan)
         return Estimate(*np.clip(found, *self.bounds).tolist())
 
 
@@ -60,13 +63,18 @@ ERROR_COST = Metric("mean_error_cost", "Error cost", bounds=(-math.inf, math.inf
 TOTAL_COST = Metric("mean_total_cost", "Total cost", bounds=(-math.inf, math.inf))
 RMSE = Metric("rmse", "RMSE")
 MAE = Metric("mae", "MAE")
+VALUE = Metric("value", "Value", bounds=(-math.inf, math.inf))
+# The direct estimate's error is mostly the outcome model's, which the spread of its scores does not show.
+DIRECT_VALUE = replace(VALUE, key="value_direct", title="Value, direct", has_interval=False)
+WEIGHTED_VALUE = replace(VALUE, key="value_ipw", title="Value, inverse propensity")
+AGREEMENT = Metric("agreement", "Agreement", higher_is_better=True, is_share=True)
 
 RARE_CLASS = 0.2
 
 Scores: TypeAlias = dict[Metric, Floats]
 
 
-def _classification(task: Task, run: Run, truth: Floats) -> Scores:
+def _classification(task: Task, run: Run, truth: Floats, _: Cases) -> Scores:
     answers, known = task.objective.answer(run.beliefs), truth.sum(axis=1) == 1
     scores: Scores = {}
     if isinstance(task.objective, ErrorCosts):
@@ -95,22 +103,39 @@ def _auroc(chances: Floats, negative: Bools, positive: Bools) -> Floats:
     return scores
 
 
-def _regression(task: Task, run: Run, truth: Floats) -> Scores:
+def _regression(task: Task, run: Run, truth: Floats, _: Cases) -> Scores:
     errors = np.abs(task.objective.answer(run.beliefs) - truth[:, 0])
     root = math.sqrt(mean_of(errors**2).value)
     return {RMSE: (root + errors**2 / root) / 2 if root > 0 else errors, MAE: errors}
 
 
-SCORERS: dict[str, Callable[[Task, Run, Floats], Scores]] = {
+def _decision(task: Task, run: Run, truth: Floats, cases: Cases) -> Scores:
+    """Three estimates of the mean outcome under the run's choices, net of the treatments' costs."""
+    found, rules = cases.counterfactuals, task.treatments
+    assert found is not None
+    chosen = np.arange(len(truth)), task.objective.answer(run.beliefs)
+    outcomes = {
+        VALUE: truth,
+        DIRECT_VALUE: found.expected,
+        WEIGHTED_VALUE: found.weights * found.outcome[:, None],
+    }
+    return {
+        replace(metric, higher_is_better=not rules.lower_is_better): rules.net(each)[chosen]
+        for metric, each in outcomes.items()
+    }
+
+
+SCORERS: dict[str, Callable[[Task, Run, Floats, Cases], Scores]] = {
     "classify": _classification,
     "regress": _regression,
+    "decide": _decision,
 }
 """Per kind of task. The first metric that a scorer returns is the one by which runs are judged."""
 
 
 def quality(task: Task, run: Run, cases: Cases) -> Scores:
     """The task's own metrics, the main one first; none if the cases have no targets."""
-    return {} if cases.truth is None else SCORERS[task.kind](task, run, cases.truth)
+    return {} if cases.truth is None else SCORERS[task.kind](task, run, cases.truth, cases)
 
 
 def score(task: Task, run: Run, cases: Cases) -> Scores:

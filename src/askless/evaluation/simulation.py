@@ -13,12 +13,25 @@ from numpy.typing import NDArray
 from askless.core.arrays import Bools, Floats
 from askless.core.errors import AsklessError, warn
 from askless.core.loop import STOP, Trace
-from askless.evaluation.baselines import Baselines, count_bought
+from askless.evaluation import value
+from askless.evaluation.baselines import EVERYTHING, SINGLE, Baselines, count_bought
 from askless.evaluation.cases import Cases
 from askless.evaluation.curves import Curves, trace_curves
 from askless.evaluation.intervals import Estimate, mean_of
-from askless.evaluation.metrics import COVERAGE, RECALL, Metric, Run, estimates, hits_by_class, record, score
+from askless.evaluation.metrics import (
+    AGREEMENT,
+    COVERAGE,
+    RECALL,
+    VALUE,
+    Metric,
+    Run,
+    estimates,
+    hits_by_class,
+    record,
+    score,
+)
 from askless.evaluation.segments import segments
+from askless.fitting.causal import effective_size
 from askless.model.model import Model
 from askless.tables.table import as_table
 
@@ -113,7 +126,7 @@ class Simulation:
                 label: {"n": len(hits)} | RECALL.estimate(hits, groups).record(RECALL.key)
                 for label, (hits, groups) in by_class.items()
             }
-        return found | self._conformal_metrics() | self._gaps_in_the_data()
+        return found | self._conformal_metrics() | self._decision_metrics() | self._gaps_in_the_data()
 
     def compare(self) -> list[dict[str, Any]]:
         """Run the baselines, and return a record for each: its metrics, and this policy's paired `_gap`."""
@@ -153,6 +166,18 @@ class Simulation:
     def baselines(self) -> dict[str, Run]:
         return Baselines(self.model, self.cases.rows).at(float(self.costs.mean()))
 
+    def baseline(self, name: str) -> Run:
+        """All features, or the single treatment, without the work of the other baselines."""
+        others = Baselines(self.model, self.cases.rows)
+        return {EVERYTHING: others.everything, SINGLE: others.single}[name]()
+
+    @cached_property
+    def personalising(self) -> tuple[Metric, Estimate] | None:
+        """The value less that of the best single treatment; None unless logged treatments were scored."""
+        if self.cases.counterfactuals is None:
+            return None
+        return next(pair for pair in self.gaps(self.baseline(SINGLE)).items() if pair[0].key == VALUE.key)
+
     @cached_property
     def curves(self) -> Curves:
         if self.cases.truth is None:
@@ -177,24 +202,30 @@ class Simulation:
         refused: Bools = (self.trace.requests != STOP) & ~self.answered
         return refused
 
-    @property
-    def doubt(self) -> str | None:
-        """Why empty cells make the estimate doubtful, if they do."""
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Why the estimates are doubtful, if they are."""
+        task = self.model.task
+        return self._doubt_of_gaps() + value.doubts(
+            self.cases, task.objective.answer(self.beliefs), task.labels
+        )
+
+    def _doubt_of_gaps(self) -> list[str]:
         share, market = self.metrics["unavailable_share"], self.model.market
         if share <= DOUBTFUL_SHARE:
-            return None
+            return []
         in_full = market.subset_prices(market.per_item(self.trace.asked, np.logical_or)).mean()
         bill = f" Paying for every request would have cost {in_full:,.2f} a case." * (
             not market.charge_unavailable
         )
-        return (
+        return [
             f"{share:.0%} of the requests came back unavailable, so these figures hold only where live cases "
             f"lack values as these rows do.{bill}"
-        )
+        ]
 
     def warn_if_doubtful(self) -> "Simulation":
-        if self.doubt:
-            warn(self.doubt)
+        for line in self.doubts:
+            warn(line)
         return self
 
     def _named(self, chosen: Bools) -> list[tuple[str, ...]]:
@@ -218,6 +249,24 @@ class Simulation:
         )
         hits = np.where(self.cases.scored, covered, np.nan)
         return found | COVERAGE.estimate(hits, self.cases.groups).record(COVERAGE.key)
+
+    def _decision_metrics(self) -> dict[str, Any]:
+        task, cases = self.model.task, self.cases
+        if task.kind != "decide":
+            return {}
+        choices, in_full = map(task.objective.answer, (self.beliefs, self.baseline(EVERYTHING).beliefs))
+        shares = np.bincount(choices, minlength=len(task.labels)) / len(self)
+        found: dict[str, Any] = {"treatment_shares": dict(zip(task.labels, shares.tolist(), strict=True))}
+        found |= AGREEMENT.estimate((choices == in_full) * 1.0, cases.groups).record(AGREEMENT.key)
+        if self.personalising is None or cases.counterfactuals is None:
+            return found
+        metric, gap = self.personalising
+        return found | {
+            "personalising_helps": gap.sign == (1 if metric.higher_is_better else -1),
+            "effective_n": effective_size(value.weights_followed(cases, choices)),
+            "clipped_propensities": int(cases.counterfactuals.clipped.sum()),
+            "poor_overlap_share": float(cases.counterfactuals.lopsided[cases.scored].mean()),
+        }
 
     def _gaps_in_the_data(self) -> dict[str, Any]:
         requests, refused = int((self.trace.requests != STOP).sum()), self.refused

@@ -5,12 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from askless.core.arrays import Floats, Ints
+from askless.core.arrays import Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.objectives import ErrorCosts
 from askless.core.sample import Sample
 from askless.core.schema import Column, Schema
 from askless.fitting import judging
+from askless.fitting.benefits import Logged
+from askless.fitting.causal import Log
 from askless.fitting.race import Outcome, race
 from askless.fitting.recipes import BASELINE
 from askless.fitting.screening import warn_of_leaks
@@ -41,12 +43,12 @@ class Problem:
     sample: Sample
     groups: Ints | None = None
     imported: Forest | None = None
-    truth: Floats | None = None
-    """What held-out rows are judged by, if not the sample's own targets."""
+    log: Log | None = None
+    """The treatments that were given, if one is to be chosen. The sample's target is then their outcome."""
 
     def on_rows(self, rows: Ints) -> "Problem":
-        groups, truth = (None if array is None else array[rows] for array in (self.groups, self.truth))
-        return replace(self, sample=self.sample[rows], groups=groups, truth=truth)  # type: ignore[arg-type]
+        groups, log = (None if part is None else part[rows] for part in (self.groups, self.log))
+        return replace(self, sample=self.sample[rows], groups=groups, log=log)  # type: ignore[arg-type]
 
 
 def pose(
@@ -142,7 +144,11 @@ def _fit_plans(problem: Problem) -> Model:
     brief = Brief(
         settings, terms.market(problem.schema), problem.task.objective, terms.max_cost, problem.imported
     )
-    outcome = race(brief, problem.sample, problem.groups, problem.truth)
+    task, sample, divide = problem.task, problem.sample, None
+    if problem.log is not None:
+        logged = Logged(task, sample, problem.log, problem.groups, settings.seed)
+        (task, sample), divide = logged.learn(), logged.divide
+    outcome = race(brief, sample, problem.groups, divide)
     results = [result for result in outcome.results if result.name in outcome.winners]
     names = [result.name for result in results]
     same_currency = isinstance(problem.task.objective, ErrorCosts)
@@ -150,11 +156,12 @@ def _fit_plans(problem: Problem) -> Model:
     rows = (len(problem.sample), outcome.baseline.row_losses.shape[1], outcome.folds)
     model = Model(
         problem.schema,
-        problem.task,
+        task,
         plans=tuple(outcome.plans[name] for name in names),
         levels=outcome.levels,
         winners=np.array([names.index(name) for name in outcome.winners]),
         baseline=outcome.plans[BASELINE],
+        complete=outcome.complete,
         curve_terms=terms,
         terms=terms,
         chosen=chosen,

@@ -1,6 +1,6 @@
 """Fit the candidates, run them on held-out rows, and keep the best for each spending level."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,12 +25,15 @@ HEAT_ROWS = 600
 BLEND_CASES = 30_000
 MOST_STEP_WORK = 3e7
 """`auto` keeps no policy that counts more multiply-adds per step, about 2 ms."""
+Divide = Callable[[Ints, Ints], tuple[Sample, Sample, Floats]]
+"""From the indices of training and held-out rows to those rows, and what the held-out ones are judged by."""
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
     plans: dict[str, Plan]
     """The winners, and the baseline."""
+    complete: Predictor
     results: list[Result]
     """Of the candidates that ran to the end."""
     baseline: Result
@@ -47,12 +50,12 @@ class _Fold:
     truth: Floats
 
 
-def race(brief: Brief, sample: Sample, groups: Ints | None, truth: Floats | None = None) -> Outcome:
-    """Race the policy's candidates. `truth` judges the held-out rows, if not their own targets."""
-    truth = sample.targets if truth is None else truth
+def race(brief: Brief, sample: Sample, groups: Ints | None, divide: Divide | None = None) -> Outcome:
+    """Race the policy's candidates. Without `divide`, held-out rows are judged by their own targets."""
+    divide = divide or (lambda train, held: (sample[train], sample[held], sample.targets[held]))
     folds = [
-        _Fold(Workshop(brief, sample[train], sample[held[:5000]]), sample[held], truth[held])
-        for train, held in split(sample, groups, brief.settings.seed)
+        _Fold(Workshop(brief, train, held[:5000]), held, truth)
+        for train, held, truth in (divide(*rows) for rows in split(sample, groups, brief.settings.seed))
     ]
     names = entrants(brief, sample)
     _build_all([fold.shop for fold in folds], _with_baseline(names))
@@ -77,12 +80,12 @@ def race(brief: Brief, sample: Sample, groups: Ints | None, truth: Floats | None
     winners = [names[index] for index in judging.winners(results, levels)]
 
     kept = [finals[name] for name in running if name in winners or name == BASELINE]
-    if len(folds) == 1:
-        plans = [_plan(result, folds[0].shop, experts[0]) for result in kept]
-    else:
-        plans = _refit(brief, sample, kept, weights)
-    by_name = {plan.name: plan for plan in plans}
-    return Outcome(by_name, results, finals[BASELINE], levels, winners, dropped, len(folds))
+    shop, answerers = folds[0].shop, experts[0]
+    if len(folds) > 1:
+        shop, answerers, kept = _refit(brief, sample, kept, weights)
+    plans = {r.name: Plan(r.name, build(r.name, shop), _blend(r, shop, answerers), r.curve, r.losses) for r in kept}
+    complete = _blend(_judge("all features", folds, list(map(_everything, folds)), experts), shop, answerers)
+    return Outcome(plans, complete, results, finals[BASELINE], levels, winners, dropped, len(folds))
 
 
 def _with_baseline(names: Sequence[str]) -> list[str]:
@@ -178,22 +181,28 @@ def _judge(
     )
 
 
-def _plan(result: Result, shop: Workshop, experts: tuple[Predictor, ...]) -> Plan:
-    predictor = Blend.of(experts, *result.blend, shop.train.classify) if result.blend else experts[0]
-    return Plan(result.name, build(result.name, shop), predictor, result.curve, result.losses)
+def _everything(fold: _Fold) -> Sweep:
+    market, rows = fold.shop.brief.market, len(fold.held)
+    return Sweep(np.zeros(1), np.tile(market.columns_of(~market.forbidden), (1, rows, 1)), np.zeros((1, rows)))
 
 
-def _refit(brief: Brief, sample: Sample, kept: list[Result], weights: dict[str, Floats]) -> list[Plan]:
-    """After cross-fitting, fit the winners on all rows."""
+def _blend(result: Result, shop: Workshop, experts: tuple[Predictor, ...]) -> Predictor:
+    return Blend.of(experts, *result.blend, shop.train.classify) if result.blend else experts[0]
+
+
+def _refit(
+    brief: Brief, sample: Sample, kept: list[Result], weights: dict[str, Floats]
+) -> tuple[Workshop, tuple[Predictor, ...], list[Result]]:
+    """After cross-fitting, fit the winners on all rows, and measure what they then spend."""
     shuffled = sample[np.random.default_rng(brief.settings.seed).permutation(len(sample))]
     shop, names = Workshop(brief, shuffled), [result.name for result in kept]
     _build_all([shop], names)
-    experts = shop.experts(_visitors(shop, names, weights))
-    plans = []
-    for result in kept:
-        # The new policy may spend otherwise than those of the folds did; trust the higher figure.
+
+    def remeasured(result: Result) -> Result:
         rows = shuffled[: min(1000, result.row_losses.shape[1])]
         own = _curve(_sweep(result.name, [_Fold(shop, rows, rows.targets)], result.curve.weights))
+        # A policy may stop sooner on its own training rows than on new ones, so the higher figure counts.
         costs = own.costs if result.name == BASELINE else np.maximum(own.costs, result.curve.costs)
-        plans.append(_plan(replace(result, curve=replace(own, costs=costs)), shop, experts))
-    return plans
+        return replace(result, curve=replace(own, costs=costs))
+
+    return shop, shop.experts(_visitors(shop, names, weights)), list(map(remeasured, kept))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from askless.core.objectives import ErrorCosts, LogLoss, Objective
+from askless.core.objectives import ErrorCosts, LogLoss, Objective, Regret
 from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Scenarios, work_of
 from askless.core.sample import Sample
@@ -39,6 +39,8 @@ def entrants(brief: Brief, sample: Sample) -> list[str]:
         return ["measures"]
     if settings.policy == "auto":
         planning = ["learned"] if len(brief.market) <= MOST_PLANNED else []
+        if isinstance(brief.objective, Regret):
+            return [BASELINE, *(planning or ["aaco"])]
         return [BASELINE, "information", "lookahead", *planning]
     if settings.policy == "learned" and options.student == "trees":
         return ["dagger" if options.training == "dagger" else "cloning"]
@@ -137,7 +139,8 @@ def _states(shop: Workshop) -> int:
 
 def _teacher(shop: Workshop) -> Policy:
     name = shop.brief.settings.options.teacher
-    return build("lookahead" if name == "auto" else name, shop)
+    usual = "aaco" if isinstance(shop.brief.objective, Regret) else "lookahead"
+    return build(usual if name == "auto" else name, shop)
 
 
 def _clone(shop: Workshop, rounds: int) -> Policy:

@@ -12,6 +12,7 @@ KINDS = {
     "curve": "model.spending.Curve",
     "conformal": "model.conformal.Conformal",
     "task": "model.task.Task",
+    "treatments": "model.task.Treatments",
     "schema": "core.schema.Schema",
     "column": "core.schema.Column",
     "price": "core.prices.Price",

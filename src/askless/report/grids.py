@@ -7,9 +7,10 @@ import numpy as np
 
 from askless.core.arrays import Bools
 from askless.core.errors import listing
-from askless.evaluation.baselines import EVERYTHING, FIXED, RANDOM
+from askless.evaluation.baselines import EVERYTHING, FIXED, RANDOM, SINGLE
 from askless.evaluation.intervals import Estimate
 from askless.evaluation.metrics import (
+    AGREEMENT,
     COVERAGE,
     MEAN_COST,
     MEAN_FEATURES,
@@ -22,8 +23,9 @@ from askless.evaluation.metrics import (
 from askless.evaluation.simulation import Simulation
 from askless.report.figures import amount, counted, number, show, span
 
-TITLES = {FIXED: "Fixed subset", RANDOM: "Random", EVERYTHING: "All features"}
+TITLES = {FIXED: "Fixed subset", RANDOM: "Random", EVERYTHING: "All features", SINGLE: "One for all"}
 MOST_CLASSES = 20
+MOST_TREATMENTS = 6
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ def remarks(simulation: Simulation) -> list[str]:
         f"Half the cases cost at most {quantiles['0.5']}, three in four at most {quantiles['0.75']}, and 95% "
         f"at most {quantiles['0.95']}. The dearest cost {amount(found['max_cost'])}."
     ]
+    if "agreement" in found:
+        lines += _choices(simulation)
     if "coverage_promised" in found:
         lines.append(_guarantee(simulation))
     if found["cases_with_unavailable"]:
@@ -145,6 +149,45 @@ def remarks(simulation: Simulation) -> list[str]:
         cells = counted(sum(strangers.values()), "cell")
         lines.append(
             f"Read as 'other': {cells} with a category unknown to the model, in {listing(strangers)}."
+        )
+    return lines
+
+
+def personalising(simulation: Simulation) -> str | None:
+    """Whether the cases show that choosing for each beats the best single treatment."""
+    if simulation.personalising is None:
+        return None
+    (metric, gap), task = simulation.personalising, simulation.model.task
+    singles = np.unique(task.objective.answer(simulation.baseline(SINGLE).beliefs))
+    single = " or ".join(repr(task.labels[index]) for index in singles) + ", by fold," * (len(singles) > 1)
+    scale, found = simulation.estimates[metric].value, verdict(metric, gap)
+    size = f"the value differs by {show(metric, gap.value, scale, '+')} ({span(metric, gap, scale, '+')})"
+    if found == "better":
+        return f"Personalising beats giving {single} to all: {size}."
+    if found == "worse":
+        return f"Giving {single} to all does better than personalising: {size}."
+    reason = (
+        f"The policy gives {single} to all." if found == "the same" else f"Against {single} for all, {size}."
+    )
+    return f"These cases do not show that personalising beats one treatment for all. {reason}"
+
+
+def _choices(simulation: Simulation) -> list[str]:
+    found, task = simulation.metrics, simulation.model.task
+    shares = sorted(found["treatment_shares"].items(), key=lambda pair: -pair[1])[:MOST_TREATMENTS]
+    chosen = ", ".join(f"{label!r} for {share:.0%}" for label, share in shares if share)
+    lines = [
+        f"The policy chooses {chosen} of the cases, and agrees with the choice from all features in "
+        f"{show(AGREEMENT, found['agreement'])}."
+    ]
+    if "value" in found:
+        rules = task.treatments
+        lines.append(
+            f"The value is the mean {task.target} had the policy chosen"
+            f"{', net of treatment costs' * bool(rules.costs.any())}; "
+            f"{'lower' if rules.lower_is_better else 'higher'} is better. It is a doubly robust estimate from "
+            f"an effective sample of {found['effective_n']:,.0f}, and holds only if the features include all "
+            "that swayed both the logged treatment and the outcome."
         )
     return lines
 

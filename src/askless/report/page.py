@@ -53,6 +53,7 @@ def write_report(
             saved=words.saved(simulation),
             lost=words.lost(simulation),
             against_fixed=words.against_fixed(simulation),
+            personalising=grids.personalising(simulation),
             cautions=words.cautions(simulation),
             curve=_curve(simulation),
             overview=grids.overview(simulation),

@@ -15,6 +15,7 @@ from askless.evaluation.metrics import (
     MEAN_FEATURES,
     RMSE,
     TOTAL_COST,
+    VALUE,
     estimates,
     hits_by_class,
 )
@@ -26,11 +27,12 @@ FEW_CASES = 200
 FEW_OF_A_CLASS = 20
 MOST_NAMED = 3
 PHRASES = {
-    ACCURACY: "It answers {} of the cases correctly",
-    AUROC: "One class is rare, so it is judged by how well it ranks the cases (AUROC: 0.5 is guessing and "
+    ACCURACY.key: "It answers {} of the cases correctly",
+    AUROC.key: "One class is rare, so it is judged by how well it ranks the cases (AUROC: 0.5 is guessing and "
     "1 is perfect). It scores {}",
-    ERROR_COST: "Its mistakes cost {} a case",
-    RMSE: "Its typical error (RMSE) is {}",
+    ERROR_COST.key: "Its mistakes cost {} a case",
+    RMSE.key: "Its typical error (RMSE) is {}",
+    VALUE.key: "Its choices would lead to a mean outcome of {}",
 }
 NOUNS = {AUROC: "in AUROC", ERROR_COST: "in mistakes a case", RMSE: "in typical error"}
 
@@ -59,7 +61,7 @@ def lost(simulation: Simulation) -> Finding:
         return Finding("Not measured", "These cases have no target to check the answers against.")
     run, own = simulation.baselines[EVERYTHING], simulation.estimates[metric].value
     gaps, theirs = simulation.gaps(run), estimates(simulation.model.task, run, simulation.cases)
-    gap, phrase = gaps[metric], PHRASES.get(metric, f"Its {metric.title.lower()} is {{}}")
+    gap, phrase = gaps[metric], PHRASES.get(metric.key, f"Its {metric.title.lower()} is {{}}")
     in_full = show(metric, theirs[metric].value, own)
     text = f"{phrase.format(show(metric, own))}, against {in_full} with all features."
     if metric is ACCURACY:
@@ -127,7 +129,7 @@ def cautions(simulation: Simulation) -> list[str]:
             f"The conformal guarantee of {found['coverage_promised']:.1%} held for only "
             f"{found['coverage']:.1%} of these cases. They may differ from the training rows."
         )
-    return lines + ([simulation.doubt] if simulation.doubt else [])
+    return lines + simulation.doubts
 
 
 def _class_cautions(simulation: Simulation) -> list[str]:
