@@ -3,7 +3,6 @@
 python -m benchmarks.measures.speed [--quick]
 """
 
-import argparse
 import json
 import time
 
@@ -12,6 +11,7 @@ import numpy as np
 from askless.core.evidence import Evidence
 from askless.core.loop import step
 from askless.policies.measures import Measures
+from benchmarks.common import command_line, save
 from benchmarks.datasets import RESULTS
 from benchmarks.measures.setting import Setting
 from benchmarks.measures.strategies import SampledMeasures
@@ -55,16 +55,11 @@ def measure(setting, digits):
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--quick", action="store_true", help="a few small digits, to check that it runs")
-    quick = parser.parse_args(arguments).quick
+    quick = command_line(__doc__).parse_args(arguments).quick
     report = json.dumps(measure(Setting(quick), 5 if quick else 200), indent=1)
     print(report)
     if not quick:
-        RESULTS.mkdir(exist_ok=True)
-        (RESULTS / "measures_speed.json").write_text(report + "\n")
+        save(RESULTS / "measures_speed.json", report)
 
 
 if __name__ == "__main__":

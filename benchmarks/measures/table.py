@@ -5,22 +5,19 @@ python -m benchmarks.measures.table [--quick] [--output FILE]
 Results are saved after each block of digits, and a second run resumes from them.
 """
 
-import argparse
-import json
-import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binomtest
 
 from askless.core.evidence import Evidence
-from askless.core.files import atomic_write
 from askless.core.loop import STOP, replay
 from askless.policies.measures import Measures
 from askless.predictors.frozen import FrozenModel
+from benchmarks.common import Results, command_line, markdown, share_cell
 from benchmarks.datasets import RESULTS
 from benchmarks.measures.setting import Setting
 from benchmarks.measures.strategies import Kld, Random, SampleEv, Sing
@@ -52,8 +49,10 @@ ROWS = {
 }
 
 
-def run_block(setting, model, policy, digits):
+def run_block(setting, row, digits):
     """Count the right answers. A greedy run to the largest budget passes through the smaller ones."""
+    model = FrozenModel(getattr(setting, row.forest), getattr(setting, row.circuit), 0)
+    policy = row.policy(model)
     started, images, labels = time.process_time(), setting.images[digits], setting.labels[digits]
     caps = [int(budget * setting.hidden) for budget in BUDGETS]
     requests = replay(policy, setting.market, images, 0.0, max(caps)).requests
@@ -61,7 +60,7 @@ def run_block(setting, model, policy, digits):
     def right(beliefs):
         return int((beliefs.argmax(axis=1) == labels).sum())
 
-    block = {"digits": len(labels), "all": right(model.forest.predict(images)), "expected": [], "zeros": []}
+    block = {"all": right(model.forest.predict(images)), "expected": [], "zeros": []}
     for cap in caps:
         asked = np.tile(setting.market.given, (len(images), 1))
         cases, steps = np.nonzero(requests[:, :cap] != STOP)
@@ -72,45 +71,30 @@ def run_block(setting, model, policy, digits):
 
 
 def show(results):
-    def cell(right, digits):
-        low, high = binomtest(right, digits).proportion_ci(method="wilson")
-        return f"{right / digits:.3f} ({low:.2f}-{high:.2f})"
-
     for answer, title in ANSWERS.items():
-        print(f"\n{title}, with 95% intervals:\n")
-        print("| Strategy | Digits | Trees |", " | ".join(map(str, BUDGETS)), "| All pixels |")
-        print("| --- " * (4 + len(BUDGETS)) + "|")
+        rows = []
         for name, blocks in results.items():
             digits, whole = (sum(block[key] for block in blocks) for key in ("digits", "all"))
-            cells = [cell(int(right), digits) for right in np.sum([b[answer] for b in blocks], axis=0)]
-            print(
-                f"| {name} | {digits} | {blocks[0]['trees']} | {' | '.join(cells)} | {whole / digits:.3f} |"
-            )
+            counts = np.sum([block[answer] for block in blocks], axis=0)
+            cells = [share_cell(np.arange(digits) < right) for right in counts]
+            rows.append([name, digits, blocks[0]["trees"], *cells, f"{whole / digits:.3f}"])
+        print(f"\n{title}, with 95% intervals:\n")
+        print(markdown(["Strategy", "Digits", "Trees", *BUDGETS, "All pixels"], rows))
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--quick", action="store_true", help="a few small digits, to check that it runs")
+    parser = command_line(__doc__)
     parser.add_argument("--output", type=Path, help="where results are saved; delete it to start again")
     options = parser.parse_args(arguments)
-    output = options.output or (None if options.quick else RESULTS / "measures_table.json")
-    results = json.loads(output.read_text()) if output and output.exists() else {}
+    results = Results(
+        options.output or (None if options.quick else RESULTS / "measures_table.json"), "digits"
+    )
     setting = Setting(options.quick)
     for name, row in ROWS.items():
-        wanted, blocks = QUICK_DIGITS if options.quick else row.digits, results.setdefault(name, [])
-        while (done := sum(block["digits"] for block in blocks)) < wanted:
-            print(f"{name}: {done} of {wanted} digits done", file=sys.stderr)
-            model = FrozenModel(getattr(setting, row.forest), getattr(setting, row.circuit), 0)
-            blocks.append(
-                run_block(setting, model, row.policy(model), slice(done, min(done + BLOCK, wanted)))
-            )
-            if output:
-                output.parent.mkdir(exist_ok=True)
-                with atomic_write(output) as file:
-                    file.write(json.dumps(results).replace("}], ", "}],\n ").encode() + b"\n")
-    show(results)
+        results.extend(
+            name, QUICK_DIGITS if options.quick else row.digits, BLOCK, partial(run_block, setting, row)
+        )
+    show(results.blocks)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""The experiments of the AACO paper (Valancius, Lennon and Oliva, 2024)."""

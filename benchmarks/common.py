@@ -1,0 +1,51 @@
+"""What the reproductions share: their command line, resumable results, and tables with intervals."""
+
+import argparse
+import json
+import sys
+
+import numpy as np
+
+from askless.core.files import atomic_write
+from askless.evaluation.intervals import share_of
+
+
+def command_line(description):
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--quick", action="store_true", help="a few small cases, to check that it runs")
+    return parser
+
+
+class Results:
+    """Named lists of blocks of cases. With a path, each block is saved, and a later run resumes."""
+
+    def __init__(self, path, unit="cases"):
+        self.path, self.unit = path, unit
+        self.blocks = json.loads(path.read_text()) if path and path.exists() else {}
+
+    def extend(self, name, wanted, size, run):
+        """Call `run(cases)` on slices of at most `size` cases, until `name` has `wanted` of them."""
+        blocks = self.blocks.setdefault(name, [])
+        while (done := sum(block[self.unit] for block in blocks)) < wanted:
+            print(f"{name}: {done} of {wanted} {self.unit} done", file=sys.stderr)
+            end = min(done + size, wanted)
+            blocks.append({self.unit: end - done} | run(slice(done, end)))
+            if self.path:
+                save(self.path, json.dumps(self.blocks).replace("}], ", "}],\n "))
+
+
+def save(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(text.encode() + b"\n")
+
+
+def share_cell(hits, groups=None):
+    """The share of ones with its 95% interval, in which each group counts as one draw."""
+    return "{:.3f} ({:.2f}-{:.2f})".format(*share_of(np.asarray(hits, dtype=float), groups))
+
+
+def markdown(header, rows):
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
