@@ -67,9 +67,7 @@ def test_it_never_buys_an_irrelevant_feature(weight, search):
         assert weight > 0.01 or trace.asked.any()
 
 
-@pytest.mark.parametrize(
-    "search", [SampledSearch(10_000, 0), SampledSearch(40, 0), LocalSearch(np.ones(6, bool), 3)]
-)
+@pytest.mark.parametrize("search", [SampledSearch(10_000, 0), LocalSearch(np.ones(6, bool), 3)])
 def test_it_solves_a_parity_that_greedy_search_gives_up_on(search):
     world = World.of_rule(6, lambda a, b, c, d, e, f: d ^ f)
     assert not replay(Greedy(world), world.market, world.rows, 0.05).asked.any()

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -65,11 +65,12 @@ def table(
 
 
 @contextmanager
-def working(jobs: int | None) -> Iterator[None]:
-    """Run long work on `jobs` threads, with progress bars if standard error is a terminal."""
+def working(jobs: int | None, cluster: str | None = None) -> Iterator[None]:
+    """Run long work on `jobs` threads or a cluster, with progress bars if standard error is a terminal."""
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     from askless.core import parallel, progress
+    from askless.core.cluster import on_cluster
 
     console = _console(errors=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
@@ -85,5 +86,10 @@ def working(jobs: int | None) -> Iterator[None]:
         finally:
             bars.remove_task(task)
 
-    with parallel.using(jobs), bars, progress.shown_by(display):
+    with (
+        on_cluster(cluster) if cluster else nullcontext(),
+        parallel.using(jobs),
+        bars,
+        progress.shown_by(display),
+    ):
         yield

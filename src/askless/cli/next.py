@@ -4,17 +4,17 @@ import codecs
 import gc
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from askless.cli import console
-from askless.cli.options import Jobs, ModelFile, Overrides, Reading, names, with_groups
+from askless.cli.options import Cluster, Jobs, ModelFile, Overrides, Reading, names, with_groups
 from askless.core.errors import AsklessError, listing, warn
 
 if TYPE_CHECKING:
@@ -46,10 +46,12 @@ def next_steps(
         list[str] | None, Option(metavar="TEXTS", help="Texts that count as an empty cell, such as NA.")
     ] = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Say what to get next for each open case, or give its answer."""
     with _starting_up():
         from askless.core.files import check_writable
+        from askless.core.parallel import spread
         from askless.core.rollouts import CELLS_PER_CHUNK
         from askless.model.batches import WORLDS
         from askless.model.worklists import answer_chunk, lay_out
@@ -63,8 +65,10 @@ def next_steps(
     chunks = read_chunks(cases, reading.options(), fitted.schema.names, size, keep_empty_rows=True)
     first = next(chunks)
     layout, tally = lay_out(fitted, first, batch, names(not_asked)), _Tally()
-    with _writer(output, cases, first, reading) as write, console.working(jobs):
-        for answered in _in_order(partial(answer_chunk, fitted, layout), chain([first], chunks)):
+    with _writer(output, cases, first, reading) as write, console.working(jobs, cluster):
+        # A bar would garble rows that are printed to the same terminal.
+        label = "" if sys.stdout.isatty() and output is None else "Stepping"
+        for answered in spread(partial(answer_chunk, fitted, layout), chain([first], chunks), label):
             write(answered.rows if tally.cases else [layout.headings, *answered.rows])
             tally.add(answered)
     if layout.added:
@@ -81,16 +85,6 @@ def _starting_up() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def _in_order(work: "Callable[[Table], Answered]", chunks: "Iterator[Table]") -> "Iterator[Answered]":
-    """Map over the chunks a few at a time, so that memory does not grow with the file."""
-    from askless.core import parallel, progress
-
-    # A bar would garble rows that are printed to the same terminal.
-    with progress.task("" if sys.stdout.isatty() else "Stepping"):
-        while wave := list(islice(chunks, 2 * parallel.thread_count())):
-            yield from parallel.thread_map(work, wave)
 
 
 def _writer(

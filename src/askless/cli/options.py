@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads to use; every core by default.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers share the cases.")
+]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,18 +1,22 @@
 """Threads over independent pieces of work. Results never depend on the number of threads."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 from askless.core import progress
 from askless.core.errors import AsklessError
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _threads: ContextVar[int] = ContextVar("threads", default=1)
+_elsewhere: ContextVar[Mapper | None] = ContextVar("elsewhere", default=None)
 
 
 def thread_count() -> int:
@@ -41,18 +45,60 @@ def using(jobs: int | None) -> Iterator[None]:
 def thread_map(work: Callable[[Piece], Result], pieces: Iterable[Piece], label: str = "") -> list[Result]:
     """Apply `work` to each piece and return the results in order. A label shows a progress bar."""
     todo = list(pieces)
-    threads = min(thread_count(), len(todo))
-    pool = ThreadPoolExecutor(threads) if threads > 1 else None
-    results = []
+    return list(_counted(map(work, todo) if len(todo) < 2 else _on_threads(work, todo), label, len(todo)))
+
+
+def spread(
+    work: Callable[[Piece], Result], pieces: Iterable[Piece], label: str = "", total: int | None = None
+) -> Iterator[Result]:
+    """Like `thread_map`, but on the cluster if there is one, and with only a few pieces in memory at a time.
+
+    `work` and the pieces must pickle.
+    """
+    return _counted((_elsewhere.get() or _on_threads)(work, pieces), label, total)
+
+
+@contextmanager
+def spreading_by(mapper: Mapper) -> Iterator[None]:
+    """Let `mapper` do the work of `spread`."""
+    token = _elsewhere.set(mapper)
     try:
-        with progress.task(label, len(todo)) as advance:
-            for result in pool.map(work, todo) if pool else map(work, todo):
-                results.append(result)
-                advance()
+        yield
     finally:
-        if pool:
-            pool.shutdown(wait=False, cancel_futures=True)
-    return results
+        _elsewhere.reset(token)
+
+
+def in_order(submit: Callable[[Piece], Any], pieces: Iterable[Piece], ahead: int) -> Iterator[Any]:
+    """Yield the results of the futures that `submit` makes, keeping at most `ahead` of them open."""
+    pending: deque[Any] = deque()
+    try:
+        for piece in pieces:
+            pending.append(submit(piece))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _on_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+    if thread_count() == 1:
+        yield from map(work, pieces)
+        return
+    pool = ThreadPoolExecutor(thread_count())
+    try:
+        yield from in_order(partial(pool.submit, work), pieces, 3 * thread_count())
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _counted(results: Iterable[Result], label: str, total: int | None) -> Iterator[Result]:
+    with progress.task(label, total) as advance:
+        for result in results:
+            advance()
+            yield result
 
 
 def chunks(count: int, size: int) -> list[slice]:

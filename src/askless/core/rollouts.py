@@ -7,7 +7,7 @@ import numpy as np
 from askless.core.arrays import Floats
 from askless.core.loop import Trace, replay
 from askless.core.market import Market
-from askless.core.parallel import chunks, thread_map
+from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, work_of
 
 CELLS_PER_CHUNK = 2**18
@@ -31,7 +31,7 @@ def roll_out(
     weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
     parts = chunks(len(rows), chunk_size(policy, rows.shape[1]))
     pieces = [(rows[part], weights[part], caps[part]) for part in parts]
-    return Trace.join(thread_map(partial(_replay_piece, policy, market), pieces, label))
+    return Trace.join(list(spread(partial(_replay_piece, policy, market), pieces, label, len(pieces))))
 
 
 def _replay_piece(policy: Policy, market: Market, piece: tuple[Floats, Floats, Floats]) -> Trace:

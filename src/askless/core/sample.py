@@ -29,6 +29,14 @@ class Sample:
     n_codes: Ints
     classify: bool
 
+    @classmethod
+    def join(cls, parts: list["Sample"]) -> "Sample":
+        values, targets = (
+            np.vstack([part.values for part in parts]),
+            np.vstack([part.targets for part in parts]),
+        )
+        return replace(parts[0], values=values, targets=targets)
+
     def __len__(self) -> int:
         return len(self.values)
 

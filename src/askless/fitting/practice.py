@@ -40,4 +40,4 @@ def with_drawn_rows(
     values[np.isnan(train.values)[np.arange(count) % len(train)]] = np.nan
     targets = blend_on(experts, check).predict(Evidence.reveal(values))
     real = train[np.tile(np.arange(len(train)), max(1, round(count / 3 / len(train))))]
-    return replace(train, values=np.vstack([real.values, values]), targets=np.vstack([real.targets, targets]))
+    return Sample.join([real, replace(train, values=values, targets=targets)])

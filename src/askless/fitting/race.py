@@ -80,10 +80,14 @@ def race(brief: Brief, sample: Sample, groups: Ints | None, divide: Divide | Non
     winners = [names[index] for index in judging.winners(results, levels)]
 
     kept = [finals[name] for name in running if name in winners or name == BASELINE]
-    shop, answerers = folds[0].shop, experts[0]
-    if len(folds) > 1:
+    if len(folds) == 1:
+        shop = folds[0].shop
+        answerers = shop.final_experts(_visitors(shop, running, weights), experts[0])
+    else:
         shop, answerers, kept = _refit(brief, sample, kept, weights)
-    plans = {r.name: Plan(r.name, build(r.name, shop), _blend(r, shop, answerers), r.curve, r.losses) for r in kept}
+    plans = {
+        r.name: Plan(r.name, build(r.name, shop), _blend(r, shop, answerers), r.curve, r.losses) for r in kept
+    }
     complete = _blend(_judge("all features", folds, list(map(_everything, folds)), experts), shop, answerers)
     return Outcome(plans, complete, results, finals[BASELINE], levels, winners, dropped, len(folds))
 
@@ -183,7 +187,9 @@ def _judge(
 
 def _everything(fold: _Fold) -> Sweep:
     market, rows = fold.shop.brief.market, len(fold.held)
-    return Sweep(np.zeros(1), np.tile(market.columns_of(~market.forbidden), (1, rows, 1)), np.zeros((1, rows)))
+    return Sweep(
+        np.zeros(1), np.tile(market.columns_of(~market.forbidden), (1, rows, 1)), np.zeros((1, rows))
+    )
 
 
 def _blend(result: Result, shop: Workshop, experts: tuple[Predictor, ...]) -> Predictor:

@@ -21,7 +21,6 @@ from askless.core.rollouts import roll_out
 from askless.core.sample import Sample
 from askless.fitting.practice import with_drawn_rows
 from askless.fitting.settings import Settings
-from askless.model.sweeps import SWEEP_WORK
 from askless.policies.static import Selector
 from askless.predictors.circuit import CircuitPredictor
 from askless.predictors.frozen import FrozenModel
@@ -33,6 +32,8 @@ from askless.trees.training import fit_forest
 
 Part = TypeVar("Part")
 MOST_VISITS = 60_000
+VISIT_WORK = 3e10
+SMALL_TABLE = 6000
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +139,8 @@ class Workshop:
         for kind in (settings.options.answer, settings.predictor):
             if kind != "auto":
                 return (self.predictor(kind),)
-        masks = self._visits(self.train, visitors)
-        check = self._masked_check(self.check and self._visits(self.check, visitors))
+        masks = visited_masks(self._visits("train", visitors))
+        check = self._masked_check(self.check and visited_masks(self._visits("check", visitors)))
         refits: list[Callable[[], Predictor]] = [
             lambda: fit_masked_trees(self.train, self.seed, masks, self.effort / 2),
             lambda: fit_masked_network(
@@ -148,17 +149,30 @@ class Workshop:
         ]
         return (*thread_map(lambda fit: fit(), refits, "Refitting the predictors"), self.predictor("circuit"))
 
-    def _visits(self, sample: Sample, visitors: Sequence[tuple[Policy, Floats]]) -> MaskSource:
-        rng, brief, visited = np.random.default_rng(self.seed), self.brief, list[Bools]()
-        for policy, weights in visitors:
+    def final_experts(
+        self, visitors: Sequence[tuple[Policy, Floats]], judged: tuple[Predictor, ...]
+    ) -> tuple[Predictor, ...]:
+        """Once the held-out rows have judged, a small table's trees learn from those too. No purchase changes."""
+        if len(judged) == 1 or self.check is None or len(self.train) > SMALL_TABLE:
+            return judged
+        rows = Sample.join([self.train, self.check])
+        masks = visited_masks(np.hstack([self._visits(part, visitors) for part in ("train", "check")]))
+        return (fit_masked_trees(rows, self.seed, masks, self.effort / 2), *judged[1:])
+
+    def _visits(self, part: str, visitors: Sequence[tuple[Policy, Floats]]) -> Bools:
+        """Where each policy leaves the "train" or "check" rows: (policies, rows, columns)."""
+        rng, brief, values = np.random.default_rng(self.seed), self.brief, getattr(self, part).values
+
+        def visit(policy: Policy, weights: Floats) -> Bools:
             # A costly policy visits the first rows alone, and the others borrow their masks.
-            affordable = int(np.clip(self.effort * SWEEP_WORK / 20 / work_of(policy), 100, MOST_VISITS))
-            rows = sample.values[:affordable]
+            rows = values[: int(np.clip(self.effort * VISIT_WORK / work_of(policy), 100, MOST_VISITS))]
             # Uncapped, the lightest weights buy so much that random masks serve as well.
             usual = weights[1:] if brief.max_cost < np.inf else weights[1 : 2 + len(weights) * 3 // 4]
             trace = roll_out(policy, brief.market, rows, rng.choice(usual, len(rows)), brief.max_cost)
-            visited.append(trace.asked[np.arange(len(sample)) % len(rows)])
-        return visited_masks(np.stack(visited))
+            asked: Bools = trace.asked[np.arange(len(values)) % len(rows)]
+            return asked
+
+        return self.once(f"{part} visits", lambda: np.stack([visit(*visitor) for visitor in visitors]))
 
     def _masked_check(self, masks: MaskSource | None = None) -> Sample | None:
         if self.check is None:

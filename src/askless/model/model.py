@@ -1,20 +1,20 @@
 """A fitted model. It never changes; other spending or other prices make a new one."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError, warn
 from askless.core.evidence import Evidence
-from askless.core.loop import Moves, Trace, step
+from askless.core.loop import Moves, Trace, replay, step
 from askless.core.market import ROUNDING, Market
-from askless.core.parallel import chunks, thread_map
+from askless.core.parallel import chunks, spread
 from askless.core.prices import Price
 from askless.core.pricing import build_market
 from askless.core.protocols import Policy, Predictor
-from askless.core.rollouts import CELLS_PER_CHUNK, roll_out
+from askless.core.rollouts import chunk_size
 from askless.core.schema import Schema, fold_name
 from askless.model.conformal import Conformal
 from askless.model.spending import Curve, Spending
@@ -96,7 +96,9 @@ class Model:
     """Rising mean costs, and the index of the plan that won at each."""
     winners: Ints
     baseline: Plan
-    """The best fixed subsets. Its predictor also answers for random purchases and for all features."""
+    """The best fixed subsets. Its predictor also answers for random purchases."""
+    complete: Predictor
+    """Calibrated for cases of which everything is known."""
     curve_terms: Terms
     """The conditions under which the plans' curves were measured."""
     terms: Terms
@@ -120,11 +122,10 @@ class Model:
 
     def replay(self, rows: Floats, label: str = "Simulating") -> tuple[Trace, Floats]:
         """Buy from each recorded row as from a live case; return what was bought and the final beliefs."""
-        trace = roll_out(self.plan.policy, self.market, rows, self.cost_weight, self.terms.max_cost, label)
-        parts = chunks(len(rows), min(2048, CELLS_PER_CHUNK // rows.shape[1]))
-        predict = self.plan.predictor.predict
-        beliefs = thread_map(lambda part: predict(Evidence.reveal(rows[part], trace.asked[part])), parts)
-        return trace, np.concatenate(beliefs)
+        pieces = [rows[part] for part in chunks(len(rows), chunk_size(self.plan.policy, rows.shape[1]))]
+        work = partial(_replay_rows, self.plan, self.market, self.cost_weight, self.terms.max_cost)
+        traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
+        return Trace.join(list(traces)), np.concatenate(beliefs)
 
     def adjusted(
         self,
@@ -193,4 +194,17 @@ class Model:
                 f"The spending curve ends at a mean cost of {curve.costs[-1]:.3g}, so that is what is spent. "
                 "To spend more, pass --calibrate FILE or a small cost weight."
             )
+        elif (point := int(curve.position(mean_cost))) + 1 < len(curve.costs) and curve.costs[
+            point
+        ] < 0.7 * mean_cost:
+            warn(
+                f"The mean cost leaps from {curve.costs[point]:.3g} to {curve.costs[point + 1]:.3g}, as cases that "
+                f"look alike must be treated alike, so {curve.costs[point]:.3g} is spent. "
+                f"A cap of {mean_cost:g} instead may do better."
+            )
         return replace(self, chosen=chosen, cost_weight=curve.weight_for(mean_cost))
+
+
+def _replay_rows(plan: Plan, market: Market, weight: float, cap: float, rows: Floats) -> tuple[Trace, Floats]:
+    trace = replay(plan.policy, market, rows, weight, cap)
+    return trace, plan.predictor.predict(Evidence.reveal(rows, trace.asked))

@@ -13,7 +13,7 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Reason, step
 from askless.core.market import Market, Offer
 from askless.core.objectives import Objective
-from askless.core.parallel import chunks, thread_map
+from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, Scores
 from askless.core.rollouts import roll_out
 from askless.core.sample import Sample
@@ -68,7 +68,12 @@ class School:
         for _ in range(rounds):
             visited = self._visit(driver, states // rounds, rng)
             parts = [visited.take(part) for part in chunks(len(visited.rows), 256)]
-            lessons += thread_map(partial(self._ask_teacher, teacher), parts, "Asking the teacher")
+            lessons += spread(
+                partial(_ask_teacher, teacher, self.market, self.senses),
+                parts,
+                "Asking the teacher",
+                len(parts),
+            )
             lesson = Lesson(*map(np.concatenate, zip(*lessons, strict=True)))
             if trees:
                 n_codes = np.concatenate([self.sample.n_codes, np.zeros(self.senses.size, int)])
@@ -125,16 +130,6 @@ class School:
         asked = self.market.columns_of(bought[:, :-1] | self.market.given)
         return States(rows[episode], asked, weights[episode], caps[episode])
 
-    def _ask_teacher(self, teacher: Policy, states: States) -> Lesson:
-        evidence = states.evidence()
-        moves = step(teacher, self.market, evidence, states.weights, states.caps)
-        chosen = np.column_stack([self.market.item_of == moves.item[:, None], moves.item == STOP])
-        allowed = np.column_stack([self.market.columns_of(moves.offer.available), np.ones(len(chosen), bool)])
-        targets = np.where(allowed, chosen / chosen.sum(axis=1, keepdims=True), np.nan)
-        summary = self.senses.summarise(self.senses.predictor.predict(evidence), moves.offer)
-        free_choice = ~np.isin(moves.reason, [Reason.FREE, Reason.MANDATORY])
-        return Lesson(evidence.values[free_choice], summary[free_choice], targets[free_choice])
-
     def _replay_purchases(
         self, planner: Planner, objective: Objective, states: States, rng: np.random.Generator
     ) -> Lesson:
@@ -174,6 +169,17 @@ class School:
         for part in chunks(len(order), min(BATCH, max(16, len(order) // 16))):
             values, summary, targets = (array[order[part]] for array in lesson)
             trainer.update(self.senses.encoder.encode(values, summary), partial(slope, targets), rate)
+
+
+def _ask_teacher(teacher: Policy, market: Market, senses: Senses, states: States) -> Lesson:
+    evidence = states.evidence()
+    moves = step(teacher, market, evidence, states.weights, states.caps)
+    chosen = np.column_stack([market.item_of == moves.item[:, None], moves.item == STOP])
+    allowed = np.column_stack([market.columns_of(moves.offer.available), np.ones(len(chosen), bool)])
+    targets = np.where(allowed, chosen / chosen.sum(axis=1, keepdims=True), np.nan)
+    summary = senses.summarise(senses.predictor.predict(evidence), moves.offer)
+    free_choice = ~np.isin(moves.reason, [Reason.FREE, Reason.MANDATORY])
+    return Lesson(evidence.values[free_choice], summary[free_choice], targets[free_choice])
 
 
 def _gain_slope(targets: Floats, outputs: Floats) -> Floats:

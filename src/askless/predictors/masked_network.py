@@ -18,6 +18,7 @@ BATCH = 256
 RATE = 7e-3
 DECAY = 0.1
 SOFTNESS = 2.0
+"""A soft rectifier generalises better but learns slowly, so it hardens below full effort."""
 CHECKS = 20
 PATIENCE = 4
 
@@ -65,10 +66,10 @@ def fit_masked_network(
     if check is None:
         kept = max(1, min(len(rows) // 10, 4000))
         check, rows = sample.masked(rows[:kept], masks, rng), rows[kept:] if len(rows) > kept else rows
-    model = start or _untrained(sample, rng)
+    model = start or _untrained(sample, SOFTNESS * min(effort, 1), rng)
     objective = LogLoss() if sample.classify else SquaredError()
     evidence = Evidence.reveal(check.values)
-    updates = int(effort * np.clip(0.6 * len(rows), 300, 3000 + len(rows) / 8)) // CHECKS + 1
+    updates = int(effort * np.clip(0.6 * len(rows), 500, 3000 + len(rows) / 8)) // CHECKS + 1
     trainer = Trainer(model.network, DECAY, memory=2 * updates)
 
     best, least, waited = model, objective.loss(model.predict(evidence), check.targets).mean(), 0
@@ -91,10 +92,10 @@ def _slope(model: MaskedNetwork, targets: Floats) -> Callable[[Floats], Floats]:
     return lambda outputs: (model.beliefs(outputs) - targets) / model.scale
 
 
-def _untrained(sample: Sample, rng: np.random.Generator) -> MaskedNetwork:
+def _untrained(sample: Sample, softness: float, rng: np.random.Generator) -> MaskedNetwork:
     encoder = Encoder.fit(sample.values, sample.n_codes)
     width = 256 if len(sample) >= 20_000 and sample.values.shape[1] > 100 else 128
-    network = replace(Network.random(encoder.size, width, sample.targets.shape[1], rng), softness=SOFTNESS)
+    network = replace(Network.random(encoder.size, width, sample.targets.shape[1], rng), softness=softness)
     mean = sample.targets.mean(axis=0)
     if sample.classify:
         return MaskedNetwork(encoder, network, True, np.log(mean + 0.1 / len(sample)), 1.0)
