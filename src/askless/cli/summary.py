@@ -18,11 +18,13 @@ LOSS_NAMES = {LogLoss: "Log loss", SquaredError: "Squared error", ErrorCosts: "E
 
 def show_columns(task: Task, schema: Schema, market: Market, rows: int, most: int | None = 60) -> None:
     """Say how the target and each column were read, and what each costs."""
-    labels = f"{len(task.labels)} {'classes' if task.kind == 'classify' else 'treatments'} ({listing(task.labels)})"
+    noun = "classes" if task.kind == "classify" else "treatments"
+    labels = f"{len(task.labels)} {noun} ({listing(task.labels)})"
+    best = "lowest" if task.treatments.lower_is_better else "highest"
     goal = {
         "classify": f"classify {task.target!r} into {labels}",
         "regress": f"predict the number {task.target!r} (regression)",
-        "decide": f"choose among {labels} for the {'lowest' if task.treatments.lower_is_better else 'highest'} {task.target!r}",
+        "decide": f"choose among {labels} for the {best} {task.target!r}",
     }[task.kind]
     console.say(f"Task: {goal}, from {rows:,} rows and {len(schema.columns):,} features.", "bold")
     if (costs := task.treatments.costs).any():
@@ -94,7 +96,8 @@ def show_race(model: Model, chosen_for_user: bool = False) -> None:
     if sets := model.conformal:
         kind = "sets" if model.task.kind == "classify" else "intervals"
         console.say(
-            f"Conformal {kind} of {100 * sets.coverage:g}% coverage, calibrated on {sets.rows:,} further rows."
+            f"Conformal {kind} of {100 * sets.coverage:g}% coverage, "
+            f"calibrated on {sets.rows:,} further rows."
         )
     if chosen_for_user and isinstance(model.task.objective, ErrorCosts):
         console.say("Chosen for the least sum of prices and error costs.")
@@ -107,7 +110,7 @@ def show_race(model: Model, chosen_for_user: bool = False) -> None:
 
 
 def _loss(model: Model, loss: float) -> str:
-    """Regret against noisy scores has no meaning by itself, so it is shown as the gain over buying nothing."""
+    """Regret against noisy scores means nothing by itself, so show the gain over buying nothing."""
     return f"{model.baseline.losses[0] - loss:+z.4g}" if model.task.kind == "decide" else f"{loss:.4g}"
 
 

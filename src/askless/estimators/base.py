@@ -186,8 +186,9 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
     def acquire(self, fetch: Callable[[str], Any], answers: Mapping[str, Any] | None = None) -> Stop:
         """Finish a live case, calling `fetch(feature)` once for each purchase.
 
-        `fetch` returns the value, None if it is unavailable, or for a panel a mapping of its columns to values.
-        `answers` are those known already. If `fetch` raises, `AcquisitionInterrupted` holds what was paid for.
+        `fetch` returns the value, None if it is unavailable, or for a panel a mapping of its columns to
+        values. `answers` are those known already. If `fetch` raises, `AcquisitionInterrupted` holds what
+        was paid for.
         """
         from askless.model.acquiring import acquire
 

@@ -84,7 +84,7 @@ class AcquisitionDecider(Acquirer):
         return np.array(self._model.task.originals)
 
     def predict_benefits(self, X: Any) -> Floats:
-        """Each treatment's net benefit relative to the others, after buying from each row as from a live case."""
+        """Each treatment's net benefit relative to the others, after buying as from live cases."""
         return self._beliefs(X)
 
     def simulate(

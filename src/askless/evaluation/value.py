@@ -79,14 +79,14 @@ def doubts(cases: Cases, choices: Ints, labels: tuple[str, ...]) -> list[str]:
         lines.append(f"No row here was given {listing(untried)}, so the value of choosing it is a guess.")
     if (size := effective_size(weights)) < max(FEW_EFFECTIVE, 0.1 * np.count_nonzero(weights)):
         lines.append(
-            f"The effective sample is small: the {np.count_nonzero(weights):,} rows that got the treatment now "
-            f"chosen weigh as much as {size:,.0f} equal ones. The interval may be too narrow."
+            f"The effective sample is small: the {np.count_nonzero(weights):,} rows that got the chosen "
+            f"treatment weigh as much as {size:,.0f} equal ones. The interval may be too narrow."
         )
     outcomes = found.outcome[weights > 0]
     usual = np.unique(outcomes, return_counts=True)[1].max(initial=0)
     if (events := len(outcomes) - usual) < min(FEW_EVENTS, usual):
         lines.append(
-            f"The outcome is rare: it occurs in {events} of the {len(outcomes):,} rows that got the treatment now "
-            "chosen. That is too few to rank policies, and the interval may be too narrow."
+            f"The outcome is rare: it occurs in {events} of the {len(outcomes):,} rows that got the "
+            "chosen treatment. That is too few to rank policies, and the interval may be too narrow."
         )
     return lines

@@ -29,7 +29,7 @@ class Logged:
     seed: int
 
     def learn(self) -> tuple[Task, Sample]:
-        """The task with its best single treatment, and the rows with benefits as targets. Warns of weak data."""
+        """Return the task with its best single treatment, and the rows with benefits as targets."""
         found, benefits = self._benefits(np.arange(len(self.sample)))
         best = int(benefits.mean(axis=0).argmax())
         for line in (*found.doubts(), *self._scarce(found)):
@@ -83,7 +83,7 @@ def _levels(found: Counterfactuals) -> Floats:
 
 
 def _differences(found: Study, groups: Ints | None, teaching: slice) -> Floats:
-    """How each row's effects depart from the average, as far as the doubly robust scores bear the models out."""
+    """How each row's effects depart from the average, as far as doubly robust scores bear that out."""
     from scipy.optimize import nnls
 
     claims = np.stack([_departures(opinion, found.hand) for opinion in found.opinions])
@@ -99,7 +99,7 @@ def _differences(found: Study, groups: Ints | None, teaching: slice) -> Floats:
 
 
 def _departures(outcomes: Floats, hand: Ints) -> Floats:
-    """Less each row's mean, and each treatment's mean in the row's fold, whose model has a level of its own."""
+    """Less each row's mean, and each treatment's mean in the fold, whose model has a level of its own."""
     effects: Floats = outcomes - outcomes.mean(axis=1, keepdims=True)
     for own in np.unique(hand):
         effects[hand == own] -= effects[hand == own].mean(axis=0)

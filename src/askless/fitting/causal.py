@@ -57,7 +57,7 @@ class Counterfactuals:
         if (share := self.lopsided.mean()) > OFTEN:
             lines.append(
                 f"Overlap is poor: in {share:.0%} of the rows, some treatment was hardly ever given to such "
-                "cases, so its outcome there is a guess. Check for a column that records or fixes the treatment."
+                "cases, so its outcome there is a guess. Look for a column that fixes the treatment."
             )
         if count := int(self.clipped.sum()):
             lines.append(

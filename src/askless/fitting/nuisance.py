@@ -15,6 +15,7 @@ FOLDS = 4
 FEWEST_FOR_LINES = 20
 FEWEST_FOR_TREES = 200
 MOST_LEVELS = 30
+LEAVES = 24
 PENALTIES = np.geomspace(0.1, 1e5, 13)
 CHUNK = 8192
 
@@ -22,17 +23,22 @@ CHUNK = 8192
 def outcome_opinions(
     sample: Sample, given: Ints, treatments: int, hand: Ints, seed: int, teaching: int | None
 ) -> Floats:
-    """Q(x, a) by a linear model and by trees, from the other hands' rows: (2, rows, treatments)."""
+    """Q(x, a) by a linear model and two of trees, from the other hands' rows: (3, rows, treatments)."""
 
     def opinions(train: Ints, test: Ints) -> Floats:
         train = train[train < (teaching or len(sample))]
         rows, new = sample[train], sample.values[test]
         if len(train) < FEWEST_FOR_LINES:
-            return np.full((2, len(test), treatments), rows.targets.mean() if len(train) else 0.0)
+            return np.full((3, len(test), treatments), rows.targets.mean() if len(train) else 0.0)
         linear = _linear_outcomes(rows, given[train], treatments, new)
         if len(train) < FEWEST_FOR_TREES:
-            return np.stack([linear, linear])
-        return np.stack([linear, _boosted_outcomes(rows, given[train], treatments, new, seed)])
+            return np.stack([linear] * 3)
+        joint = _boosted_outcomes(rows, given[train], treatments, new, seed)
+        apart = joint.copy()
+        for a in np.flatnonzero(np.bincount(given[train]) >= FEWEST_FOR_TREES):
+            # An ensemble per treatment is the sharper where the treatments have little in common.
+            apart[:, a] = fit_forest(rows[given[train] == a], seed, leaves=LEAVES).predict(new)[:, 0]
+        return np.stack([linear, joint, apart])
 
     return _cross_fit(opinions, hand, sample, seed, "Modelling the outcome")
 
@@ -118,7 +124,7 @@ def _boosted_outcomes(train: Sample, given: Ints, treatments: int, new: Floats, 
     joint = Sample(
         np.column_stack([train.values, given]), train.targets, np.append(train.n_codes, treatments), False
     )
-    forest = fit_forest(joint, seed)
+    forest = fit_forest(joint, seed, leaves=LEAVES)
     return np.hstack(
         [forest.predict(np.column_stack([new, np.full(len(new), a)])) for a in range(treatments)]
     )

@@ -41,8 +41,8 @@ class Records:
         chances = table.numbers(name := table.names[0])
         if (wrong := ~((chances >= 1e-12) & (chances <= 1))).any():
             raise AsklessError(
-                f"{table.cite(name, int(wrong.argmax()))}. A propensity is the chance of the treatment that was "
-                "given: above 0, and at most 1."
+                f"{table.cite(name, int(wrong.argmax()))}. A propensity is the chance of the treatment "
+                "that was given: above 0, and at most 1."
             )
         _warn_if_unbalanced(np.eye(len(labels))[given[usable]] / chances[:, None], name, labels)
         return Log(given[usable], chances)
@@ -95,8 +95,8 @@ def _refuse_unfit(settings: Settings) -> None:
     instead = "Use auto, aaco, learned, static or random."
     if settings.policy in ("information", "measures"):
         raise AsklessError(
-            f"The policy {settings.policy!r} buys what sharpens a prediction, whether or not the best treatment "
-            f"changes, so it cannot choose treatments. {instead}"
+            f"The policy {settings.policy!r} buys what sharpens a prediction, whether or not the best "
+            f"treatment changes, so it cannot choose treatments. {instead}"
         )
     if settings.options.teacher == "information":
         raise AsklessError(
@@ -105,7 +105,7 @@ def _refuse_unfit(settings: Settings) -> None:
     unfit = {
         "An existing tree model predicts, and cannot choose treatments; leave it out.": settings.trees,
         "Error costs are for classes. To price the treatments, use treatment costs.": settings.error_costs,
-        "Conformal coverage needs each row's right answer, and the best treatment is never seen; leave it out.": (
+        "Conformal coverage needs each row's best treatment, which is never seen; leave it out.": (
             settings.coverage
         ),
     }
@@ -121,8 +121,8 @@ def _check_treatments(column: str, labels: tuple[str, ...], given: Ints) -> None
         )
     if np.median(np.bincount(given)) < FEWEST_PER_TREATMENT:
         raise AsklessError(
-            f"{column!r} has {len(labels):,} treatments in {len(given):,} rows, too few rows of each to learn "
-            "from. Group the treatments, or add rows."
+            f"{column!r} has {len(labels):,} treatments in {len(given):,} rows, too few rows of each to "
+            "learn from. Group the treatments, or add rows."
         )
 
 

@@ -14,7 +14,7 @@ from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.market import Market
 from askless.core.masks import MaskSource, random_masks, visited_masks
-from askless.core.objectives import Objective
+from askless.core.objectives import Objective, Regret
 from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.rollouts import roll_out
@@ -114,6 +114,10 @@ class Workshop:
 
     def practice(self) -> Sample:
         """The rows on which the network is refined, and students are taught."""
+        if isinstance(
+            self.brief.objective, Regret
+        ):  # benefits are a model's labels, which another would blur
+            return self.train
         return self.once(
             "practice",
             lambda: with_drawn_rows(self.train, self.check, self.circuit(), self.seed, self.effort),

@@ -185,9 +185,9 @@ def _choices(simulation: Simulation) -> list[str]:
         lines.append(
             f"The value is the mean {task.target} had the policy chosen"
             f"{', net of treatment costs' * bool(rules.costs.any())}; "
-            f"{'lower' if rules.lower_is_better else 'higher'} is better. It is a doubly robust estimate from "
-            f"an effective sample of {found['effective_n']:,.0f}, and holds only if the features include all "
-            "that swayed both the logged treatment and the outcome."
+            f"{'lower' if rules.lower_is_better else 'higher'} is better. It is a doubly robust "
+            f"estimate from an effective sample of {found['effective_n']:,.0f}, and holds only if the "
+            "features include all that swayed both the logged treatment and the outcome."
         )
     return lines
 

@@ -28,8 +28,8 @@ FEW_OF_A_CLASS = 20
 MOST_NAMED = 3
 PHRASES = {
     ACCURACY.key: "It answers {} of the cases correctly",
-    AUROC.key: "One class is rare, so it is judged by how well it ranks the cases (AUROC: 0.5 is guessing and "
-    "1 is perfect). It scores {}",
+    AUROC.key: "One class is rare, so it is judged by how well it ranks the cases (AUROC: 0.5 is guessing "
+    "and 1 is perfect). It scores {}",
     ERROR_COST.key: "Its mistakes cost {} a case",
     RMSE.key: "Its typical error (RMSE) is {}",
     VALUE.key: "Its choices would lead to a mean outcome of {}",
