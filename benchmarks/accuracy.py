@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import askless
-from benchmarks.common import command_line, markdown, save
+from benchmarks.common import command_line, markdown, peak_memory, save
 from benchmarks.datasets import RESULTS, load
 
 POLICIES = ("auto", "information", "learned", "aaco", "measures", "static", "random")
@@ -66,7 +66,7 @@ def measure(row, policy, seed, quick=False):
     model.fit(
         data.x_train[train], data.y_train[train], groups=None if data.groups is None else data.groups[train]
     )
-    seconds = time.process_time() - start
+    seconds, peak = time.process_time() - start, peak_memory()
     test = slice(100 if quick else SLOW_POLICY_CASES if policy in ("aaco", "measures") else None)
     run = model.simulate(data.x_test[test], data.y_test[test])
     fixed = run.compare()[0]
@@ -75,6 +75,7 @@ def measure(row, policy, seed, quick=False):
         "cost": run.metrics["mean_cost"],
         "winner": model.policy_,
         "fit_seconds": seconds,
+        "peak_bytes": peak,
         "fixed_score": fixed[row.metric],
         "fixed_cost": fixed["mean_cost"],
         "gap": [fixed[f"{row.metric}_gap{end}"] for end in ("", "_low", "_high")],
@@ -142,7 +143,7 @@ def main(arguments=None):
         for row in rows
         if policy in row.policies and seed < row.seeds and (key := f"{row}/{policy}/{seed}") not in records
     }
-    with ProcessPoolExecutor(options.processes) as pool:
+    with ProcessPoolExecutor(options.processes, max_tasks_per_child=1) as pool:
         ordered = sorted(todo, key=lambda key: todo[key][1] != "auto")
         keys = {pool.submit(measure, *todo[key]): key for key in ordered}
         for done in as_completed(keys):

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 import sys
 
 import numpy as np
@@ -34,6 +35,11 @@ class Results:
             blocks.append({self.unit: end - done} | run(slice(done, end)))
             if self.path:
                 save(self.path, json.dumps(self.blocks).replace("}], ", "}],\n "))
+
+
+def peak_memory():
+    """This process's largest resident size so far, in bytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def save(path, text):

@@ -12,7 +12,7 @@ QUICK = {"policy": "information", "predictor": "circuit", "mean_cost": 3, "cover
 def test_over_repeated_splits_the_stated_share_is_covered(classify):
     shares = []
     for seed in range(8):
-        X, risk = clinic(3600, seed)
+        X, risk = clinic(6200, seed)
         kind, y = (AcquisitionClassifier, diagnosis(risk)) if classify else (AcquisitionRegressor, risk)
         model = kind(**QUICK, random_state=seed).fit(X[:3200], y[:3200])
         shares.append(model.simulate(X[3200:], y[3200:]).metrics["coverage"])

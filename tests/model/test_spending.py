@@ -26,7 +26,7 @@ def fresh():
     return made_up(4000, 1)[0]
 
 
-@pytest.mark.parametrize("budget", [None, 2.5, 6])
+@pytest.mark.parametrize("budget", [None, 3.3, 6])
 def test_the_mean_cost_is_met_on_fresh_rows(model, fresh, budget):
     spent = (model.adjust(mean_cost=budget) if budget else model).simulate(fresh).costs.mean()
     assert 0.9 * (budget or 4) < spent < 1.03 * (budget or 4)
@@ -40,7 +40,7 @@ def test_a_cap_stays_and_a_weight_gives_way(model, fresh):
     assert model.cost_weight_ > 0
 
 
-@pytest.mark.parametrize("change", [{"max_cost": 4}, {"given": [0]}, {"costs": np.linspace(2, 0.5, 10)}])
+@pytest.mark.parametrize("change", [{"max_cost": 4}, {"given": [0]}, {"costs": np.linspace(0.5, 2, 10)}])
 def test_a_mean_cost_under_new_conditions_needs_rows(model, fresh, change):
     with pytest.raises(AsklessError, match="--calibrate"):
         model.adjust(mean_cost=3, **change)
@@ -57,9 +57,13 @@ def test_new_prices_change_the_first_purchase(model):
     )
 
 
-def test_a_leap_over_the_mean_cost_is_reported(model):
+def test_a_leap_over_the_mean_cost_is_bridged_by_a_cap_that_gives_way(model, fresh):
+    # At these prices the first purchase is the worst bargain: once it pays, so do the next few.
+    terms = {"costs": np.linspace(2, 0.5, 10), "calibrate": fresh}
     with pytest.warns(AsklessWarning, match="leaps from 0 to"):
-        assert model.adjust(mean_cost=0.5).next({}).action == "stop"
+        bridged = model.adjust(mean_cost=3, **terms)
+    assert 2 <= bridged.simulate(fresh).costs.mean() <= 3
+    assert bridged.adjust(cost_weight=1e-3).simulate(fresh).costs.mean() > 3
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from askless.fitting.race import Outcome, race
 from askless.fitting.recipes import BASELINE
 from askless.fitting.screening import warn_of_leaks
 from askless.fitting.settings import Settings
-from askless.fitting.splits import deal
+from askless.fitting.splits import FOLDS, check_enough, deal
 from askless.fitting.targets import read_targets
 from askless.fitting.workshop import Brief
 from askless.model.conformal import Conformal
@@ -93,6 +93,7 @@ def read_features(
 
     `needed` are the columns that the user's own model uses. One that would be set aside is given instead.
     """
+    check_enough(len(features), "rows", FOLDS)
     schema = infer_schema(features, settings.categorical, settings.numeric, settings.keep)
     if rescued := tuple(name for name in needed if name in schema.set_aside):
         warn(

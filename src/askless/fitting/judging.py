@@ -86,7 +86,9 @@ def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
     losses = np.concatenate([result.row_losses for result in results])
     gap, error = paired(losses, losses[losses.mean(axis=1).argmin()])
     costs = np.concatenate([result.curve.costs for result in results])
-    return _point(results, np.where(gap <= 2 * error, costs, np.inf))
+    # Settings that barely differ have tiny paired errors, and one of many will beat those by luck.
+    floor = 0.2 * losses[gap.argmin()].std() / np.sqrt(losses.shape[1])
+    return _point(results, np.where(gap <= np.maximum(2 * error, floor), costs, np.inf))
 
 
 def least_total_cost(results: Sequence[Result]) -> tuple[int, float]:

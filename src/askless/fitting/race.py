@@ -22,6 +22,8 @@ from askless.predictors.blend import Blend, fit_blend
 
 POINTS = 24
 HEAT_ROWS = 600
+FROZEN_ROWS = 1000
+"""A frozen model samples for each answer, which is dearer than its policy's step."""
 BLEND_CASES = 30_000
 MOST_STEP_WORK = 3e7
 """`auto` keeps no policy that counts more multiply-adds per step, about 2 ms."""
@@ -71,6 +73,7 @@ def race(brief: Brief, sample: Sample, groups: Ints | None, divide: Divide | Non
 
     running = _with_baseline(names)
     folds = _cut(folds, min(affordable_rows(build(n, folds[0].shop), brief.settings.effort) for n in running))
+    folds = _cut(folds, FROZEN_ROWS) if brief.settings.uses_frozen_model else folds
     experts = thread_map(lambda fold: fold.shop.experts(_visitors(fold.shop, running, weights)), folds)
     finals = {
         name: _judge(name, folds, _sweep(name, folds, weights[name], True), experts) for name in running

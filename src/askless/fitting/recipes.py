@@ -29,7 +29,7 @@ MOST_SEARCHED = 64
 FEW_ITEMS = 7
 """Up to here, trying every subset is no dearer than a local search."""
 MOST_PLANNED = 200
-TEACHER_WORK = 6e11
+TEACHER_WORK = 2e11
 
 
 def entrants(brief: Brief, sample: Sample) -> list[str]:

@@ -29,7 +29,7 @@ class Options:
     answer: str | Predictor = _choice(*PREDICTORS, role=Predictor)  # noqa: RUF009
     search: str = _choice("auto", "local", "sampled")
     subsets: int = _number(10_000, int, 1, 2**20)
-    neighbours: int = _number(32, int, 1, 10_000)
+    neighbours: int = _number(16, int, 1, 10_000)
     scenarios: str | Scenarios = _choice("neighbours", "circuit", role=Scenarios)  # noqa: RUF009
     labels: str = _choice("auto", "predicted", "drawn")
     selection: str = _choice("forward", "permutation")

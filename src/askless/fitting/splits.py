@@ -12,16 +12,17 @@ FOLDS = 4
 MOST_HELD_OUT = 5000
 
 
+def check_enough(count: int, what: str, needed: int) -> None:
+    if count < needed:
+        raise AsklessError(f"There are too few {what} (n_samples={count}); at least {needed} are needed.")
+
+
 def deal(sample: Sample, groups: Ints | None, hands: int, seed: int) -> Ints:
     """Deal the rows into `hands` of about equal size and class shares, keeping each group together."""
     rng = np.random.default_rng(seed)
     units = np.arange(len(sample)) if groups is None else np.unique(groups, return_inverse=True)[1]
     count = units.max() + 1
-    if count < hands:
-        what = "rows" if groups is None else "groups"
-        raise AsklessError(
-            f"There are only {count} {what} (n_samples={len(sample)}); at least {hands} are needed."
-        )
+    check_enough(count, "rows" if groups is None else "groups", hands)
     strata = np.zeros(count, int)
     if sample.classify:
         strata[units] = sample.targets.argmax(axis=1)

@@ -52,7 +52,7 @@ def _orderable(model: Model, known: Evidence, ordered: Bools) -> tuple[Bools, Fl
     The cap must hold if all of it is billed, and a prerequisite must hold already.
     """
     all_billed = Evidence(np.where(ordered, 0.0, known.values), known.unavailable)
-    offer = model.market.offer(all_billed, model.cost_weight, model.terms.max_cost)
+    offer = model.market.offer(all_billed, model.cost_weight, model.cap)
     allowed = offer.available.copy()
     for item, condition in model.market.prerequisites:
         allowed[:, item] &= condition.holds(known.values)

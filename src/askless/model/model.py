@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -107,6 +108,8 @@ class Model:
     cost_weight: float
     history: History
     conformal: Conformal | None = None
+    stopgap: float = np.inf
+    """A cap that holds a mean cost which no weight reaches. Like the weight, it gives way to other spending."""
 
     @cached_property
     def market(self) -> Market:
@@ -116,14 +119,18 @@ class Model:
     def plan(self) -> Plan:
         return self.plans[self.chosen]
 
+    @property
+    def cap(self) -> float:
+        return min(self.terms.max_cost, self.stopgap)
+
     def step(self, evidence: Evidence) -> Moves:
         """Decide what each case buys next."""
-        return step(self.plan.policy, self.market, evidence, self.cost_weight, self.terms.max_cost)
+        return step(self.plan.policy, self.market, evidence, self.cost_weight, self.cap)
 
     def replay(self, rows: Floats, label: str = "Simulating") -> tuple[Trace, Floats]:
         """Buy from each recorded row as from a live case; return what was bought and the final beliefs."""
         pieces = [rows[part] for part in chunks(len(rows), chunk_size(self.plan.policy, rows.shape[1]))]
-        work = partial(_replay_rows, self.plan, self.market, self.cost_weight, self.terms.max_cost)
+        work = partial(_replay_rows, self.plan, self.market, self.cost_weight, self.cap)
         traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
         return Trace.join(list(traces)), np.concatenate(beliefs)
 
@@ -140,12 +147,10 @@ class Model:
         """
         changes = {"prices": prices, "given": given, "max_cost": spending.max_cost}
         terms = replace(self.terms, **{k: v for k, v in changes.items() if v is not None})  # type: ignore[arg-type]
-        model = replace(self, terms=terms)
+        model = replace(self, terms=terms, stopgap=np.inf if spending else self.stopgap)
         model = model._spending(spending, calibration_rows)
-        same = terms.same_as(self.terms) and (model.chosen, model.cost_weight) == (
-            self.chosen,
-            self.cost_weight,
-        )
+        in_use = attrgetter("chosen", "cost_weight", "cap")
+        same = terms.same_as(self.terms) and in_use(model) == in_use(self)
         if self.conformal is None or same:
             return model
         warn(
@@ -199,8 +204,10 @@ class Model:
         ] < 0.7 * mean_cost:
             warn(
                 f"The mean cost leaps from {curve.costs[point]:.3g} to {curve.costs[point + 1]:.3g}, as cases that "
-                f"look alike must be treated alike, so {curve.costs[point]:.3g} is spent. "
-                f"A cap of {mean_cost:g} instead may do better."
+                f"look alike must be treated alike. Each case is capped at {mean_cost:g} instead."
+            )
+            return replace(
+                self, chosen=chosen, cost_weight=float(curve.weights[point + 1]), stopgap=mean_cost
             )
         return replace(self, chosen=chosen, cost_weight=curve.weight_for(mean_cost))
 

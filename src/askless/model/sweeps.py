@@ -19,7 +19,7 @@ PROBE_ROWS = 24
 MOST_PURCHASES = 40
 """Curves end about here on wide tables, unless a higher mean cost was asked for."""
 STATES_PER_ROW = 25
-SWEEP_WORK = 6e11
+SWEEP_WORK = 3e11
 
 
 def affordable_rows(policy: Policy, effort: float = 1.0) -> int:

@@ -94,7 +94,7 @@ class Planner:
 
 
 def _outputs(student: Network, senses: Senses, evidence: Evidence, summary: Floats) -> Floats:
-    parts = chunks(len(evidence), 2**18 // evidence.values.shape[1])
+    parts = chunks(len(evidence), 2**18 // evidence.values.shape[1]) or [slice(0)]
     return np.concatenate(
         [student.forward(senses.encoder.encode(evidence.values[p], summary[p])) for p in parts]
     )

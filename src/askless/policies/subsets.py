@@ -87,7 +87,7 @@ class LocalSearch:
 
     columns: Bools
     """The columns worth considering at all; this bounds the work on wide tables."""
-    shortlist: int = 8
+    shortlist: int = 7
 
     batch = 16
 

@@ -1,0 +1,42 @@
+"""Run each page of the manual from top to bottom, in an empty folder."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from askless.cli.main import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(python|console|csv (\S+))\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda p: p.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for kind, file_name, code in BLOCK.findall(page.read_text()):
+        if file_name:
+            Path(file_name).write_text(code)
+        elif kind == "python":
+            exec(compile(code, str(page), "exec"), names)
+        else:
+            for line in code.splitlines():
+                with pytest.raises(SystemExit, match=r"^0$"):
+                    run(shlex.split(line)[1:])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in {
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            }
