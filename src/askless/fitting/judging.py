@@ -12,6 +12,7 @@ from askless.model.model import Standing
 from askless.model.spending import Curve
 
 LEVELS = 60
+MOST_GAIN_FORGONE = 0.05
 
 
 def race_loss(objective: Objective, beliefs: Floats, targets: Floats) -> Floats:
@@ -38,6 +39,8 @@ class Result:
     """The objective's mean loss."""
     accuracies: Floats | None
     blend: tuple[Floats, Floats] | None
+    modelled: Floats | None = None
+    """For treatments: the mean regret by the outcome model, which is far steadier than the rows' own."""
 
     def at(self, mean_cost: float, values: Floats) -> Floats:
         position = self.curve.position(mean_cost)

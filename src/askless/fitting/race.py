@@ -7,6 +7,7 @@ import numpy as np
 
 from askless.core.arrays import Floats, Ints
 from askless.core.evidence import Evidence
+from askless.core.objectives import Regret
 from askless.core.parallel import chunks, thread_map
 from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.sample import Sample
@@ -183,8 +184,16 @@ def _judge(
         judging.race_loss(brief.objective, beliefs, truth),
         brief.objective.loss(beliefs, truth),
     )
+    decides = isinstance(brief.objective, Regret)
+    modelled = brief.objective.loss(beliefs, targets).mean(axis=1) if decides else None
     return Result(
-        name, _curve(sweeps), row_losses, losses.mean(axis=1), right.mean(1) if classify else None, blend
+        name,
+        _curve(sweeps),
+        row_losses,
+        losses.mean(axis=1),
+        right.mean(1) if classify else None,
+        blend,
+        modelled,
     )
 
 

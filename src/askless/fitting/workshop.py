@@ -97,6 +97,9 @@ class Workshop:
             "circuit": lambda: CircuitPredictor(self.circuit()),
             "frozen": lambda: FrozenModel(self.forest(), self.circuit(), self.seed),
         }
+        if isinstance(self.brief.objective, Regret):
+            # Benefits come mostly from trees, whose edges a network would blur.
+            makers["auto"] = lambda: fit_masked_trees(self.train, self.seed, effort=self.effort / 4)
         return self.once(f"{kind} predictor", makers[kind]) if isinstance(kind, str) else self._checked(kind)
 
     def quick_predictor(self) -> Predictor:
