@@ -154,6 +154,8 @@ def _fit_plans(problem: Problem) -> Model:
     names = [result.name for result in results]
     same_currency = isinstance(problem.task.objective, ErrorCosts)
     chosen, weight = (judging.least_total_cost if same_currency else judging.cheapest_within_noise)(results)
+    if not np.ptp(sample.targets, axis=0).any():  # with nothing to learn, any gain was luck
+        weight = float(results[chosen].curve.weights[0])
     rows = (len(problem.sample), outcome.baseline.row_losses.shape[1], outcome.folds)
     model = Model(
         problem.schema,

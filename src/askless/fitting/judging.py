@@ -91,7 +91,13 @@ def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
     costs = np.concatenate([result.curve.costs for result in results])
     # Settings that barely differ have tiny paired errors, and one of many will beat those by luck.
     floor = 0.2 * losses[gap.argmin()].std() / np.sqrt(losses.shape[1])
-    return _point(results, np.where(gap <= np.maximum(2 * error, floor), costs, np.inf))
+    close = gap <= np.maximum(2 * error, floor)
+    modelled = [result.modelled for result in results if result.modelled is not None]
+    if modelled and not close[costs.argmin()]:
+        # Logged outcomes show that buying pays, but they are noisy enough to hide a tenth of the gain.
+        shortfall = np.concatenate(modelled) - np.concatenate(modelled)[gap.argmin()]
+        close &= shortfall <= MOST_GAIN_FORGONE * abs(shortfall[costs.argmin()])
+    return _point(results, np.where(close, costs, np.inf))
 
 
 def least_total_cost(results: Sequence[Result]) -> tuple[int, float]:
