@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from askless.core.cluster import on_cluster as on_cluster
     from askless.core.errors import AsklessError as AsklessError
     from askless.core.errors import AsklessWarning as AsklessWarning
     from askless.core.evidence import Evidence as Evidence
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from askless.model.acquiring import AcquisitionInterrupted as AcquisitionInterrupted
     from askless.model.steps import Ask as Ask
     from askless.model.steps import Stop as Stop
+    from askless.report import plots as plots
+    from askless.report.page import write_report as write_report
 
 # Names are imported on first use, so that the command starts without NumPy, Numba or scikit-learn.
 _HOMES = {
@@ -43,6 +46,7 @@ _HOMES = {
     "Simulation": "evaluation.simulation",
     "Stop": "model.steps",
     "load": "estimators.loading",
+    "on_cluster": "core.cluster",
     "write_report": "report.page",
 }
 __all__ = [*_HOMES, "plots"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from askless.cli import console
-from askless.cli.options import Jobs, ModelFile, Overrides, Reading, names, with_groups
+from askless.cli.options import Cluster, Jobs, ModelFile, Overrides, Reading, names, with_groups
 from askless.core.errors import AsklessError, suggest, warn
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def evaluate(
     overrides: Overrides,
     reading: Reading,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Replay recorded cases, and compare the policy with simpler ways to buy."""
     from askless.cli import results
@@ -65,7 +66,7 @@ def evaluate(
     table = read_table(test, reading.options(), [*fitted.schema.names, target or fitted.task.target])
     parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
 
-    with console.working(jobs):
+    with console.working(jobs, cluster):
         recorded = _read_cases(table, fitted, target, group, treatment, propensity)
         simulation = Simulation.of(fitted, recorded).warn_if_doubtful()
         wanted = compare or (not as_json and recorded.truth is not None)

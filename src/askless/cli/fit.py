@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from askless.cli import console
-from askless.cli.options import Buying, Jobs, Reading, names, with_groups
+from askless.cli.options import Buying, Cluster, Jobs, Reading, names, with_groups
 from askless.core.errors import AsklessError
 
 if TYPE_CHECKING:
@@ -144,6 +144,7 @@ def fit(
     buying: Buying,
     reading: Reading,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Learn from past cases what to buy and when to stop."""
     from askless.cli import summary
@@ -156,7 +157,7 @@ def fit(
     summary.show_columns(
         problem.task, problem.schema, problem.terms.market(problem.schema), len(problem.sample)
     )
-    with console.working(jobs):
+    with console.working(jobs, cluster):
         model = fit_model(problem)
     save_model(model, output)
     summary.show_race(model, chosen_for_user=not buying.spending())

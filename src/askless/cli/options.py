@@ -27,7 +27,9 @@ Cluster = Annotated[
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take dataclasses of options: each field of one appears as an option of its own."""
     parameters = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
+    }
 
     @functools.wraps(command)
     def gathered(**options: Any) -> None:

@@ -126,7 +126,7 @@ def show_levels(model: Model, count: int = 8) -> None:
     rows = {}
     for index in np.linspace(0, len(model.levels) - 1, count).round().astype(int):
         plan = model.plans[model.winners[index]]
-        point = int(plan.curve.position(model.levels[index]))
+        point = int(plan.curve.position(float(model.levels[index])))
         cost, weight = f"{plan.curve.costs[point]:,.2f}", plan.curve.weights[point]
         rows[cost] = [plan.name, cost, _loss(model, plan.losses[point]), f"{weight:.3g}" if point else ""]
     console.say()

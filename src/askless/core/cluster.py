@@ -39,7 +39,7 @@ def on_cluster(cluster: Any) -> Iterator[None]:
                 client = stack.enter_context(connect(cluster, timeout=CONNECT_SECONDS, set_as_default=False))
             except (OSError, ValueError) as error:
                 raise AsklessError(
-                    f"Cannot reach a Dask scheduler at {cluster} ({error}). Check the address, and that it runs."
+                    f"Cannot reach a Dask scheduler at {cluster} ({error}). Check that it runs there."
                 ) from None
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)

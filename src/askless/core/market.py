@@ -75,7 +75,7 @@ class Market:
 
     def billable(self, rows: Floats) -> Bools:
         """The items that would be paid for, if they were requested from each recorded row."""
-        return self.per_item(~np.isnan(rows), np.logical_or) | self.charge_unavailable
+        return self.per_item(~np.isnan(rows) | self.charge_unavailable, np.logical_or)
 
     def bill(self, evidence: Evidence) -> Floats:
         """What each case has cost. If a group's fees differ, the dearest order of purchase is assumed."""

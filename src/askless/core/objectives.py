@@ -5,7 +5,7 @@ Beliefs and targets have the outputs on their last axis, and broadcast. Targets 
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from askless.core.arrays import Floats, Ints
 SMALLEST_PROBABILITY = 1e-7
 
 
+@runtime_checkable
 class Objective(Protocol):
     def answer(self, beliefs: Floats) -> NDArray[Any]:
         """The index of the best class or treatment, or the best number."""

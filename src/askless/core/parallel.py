@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from askless.core import progress
@@ -89,7 +88,7 @@ def _on_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Ite
         return
     pool = ThreadPoolExecutor(thread_count())
     try:
-        yield from in_order(partial(pool.submit, work), pieces, 3 * thread_count())
+        yield from in_order(lambda piece: pool.submit(work, piece), pieces, 3 * thread_count())
     finally:
         pool.shutdown(wait=False)
 

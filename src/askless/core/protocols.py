@@ -68,7 +68,7 @@ class Policy(Protocol):
 
 
 def work_of(part: Policy | Predictor) -> float:
-    """Counted multiply-adds per case. Budgets use this, not the clock, so results do not depend on the machine."""
+    """Counted multiply-adds per case. Budgets use this, so that results do not depend on the clock."""
     return float(getattr(part, "work", 50_000))
 
 

@@ -90,7 +90,8 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments untouched, as scikit-learn requires."""
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -146,9 +147,10 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
     def _adopt(self, model: Model) -> Self:
         self._fitted = model
         self.n_features_in_ = len(model.schema.inputs)
-        vars(self).pop("feature_names_in_", None)
         if model.schema.named:
             self.feature_names_in_ = np.array(model.schema.inputs, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def _rows(self, X: Any) -> Floats:

@@ -96,9 +96,7 @@ def read_features(
     check_enough(len(features), "rows", FOLDS)
     schema = infer_schema(features, settings.categorical, settings.numeric, settings.keep)
     if rescued := tuple(name for name in needed if name in schema.set_aside):
-        warn(
-            f"The tree model uses {listing(rescued)}, which would be set aside. It is kept, and known for free."
-        )
+        warn(f"The tree model uses {listing(rescued)}, which would be set aside. It is given instead.")
         schema = infer_schema(features, settings.categorical, settings.numeric, settings.keep + rescued)
     if not schema.columns:
         reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(schema.set_aside.items())[:5])

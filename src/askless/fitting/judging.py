@@ -59,7 +59,7 @@ def spending_levels(results: Sequence[Result], mean_cost: float | None) -> Float
     """Mean costs at which to name a winner. The last is enough for any candidate to spend all it would."""
     ceilings = np.concatenate([result.curve.costs + result.curve.cost_errors for result in results])
     positive = ceilings[ceilings > 0]
-    rising = np.geomspace(positive.min(), positive.max(), LEVELS) if len(positive) else []
+    rising = np.geomspace(positive.min(), positive.max(), LEVELS) if len(positive) else positive
     return np.unique([0.0, *rising, *([] if mean_cost is None else [mean_cost])])
 
 

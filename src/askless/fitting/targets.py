@@ -36,9 +36,7 @@ def read_targets(
         raise AsklessError(f"{name!r} has only one class, {listing(classes)}; there is nothing to predict.")
     counts = np.bincount(index[usable])
     if tiny := [label for label, count in zip(classes, counts, strict=True) if count < TINY_CLASS]:
-        warn(
-            f"Fewer than {TINY_CLASS} rows have {name!r} equal to {listing(tiny)}; that is too few to learn from."
-        )
+        warn(f"Fewer than {TINY_CLASS} rows have {name!r} equal to {listing(tiny)}, too few to learn.")
     objective: Objective = LogLoss()
     if settings.error_costs is not None:
         objective = ErrorCosts(as_error_costs(settings.error_costs, classes, settings.read_options))

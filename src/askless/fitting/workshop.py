@@ -147,7 +147,7 @@ class Workshop:
             if kind != "auto":
                 return (self.predictor(kind),)
         masks = visited_masks(self._visits("train", visitors))
-        check = self._masked_check(self.check and visited_masks(self._visits("check", visitors)))
+        check = self._masked_check(visited_masks(self._visits("check", visitors)) if self.check else None)
         refits: list[Callable[[], Predictor]] = [
             lambda: fit_masked_trees(self.train, self.seed, masks, self.effort / 2),
             lambda: fit_masked_network(
@@ -159,7 +159,7 @@ class Workshop:
     def final_experts(
         self, visitors: Sequence[tuple[Policy, Floats]], judged: tuple[Predictor, ...]
     ) -> tuple[Predictor, ...]:
-        """Once the held-out rows have judged, a small table's trees learn from those too. No purchase changes."""
+        """After the race, a small table's trees learn from the held-out rows too. No purchase changes."""
         if len(judged) == 1 or self.check is None or len(self.train) > SMALL_TABLE:
             return judged
         rows = Sample.join([self.train, self.check])

@@ -11,7 +11,7 @@ from askless.core.errors import warn
 
 @dataclass(frozen=True)
 class Conformal:
-    """Valid for cases stopped as the calibration cases were: same policy, spending, prices and given columns."""
+    """Valid only under the policy, spending, prices and given columns of its calibration."""
 
     coverage: float
     radius: float
@@ -38,4 +38,4 @@ class Conformal:
 
     def intervals(self, beliefs: Floats) -> Floats:
         """Per case, the lower and the upper end."""
-        return beliefs[:, :1] + np.array([-self.radius, self.radius])
+        return np.hstack([beliefs - self.radius, beliefs + self.radius])

@@ -109,7 +109,7 @@ class Model:
     history: History
     conformal: Conformal | None = None
     stopgap: float = np.inf
-    """A cap that holds a mean cost which no weight reaches. Like the weight, it gives way to other spending."""
+    """A cap that stands in for a mean cost which no weight reaches. It gives way to other spending."""
 
     @cached_property
     def market(self) -> Market:
@@ -154,8 +154,8 @@ class Model:
         if self.conformal is None or same:
             return model
         warn(
-            "The conformal sets or intervals hold only for the spending and prices of the fit, so there are none "
-            "now. To have them, fit with these settings."
+            "The conformal sets or intervals hold only for the spending and prices of the fit, so there "
+            "are none now. To have them, fit with these settings."
         )
         return replace(model, conformal=None)
 
@@ -176,7 +176,7 @@ class Model:
         return self
 
     def _winner_at(self, mean_cost: float) -> int:
-        level = np.searchsorted(self.levels, mean_cost * (1 + ROUNDING), side="right") - 1
+        level = int(np.searchsorted(self.levels, mean_cost * (1 + ROUNDING), side="right")) - 1
         return int(self.winners[max(level, 0)])
 
     def _at_mean_cost(self, mean_cost: float, rows: Floats | None) -> "Model":
@@ -187,13 +187,11 @@ class Model:
             curve = trace_curve(Sweeper(policy, self.market, rows[picks], self.terms.max_cost), mean_cost)
         elif not self.terms.same_as(self.curve_terms):
             raise AsklessError(
-                "The spending curve was measured under other prices, given columns or cap, so a mean cost needs "
-                "rows to calibrate on. Pass --calibrate FILE (in Python, calibrate=X), or use a cost weight."
+                "The spending curve was measured under other prices, given columns or cap, so a mean cost "
+                "needs rows. Pass --calibrate FILE (in Python, calibrate=X), or use a cost weight."
             )
         if curve.costs[0] > mean_cost * (1 + ROUNDING):
-            warn(
-                f"Mandatory features alone cost {curve.costs[0]:.3g} a case, more than the mean cost asked for."
-            )
+            warn(f"Mandatory features alone cost {curve.costs[0]:.3g} a case, more than {mean_cost:g}.")
         elif curve.weights[-1] > 0 and curve.costs[-1] < 0.9 * min(mean_cost, self.market.full_price):
             warn(
                 f"The spending curve ends at a mean cost of {curve.costs[-1]:.3g}, so that is what is spent. "
@@ -203,8 +201,8 @@ class Model:
             point
         ] < 0.7 * mean_cost:
             warn(
-                f"The mean cost leaps from {curve.costs[point]:.3g} to {curve.costs[point + 1]:.3g}, as cases that "
-                f"look alike must be treated alike. Each case is capped at {mean_cost:g} instead."
+                f"The mean cost leaps from {curve.costs[point]:.3g} to {curve.costs[point + 1]:.3g}, as "
+                f"cases that look alike must be treated alike. Each is capped at {mean_cost:g} instead."
             )
             return replace(
                 self, chosen=chosen, cost_weight=float(curve.weights[point + 1]), stopgap=mean_cost

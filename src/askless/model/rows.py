@@ -12,7 +12,7 @@ def read_rows(table: Table, schema: Schema) -> Floats:
     encoded = encode(table, schema)
     for name, counts in encoded.unseen.items():
         warn(
-            f"Column {name!r} of {table.source} has {sum(counts.values())} cells with a category that training "
-            f"never saw ({listing(counts, 3)}). They count as one category, 'other'."
+            f"Column {name!r} of {table.source} has {sum(counts.values())} cells with a category that "
+            f"training never saw ({listing(counts, 3)}). They count as one category, 'other'."
         )
     return encoded.values

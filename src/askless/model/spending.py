@@ -23,7 +23,11 @@ class Spending:
         for name, amount in vars(self).items():
             if amount is None:
                 continue
-            if not isinstance(amount, Real) or not amount >= 0 or (math.isinf(amount) and name != "max_cost"):
+            if (
+                not isinstance(amount, Real)
+                or not float(amount) >= 0
+                or (math.isinf(amount) and name != "max_cost")
+            ):
                 raise AsklessError(f"The {name.replace('_', ' ')} is {amount!r}; use a number, zero or more.")
             object.__setattr__(self, name, float(amount))
         if self.mean_cost is not None and self.cost_weight is not None:

@@ -1,10 +1,12 @@
-"""The model file: a zip of a versioned JSON manifest and plain arrays. Reading one never runs its contents."""
+"""The model file: a zip of a versioned JSON manifest and plain arrays. It holds no code."""
 
 import io
 import json
 import math
 import zipfile
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,11 @@ from askless.core import limits
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.files import PathLike, atomic_write
+from askless.core.protocols import work_of
+from askless.model.conformance import check_fields
 from askless.model.kinds import KINDS
 from askless.model.model import Model
+from askless.model.steps import take_steps
 
 FORMAT = "askless-model"
 VERSION = 1
@@ -104,38 +109,35 @@ def _foreign(path: PathLike) -> AsklessError:
 
 
 def _read(file: io.BufferedReader, path: PathLike) -> Model:
-    refusal = None
+    with _as_damage(path):
+        archive = zipfile.ZipFile(file)
+    if MANIFEST not in archive.namelist():
+        raise _foreign(path)
+    limits.UNPACKED_BYTES.check(sum(entry.file_size for entry in archive.infolist()), str(path))
+    with _as_damage(path):
+        manifest = json.loads(archive.read(MANIFEST))
+        is_ours = isinstance(manifest, dict) and manifest.get("format") == FORMAT
+        is_newer = is_ours and manifest["version"] > VERSION
+    if not is_ours:
+        raise _foreign(path)
+    if is_newer:
+        raise AsklessError(
+            f"{path} has format version {manifest['version']}, and this askless reads up to {VERSION}. "
+            "Upgrade askless."
+        )
+    with _as_damage(path):
+        return _tried_out(_Unpacker(archive).model(manifest))
+
+
+@contextmanager
+def _as_damage(path: PathLike) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(file) as archive:
-            manifest = _manifest(archive, path)
-            if isinstance(manifest, AsklessError):
-                refusal = manifest
-            else:
-                return _tried_out(_Unpacker(archive).model(manifest))
+        yield
     except Exception as error:  # damage can surface as almost anything
         raise AsklessError(
             f"{path} is damaged or cut short ({type(error).__name__}: {str(error)[:100]}). "
             "Copy it again, or fit the model again."
         ) from error
-    raise refusal
-
-
-def _manifest(archive: zipfile.ZipFile, path: PathLike) -> dict[str, Any] | AsklessError:
-    if MANIFEST not in archive.namelist():
-        return _foreign(path)
-    try:
-        limits.UNPACKED_BYTES.check(sum(entry.file_size for entry in archive.infolist()), str(path))
-    except AsklessError as error:
-        return error
-    manifest = json.loads(archive.read(MANIFEST))
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        return _foreign(path)
-    if manifest["version"] > VERSION:
-        return AsklessError(
-            f"{path} has format version {manifest['version']}, and this askless reads up to {VERSION}. "
-            "Upgrade askless."
-        )
-    return manifest
 
 
 class _Unpacker:
@@ -148,7 +150,8 @@ class _Unpacker:
         for entry in manifest["objects"]:
             module, _, name = KINDS[entry["kind"]].rpartition(".")
             parts = {part: self._unpack(value) for part, value in entry["fields"].items()}
-            self._objects.append(getattr(import_module(f"askless.{module}"), name)(**parts))
+            check_fields(kind := getattr(import_module(f"askless.{module}"), name), parts)
+            self._objects.append(kind(**parts))
         return self._unpack(manifest["model"])
 
     def _unpack(self, value: Any) -> Any:
@@ -159,7 +162,9 @@ class _Unpacker:
         ((tag, content),) = value.items()
         if tag == "mapping":
             return {key: self._unpack(member) for key, member in content.items()}
-        return {"float": float, "object": self._objects.__getitem__, "array": self._array}[tag](content)
+        if tag == "float":
+            return float(content)
+        return self._objects[content] if tag == "object" else self._array(content)
 
     def _array(self, number: int) -> np.ndarray:
         if number not in self._arrays:
@@ -172,7 +177,7 @@ def _tried_out(model: Any) -> Model:
     """Take one step, so that parts that do not fit together fail here."""
     if not isinstance(model, Model):
         raise TypeError("the manifest holds no model")
-    evidence = Evidence.blank(1, len(model.schema.columns))
-    model.market.offer(evidence, model.cost_weight, model.terms.max_cost)
-    model.task.answers(model.plan.predictor.predict(evidence))
+    evidence = Evidence.blank(1, len(model.schema.n_codes))
+    # AACO's first search is too dear to spend on a check.
+    take_steps(model if work_of(model.plan.policy) < 1e7 else replace(model, stopgap=0.0), evidence)
     return model

@@ -106,7 +106,7 @@ class Sweeper:
         return np.array([NEVER, *ladder[picks], *ends])
 
     def _bracket(self, plenty: float) -> tuple[float, float]:
-        """Find the weights at which buying begins and at which it levels off. Policies differ in their units."""
+        """Find the weights at which buying begins and levels off. Policies differ in their units."""
         floor = self.run(np.array([NEVER])).bills.mean()
         heavy, light, spent = NEVER, 1e-30, [floor]
         while heavy > 2 * light:

@@ -43,7 +43,7 @@ class Network:
     @property
     def work(self) -> int:
         """Multiply-adds per row, for a typical dozen observed columns."""
-        return 36 * self.first.shape[1] + self.second.size + self.last.size
+        return 36 * int(self.first.shape[1]) + self.second.size + self.last.size
 
     def forward(self, inputs: Inputs) -> Floats:
         """The outputs, row by row, so that they are the same in any batch."""
@@ -131,7 +131,7 @@ def _layer(weights: Floats, slots: Ints, values: Floats, out: Floats) -> None:
 @kernel
 def _rectify(sums: Floats, softness: np.float32, slopes: Floats) -> None:
     """Apply the rectifier in place, and write its slopes."""
-    zero, one, steepness = np.float32(0), np.float32(1), np.float32(0.5 / max(softness, 1e-9))
+    zero, one, steepness = np.float32(0), np.float32(1), np.float32(0.5 / (softness + 1e-9))
     for k in range(len(sums)):
         slopes[k] = min(max((sums[k] + softness) * steepness, zero), one)
         sums[k] = softness * slopes[k] * slopes[k] + max(sums[k] - softness, zero)

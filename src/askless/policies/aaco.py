@@ -61,8 +61,7 @@ class Aaco:
             found = explore(states[batch], terms[batch])
             for place, state in enumerate(batch):
                 cases = cases_of[state]
-                candidates = Candidates(*(array[place] for array in found))
-                scores.priority[cases], scores.gain[cases] = _choose(candidates, offer[cases])
+                scores.priority[cases], scores.gain[cases] = _choose(found.pick(place), offer[cases])
         return scores
 
     def _explore(self, evidence: Evidence, offer: Offer, draws: int = 0) -> Candidates:
@@ -134,7 +133,7 @@ class _Judge:
 
 
 def _choose(candidates: Candidates, offer: Offer) -> Scores:
-    """Score one state's items under each of the offer's cost weights. The first candidate is the empty subset."""
+    """Score one state's items under each of the offer's cost weights. The first candidate is empty."""
     subsets, losses, prices = candidates
     sizes = subsets.sum(axis=1)
     gains = losses[0] - losses

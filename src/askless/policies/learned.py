@@ -79,8 +79,8 @@ class Planner:
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         priority, gains = self.score_given(self.senses.predictor.predict(evidence), evidence, offer)
-        # All cases start alike, so if the first purchase had to pay, the mean cost would leap from nothing to a
-        # whole plan. Making it at any weight that was trained on fills the gap.
+        # All cases start alike, so if the first purchase had to pay, the mean cost would leap from nothing
+        # to a whole plan. Making it at any weight that was trained on fills the gap.
         opening = ~np.any(offer.paid & offer.market.for_sale & (offer.market.prices > 0), axis=1)
         best = np.where(offer.available, priority, -np.inf).max(axis=1)
         lifted = opening & (best <= 0) & (offer.cost_weight <= self.senses.heaviest)

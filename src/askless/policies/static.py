@@ -40,7 +40,7 @@ class Static:
         for members in market.groups:
             later = items[np.isin(items, members)][1:]
             prices[later] = market.prices[later]
-        return items, np.bincount(listed, self.gains, len(market))[items], prices[items]
+        return items, np.bincount(listed, self.gains, len(market)).astype(float)[items], prices[items]
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         items, gains, prices = self.items(offer.market)
@@ -116,7 +116,8 @@ class Selector:
             beliefs = self.predictor.predict(Evidence.reveal(rows, shown))
             return float(self.objective.loss(beliefs, self.sample.targets).mean())
 
-        return np.array([loss(item) for item in range(len(self.market))]) - loss(-1)
+        intact = loss(-1)
+        return np.array([loss(item) - intact for item in range(len(self.market))])
 
     def by_importance(self, seed: int) -> Static:
         """The AACO paper's baseline: order by permutation importance, here per unit of price."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,9 @@ class Candidates(NamedTuple):
     subsets: Bools
     losses: Floats
     prices: Floats
+
+    def pick(self, index: Any) -> "Candidates":
+        return Candidates(self.subsets[index], self.losses[index], self.prices[index])
 
     @classmethod
     def join(cls, parts: list["Candidates"]) -> "Candidates":
@@ -74,7 +77,7 @@ def _pool(items: int, count: int, seed: int) -> Bools:
         sizes = rng.integers(2, max(2, min(items, LARGEST_SAMPLED)) + 1, size=(count, 1))
         subsets = rng.permuted(np.arange(items) < sizes, axis=1)
         subsets = subsets[np.unique(subsets @ scramble(counters(items)), return_index=True)[1]]
-    return subsets[subsets.sum(axis=1) > 1]
+    return np.compress(subsets.sum(axis=1) > 1, subsets, axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +108,9 @@ class LocalSearch:
         merit = np.maximum(none - alone, without - whole) / np.maximum(offer.prices[:, items], 1e-12)
         merit[~offer.available[:, items]] = -np.inf
         shortlist = items[np.argsort(-merit, axis=1, kind="stable")[:, : self.shortlist]]
-        listed = _as_subsets(shortlist, len(offer.market)).any(axis=1, keepdims=True)
+        listed = np.any(_as_subsets(shortlist, len(offer.market)), axis=1)[:, None]
         found.append(judge(listed))
-        empty = Candidates(*(array[:, :1] for array in found[0]))
+        empty = found[0].pick(np.s_[:, :1])
         return Candidates.join(found + _walk(judge, empty, shortlist) + _walk(judge, found[1], shortlist))
 
 
@@ -124,6 +127,6 @@ def _walk(judge: Judge, here: Candidates, moves: Ints) -> list[Candidates]:
         found.append(tried)
         change = (tried.losses - here.losses) / np.maximum(np.abs(tried.prices - here.prices), 1e-12)
         best = change.argmin(axis=1)
-        here = Candidates(*(array[cases, best, None] for array in tried))
+        here = tried.pick(np.s_[cases, best, None])
         moves = moves[np.arange(moves.shape[1]) != best[:, None]].reshape(len(cases), -1)
     return found

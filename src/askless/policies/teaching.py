@@ -63,7 +63,7 @@ class School:
     def clone(self, teacher: Policy, states: int, rounds: int, trees: bool) -> Clone:
         """Behavioural cloning of the teacher's own episodes; further rounds are DAgger, on the student's."""
         rng = np.random.default_rng(self.seed)
-        driver, lessons = teacher, []
+        driver, lessons = teacher, list[Lesson]()
         trainer = self._trainer(self.sample.values.shape[1] + 1, rng)
         for _ in range(rounds):
             visited = self._visit(driver, states // rounds, rng)

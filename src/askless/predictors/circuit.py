@@ -20,7 +20,7 @@ class CircuitPredictor:
     @property
     def work(self) -> int:
         """Multiply-adds per case, for a typical dozen observed columns. An exponential counts as 20."""
-        return len(self.circuit.priors) * (32 + self.circuit.means.shape[1]) * self.circuit.regions + 20_000
+        return len(self.circuit.priors) * (32 + len(self.circuit.means.T)) * self.circuit.regions + 20_000
 
     def predict(self, evidence: Evidence) -> Floats:
         return self.circuit.expect(self.circuit.bins.encode(evidence.values))
