@@ -1,11 +1,12 @@
 """How long `auto` takes to fit and to evaluate, by rows and by threads. Each run has a process of its own."""
 
+import argparse
 import time
 from concurrent.futures import ProcessPoolExecutor
 
 import askless
 from benchmarks.aaco.cube import generate
-from benchmarks.common import command_line, markdown, peak_memory
+from benchmarks.common import markdown, peak_memory
 
 TEST_ROWS = 20_000
 
@@ -21,14 +22,13 @@ def measure(rows, jobs, effort):
 
 
 def main(arguments=None):
-    parser = command_line(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
-    options = parser.parse_args(arguments)
-    sizes, effort = ([200], 0.01) if options.quick else (options.rows, 1.0)
+    sizes = parser.parse_args(arguments).rows
     runs = [(sizes[0], 1), *((rows, 2) for rows in sizes)]
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         pool.submit(measure, 2600, 1, 0.01).result()  # compiles the kernels
-        results = [pool.submit(measure, rows, jobs, effort).result() for rows, jobs in runs]
+        results = [pool.submit(measure, rows, jobs, 1.0).result() for rows, jobs in runs]
     reference = results[1][0] / sizes[0]
     table = [
         [

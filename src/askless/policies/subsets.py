@@ -67,7 +67,7 @@ class SampledSearch:
         return Candidates.join([basics, judge(subsets[:, worthwhile])]) if worthwhile.any() else basics
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _pool(items: int, count: int, seed: int) -> Bools:
     """Subsets of two or more items. Sizes are drawn first, as uniform subsets are nearly all too dear."""
     if 1 << items <= count:

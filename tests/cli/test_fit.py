@@ -1,0 +1,139 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from askless.cli.main import run
+from tests.clinic import clinic, diagnosis
+
+QUICK = ["--policy", "information", "--predictor", "circuit", "--effort", "0.02"]
+
+
+@pytest.fixture
+def askless(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    X, risk = clinic(200)
+    X.assign(id=[f"P{n}" for n in range(200)], y=diagnosis(risk)).to_csv("train.csv", index=False)
+
+    def call(*arguments, status=0):
+        with pytest.raises(SystemExit) as stopped:
+            run(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert stopped.value.code == status, printed.err
+        return printed.err if status else printed.out
+
+    return call
+
+
+def test_fit_and_info_say_how_columns_were_read_and_what_won(askless):
+    fitted = askless("fit", "train.csv", "--target", "Y", "-o", "m", "--effort", "0.02", "--given", "age,id")
+    for printed in (fitted, askless("info", "m")):
+        assert "classify 'y' into 3 classes" in printed
+        assert "2 categories: 'female', 'male'" in printed
+        assert "set aside: " in printed
+        assert "Policy: auto, won by " in printed
+        assert "best fixed subset" in printed
+    assert "cheapest within noise" in fitted
+    assert "holds no training rows" in printed
+
+
+def test_info_says_when_a_file_holds_training_rows(askless):
+    askless(
+        "fit", "train.csv", "--target", "y", "-o", "m", *QUICK, "--policy", "aaco", "--option", "neighbours=2"
+    )
+    assert "This file holds training rows" in askless("info", "m")
+
+
+def test_a_column_name_cannot_steer_the_terminal(askless):
+    pd.read_csv("train.csv").rename(columns={"scan": "[red]\x1b[2J"}).to_csv("train.csv", index=False)
+    assert r"[red]\x1b[2J" in askless("fit", "train.csv", "--target", "y", "-o", "m", *QUICK)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--target", "sugr"], "Did you mean 'sugar'"),
+        (["--mean-cost", "2", "--cost-weight", "1"], "give only one"),
+        (["--max-cost", "-1"], "zero or more"),
+        (["--option", "search"], "NAME=VALUE"),
+        (["--task", "regress"], "not a finite number"),
+        (["--jobs", "0"], "use 1 or more"),
+        (["-o", "train.csv"], "overwrite an input"),
+        (["--costs", "absent.csv"], "absent.csv"),
+    ],
+)
+def test_mistakes_exit_with_2_and_one_message(askless, tmp_path, options, message):
+    complaint = askless("fit", "train.csv", "--target", "y", "-o", "m", *options, status=2)
+    assert message in complaint
+    assert complaint.count("\n") == 1
+    assert not (tmp_path / "m").exists()
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, askless.cli.main; print({'numpy', 'numba', 'sklearn'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_ctrl_c_leaves_no_file_and_no_traceback(askless, tmp_path):
+    command = [sys.executable, "-u", "-m", "askless", "fit", "train.csv", "--target", "y", "-o", "m"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A test runner in the background may pass on that it ignores the signal.
+    with subprocess.Popen(
+        command, **pipes, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as fit:
+        next(line for line in fit.stdout if line.startswith("id"))
+        fit.send_signal(signal.SIGINT)
+        complaints = fit.communicate()[1]
+    assert fit.returncode == 130
+    assert "Traceback" not in complaints
+    assert [path.name for path in tmp_path.iterdir()] == ["train.csv"]
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "options", "metric", "low", "high"),
+    [
+        (
+            "heart/data.csv",
+            None,
+            "--target num --costs {}/heart/costs.csv --mean-cost 60",
+            "accuracy",
+            0.55,
+            1,
+        ),
+        ("adult/train.csv.gz", "adult/test.csv.gz", "--target income --mean-cost 4", "accuracy", 0.82, 1),
+        ("physionet/data.csv.gz", None, "--target Outcome --mean-cost 8", "auroc", 0.78, 1),
+        ("big5/data.csv.gz", None, "--target N1 --mean-cost 4", "accuracy", 0.38, 1),
+        ("wine_quality/red.csv", None, "--target quality --task regress --mean-cost 4", "rmse", 0, 0.7),
+        (
+            "gas/data.csv",
+            None,
+            "--target class --group recording --drop minute --mean-cost 3",
+            "accuracy",
+            0.55,
+            1,
+        ),
+    ],
+)
+def test_real_files_run_as_they_are(askless, real_data, train, test, options, metric, low, high):
+    askless(
+        "fit", real_data / train, "-o", "m", *QUICK, *(word.format(real_data) for word in options.split())
+    )
+    assert low < json.loads(askless("evaluate", "m", real_data / (test or train), "--json"))[metric] < high
+
+
+def test_thyroid_bills_equal_a_hand_calculation(askless, real_data):
+    folder = real_data / "thyroid"
+    terms = ["--target", "class", "--drop", "FTI", "--costs", folder / "costs.csv", "--mean-cost", 28]
+    askless("fit", folder / "train.csv", "-o", "m", *terms, *QUICK)
+    askless("evaluate", "m", folder / "test.csv", "--json", "--cases", "cases.csv")
+    assays, bills = {"TSH": 22.78, "T3": 11.41, "TT4": 14.51, "T4U": 11.41}, pd.read_csv("cases.csv")
+    bought = bills.acquired.str.split(";")
+    draws = bought.map(lambda names: len(assays.keys() & names))
+    by_hand = bought.map(lambda names: sum(assays.get(name, 1) for name in names)) - 2.10 * (draws - 1).clip(
+        0
+    )
+    assert draws.max() > 1
+    assert bills.cost.tolist() == pytest.approx(by_hand.tolist())
