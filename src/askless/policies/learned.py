@@ -61,7 +61,9 @@ class Clone:
         items = np.where(offer.available, offer.market.per_item(votes[:, :-1], np.logaddexp), -np.inf)
         shares = np.exp(items - items.max(axis=1, keepdims=True))
         margin = items.max(axis=1) + np.log(shares.sum(axis=1)) - votes[:, -1]
-        priority = np.where(margin[:, None] > 0, shares, shares - 2)
+        # The student cannot tell weights beyond those that it was trained on, at which nothing pays.
+        going = (margin > 0) & (offer.cost_weight <= self.senses.heaviest)
+        priority = np.where(going[:, None], shares, shares - 2)
         return Scores(priority, np.full(priority.shape, np.nan))
 
 
