@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from askless.estimators.prediction import AcquisitionRegressor as AcquisitionRegressor
     from askless.evaluation.simulation import Simulation as Simulation
     from askless.model.acquiring import AcquisitionInterrupted as AcquisitionInterrupted
+    from askless.model.steps import Alternative as Alternative
     from askless.model.steps import Ask as Ask
     from askless.model.steps import Stop as Stop
     from askless.report import plots as plots
@@ -32,6 +33,7 @@ _HOMES = {
     "AcquisitionDecider": "estimators.decision",
     "AcquisitionInterrupted": "model.acquiring",
     "AcquisitionRegressor": "estimators.prediction",
+    "Alternative": "model.steps",
     "Ask": "model.steps",
     "AsklessError": "core.errors",
     "AsklessWarning": "core.errors",

@@ -6,6 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
+from askless import load
 from askless.cli.main import run
 from tests.clinic import clinic, diagnosis
 
@@ -49,7 +50,9 @@ def test_info_says_when_a_file_holds_training_rows(askless):
 
 def test_a_column_name_cannot_steer_the_terminal(askless):
     pd.read_csv("train.csv").rename(columns={"scan": "[red]\x1b[2J"}).to_csv("train.csv", index=False)
-    assert r"[red]\x1b[2J" in askless("fit", "train.csv", "--target", "y", "-o", "m", *QUICK)
+    printed = askless("fit", "train.csv", "--target", "y", "-o", "m", *QUICK)
+    assert "[red]" in printed
+    assert "\x1b" not in printed
 
 
 @pytest.mark.parametrize(
@@ -137,3 +140,11 @@ def test_thyroid_bills_equal_a_hand_calculation(askless, real_data):
     )
     assert draws.max() > 1
     assert bills.cost.tolist() == pytest.approx(by_hand.tolist())
+
+
+def test_missing_markers_stay_with_the_model(askless):
+    pd.read_csv("train.csv").fillna({"sugar": -999}).to_csv("train.csv", index=False)
+    askless("fit", "train.csv", "--target", "y", "-o", "m", *QUICK, "--missing", "sugar=-999")
+    model, marked = load("m"), pd.read_csv("train.csv")
+    assert model.next({"sugar": -999.0}) == model.next({"sugar": None})
+    assert (model.predict_proba(marked) == model.predict_proba(marked.replace(-999, float("nan")))).all()

@@ -3,9 +3,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_val_score
 
-from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessError, AsklessWarning, Scores
+from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessError, AsklessWarning, Scores, load
 from askless.core.sample import Sample
 from askless.fitting.splits import split
 from tests.clinic import PRICES, clinic, diagnosis
@@ -137,6 +138,8 @@ def test_doubtful_training_data_is_reported(change, message):
         ({"policy": "aco"}, "use one of 'auto', 'aaco'"),
         ({"options": {"neighbors": 3}}, "Did you mean 'neighbours'"),
         ({"options": {"subsets": 2.5}}, "a whole number"),
+        ({"options": "search=local"}, "use a mapping"),
+        ({"predictor": HistGradientBoostingClassifier()}, "as trees="),
         ({"effort": 0}, "from 0.01 to 100"),
         ({"policy": "measures", "predictor": "network"}, "leave out the predictor"),
         ({"costs": {"age": 1}}, "no price for 'sex'"),
@@ -153,3 +156,70 @@ def test_with_nothing_to_choose_every_policy_still_fits(policy, terms):
     X = np.random.default_rng(0).normal(size=(24, 2))
     model = AcquisitionRegressor(policy, effort=0.01, **terms).fit(X, X[:, 0])
     assert model.simulate(X).costs.max() == 0
+
+
+@pytest.mark.parametrize("labels", [("absent", "Disease"), ("no", "Yes"), ("2", "10"), (10, 2)])
+def test_classes_are_in_the_order_that_scorers_assume(labels):
+    X, risk = clinic(200)
+    y = np.array(labels)[(risk > 1) * 1]
+    model = AcquisitionClassifier(**QUICK, max_cost=4).fit(X, y)
+    assert model.classes_.tolist() == np.unique(y).tolist()
+    assert get_scorer("roc_auc")(model, X, y) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_table_spends_what_its_curve_says(seed):
+    X, risk = clinic(300, seed)
+    model = AcquisitionClassifier(**QUICK, costs=PRICES, mean_cost=27, random_state=seed).fit(
+        X, diagnosis(risk)
+    )
+    assert 22 < model.simulate(X).costs.mean() <= 27
+
+
+def test_a_fixed_order_includes_columns_that_were_given_at_the_fit():
+    X, risk = clinic(400)
+    model = AcquisitionRegressor("static", predictor="circuit", given=["scan"], effort=0.05).fit(X, risk)
+    with pytest.warns(AsklessWarning, match="adapts only in part"):
+        assert model.adjust(given=[], max_cost=2).next({}).feature == "scan"
+
+
+def test_with_error_costs_a_cap_means_the_same_at_the_fit_and_later(tmp_path):
+    X, risk = clinic(300)
+    settings = {
+        "costs": PRICES,
+        "error_costs": {True: 15, False: 15},
+        "max_cost": 40,
+        "coverage": 0.8,
+        **QUICK,
+    }
+    model = AcquisitionClassifier(**settings).fit(X, risk > 1)
+    assert model.adjust(max_cost=40).cost_weight_ == model.cost_weight_ > 0
+    model.save(tmp_path / "model")
+    restored = load(tmp_path / "model").get_params()
+    assert restored["error_costs"].tolist() == [[0, 15], [15, 0]]
+    assert [restored[name] for name in ("coverage", "predictor", "effort")] == [0.8, "circuit", 0.05]
+
+
+def test_trees_laid_over_the_wrong_columns_are_reported():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    trees = HistGradientBoostingClassifier(max_iter=30).fit(X, X[:, 0] > 0)
+    with (
+        pytest.warns(AsklessWarning, match="no feature names"),
+        pytest.warns(AsklessWarning, match="does worse"),
+    ):
+        AcquisitionClassifier(trees=trees, effort=0.01).fit(
+            pd.DataFrame(X[:, ::-1], columns=[*"cba"]), X[:, 0] > 0
+        )
+
+
+def test_a_large_mean_does_not_hide_the_gains():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    assert AcquisitionRegressor(**QUICK, max_cost=1).fit(X, 1e7 + X[:, 1]).next({}).feature == "x1"
+
+
+def test_a_panel_can_be_answered_by_its_name():
+    model = AcquisitionRegressor(**QUICK, costs=PRICES).fit(*clinic(200))
+    assert model.next({"lipids": None}) == model.next({"ldl": None, "hdl": None})
+    assert model.next({"lipids": {"ldl": 1, "hdl": 2}}).cost == 6
+    with pytest.raises(AsklessError, match="answer its columns 'ldl', 'hdl'"):
+        model.next({"lipids": 3})

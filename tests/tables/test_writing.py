@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askless.tables.reading import read_table
-from askless.tables.writing import csv_file, csv_rows, guard_cell, unguard_cell
+from askless.tables.writing import csv_file, csv_rows, guard_cell
 
 cells = st.text("=+-@ \t\r\n\",;'1.ea(", max_size=8)
 
@@ -18,21 +18,20 @@ cells = st.text("=+-@ \t\r\n\",;'1.ea(", max_size=8)
 )
 def test_formulas_are_guarded(text):
     assert guard_cell(text).lstrip().startswith("'")
-    assert unguard_cell(guard_cell(text)) == text
+    assert guard_cell(text).replace("'", "", 1) == text
 
 
 @pytest.mark.parametrize(
     "text", ["-3", "-3.5", "-3,5", "-.5", "+2", "-1e-05", "-5%", "-1,234.5", "-", "a=b", ""]
 )
 def test_numbers_and_words_survive(text):
-    assert guard_cell(text) == unguard_cell(text) == text
+    assert guard_cell(text) == text
 
 
 @given(cells)
 def test_guarding_twice_changes_nothing(text):
     guarded = guard_cell(text)
     assert guard_cell(guarded) == guarded
-    assert unguard_cell(guarded) == unguard_cell(text) == unguard_cell(unguard_cell(text))
 
 
 @given(st.lists(st.tuples(cells, cells), max_size=4), st.sampled_from(",;\t"))

@@ -63,7 +63,7 @@ def _price(market: Market, column: int) -> str:
 
 def show_race(model: Model, chosen_for_user: bool = False) -> None:
     """Say what won and by how much, and what the model spends."""
-    history, cap = model.history, model.terms.max_cost
+    history, cap = model.history, model.cap
     crossed = f", in {history.folds} folds" if history.folds > 1 else ""
     console.say()
     console.say(
@@ -85,13 +85,19 @@ def show_race(model: Model, chosen_for_user: bool = False) -> None:
     )
     if model.task.kind == "decide":
         console.say(f"The gain is in {model.task.target!r}, over buying nothing; a doubly robust estimate.")
+    if any(standing.behind < 0 for standing in history.standings):
+        console.say("Within one standard error, the simpler candidate wins.")
     for name, reason in history.dropped.items():
         console.say(f"Dropped {name}: {reason}.")
     console.say()
     weight = {0: "as much as helps", 1: f"cost weight {model.cost_weight:.3g}", 2: "nothing optional"}
     level = int(model.cost_weight > 0) + int(model.cost_weight >= model.plan.curve.weights[0])
+    curve = model.plan.curve
+    usual = f", about {curve.at_weight(model.cost_weight, curve.costs):,.2f} a case" * math.isinf(
+        model.stopgap
+    )
     console.say(
-        f"Spending: {weight[level]}" + f", capped at {cap:g} a case" * math.isfinite(cap) + ".", "bold"
+        f"Spending: {weight[level]}{usual}" + f", capped at {cap:g}" * math.isfinite(cap) + ".", "bold"
     )
     if sets := model.conformal:
         kind = "sets" if model.task.kind == "classify" else "intervals"

@@ -62,6 +62,9 @@ class LogLoss:
 class SquaredError:
     """Squared error, summed over the outputs."""
 
+    centre: float = 0.0
+    """A typical target. It keeps a large mean from drowning the uncertainty in rounding."""
+
     def answer(self, beliefs: Floats) -> Floats:
         return beliefs[..., 0]
 
@@ -71,7 +74,7 @@ class SquaredError:
 
     def uncertainty(self, beliefs: Floats) -> Floats:
         # The variance, less E[y^2], which no purchase changes on average.
-        return -_dot(beliefs, beliefs)
+        return -_dot(beliefs - self.centre, beliefs - self.centre)
 
     def smoothed(self) -> Objective:
         return self

@@ -31,6 +31,8 @@ class Column:
     """Whether every number seen in training was whole."""
     choices: tuple[float, ...] = ()
     """The distinct numbers seen in training, if they were few."""
+    missing: tuple[str, ...] = ()
+    """The user's own markers of a missing value, as given at the fit."""
 
     def show(self, value: float) -> str:
         """Write an encoded value as a person would."""

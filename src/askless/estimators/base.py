@@ -20,7 +20,7 @@ from askless.estimators.inputs import as_column, as_names
 from askless.evaluation.cases import Cases
 from askless.fitting.fit import Problem, fit_model, group_codes
 from askless.fitting.settings import Options, Settings
-from askless.model.answers import evidence_from
+from askless.model.answers import by_column, evidence_from
 from askless.model.model import Model
 from askless.model.rows import read_rows
 from askless.model.spending import Spending
@@ -181,9 +181,9 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
 
         `answers` maps the columns asked so far to their values. None means "asked, but unavailable".
         """
-        return take_steps(self._model, evidence_from({} if answers is None else answers, self._model.schema))[
-            0
-        ]
+        model = self._model
+        known = by_column({} if answers is None else answers, model.market, model.schema)
+        return take_steps(model, evidence_from(known, model.schema))[0]
 
     def acquire(self, fetch: Callable[[str], Any], answers: Mapping[str, Any] | None = None) -> Stop:
         """Finish a live case, calling `fetch(feature)` once for each purchase.

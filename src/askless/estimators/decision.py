@@ -11,9 +11,10 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.protocols import Policy, Predictor
 from askless.estimators.base import Acquirer
-from askless.estimators.inputs import as_column, flat, original_labels
+from askless.estimators.inputs import as_column, flat
 from askless.evaluation.simulation import Simulation
 from askless.evaluation.value import with_records
+from askless.fitting.targets import original_labels
 from askless.fitting.treatments import Records, pose_decision
 from askless.tables.table import as_table
 from askless.tables.targets import match_labels, read_labels

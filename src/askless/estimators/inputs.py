@@ -39,11 +39,3 @@ def flat(values: Any) -> np.ndarray:
         return cells if cells.ndim == 1 else np.asarray(column_or_1d(cells, warn=True))
     except ValueError as error:
         raise AsklessError(str(error)) from None
-
-
-def original_labels(values: Any, index: np.ndarray) -> tuple[Any, ...]:
-    """Each class as the user first gave it. `index` holds the class of each row; negative if none."""
-    classes, first = np.unique(index, return_index=True)
-    cells = np.asarray(values).ravel()[first[classes >= 0]].tolist()
-    plain = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-    return tuple(cell if isinstance(cell, bool | int | float | str) else str(cell) for cell in plain)

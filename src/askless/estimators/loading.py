@@ -3,6 +3,7 @@
 import math
 
 from askless.core.files import PathLike
+from askless.core.objectives import ErrorCosts
 from askless.estimators.decision import AcquisitionDecider
 from askless.estimators.prediction import AcquisitionClassifier, AcquisitionRegressor
 from askless.fitting.settings import POLICIES
@@ -20,6 +21,7 @@ def load(path: PathLike) -> Estimator:
     """Read a model that `save` or `askless fit` wrote. No code in the file is ever run."""
     model = load_model(path)
     terms, history = model.terms, model.history
+    options = dict(history.settings)
     estimator: Estimator = ESTIMATORS[model.task.kind](
         history.policy if history.policy in POLICIES else "auto",
         costs=terms.prices,
@@ -27,8 +29,15 @@ def load(path: PathLike) -> Estimator:
         max_cost=terms.max_cost if math.isfinite(terms.max_cost) else None,
         cost_weight=model.cost_weight,
         charge_unavailable=terms.charge_unavailable,
+        effort=options.pop("effort", 1.0),
+        predictor=options.pop("predictor", "auto"),
+        options=options or None,
         random_state=history.seed,
     )
+    if isinstance(model.task.objective, ErrorCosts):
+        estimator.set_params(error_costs=model.task.objective.table)
+    if model.conformal:
+        estimator.set_params(coverage=model.conformal.coverage)
     if model.task.kind == "decide":
         rules = model.task.treatments
         costs = (

@@ -12,11 +12,10 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.protocols import Policy, Predictor
 from askless.estimators.base import Acquirer
-from askless.estimators.inputs import as_column, original_labels
+from askless.estimators.inputs import as_column
 from askless.evaluation.cases import Cases, with_targets
 from askless.evaluation.simulation import Simulation
 from askless.fitting.fit import group_codes, pose
-from askless.fitting.targets import read_classes
 from askless.tables.table import as_table
 
 
@@ -79,9 +78,8 @@ class AcquisitionClassifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
                 "Unknown label type: y is continuous. Use AcquisitionRegressor, or make classes."
             )
         together = None if groups is None else as_column(groups, "groups", len(features))
-        problem = pose(features, target, "classify", self._settings(error_costs=self.error_costs), together)
-        task = replace(problem.task, originals=original_labels(y, read_classes(target)[1]))
-        return self._fit(replace(problem, task=task))
+        settings = self._settings(error_costs=self.error_costs)
+        return self._fit(pose(features, target, "classify", settings, together, spelled=y))
 
     @property
     def classes_(self) -> np.ndarray:

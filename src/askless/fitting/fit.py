@@ -9,13 +9,13 @@ from askless.core.arrays import Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.objectives import ErrorCosts
 from askless.core.sample import Sample
-from askless.core.schema import Column, Schema
+from askless.core.schema import Column, Schema, fold_name
 from askless.fitting import judging
 from askless.fitting.benefits import Logged
 from askless.fitting.causal import Log
 from askless.fitting.race import Outcome, race
 from askless.fitting.recipes import BASELINE
-from askless.fitting.screening import warn_of_leaks
+from askless.fitting.screening import warn_of_leaks, warn_of_mismatch
 from askless.fitting.settings import Settings
 from askless.fitting.splits import FOLDS, check_enough, deal
 from askless.fitting.targets import read_targets
@@ -58,16 +58,18 @@ def pose(
     settings: Settings,
     groups: Table | None = None,
     dropped: dict[str, str] | None = None,
+    spelled: object = None,
 ) -> Problem:
     """Read and check a prediction problem. `target` and `groups` have one column each.
 
     `dropped` names the other columns of the user's table, with the reason why each is no feature.
+    `spelled` is the target as Python gave it, whose labels the model is to answer in.
     """
     ensemble = None
     if settings.trees is not None:
         ensemble = read_ensemble(settings.trees)
         kind = kind or ("classify" if ensemble.task == "classify" else "regress")
-    task, targets, usable = read_targets(target, kind, settings)
+    task, targets, usable = read_targets(target, kind, settings, spelled)
     features = features.take(usable)
     needed = _used_by(ensemble, features) if ensemble else ()
     schema, terms = read_features(features, settings, dropped or {}, needed)
@@ -75,6 +77,8 @@ def pose(
     sample = Sample(encode(features, schema).values, targets, schema.n_codes, task.kind == "classify")
     warn_of_leaks(sample, schema, task.target)
     imported = ensemble.bind(schema, sample.values, task.labels or None, features.names) if ensemble else None
+    if ensemble and imported:
+        warn_of_mismatch(imported, sample, by_position=ensemble.feature_names is None and features.named)
     return Problem(settings, schema, task, terms, sample, group_codes(groups, usable), imported)
 
 
@@ -101,9 +105,10 @@ def read_features(
     if not schema.columns:
         reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(schema.set_aside.items())[:5])
         raise AsklessError(f"{features.source} has no usable feature ({reasons}). Add one, or use --keep.")
-    schema = replace(
-        schema, set_aside=schema.set_aside | dropped, inputs=features.names, named=features.named
-    )
+    columns = tuple(replace(c, missing=tuple(sorted(features.markers(c.name)))) for c in schema.columns)
+    schema = Schema(columns, schema.set_aside | dropped, features.names, features.named)
+    if idle := [name for name in settings.given if fold_name(name) in map(fold_name, dropped)]:
+        warn(f"{listing(idle)} is no feature here, so giving it has no effect.")
     prices = as_prices(settings.costs, features.names, settings.read_options)
     cap = settings.spending.max_cost
     terms = Terms(
@@ -150,10 +155,10 @@ def _fit_plans(problem: Problem) -> Model:
     outcome = race(brief, sample, problem.groups, divide)
     results = [result for result in outcome.results if result.name in outcome.winners]
     names = [result.name for result in results]
-    same_currency = isinstance(problem.task.objective, ErrorCosts)
-    chosen, weight = (judging.least_total_cost if same_currency else judging.cheapest_within_noise)(results)
-    if not np.ptp(sample.targets, axis=0).any():  # with nothing to learn, any gain was luck
-        weight = float(results[chosen].curve.weights[0])
+    chosen, cost = judging.cheapest_within_noise(results)
+    curve = outcome.plans[names[chosen]].curve
+    # With nothing to learn, any gain was luck.
+    weight = curve.weights[np.abs(curve.costs - cost).argmin() if np.ptp(sample.targets, axis=0).any() else 0]
     rows = (len(problem.sample), outcome.baseline.row_losses.shape[1], outcome.folds)
     model = Model(
         problem.schema,
@@ -166,20 +171,19 @@ def _fit_plans(problem: Problem) -> Model:
         curve_terms=terms,
         terms=terms,
         chosen=chosen,
-        cost_weight=weight,
-        history=History(settings.policy_name, *rows, settings.seed, (), outcome.dropped),
+        cost_weight=float(weight),
+        history=History(settings.policy_name, *rows, settings.seed, (), outcome.dropped, settings.plain()),
     )
-    spending = settings.spending
-    # With mistakes priced in money, a cap is only a limit: the total cost still says when to stop.
-    model = model.adjusted(replace(spending, max_cost=None) if same_currency else spending)
-    return _with_standings(model, outcome, spending.mean_cost)
+    if isinstance(task.objective, ErrorCosts):
+        model = model.at_least_total_cost()
+    return _with_standings(model.adjusted(settings.spending), outcome, settings.spending.mean_cost)
 
 
 def _with_standings(model: Model, outcome: Outcome, mean_cost: float | None) -> Model:
     results = list({result.name: result for result in (*outcome.results, outcome.baseline)}.values())
     winner = next(result for result in results if result.name == model.plan.name)
-    curve = winner.curve
+    curve = model.plan.curve
     if mean_cost is None:
         mean_cost = curve.at_weight(model.cost_weight, curve.costs + curve.cost_errors)
-    level = outcome.levels[-1] if model.cost_weight == 0 else mean_cost
+    level = outcome.levels[-1] if model.cost_weight == 0 and model.cap == model.terms.max_cost else mean_cost
     return replace(model, history=replace(model.history, standings=judging.standings(results, winner, level)))

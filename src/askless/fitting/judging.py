@@ -85,7 +85,7 @@ def still_in_reach(results: Sequence[Result], levels: Floats) -> list[bool]:
 
 
 def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
-    """The candidate and weight of the cheapest point within two paired standard errors of the best."""
+    """The candidate and mean cost of the cheapest point within two paired standard errors of the best."""
     losses = np.concatenate([result.row_losses for result in results])
     gap, error = paired(losses, losses[losses.mean(axis=1).argmin()])
     costs = np.concatenate([result.curve.costs for result in results])
@@ -97,19 +97,9 @@ def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
         # Logged outcomes show that buying pays, but they are noisy enough to hide a tenth of the gain.
         shortfall = np.concatenate(modelled) - np.concatenate(modelled)[gap.argmin()]
         close &= shortfall <= MOST_GAIN_FORGONE * abs(shortfall[costs.argmin()])
-    return _point(results, np.where(close, costs, np.inf))
-
-
-def least_total_cost(results: Sequence[Result]) -> tuple[int, float]:
-    """The candidate and weight with the least sum of prices and losses, where these share a currency."""
-    return _point(results, np.concatenate([result.losses + result.curve.costs for result in results]))
-
-
-def _point(results: Sequence[Result], scores: Floats) -> tuple[int, float]:
-    points = [
-        (index, float(weight)) for index, result in enumerate(results) for weight in result.curve.weights
-    ]
-    return points[int(scores.argmin())]
+    point = np.where(close, costs, np.inf).argmin()
+    owners = np.repeat(np.arange(len(results)), [len(result.losses) for result in results])
+    return int(owners[point]), float(costs[point])
 
 
 def standings(results: Sequence[Result], winner: Result, level: float) -> tuple[Standing, ...]:

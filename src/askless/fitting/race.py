@@ -25,6 +25,7 @@ POINTS = 24
 HEAT_ROWS = 600
 FROZEN_ROWS = 1000
 """A frozen model samples for each answer, which is dearer than its policy's step."""
+MOST_SLACK = 0.08
 BLEND_CASES = 30_000
 MOST_STEP_WORK = 3e7
 """`auto` keeps no policy that counts more multiply-adds per step, about 2 ms."""
@@ -217,10 +218,18 @@ def _refit(
     _build_all([shop], names)
 
     def remeasured(result: Result) -> Result:
-        rows = shuffled[: min(1000, result.row_losses.shape[1])]
-        own = _curve(_sweep(result.name, [_Fold(shop, rows, rows.targets)], result.curve.weights))
-        # A policy may stop sooner on its own training rows than on new ones, so the higher figure counts.
-        costs = own.costs if result.name == BASELINE else np.maximum(own.costs, result.curve.costs)
-        return replace(result, curve=replace(own, costs=costs))
+        rows, name, before = shuffled[: min(1000, result.row_losses.shape[1])], result.name, result.curve
+        fold = _Fold(shop, rows, rows.targets)
+        # Its cost leaps at other weights than those of the folds did.
+        fresh = _sweeper(fold, name).useful_weights(POINTS, brief.settings.spending.mean_cost)
+        own = _curve(_sweep(name, [fold], fresh, refine=True))
+        # A policy may stop sooner on its own training rows than on new ones.
+        alike = sum(own.at_weight(weight, own.costs) for weight in before.weights)
+        slack = (
+            0.0 if name == BASELINE or not alike else np.clip(before.costs.sum() / alike - 1, 0, MOST_SLACK)
+        )
+        curve = replace(own, cost_errors=own.cost_errors + slack * (own.costs - own.costs[0]))
+        losses = np.interp(own.costs, np.maximum.accumulate(before.costs), result.losses)
+        return replace(result, curve=curve, losses=losses)
 
     return shop, shop.experts(_visitors(shop, names, weights)), list(map(remeasured, kept))

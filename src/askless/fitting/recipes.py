@@ -56,7 +56,7 @@ def entrants(brief: Brief, sample: Sample) -> list[str]:
 def build(name: str, shop: Workshop) -> Policy:
     """The policy of a recipe, or the user's own."""
     own = shop.brief.settings.policy
-    if not isinstance(own, str) and name == shop.brief.settings.policy_name:
+    if not isinstance(own, str) and name != BASELINE:
         return own
     return shop.once(f"{name} policy", lambda: RECIPES[name](shop))
 
@@ -72,7 +72,7 @@ def _static(shop: Workshop) -> Static:
 
 def _worth(shop: Workshop) -> float:
     """The loss that features remove: the natural scale of gains and cost weights."""
-    return max(float(np.cumsum(_static(shop).gains).max(initial=0)), 1e-9)
+    return max(float(np.cumsum(_static(shop).items(shop.brief.market)[1]).max(initial=0)), 1e-9)
 
 
 def _aaco(shop: Workshop) -> Aaco:

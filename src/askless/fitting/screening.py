@@ -1,4 +1,4 @@
-"""Notice a column that gives the target away."""
+"""Notice a column that gives the target away, or a tree model that does not fit the table."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from askless.core.arrays import Floats
 from askless.core.errors import listing, warn
 from askless.core.sample import Sample
 from askless.core.schema import Schema
+from askless.trees.forest import Forest
 
 FEWEST_ROWS = 40
 MOST_ROWS = 4000
@@ -32,3 +33,15 @@ def _roughness(cells: Floats, targets: Floats) -> float:
     jumps = np.sort((steps**2).sum(axis=1))
     # Even a perfect predictor must step once from each class to the next.
     return float(jumps[: len(jumps) - targets.shape[1] + 1].sum() / (2 * len(jumps)))
+
+
+def warn_of_mismatch(forest: Forest, sample: Sample, by_position: bool) -> None:
+    """Agreeing with its own library does not show that a model lies over the right columns and classes."""
+    if by_position:
+        warn("The tree model has no feature names, so it takes the columns in the table's order. Check that.")
+    rows = sample[:: 1 + len(sample) // MOST_ROWS]
+    if ((forest.predict(rows.values) - rows.targets) ** 2).mean() > rows.targets.var(axis=0).mean():
+        warn(
+            "With all features, the tree model does worse on these rows than a constant answer. "
+            "Check the target, the order of its classes, and the order and units of the columns."
+        )

@@ -44,6 +44,8 @@ class Options:
     @classmethod
     def parse(cls, given: Mapping[str, Any] | None) -> "Options":
         """Check a mapping of options. Values may be text, as they are on the command line."""
+        if not isinstance(given, Mapping | None):
+            raise AsklessError(f"The options are {given!r}; use a mapping, such as {{'search': 'sampled'}}.")
         rules, values = {rule.name: rule.metadata for rule in fields(cls)}, {}
         for name, value in (given or {}).items():
             rule = rules.get(key := str(name).replace("-", "_"))
@@ -55,6 +57,13 @@ class Options:
 
 
 def _pick(name: str, value: Any, choices: tuple[object, ...], role: type | None) -> Any:
+    if isinstance(value, type):
+        raise AsklessError(f"The {name} is the class {value.__name__}; pass an instance of it.")
+    if role is Predictor and hasattr(value, "get_params"):
+        raise AsklessError(
+            f"The {name} is a {type(value).__name__}, which cannot predict from partial evidence. "
+            "Pass a tree ensemble as trees=, or wrap it in a class that follows askless.Predictor."
+        )
     if role is not None and not isinstance(value, str) and isinstance(value, role):
         return value
     for choice in choices:
@@ -122,4 +131,14 @@ class Settings:
 
     @property
     def policy_name(self) -> str:
-        return self.policy if isinstance(self.policy, str) else type(self.policy).__name__
+        return self.policy if isinstance(self.policy, str) else f"your {type(self.policy).__name__}"
+
+    def plain(self) -> dict[str, Any]:
+        """The effort, predictor and options, as far as a model file can hold them."""
+        chosen = {
+            rule.name: value
+            for rule in fields(Options)
+            if (value := getattr(self.options, rule.name)) != rule.default
+        }
+        settings = {"effort": float(self.effort), "predictor": self.predictor, **chosen}
+        return {name: value for name, value in settings.items() if isinstance(value, str | int | float)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from askless.core.errors import AsklessError, listing
 from askless.core.schema import fold_name
-from askless.model.answers import AnswerError, evidence_from, read_answers
+from askless.model.answers import AnswerError, by_column, evidence_from, read_answers
 from askless.model.model import Model
 from askless.model.steps import Ask, Stop, take_steps
 
@@ -59,7 +59,7 @@ async def acquire_async(
 
 class _Case:
     def __init__(self, model: Model, answers: Mapping[str, Any] | None) -> None:
-        known = {} if answers is None else answers
+        known = by_column({} if answers is None else answers, model.market, model.schema)
         read_answers(known, model.schema)  # a mistake here has cost nothing, so it is no interruption
         self._model = model
         self._answers = dict(known.items())

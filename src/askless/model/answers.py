@@ -7,6 +7,7 @@ import numpy as np
 
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.evidence import Evidence
+from askless.core.market import Market
 from askless.core.schema import Column, Schema
 from askless.tables.encoding import encode_value
 
@@ -46,6 +47,20 @@ def read_answers(answers: Mapping[str, Any], schema: Schema) -> Evidence:
 def _check_length(value: Any, column: Column) -> None:
     if isinstance(value, str) and len(value) > LONGEST_ANSWER and value not in (column.levels or ()):
         raise AsklessError(f"{column.name!r} has over {LONGEST_ANSWER:,} characters; give just the value.")
+
+
+def by_column(answers: Mapping[str, Any], market: Market, schema: Schema) -> Mapping[str, Any]:
+    """Spell out the answers that name a panel: a mapping of its columns, or None if it is unavailable."""
+    if not market.has_panels or not hasattr(answers, "items"):
+        return answers
+    spelled = dict(answers.items())
+    for item, panel in enumerate(market.names):
+        if panel in spelled and panel not in schema.names:
+            columns = [schema.names[column] for column in np.flatnonzero(market.item_of == item)]
+            if not isinstance(values := spelled.pop(panel), Mapping | None):
+                raise AnswerError(f"{panel!r} is a panel; answer its columns {listing(columns)}.", panel)
+            spelled = {**(dict.fromkeys(columns) if values is None else values), **spelled}
+    return spelled
 
 
 def evidence_from(answers: Mapping[str, Any], schema: Schema) -> Evidence:

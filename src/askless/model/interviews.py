@@ -9,7 +9,7 @@ import numpy as np
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.model import steps
-from askless.model.answers import AnswerError, doubt, read_answers
+from askless.model.answers import AnswerError, by_column, doubt, read_answers
 from askless.model.interview_log import InterviewLog
 from askless.model.model import Model
 from askless.tables.questions import Question
@@ -25,7 +25,7 @@ class Interviewer:
     def read(self, answers: Mapping[str, Any]) -> tuple[Evidence, dict[str, str]]:
         """Check the answers. Also return, by column, a remark on each that is unlike the training rows."""
         schema = self.model.schema
-        evidence, remarks = read_answers(answers, schema), {}
+        evidence, remarks = read_answers(by_column(answers, self.model.market, schema), schema), {}
         for index in np.flatnonzero(evidence.observed[0]):
             value, name = float(evidence.values[0, index]), schema.names[index]
             question = self.questions[name]

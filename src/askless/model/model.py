@@ -1,8 +1,9 @@
 """A fitted model. It never changes; other spending or other prices make a new one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from askless.core.errors import AsklessError, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import Moves, Trace, replay, step
 from askless.core.market import ROUNDING, Market
+from askless.core.objectives import ErrorCosts
 from askless.core.parallel import chunks, spread
 from askless.core.prices import Price
 from askless.core.pricing import build_market
@@ -86,6 +88,8 @@ class History:
     standings: tuple[Standing, ...]
     dropped: dict[str, str]
     """Why each other candidate left the race."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The effort, the predictor and the policy's options."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,13 +153,19 @@ class Model:
         terms = replace(self.terms, **{k: v for k, v in changes.items() if v is not None})  # type: ignore[arg-type]
         model = replace(self, terms=terms, stopgap=np.inf if spending else self.stopgap)
         model = model._spending(spending, calibration_rows)
+        repriced = not replace(terms, max_cost=self.terms.max_cost).same_as(self.terms)
+        if repriced and getattr(model.plan.policy, "tied_to_prices", False):
+            warn(
+                f"The {model.plan.name} policy was planned for other prices or given columns, and adapts "
+                "only in part. For the best result, fit with the new ones."
+            )
         in_use = attrgetter("chosen", "cost_weight", "cap")
         same = terms.same_as(self.terms) and in_use(model) == in_use(self)
         if self.conformal is None or same:
             return model
         warn(
-            "The conformal sets or intervals hold only for the spending and prices of the fit, so there "
-            "are none now. To have them, fit with these settings."
+            "The conformal sets or intervals hold only for the spending and prices of the fit, so "
+            "there are none now. To have them, fit with these settings."
         )
         return replace(model, conformal=None)
 
@@ -169,11 +179,21 @@ class Model:
                 for p in self.plans
             ]
             return replace(self, chosen=int(np.argmin(totals)), cost_weight=weight)
-        if spending.max_cost is not None:
-            return replace(
-                self, chosen=self._winner_at(min(spending.max_cost, market.full_price)), cost_weight=0.0
-            )
-        return self
+        if spending.max_cost is None:
+            return self
+        if isinstance(self.task.objective, ErrorCosts):
+            return self.at_least_total_cost()
+        return replace(
+            self, chosen=self._winner_at(min(spending.max_cost, market.full_price)), cost_weight=0.0
+        )
+
+    def at_least_total_cost(self) -> "Model":
+        """With mistakes priced in money, the best possible is the least sum of prices and mistakes."""
+        totals = [plan.losses + plan.curve.costs for plan in self.plans]
+        chosen = int(np.argmin([total.min() for total in totals]))
+        return replace(
+            self, chosen=chosen, cost_weight=float(self.plans[chosen].curve.weights[totals[chosen].argmin()])
+        )
 
     def _winner_at(self, mean_cost: float) -> int:
         level = int(np.searchsorted(self.levels, mean_cost * (1 + ROUNDING), side="right")) - 1
@@ -190,24 +210,8 @@ class Model:
                 "The spending curve was measured under other prices, given columns or cap, so a mean cost "
                 "needs rows. Pass --calibrate FILE (in Python, calibrate=X), or use a cost weight."
             )
-        if curve.costs[0] > mean_cost * (1 + ROUNDING):
-            warn(f"Mandatory features alone cost {curve.costs[0]:.3g} a case, more than {mean_cost:g}.")
-        elif curve.weights[-1] > 0 and curve.costs[-1] < 0.9 * min(mean_cost, self.market.full_price):
-            warn(
-                f"The spending curve ends at a mean cost of {curve.costs[-1]:.3g}, so that is what is spent. "
-                "To spend more, pass --calibrate FILE or a small cost weight."
-            )
-        elif (point := int(curve.position(mean_cost))) + 1 < len(curve.costs) and curve.costs[
-            point
-        ] < 0.7 * mean_cost:
-            warn(
-                f"The mean cost leaps from {curve.costs[point]:.3g} to {curve.costs[point + 1]:.3g}, as "
-                f"cases that look alike must be treated alike. Each is capped at {mean_cost:g} instead."
-            )
-            return replace(
-                self, chosen=chosen, cost_weight=float(curve.weights[point + 1]), stopgap=mean_cost
-            )
-        return replace(self, chosen=chosen, cost_weight=curve.weight_for(mean_cost))
+        weight, stopgap = curve.setting_for(mean_cost, self.market.full_price)
+        return replace(self, chosen=chosen, cost_weight=weight, stopgap=stopgap)
 
 
 def _replay_rows(plan: Plan, market: Market, weight: float, cap: float, rows: Floats) -> tuple[Trace, Floats]:

@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 
 from askless.core.arrays import Bools, Floats
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, warn
 from askless.core.market import ROUNDING
 
 
@@ -44,7 +44,7 @@ class Curve:
     weights: Floats
     costs: Floats
     cost_errors: Floats
-    """The standard error of each mean cost."""
+    """How much more each point may well spend on new rows: about a standard error."""
     gradual: Bools
     """Per gap between points, whether the cost grows case by case rather than in one jump."""
 
@@ -65,12 +65,32 @@ class Curve:
             return last + max(
                 0.0, float((mean_cost - ceilings[last]) / (ceilings[last + 1] - ceilings[last]))
             )
-        return last
+        # Rather than fall far short, give up the allowance.
+        next_fits = last + 1 < len(self.costs) and self.costs[last + 1] <= mean_cost
+        return last + int(next_fits and self.costs[last] < 0.85 * mean_cost)
 
     def weight_for(self, mean_cost: float) -> float:
         position = self.position(mean_cost)
         low, share = int(position), position % 1
         return float(self.weights[low] ** (1 - share) * self.weights[math.ceil(position)] ** share)
+
+    def setting_for(self, mean_cost: float, full_price: float) -> tuple[float, float]:
+        """A weight and a cap that spend about `mean_cost`, with a warning where none does."""
+        costs, point = self.costs, int(self.position(mean_cost))
+        if costs[0] > mean_cost * (1 + ROUNDING):
+            warn(f"Mandatory features alone cost {costs[0]:.3g} a case, more than {mean_cost:g}.")
+        elif self.weights[-1] > 0 and costs[-1] < 0.9 * min(mean_cost, full_price):
+            warn(
+                f"The spending curve ends at a mean cost of {costs[-1]:.3g}, so that is what is spent. "
+                "To spend more, pass --calibrate FILE or a small cost weight."
+            )
+        elif point + 1 < len(costs) and costs[point] < 0.7 * mean_cost < mean_cost < costs[point + 1]:
+            leap = f"The mean cost leaps from {costs[point]:.3g} to {costs[point + 1]:.3g} at one weight."
+            if costs[point] - costs[0] <= 0.25 * (mean_cost - costs[0]):
+                warn(f"{leap} Each is capped at {mean_cost:g} instead.")
+                return float(self.weights[point + 1]), mean_cost
+            warn(f"{leap} So {costs[point]:.3g} is spent; a cap of {mean_cost:g} instead may do better.")
+        return self.weight_for(mean_cost), math.inf
 
     def at_weight(self, weight: float, values: Floats) -> float:
         """Interpolate `values`, one per point, at a cost weight."""

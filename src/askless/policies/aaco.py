@@ -15,7 +15,7 @@ from askless.policies.subsets import Candidates, LocalSearch, SampledSearch
 
 FIRST_DRAWS = 512
 """With nothing observed every row is a neighbour, so the first purchase uses many, once."""
-TIE = 1e-6
+SIZE_PENALTY = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +140,7 @@ def _choose(candidates: Candidates, offer: Offer) -> Scores:
     alone = np.zeros(subsets.shape[1])
     alone[subsets[sizes == 1].argmax(axis=1)] = gains[sizes == 1]
     # A hair per member settles ties in favour of the smaller subset.
-    worth = np.where(prices <= offer.budget[0], gains - TIE * abs(losses[0]) * sizes, -np.inf)
+    worth = np.where(prices <= offer.budget[0], gains - SIZE_PENALTY * abs(losses[0]) * sizes, -np.inf)
     weights, index = np.unique(offer.cost_weight, return_inverse=True)
     best = np.array([np.argmax(worth - weight * prices) for weight in weights])[index]
     surplus = worth[best] - offer.cost_weight * prices[best]

@@ -47,6 +47,8 @@ class Clone:
     senses: Senses
     student: Network | Forest
 
+    tied_to_prices = True
+
     @property
     def work(self) -> float:
         return work_of(self.senses.predictor) + getattr(self.student, "work", 200_000)
@@ -74,6 +76,8 @@ class Planner:
     senses: Senses
     student: Network
     scale: float
+
+    tied_to_prices = True
 
     @property
     def work(self) -> float:

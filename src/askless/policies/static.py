@@ -27,6 +27,7 @@ class Static:
     """The drop in loss as each joins those before it."""
 
     work = 100
+    tied_to_prices = True
 
     def stops_by_threshold(self, capped: bool) -> bool:
         return True
@@ -75,7 +76,10 @@ class Selector:
 
     def losses(self, subsets: Bools) -> Floats:
         """The mean loss with each subset of items, and the given columns."""
-        masks = self.market.columns_of(subsets | self.market.given)
+        return self._losses_with(subsets | self.market.given)
+
+    def _losses_with(self, known: Bools) -> Floats:
+        masks = self.market.columns_of(known)
         beliefs = predict_masked(self.predictor, self.sample.values[None], masks[None])[0]
         means: Floats = self.objective.loss(beliefs, self.sample.targets[:, None]).mean(axis=0)
         return means
@@ -132,4 +136,15 @@ class Selector:
         lengths = np.unique(np.minimum([*range(LONGEST_SEARCH), *far], len(items)))
         losses = np.interp(np.arange(len(items) + 1), lengths, self.losses(place < lengths[:, None]))
         columns = np.unique(self.market.item_of, return_index=True)[1]
-        return Static(columns[items], -np.diff(losses))
+        others, gains = self._not_for_sale()
+        return Static(columns[np.append(others, items)], np.append(gains, -np.diff(losses)))
+
+    def _not_for_sale(self) -> tuple[Ints, Floats]:
+        """The given and forbidden items and their gains, best first, in case they come up for sale."""
+        market, others = self.market, np.flatnonzero(~self.market.for_sale)
+        if not len(others):
+            return others, np.empty(0)
+        toggled = np.vstack([market.given, market.given ^ np.eye(len(market), dtype=bool)[others]])
+        losses = self._losses_with(toggled)
+        gains = (losses[1:] - losses[0]) * np.where(market.given[others], 1, -1)
+        return others[np.argsort(-gains)], np.sort(gains)[::-1]

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Encoded:
 def encode(table: Table, schema: Schema, absent_ok: bool = False) -> Encoded:
     """Encode the schema's columns. With `absent_ok`, a column that the table lacks is all missing."""
     names = _match(table, schema, absent_ok)
+    stored = (
+        f"{name}={text}" for name, c in zip(names, schema.columns, strict=True) for text in c.missing if name
+    )
+    table = replace(table, missing=(*table.missing, *stored))
     values = np.empty((len(table), len(names)))
     unseen: dict[str, dict[str, int]] = {}
 
@@ -56,6 +60,8 @@ def encode_value(value: object, column: Column) -> float:
     if isinstance(value, int) and abs(value) > LARGEST:
         raise AsklessError(f"The value of {column.name!r} is too large.")
     text = cell_text(value)
+    if column.missing and PLAIN.key(text) in column.missing:
+        return math.nan
     if column.levels is not None:
         return _level(matcher(column.levels).code(PLAIN.spell(text)), column.levels)
     is_float = isinstance(value, float | np.floating)

@@ -86,7 +86,7 @@ class Table:
         """The distinct texts of a column, and each row's index into them. The user's markers are blank."""
         positions: dict[str, int] = {}
         codes = np.array([positions.setdefault(text, len(positions)) for text in self.text(name)], dtype=int)
-        markers = self._markers(name)
+        markers = self.markers(name)
         return ["" if markers and self.notation.key(word) in markers else word for word in positions], codes
 
     def numbers(self, name: str, flags: bool = True) -> Floats:
@@ -108,7 +108,7 @@ class Table:
     def plain_numbers(self, name: str) -> Floats | None:
         """A column as numbers if that takes no closer look at its cells, which is the fast and usual case."""
         cells = self._cells(name)
-        if self._markers(name):
+        if self.markers(name):
             return None
         if not isinstance(cells, str):
             return cells.astype(np.float64)
@@ -178,7 +178,8 @@ class Table:
     def _cells(self, name: str) -> Cells:
         return self._by_name[self.find(name, "The request")]
 
-    def _markers(self, name: str) -> set[str]:
+    def markers(self, name: str) -> set[str]:
+        """The user's markers of a missing value that apply to a column."""
         markers = set()
         for marker in self.missing:
             column, sign, value = marker.rpartition("=")

@@ -19,7 +19,6 @@ WriteRows: TypeAlias = Callable[[Iterable[Sequence[object]]], None]
 _SIGNS = r"=+\-@\uff1d\uff0b\uff0d\uff20"  # spreadsheets take the full-width forms too
 _BLANKS = r"[\s\x00-\x1f\ufeff]*"
 _OPENS_FORMULA = re.compile(rf"{_BLANKS}(?=[{_SIGNS}])")
-_GUARDED = re.compile(rf"\A({_BLANKS})'(?=[{_SIGNS}])")
 _HARMLESS = re.compile(r"[-+]+|[-+][.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?")
 
 
@@ -29,11 +28,6 @@ def guard_cell(text: str) -> str:
     if blanks is None or _HARMLESS.fullmatch(text.strip()):
         return text
     return f"{blanks[0]}'{text[blanks.end() :]}"
-
-
-def unguard_cell(text: str) -> str:
-    """Remove the apostrophe that `guard_cell` adds."""
-    return _GUARDED.sub(r"\1", text)
 
 
 def csv_rows(stream: TextIO, separator: str = ",", decimal: str = ".") -> WriteRows:

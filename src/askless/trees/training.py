@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
-from askless.core.parallel import thread_count
 from askless.core.sample import Sample
 from askless.trees.forest import Forest, Tree
 from askless.trees.sources.histogram import histogram_categories, histogram_trees
@@ -91,7 +90,8 @@ def boost(train: Sample, held_out: Sample, seed: int, rounds: int, leaves: int, 
 
     def fit(kind: Any, targets: Floats | Ints, checks: Floats | Ints) -> Any:
         validation = {"X_val": held_out.values, "y_val": checks} if len(held_out) else {}
-        with threadpool_limits(thread_count(), user_api="openmp"):
+        # OpenMP threads wait busily, which makes a fit crawl whenever a core is taken.
+        with threadpool_limits(1, user_api="openmp"):
             return kind(**settings).fit(values, targets, **validation)
 
     if not train.classify:
