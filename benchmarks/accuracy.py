@@ -68,7 +68,9 @@ def measure(row, policy, seed, quick=False):
     )
     seconds, peak = time.process_time() - start, peak_memory()
     test = slice(100 if quick else SLOW_POLICY_CASES if policy in ("aaco", "measures") else None)
-    run = model.simulate(data.x_test[test], data.y_test[test])
+    run = model.simulate(
+        data.x_test[test], data.y_test[test], None if data.test_groups is None else data.test_groups[test]
+    )
     fixed = run.compare()[0]
     return {
         "score": run.metrics[row.metric],

@@ -21,6 +21,7 @@ class Dataset:
     y_test: np.ndarray
     costs: Path | None = None
     groups: np.ndarray | None = None
+    test_groups: np.ndarray | None = None
     regression: bool = False
 
 
@@ -46,9 +47,9 @@ def _split(table: pd.DataFrame, target: str, groups: np.ndarray | None = None, *
     units = np.arange(len(table)) if groups is None else groups
     shuffled = np.random.default_rng(0).permutation(np.unique(units))
     test = np.isin(units, shuffled[: round(len(shuffled) / 5)])
-    return _from_tables(
-        table[~test], table[test], target, groups=None if groups is None else groups[~test], **rest
-    )
+    if groups is not None:
+        rest |= {"groups": groups[~test], "test_groups": groups[test]}
+    return _from_tables(table[~test], table[test], target, **rest)
 
 
 def _published(name: str, target: str) -> Dataset:

@@ -8,6 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessError, AsklessWarning, Scores, load
 from askless.core.sample import Sample
+from askless.fitting import judging
 from askless.fitting.splits import split
 from tests.clinic import PRICES, clinic, diagnosis
 
@@ -223,3 +224,9 @@ def test_a_panel_can_be_answered_by_its_name():
     assert model.next({"lipids": {"ldl": 1, "hdl": 2}}).cost == 6
     with pytest.raises(AsklessError, match="answer its columns 'ldl', 'hdl'"):
         model.next({"lipids": 3})
+
+
+def test_copies_within_a_group_add_no_evidence():
+    losses = np.random.default_rng(0).random((2, 30))
+    pooled = judging.by_group(np.repeat(losses, 50, axis=1), np.repeat(np.arange(30), 50))
+    np.testing.assert_allclose(judging.paired(*pooled), judging.paired(*losses))

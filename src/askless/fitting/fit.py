@@ -159,7 +159,7 @@ def _fit_plans(problem: Problem) -> Model:
     curve = outcome.plans[names[chosen]].curve
     # With nothing to learn, any gain was luck.
     weight = curve.weights[np.abs(curve.costs - cost).argmin() if np.ptp(sample.targets, axis=0).any() else 0]
-    rows = (len(problem.sample), outcome.baseline.row_losses.shape[1], outcome.folds)
+    rows = (len(problem.sample), outcome.held_out_rows, outcome.folds)
     model = Model(
         problem.schema,
         task,

@@ -34,7 +34,7 @@ class Result:
     name: str
     curve: Curve
     row_losses: Floats
-    """The race's loss per point and row."""
+    """The race's loss per point and row, or per point and group."""
     losses: Floats
     """The objective's mean loss."""
     accuracies: Floats | None
@@ -47,6 +47,14 @@ class Result:
         share = position % 1
         between: Floats = (1 - share) * values[int(position)] + share * values[math.ceil(position)]
         return between
+
+
+def by_group(losses: Floats, groups: Ints) -> Floats:
+    """One loss per group, with the rows' mean. Near copies must not count as separate evidence."""
+    index = np.unique(groups, return_inverse=True)[1]
+    return np.stack([np.bincount(index, point) for point in losses]).astype(float) * float(
+        (index.max() + 1) / len(index)
+    )
 
 
 def paired(losses: Floats, reference: Floats) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from askless.core.sample import Sample
 from askless.fitting import judging
 from askless.fitting.judging import Result
 from askless.fitting.recipes import BASELINE, build, entrants
-from askless.fitting.splits import split
+from askless.fitting.splits import MOST_HELD_OUT, split
 from askless.fitting.workshop import Brief, Workshop
 from askless.model.model import Plan
 from askless.model.spending import Curve
@@ -44,6 +44,7 @@ class Outcome:
     levels: Floats
     winners: list[str]
     dropped: dict[str, str]
+    held_out_rows: int
     folds: int
 
 
@@ -52,15 +53,17 @@ class _Fold:
     shop: Workshop
     held: Sample
     truth: Floats
+    groups: Ints | None = None
 
 
 def race(brief: Brief, sample: Sample, groups: Ints | None, divide: Divide | None = None) -> Outcome:
     """Race the policy's candidates. Without `divide`, held-out rows are judged by their own targets."""
     divide = divide or (lambda train, held: (sample[train], sample[held], sample.targets[held]))
-    folds = [
-        _Fold(Workshop(brief, train, held[:5000]), held, truth)
-        for train, held, truth in (divide(*rows) for rows in split(sample, groups, brief.settings.seed))
-    ]
+    folds = []
+    for train_rows, held_rows in split(sample, groups, brief.settings.seed):
+        train, held, truth = divide(train_rows, held_rows)
+        shop = Workshop(brief, train, held[:MOST_HELD_OUT])
+        folds.append(_Fold(shop, held, truth, None if groups is None else groups[held_rows]))
     names = entrants(brief, sample)
     _build_all([fold.shop for fold in folds], _with_baseline(names))
     names, dropped = _drop_slow(folds[0].shop, names)
@@ -94,7 +97,8 @@ def race(brief: Brief, sample: Sample, groups: Ints | None, divide: Divide | Non
         r.name: Plan(r.name, build(r.name, shop), _blend(r, shop, answerers), r.curve, r.losses) for r in kept
     }
     complete = _blend(_judge("all features", folds, list(map(_everything, folds)), experts), shop, answerers)
-    return Outcome(plans, complete, results, finals[BASELINE], levels, winners, dropped, len(folds))
+    judged = sum(len(fold.held) for fold in folds)
+    return Outcome(plans, complete, results, finals[BASELINE], levels, winners, dropped, judged, len(folds))
 
 
 def _with_baseline(names: Sequence[str]) -> list[str]:
@@ -125,7 +129,10 @@ def _heat(folds: list[_Fold], weights: dict[str, Floats]) -> list[str]:
 
 def _cut(folds: list[_Fold], rows: int) -> list[_Fold]:
     each = -(-rows // len(folds))
-    return [replace(fold, held=fold.held[:each], truth=fold.truth[:each]) for fold in folds]
+    return [
+        _Fold(f.shop, f.held[:each], f.truth[:each], None if f.groups is None else f.groups[:each])
+        for f in folds
+    ]
 
 
 def _visitors(
@@ -185,6 +192,8 @@ def _judge(
         judging.race_loss(brief.objective, beliefs, truth),
         brief.objective.loss(beliefs, truth),
     )
+    if groups := [fold.groups for fold in folds if fold.groups is not None]:
+        row_losses = judging.by_group(row_losses, np.concatenate(groups))
     decides = isinstance(brief.objective, Regret)
     modelled = brief.objective.loss(beliefs, targets).mean(axis=1) if decides else None
     return Result(
@@ -218,7 +227,11 @@ def _refit(
     _build_all([shop], names)
 
     def remeasured(result: Result) -> Result:
-        rows, name, before = shuffled[: min(1000, result.row_losses.shape[1])], result.name, result.curve
+        rows, name, before = (
+            shuffled[: min(1000, affordable_rows(build(result.name, shop), brief.settings.effort))],
+            result.name,
+            result.curve,
+        )
         fold = _Fold(shop, rows, rows.targets)
         # Its cost leaps at other weights than those of the folds did.
         fresh = _sweeper(fold, name).useful_weights(POINTS, brief.settings.spending.mean_cost)
