@@ -52,9 +52,8 @@ class Result:
 def by_group(losses: Floats, groups: Ints) -> Floats:
     """One loss per group, with the rows' mean. Near copies must not count as separate evidence."""
     index = np.unique(groups, return_inverse=True)[1]
-    return np.stack([np.bincount(index, point) for point in losses]).astype(float) * float(
-        (index.max() + 1) / len(index)
-    )
+    sums: Floats = np.array([np.bincount(index, point) for point in losses], dtype=float)
+    return sums * (len(sums.T) / len(index))
 
 
 def paired(losses: Floats, reference: Floats) -> tuple[Floats, Floats]:
