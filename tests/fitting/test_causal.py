@@ -78,4 +78,4 @@ def test_the_default_forgoes_little_of_a_gain_that_is_real_and_buys_nothing_for_
         return cheapest_within_noise([result])[1]
 
     assert choice([1, 0.1, 0.1, 0]) == 2
-    assert choice([0.1, 0.1, 0.1, 0]) == 9
+    assert choice([0.1, 0.1, 0.1, 0]) == 0
