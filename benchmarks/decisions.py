@@ -115,8 +115,8 @@ def figure_8(options):
     with warnings.catch_warnings():
         # The propensities are among 34 items. Rescaled, they weigh two items' rows up to all users.
         warnings.filterwarnings("ignore", ".*is rescaled", AsklessWarning)
-        simulation = decider.fit(*train).simulate(*test)
-    cases, in_full = simulation.cases, simulation.baseline(EVERYTHING).beliefs.argmax(axis=1)
+        assessment = decider.fit(*train).simulate(*test)._assessment
+    cases, in_full = assessment.cases, assessment.baseline(EVERYTHING).beliefs.argmax(axis=1)
 
     def value(choices):
         return cases.truth[np.arange(len(choices)), choices].mean()
@@ -126,13 +126,13 @@ def figure_8(options):
 
     points = frontier(decider, cases.rows, measure, np.linspace(0, len(features) / 2, 6))
     summary = f"Open Bandit, two items: {len(table):,} rows, {table.click.sum():,} clicks"
-    title = summary + ". Too few to rank policies" * any("is rare" in line for line in simulation.doubts)
+    title = summary + ". Too few to rank policies" * any("is rare" in line for line in assessment.doubts)
     panels = {"Agreement with all features (%)": 100, "Estimated value (% of all features')": 100}
     lines = {"aaco": points["policy"], "fixed subset": points["fixed"]}
     draw(options.output / "figure8.png", lines, panels, title)
-    found = simulation.metrics
+    found = assessment.metrics
     rate = "Click rate {value:.4f} ({value_low:.4f} to {value_high:.4f}).".format(**found)
-    return "\n".join([f"{summary}. {rate}", personalising(simulation), *simulation.doubts])
+    return "\n".join([f"{summary}. {rate}", personalising(assessment), *assessment.doubts])
 
 
 def coverage(options):

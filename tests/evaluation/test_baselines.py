@@ -24,10 +24,10 @@ class InOrder:
 
 @pytest.fixture(scope="module")
 def baselines():
-    simulation = classifier().simulate(X)
-    rows = simulation.cases.rows
+    assessment = classifier().simulate(X)._assessment
+    rows = assessment.cases.rows
     holes = np.random.default_rng(0).random(rows.shape) < 0.15
-    return Baselines(replace(simulation.model, conformal=None), np.where(holes, np.nan, rows))
+    return Baselines(replace(assessment.model, conformal=None), np.where(holes, np.nan, rows))
 
 
 def prefixes(model):

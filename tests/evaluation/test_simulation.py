@@ -59,7 +59,7 @@ def test_purchases_are_those_of_live_cases_with_empty_cells():
         assert simulation.unavailable[case] == tuple(empty)
         assert simulation.acquired[case] == tuple(name for name in asked if name not in empty)
         assert simulation.costs[case] == pytest.approx(step.cost)
-        assert simulation.run.features[case] == len(known) - 1 - len(empty)
+        assert simulation._assessment.run.features[case] == len(known) - 1 - len(empty)
     refused, bought = (sum(map(len, lists)) for lists in (simulation.unavailable, simulation.acquired))
     assert simulation.metrics["unavailable_share"] == refused / (refused + bought)
     assert "accuracy" not in simulation.metrics

@@ -62,7 +62,7 @@ def test_users_text_stays_text(tmp_path):
     assert "\x07" not in page.source
     for text in (*names.values(), "$<b>$", "@a&b"):
         assert text in page.text and text in page.drawn
-    write_cases(simulation, tmp_path / "cases.csv")
+    write_cases(simulation._assessment, tmp_path / "cases.csv")
     cells = [
         cell for row in csv.reader((tmp_path / "cases.csv").read_text("utf-8").splitlines()) for cell in row
     ]
@@ -91,8 +91,8 @@ def test_every_kind_of_result_has_a_page(simulate, expected, tmp_path):
 def test_a_loss_and_a_missed_class_are_named():
     thrifty = classifier().adjust(max_cost=0).simulate(X, STATE)
     mistakes = round(1000 * (thrifty.compare()[2]["accuracy"] - thrifty.metrics["accuracy"]))
-    assert words.lost(thrifty).headline == f"{mistakes} more mistakes in 1,000 cases"
-    assert words.cautions(thrifty)[0].startswith("Where state is truly ill")
+    assert words.lost(thrifty._assessment).headline == f"{mistakes} more mistakes in 1,000 cases"
+    assert words.cautions(thrifty._assessment)[0].startswith("Where state is truly ill")
 
 
 def test_plots_draw_the_simulation(simulation):
@@ -109,18 +109,18 @@ def test_plots_draw_the_simulation(simulation):
 
 
 def test_patterns_equal_plain_counts(simulation):
-    found = patterns.purchases(simulation)
+    found = patterns.purchases(simulation._assessment)
     bought = np.array([[item in names for item in found.items] for names in simulation.acquired])
     np.testing.assert_allclose(found.overall, bought.mean(axis=0))
     np.testing.assert_allclose(found.shares["ill"], bought[STATE.to_numpy() == "ill"].mean(axis=0))
-    bins = patterns.calibration(simulation)
+    bins = patterns.calibration(simulation._assessment)
     assert sum(one.observed.value * one.cases for one in bins) == pytest.approx((STATE == "well").sum())
     assert sum(one.stated * one.cases for one in bins) == pytest.approx(simulation.probabilities[:, 1].sum())
 
 
 def test_a_story_retraces_its_case(simulation):
     case = int(simulation.costs.argmax())
-    story = stories.tell(simulation, case, "")
+    story = stories.tell(simulation._assessment, case, "")
     assert tuple(row[0] for row in story.steps.rows[1:]) == simulation.acquired[case]
     assert float(story.steps.rows[-1][2]) == simulation.costs[case]
     assert story.ending.endswith(f"answers {simulation.predictions[case]}. The truth was {STATE[case]}.")
@@ -137,6 +137,6 @@ def test_numbers_of_any_size_are_readable(value, text):
 def test_a_rare_class_is_judged_by_auroc(simulation):
     rows = (STATE == "well") | (X.index < 40)
     lopsided = classifier().simulate(X[rows], STATE[rows])
-    assert "AUROC" not in words.lost(simulation).text
-    assert f"It scores {lopsided.metrics['auroc']:.3f}" in words.lost(lopsided).text
-    assert lopsided.curves.metric.key == "auroc"
+    assert "AUROC" not in words.lost(simulation._assessment).text
+    assert f"It scores {lopsided.metrics['auroc']:.3f}" in words.lost(lopsided._assessment).text
+    assert lopsided._assessment.curves.metric.key == "auroc"

@@ -12,7 +12,7 @@ from askless.cli.options import Buying, Jobs, Reading
 from askless.core.errors import AsklessError
 
 if TYPE_CHECKING:
-    from askless.evaluation.simulation import Simulation
+    from askless.evaluation.assessment import Assessment
 
 MEAN_COST = 6
 TRAINING = Training(target="digit", policy="information", predictor="circuit", effort=0.03)
@@ -30,12 +30,12 @@ def demo(
 ) -> None:
     """Learn to read handwritten digits from a few pixels, and show the result."""
     from askless.cli import results
+    from askless.evaluation.assessment import Assessment
     from askless.evaluation.cases import Cases, with_targets
-    from askless.evaluation.simulation import Simulation
     from askless.fitting.fit import fit_model
     from askless.model.rows import read_rows
     from askless.model.storage import save_model
-    from askless.report.page import write_report
+    from askless.report.page import write_page
     from askless.tables.reading import read_table
 
     train, test, model_file, report, worklist = _claim(out)
@@ -50,11 +50,11 @@ def demo(
         save_model(model, model_file)
         table = read_table(test)
         cases = with_targets(Cases(read_rows(table, model.schema)), table, TRAINING.target, model.task)
-        simulation = Simulation.of(model, cases)
-        write_report(simulation, report, source=test.name)
-        _write_worklist(simulation, worklist)
-    results.show_comparison(simulation)
-    _walk_through(simulation)
+        assessment = Assessment.of(model, cases)
+        write_page(assessment, report, test.name, examples=True, breakdowns={})
+        _write_worklist(assessment, worklist)
+    results.show_comparison(assessment)
+    _walk_through(assessment)
     console.say()
     console.say(f"The data, the model and the report are in {out}. Try these next:", "bold")
     for purpose, command in {
@@ -100,35 +100,35 @@ def _write_digits(train: Path, test: Path) -> None:
             write([[*names, TRAINING.target], *half])
 
 
-def _write_worklist(simulation: "Simulation", path: Path) -> None:
+def _write_worklist(assessment: "Assessment", path: Path) -> None:
     """The first test cases, each two purchases further along than the one before."""
     from askless.tables.writing import csv_file
 
-    names = simulation.model.schema.names
+    names = assessment.model.schema.names
     with csv_file(path) as write:
         write([["case", *names]])
         for case in range(6):
-            known = simulation.acquired[case][: 2 * case]
-            cells = zip(names, simulation.cases.rows[case], strict=True)
+            known = assessment.acquired[case][: 2 * case]
+            cells = zip(names, assessment.cases.rows[case], strict=True)
             write([[f"case-{case + 1}", *(value if name in known else None for name, value in cells)]])
 
 
-def _walk_through(simulation: "Simulation") -> None:
+def _walk_through(assessment: "Assessment") -> None:
     import numpy as np
 
     from askless.report.stories import tell
 
-    case = int(np.argmin(np.abs(simulation.costs - MEAN_COST)))
-    story = tell(simulation, case, "One case, purchase by purchase (0 is paper and 16 is ink)")
+    case = int(np.argmin(np.abs(assessment.costs - MEAN_COST)))
+    story = tell(assessment, case, "One case, purchase by purchase (0 is paper and 16 is ink)")
     console.say()
     console.say(story.title, "bold")
     console.table(story.steps.headings, story.steps.rows)
     console.say(story.ending)
     console.say()
-    values = dict(zip(simulation.model.schema.names, simulation.cases.rows[case], strict=True))
+    values = dict(zip(assessment.model.schema.names, assessment.cases.rows[case], strict=True))
     console.say(f"  {'What it saw':<{3 * SIDE}}     The whole image")
     for row in range(1, SIDE + 1):
         names = [f"row{row}_col{column}" for column in range(1, SIDE + 1)]
-        seen = "".join(f"{values[n]:3.0f}" if n in simulation.acquired[case] else "  ." for n in names)
+        seen = "".join(f"{values[n]:3.0f}" if n in assessment.acquired[case] else "  ." for n in names)
         whole = "".join(2 * " .+#"[int(values.get(name, 0) / 4.25)] for name in names)
         console.say(f"{seen}       {whole}".rstrip())

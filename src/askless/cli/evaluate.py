@@ -50,9 +50,9 @@ def evaluate(
     """Replay recorded cases, and compare the policy with simpler ways to buy."""
     from askless.cli import results
     from askless.core.files import check_writable
+    from askless.evaluation.assessment import Assessment
     from askless.evaluation.export import check_name, write_cases
     from askless.evaluation.segments import segments
-    from askless.evaluation.simulation import Simulation
     from askless.report.figures import counted
     from askless.tables.reading import read_table
 
@@ -68,20 +68,20 @@ def evaluate(
 
     with console.working(jobs, cluster):
         recorded = _read_cases(table, fitted, target, group, treatment, propensity)
-        simulation = Simulation.of(fitted, recorded).warn_if_doubtful()
+        assessment = Assessment.of(fitted, recorded).warn_if_doubtful()
         wanted = compare or (not as_json and recorded.truth is not None)
-        more = {"baselines": simulation.compare()} if wanted else {}
+        more = {"baselines": assessment.compare()} if wanted else {}
         if cases:
-            write_cases(simulation, cases)
+            write_cases(assessment, cases)
         if report:
-            from askless.report.page import write_report
+            from askless.report.page import write_page
 
-            write_report(simulation, report, source=test.name, examples=examples, breakdowns=parts)
+            write_page(assessment, report, test.name, examples, parts)
     if as_json:
-        results.print_json(simulation, parts, more)
+        results.print_json(assessment, parts, more)
     else:
         console.say(f"Policy: {fitted.plan.name}, on {counted(len(table), 'case')} of {test.name}.", "bold")
-        results.show_result(simulation, parts)
+        results.show_result(assessment, parts)
     for path in filter(None, (cases, report)):
         console.note(f"Wrote {path}.")
 

@@ -1,4 +1,4 @@
-"""How `evaluate`, `estimate` and `demo` print a simulation."""
+"""How `evaluate`, `estimate` and `demo` print their results."""
 
 import json
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 from askless.cli import console
 from askless.core.arrays import Bools
-from askless.evaluation.simulation import Simulation
+from askless.evaluation.assessment import Assessment
 from askless.report import grids
 
 Breakdowns = Mapping[str, Mapping[str, Bools]]
@@ -22,26 +22,26 @@ def show_grid(grid: grids.Grid | None) -> None:
     console.table(grid.headings, grid.rows)
 
 
-def show_comparison(simulation: Simulation) -> None:
-    show_grid(grids.overview(simulation))
-    show_grid(grids.differences(simulation))
+def show_comparison(assessment: Assessment) -> None:
+    show_grid(grids.overview(assessment))
+    show_grid(grids.differences(assessment))
 
 
-def show_result(simulation: Simulation, by: Breakdowns) -> None:
-    show_comparison(simulation)
-    show_grid(grids.recalls(simulation))
+def show_result(assessment: Assessment, by: Breakdowns) -> None:
+    show_comparison(assessment)
+    show_grid(grids.recalls(assessment))
     for name, parts in by.items():
-        show_grid(grids.breakdown(simulation, name, parts))
+        show_grid(grids.breakdown(assessment, name, parts))
     console.say()
-    for line in grids.remarks(simulation):
+    for line in grids.remarks(assessment):
         console.say(line)
-    if conclusion := grids.personalising(simulation):
+    if conclusion := grids.personalising(assessment):
         console.say()
         console.say(conclusion, "bold")
 
 
-def print_json(simulation: Simulation, by: Breakdowns, more: Mapping[str, Any]) -> None:
-    result = {**simulation.metrics, **more}
+def print_json(assessment: Assessment, by: Breakdowns, more: Mapping[str, Any]) -> None:
+    result = {**assessment.metrics, **more}
     if by:
-        result["by"] = {name: simulation.breakdown(parts) for name, parts in by.items()}
+        result["by"] = {name: assessment.breakdown(parts) for name, parts in by.items()}
     print(json.dumps(result, allow_nan=False))

@@ -17,7 +17,9 @@ from askless.core.errors import AsklessError
 from askless.core.files import PathLike
 from askless.core.protocols import Policy, Predictor
 from askless.estimators.inputs import as_column, as_names
+from askless.evaluation.assessment import Assessment
 from askless.evaluation.cases import Cases
+from askless.evaluation.simulation import Simulation
 from askless.fitting.fit import Problem, fit_model, group_codes
 from askless.fitting.settings import Options, Settings
 from askless.model.answers import by_column, evidence_from
@@ -166,6 +168,10 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X)
         together = None if groups is None else as_column(groups, "groups", len(rows))
         return Cases(rows, groups=group_codes(together, np.arange(len(rows))))
+
+    def _simulate(self, cases: Cases) -> Simulation:
+        with parallel.using(self.n_jobs):
+            return Simulation(Assessment.of(self._model, cases).warn_if_doubtful())
 
     def _beliefs(self, X: Any) -> Floats:
         rows = self._rows(X)

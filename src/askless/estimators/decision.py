@@ -96,10 +96,10 @@ class AcquisitionDecider(Acquirer):
         With the logged outcomes and treatments, the value of the choices is estimated too.
         """
         cases = self._cases(X, groups)
-        with parallel.using(self.n_jobs):
-            if y is not None or treatment is not None:
+        if y is not None or treatment is not None:
+            with parallel.using(self.n_jobs):
                 cases = with_records(cases, _records(y, treatment, propensity, len(cases)), self._model)
-            return Simulation.of(self._model, cases).warn_if_doubtful()
+        return self._simulate(cases)
 
     def score(self, X: Any, y: Any, treatment: Any = None, propensity: Any = None) -> float:
         """The doubly robust value; negated if lower is better, so that a higher score is always better."""

@@ -1,21 +1,19 @@
 """Estimators that buy features in order to predict."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from askless.core import parallel
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.protocols import Policy, Predictor
 from askless.estimators.base import Acquirer
 from askless.estimators.inputs import as_column
-from askless.evaluation.cases import Cases, with_targets
+from askless.evaluation.cases import with_targets
 from askless.evaluation.simulation import Simulation
-from askless.fitting.fit import group_codes, pose
+from askless.fitting.fit import pose
 from askless.tables.table import as_table
 
 
@@ -26,15 +24,11 @@ class _Predicting(Acquirer):
         With `y` the answers are scored too. Rows of one of `groups` count as one draw in the intervals.
         To simulate other spending or prices, `adjust` the model first.
         """
-        cases = Cases(self._rows(X))
+        cases = self._cases(X, groups)
         if y is not None:
             target = as_column(y, "y", len(cases))
             cases = with_targets(cases, target, target.names[0], self._model.task)
-        if groups is not None:
-            together = as_column(groups, "groups", len(cases))
-            cases = replace(cases, groups=group_codes(together, np.arange(len(cases))))
-        with parallel.using(self.n_jobs):
-            return Simulation.of(self._model, cases).warn_if_doubtful()
+        return self._simulate(cases)
 
 
 class AcquisitionClassifier(ClassifierMixin, _Predicting):  # type: ignore[misc]

@@ -8,16 +8,16 @@ import numpy as np
 from askless.core import progress
 from askless.core.errors import AsklessError, warn
 from askless.core.loop import Trace
+from askless.evaluation.assessment import Assessment
 from askless.evaluation.cases import Cases
 from askless.evaluation.metrics import Run
-from askless.evaluation.simulation import Simulation
 from askless.evaluation.value import with_log
 from askless.fitting.fit import Problem, fit_model
 from askless.fitting.splits import deal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Simulation):
+class CrossValidation(Assessment):
     """The folds' simulations as one, in the order of the rows. `model` is that of the last fold."""
 
     fold_baselines: dict[str, Run]
@@ -48,7 +48,7 @@ def cross_validate(problem: Problem, folds: int) -> CrossValidation:
     with progress.task("Cross-validating", folds) as advance:
         for fold in range(folds):
             model = fit_model(problem.on_rows(np.flatnonzero(hand != fold)))
-            tested = Simulation.of(model, cases[hand == fold])
+            tested = Assessment.of(model, cases[hand == fold])
             traces.append(tested.trace)
             beliefs.append(tested.beliefs)
             conformal += [] if tested.conformal is None else [tested.conformal]

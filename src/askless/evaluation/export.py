@@ -6,7 +6,7 @@ from pathlib import Path
 
 from askless.core.errors import AsklessError
 from askless.core.files import PathLike
-from askless.evaluation.simulation import Simulation
+from askless.evaluation.assessment import Assessment
 from askless.tables.writing import csv_file, guard_cell
 
 
@@ -16,22 +16,22 @@ def check_name(path: PathLike) -> None:
         raise AsklessError(f"The cases are written as CSV; use a name like {Path(path).with_suffix('.csv')}.")
 
 
-def write_cases(simulation: Simulation, path: PathLike) -> None:
-    task = simulation.model.task
+def write_cases(assessment: Assessment, path: PathLike) -> None:
+    task = assessment.model.task
     columns: dict[str, Iterable[object]] = {
-        "prediction": task.answer_texts(simulation.beliefs),
-        "cost": simulation.costs.tolist(),
-        "acquired": map(_joined, simulation.acquired),
-        "unavailable": map(_joined, simulation.unavailable),
+        "prediction": task.answer_texts(assessment.beliefs),
+        "cost": assessment.costs.tolist(),
+        "acquired": map(_joined, assessment.acquired),
+        "unavailable": map(_joined, assessment.unavailable),
     }
-    if simulation.probabilities is not None:
-        columns |= {f"probability_{label}": simulation.beliefs[:, k] for k, label in enumerate(task.labels)}
+    if assessment.probabilities is not None:
+        columns |= {f"probability_{label}": assessment.beliefs[:, k] for k, label in enumerate(task.labels)}
     if task.kind == "decide":
-        columns |= {f"benefit_{label}": simulation.beliefs[:, k] for k, label in enumerate(task.labels)}
-    if simulation.intervals is not None:
-        columns["interval_low"], columns["interval_high"] = simulation.intervals.T
-    elif simulation.conformal is not None:
-        columns["prediction_set"] = (_joined([*compress(task.labels, held)]) for held in simulation.conformal)
+        columns |= {f"benefit_{label}": assessment.beliefs[:, k] for k, label in enumerate(task.labels)}
+    if assessment.intervals is not None:
+        columns["interval_low"], columns["interval_high"] = assessment.intervals.T
+    elif assessment.conformal is not None:
+        columns["prediction_set"] = (_joined([*compress(task.labels, held)]) for held in assessment.conformal)
     with csv_file(path, "\t" if ".tsv" in Path(str(path).lower()).suffixes else ",") as write:
         write([list(columns)])
         write(zip(*columns.values(), strict=True))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
+from askless.evaluation.assessment import Assessment
 from askless.evaluation.intervals import Estimate, mean_of, share_of
 from askless.evaluation.segments import bands
-from askless.evaluation.simulation import Simulation
 
 LONGEST_PATH = 8
 ENOUGH_COVERED = 0.3
@@ -22,10 +22,10 @@ class Path(NamedTuple):
     cases: Ints
 
 
-def commonest_paths(simulation: Simulation, count: int = 6) -> list[Path]:
+def commonest_paths(assessment: Assessment, count: int = 6) -> list[Path]:
     """Whole paths if the commonest cover a fair share of the cases; else their longest starts that do."""
     for depth in range(LONGEST_PATH, 0, -1):
-        starts = [(names[:depth], len(names) > depth) for names in simulation.acquired]
+        starts = [(names[:depth], len(names) > depth) for names in assessment.acquired]
         commonest = Counter(starts).most_common(count)
         if sum(cases for _, cases in commonest) >= ENOUGH_COVERED * len(starts):
             break
@@ -43,13 +43,13 @@ class Purchases:
     """The same per class, or per quartile of a number; the largest segments only."""
 
 
-def purchases(simulation: Simulation, most_segments: int = 10) -> Purchases:
-    names = simulation.model.market.names
-    bought = np.zeros((len(simulation), len(names)), dtype=bool)
-    bought[np.nonzero(simulation.answered)[0], simulation.trace.requests[simulation.answered]] = True
+def purchases(assessment: Assessment, most_segments: int = 10) -> Purchases:
+    names = assessment.model.market.names
+    bought = np.zeros((len(assessment), len(names)), dtype=bool)
+    bought[np.nonzero(assessment.answered)[0], assessment.trace.requests[assessment.answered]] = True
     overall = bought.mean(axis=0)
     order = np.argsort(-overall, kind="stable")[: np.count_nonzero(overall)]
-    title, parts = _outcomes(simulation)
+    title, parts = _outcomes(assessment)
     largest = sorted(parts, key=lambda label: -parts[label].sum())[:most_segments]
     shares = {
         label: bought[rows].mean(axis=0)[order]
@@ -59,13 +59,13 @@ def purchases(simulation: Simulation, most_segments: int = 10) -> Purchases:
     return Purchases([names[item] for item in order], overall[order], title, shares)
 
 
-def _outcomes(simulation: Simulation) -> tuple[str, dict[str, Bools]]:
-    task, truth = simulation.model.task, simulation.cases.truth
+def _outcomes(assessment: Assessment) -> tuple[str, dict[str, Bools]]:
+    task, truth = assessment.model.task, assessment.cases.truth
     if truth is not None and task.kind == "classify":
         return f"True {task.target}", dict(zip(task.labels, truth.T == 1, strict=True))
     if truth is not None and task.kind == "regress":
         return f"True {task.target}", bands(truth[:, 0], digits=3)
-    answers = task.objective.answer(simulation.beliefs)
+    answers = task.objective.answer(assessment.beliefs)
     if task.labels:
         return "Answer", {label: answers == index for index, label in enumerate(task.labels)}
     return "Answer", bands(answers, digits=3)
@@ -77,13 +77,13 @@ class Bin(NamedTuple):
     cases: int
 
 
-def calibration(simulation: Simulation) -> list[Bin]:
+def calibration(assessment: Assessment) -> list[Bin]:
     """What the model stated beside what happened, in bins of like statements; none without targets.
 
     The statement is a number, the chance of the second of two classes, or that of the likeliest of more.
     """
-    kind, scored = simulation.model.task.kind, simulation.cases.scored
-    cases, beliefs = simulation.cases[scored], simulation.beliefs[scored]
+    kind, scored = assessment.model.task.kind, assessment.cases.scored
+    cases, beliefs = assessment.cases[scored], assessment.beliefs[scored]
     if cases.truth is None or kind not in ("classify", "regress"):
         return []
     output = beliefs.argmax(axis=1) if beliefs.shape[1] > 2 else beliefs.shape[1] - 1

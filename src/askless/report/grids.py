@@ -7,6 +7,7 @@ import numpy as np
 
 from askless.core.arrays import Bools
 from askless.core.errors import listing
+from askless.evaluation.assessment import Assessment
 from askless.evaluation.baselines import EVERYTHING, FIXED, RANDOM, SINGLE
 from askless.evaluation.intervals import Estimate
 from askless.evaluation.metrics import (
@@ -20,7 +21,6 @@ from askless.evaluation.metrics import (
     estimates,
     hits_by_class,
 )
-from askless.evaluation.simulation import Simulation
 from askless.report.figures import amount, counted, number, show, span
 
 TITLES = {FIXED: "Fixed subset", RANDOM: "Random", EVERYTHING: "All features", SINGLE: "One for all"}
@@ -37,15 +37,15 @@ class Grid:
     rows: list[list[str]]
 
 
-def main_metric(simulation: Simulation) -> Metric | None:
+def main_metric(assessment: Assessment) -> Metric | None:
     """The measure of quality by which runs are judged; None without targets."""
-    return next((metric for metric in simulation.estimates if metric not in (MEAN_COST, MEAN_FEATURES)), None)
+    return next((metric for metric in assessment.estimates if metric not in (MEAN_COST, MEAN_FEATURES)), None)
 
 
-def overview(simulation: Simulation) -> Grid:
+def overview(assessment: Assessment) -> Grid:
     """Every metric of the policy, beside the baselines if there are targets to compare them on."""
-    task, cases = simulation.model.task, simulation.cases
-    runs = simulation.baselines if main_metric(simulation) else {}
+    task, cases = assessment.model.task, assessment.cases
+    runs = assessment.baselines if main_metric(assessment) else {}
     others = [estimates(task, run, cases) for run in runs.values()]
     rows = [
         [
@@ -54,7 +54,7 @@ def overview(simulation: Simulation) -> Grid:
             span(metric, own),
             *(show(metric, other[metric].value, own.value) for other in others),
         ]
-        for metric, own in simulation.estimates.items()
+        for metric, own in assessment.estimates.items()
     ]
     return Grid("", ["", "Policy", "95% interval", *(TITLES[name] for name in runs)], rows)
 
@@ -65,13 +65,13 @@ def verdict(metric: Metric, gap: Estimate) -> str:
     return "better" if (gap.sign > 0) == metric.higher_is_better else "worse"
 
 
-def differences(simulation: Simulation) -> Grid | None:
-    metric = TOTAL_COST if TOTAL_COST in simulation.estimates else main_metric(simulation)
+def differences(assessment: Assessment) -> Grid | None:
+    metric = TOTAL_COST if TOTAL_COST in assessment.estimates else main_metric(assessment)
     if metric is None:
         return None
-    rows, scale, spent = [], simulation.estimates[metric].value, simulation.estimates[MEAN_COST].value
-    for name, run in simulation.baselines.items():
-        gaps = simulation.gaps(run)
+    rows, scale, spent = [], assessment.estimates[metric].value, assessment.estimates[MEAN_COST].value
+    for name, run in assessment.baselines.items():
+        gaps = assessment.gaps(run)
         cost, gap = show(MEAN_COST, gaps[MEAN_COST].value, spent, "+"), gaps[metric]
         figures = show(metric, gap.value, scale, "+"), span(metric, gap, scale, "+")
         rows.append([TITLES[name], cost, *figures, verdict(metric, gap)])
@@ -79,12 +79,12 @@ def differences(simulation: Simulation) -> Grid | None:
     return Grid("The policy less each baseline, paired case by case", headings, rows)
 
 
-def recalls(simulation: Simulation) -> Grid | None:
-    task, cases = simulation.model.task, simulation.cases
-    by_class = hits_by_class(task, simulation.run, cases)
+def recalls(assessment: Assessment) -> Grid | None:
+    task, cases = assessment.model.task, assessment.cases
+    by_class = hits_by_class(task, assessment.run, cases)
     if not by_class:
         return None
-    in_full = hits_by_class(task, simulation.baselines[EVERYTHING], cases)
+    in_full = hits_by_class(task, assessment.baselines[EVERYTHING], cases)
     found = {label: RECALL.estimate(*hits) for label, hits in by_class.items() if len(hits[0])}
     shown = set(sorted(found, key=lambda label: found[label].value)[:MOST_CLASSES])
     rows = [
@@ -104,31 +104,31 @@ def recalls(simulation: Simulation) -> Grid | None:
     return Grid(caption, ["Class", "Cases", "Recall", "95% interval", "All features"], rows)
 
 
-def breakdown(simulation: Simulation, name: str, parts: Mapping[str, Bools]) -> Grid:
-    metric, rows = main_metric(simulation), []
+def breakdown(assessment: Assessment, name: str, parts: Mapping[str, Bools]) -> Grid:
+    metric, rows = main_metric(assessment), []
     for label, part in parts.items():
-        found = estimates(simulation.model.task, simulation.run[part], simulation.cases[part])
-        cost = show(MEAN_COST, found[MEAN_COST].value, simulation.estimates[MEAN_COST].value)
+        found = estimates(assessment.model.task, assessment.run[part], assessment.cases[part])
+        cost = show(MEAN_COST, found[MEAN_COST].value, assessment.estimates[MEAN_COST].value)
         rows.append([label, f"{np.count_nonzero(part):,}", cost])
         if metric:
-            scale = simulation.estimates[metric].value
+            scale = assessment.estimates[metric].value
             rows[-1] += [show(metric, found[metric].value, scale), span(metric, found[metric], scale)]
     quality = [metric.title, "95% interval"] if metric else []
     return Grid(f"By {name}", [name, "Cases", "Mean cost", *quality], rows)
 
 
-def remarks(simulation: Simulation) -> list[str]:
+def remarks(assessment: Assessment) -> list[str]:
     """The spread of cost, the conformal guarantee, and what was irregular about the cases."""
-    found = simulation.metrics
+    found = assessment.metrics
     quantiles = {share: amount(cost) for share, cost in found["cost_quantiles"].items()}
     lines = [
         f"Half the cases cost at most {quantiles['0.5']}, three in four at most {quantiles['0.75']}, and 95% "
         f"at most {quantiles['0.95']}. The dearest cost {amount(found['max_cost'])}."
     ]
     if "agreement" in found:
-        lines += _choices(simulation)
+        lines += _choices(assessment)
     if "coverage_promised" in found:
-        lines.append(_guarantee(simulation))
+        lines.append(_guarantee(assessment))
     if found["cases_with_unavailable"]:
         lines.append(
             f"{found['unavailable_share']:.1%} of {counted(found['requests'], 'request')} came back "
@@ -153,14 +153,14 @@ def remarks(simulation: Simulation) -> list[str]:
     return lines
 
 
-def personalising(simulation: Simulation) -> str | None:
+def personalising(assessment: Assessment) -> str | None:
     """Whether the cases show that choosing for each beats the best single treatment."""
-    if simulation.personalising is None:
+    if assessment.personalising is None:
         return None
-    (metric, gap), task = simulation.personalising, simulation.model.task
-    singles = np.unique(task.objective.answer(simulation.baseline(SINGLE).beliefs))
+    (metric, gap), task = assessment.personalising, assessment.model.task
+    singles = np.unique(task.objective.answer(assessment.baseline(SINGLE).beliefs))
     single = " or ".join(repr(task.labels[index]) for index in singles) + ", by fold," * (len(singles) > 1)
-    scale, found = simulation.estimates[metric].value, verdict(metric, gap)
+    scale, found = assessment.estimates[metric].value, verdict(metric, gap)
     size = f"the value differs by {show(metric, gap.value, scale, '+')} ({span(metric, gap, scale, '+')})"
     if found == "better":
         return f"Personalising beats giving {single} to all: {size}."
@@ -172,8 +172,8 @@ def personalising(simulation: Simulation) -> str | None:
     return f"These cases do not show that personalising beats one treatment for all. {reason}"
 
 
-def _choices(simulation: Simulation) -> list[str]:
-    found, task = simulation.metrics, simulation.model.task
+def _choices(assessment: Assessment) -> list[str]:
+    found, task = assessment.metrics, assessment.model.task
     shares = sorted(found["treatment_shares"].items(), key=lambda pair: -pair[1])[:MOST_TREATMENTS]
     chosen = ", ".join(f"{label!r} for {share:.0%}" for label, share in shares if share)
     lines = [
@@ -192,8 +192,8 @@ def _choices(simulation: Simulation) -> list[str]:
     return lines
 
 
-def _guarantee(simulation: Simulation) -> str:
-    found = simulation.metrics
+def _guarantee(assessment: Assessment) -> str:
+    found = assessment.metrics
     if "mean_set_size" in found:
         kind, size = "sets", f"hold {found['mean_set_size']:.2f} classes on average"
     else:

@@ -13,6 +13,7 @@ from askless.core import progress
 from askless.core.arrays import Bools
 from askless.core.files import PathLike, atomic_write
 from askless.evaluation import patterns
+from askless.evaluation.assessment import Assessment
 from askless.evaluation.metrics import MEAN_COST
 from askless.evaluation.simulation import Simulation
 from askless.report import grids, plots, stories, words
@@ -26,14 +27,7 @@ CLASSES_SHOWN = (10, 4)
 """In the wide and in the narrow drawing."""
 
 
-def write_report(
-    simulation: Simulation,
-    path: PathLike,
-    *,
-    source: str = "",
-    examples: bool = True,
-    breakdowns: Mapping[str, Mapping[str, Bools]] | None = None,
-) -> None:
+def write_report(simulation: Simulation, path: PathLike, *, source: str = "", examples: bool = True) -> None:
     """Write the page of `askless evaluate --report`.
 
     Parameters
@@ -42,32 +36,43 @@ def write_report(
         What to call the test cases, such as their file's name.
     examples : bool
         Whether to show a few cases with their values.
-    breakdowns : mapping, optional
-        Per table title, a Boolean mask over the cases for each of its rows.
     """
+    write_page(simulation._assessment, path, source, examples, {})
+
+
+def write_page(
+    assessment: Assessment,
+    path: PathLike,
+    source: str,
+    examples: bool,
+    breakdowns: Mapping[str, Mapping[str, Bools]],
+) -> None:
+    """`breakdowns` has, per table title, a mask over the cases for each of its rows."""
     with progress.task("Writing the report"):
-        lines = grids.remarks(simulation)
+        lines = grids.remarks(assessment)
         page = _template().render(
-            task=simulation.model.task,
-            tested=counted(len(simulation), "recorded case") + f" from {source}" * bool(source),
-            saved=words.saved(simulation),
-            lost=words.lost(simulation),
-            against_fixed=words.against_fixed(simulation),
-            personalising=grids.personalising(simulation),
-            cautions=words.cautions(simulation),
-            curve=_curve(simulation),
-            overview=grids.overview(simulation),
-            differences=grids.differences(simulation),
-            recalls=grids.recalls(simulation),
-            breakdowns=[grids.breakdown(simulation, *pair) for pair in (breakdowns or {}).items()],
-            paths=_paths(simulation),
-            purchases=_purchases(simulation),
-            costs=as_svg(partial(plots.costs, simulation), (NARROW, 3), "costs", "The spread of cost"),
+            task=assessment.model.task,
+            tested=counted(len(assessment), "recorded case") + f" from {source}" * bool(source),
+            saved=words.saved(assessment),
+            lost=words.lost(assessment),
+            against_fixed=words.against_fixed(assessment),
+            personalising=grids.personalising(assessment),
+            cautions=words.cautions(assessment),
+            curve=_curve(assessment),
+            overview=grids.overview(assessment),
+            differences=grids.differences(assessment),
+            recalls=grids.recalls(assessment),
+            breakdowns=[grids.breakdown(assessment, *pair) for pair in breakdowns.items()],
+            paths=_paths(assessment),
+            purchases=_purchases(assessment),
+            costs=as_svg(
+                partial(plots.costs, Simulation(assessment)), (NARROW, 3), "costs", "The spread of cost"
+            ),
             spread=lines[0],
-            calibration=_calibration(simulation),
-            stories=stories.examples(simulation) if examples else [],
+            calibration=_calibration(assessment),
+            stories=stories.examples(assessment) if examples else [],
             remarks=lines[1:],
-            conditions=words.conditions(simulation),
+            conditions=words.conditions(assessment),
         )
     with atomic_write(path) as file:
         file.write(page.encode())
@@ -93,46 +98,51 @@ def _both_widths(
     }
 
 
-def _curve(simulation: Simulation) -> dict[str, Any] | None:
-    if simulation.cases.truth is None:
+def _curve(assessment: Assessment) -> dict[str, Any] | None:
+    if assessment.cases.truth is None:
         return None
-    draw, cases = partial(plots.curve, simulation), simulation.curves.cases
-    sampled = cases if cases < simulation.metrics["n_scored"] else 0
+    draw, cases = partial(plots.curve, Simulation(assessment)), assessment.curves.cases
+    sampled = cases if cases < assessment.metrics["n_scored"] else 0
     return _both_widths(draw, draw, 3.9, "Quality against mean cost") | {"sampled": sampled}
 
 
-def _paths(simulation: Simulation) -> list[dict[str, Any]]:
-    task, rows = simulation.model.task, []
-    for path in patterns.commonest_paths(simulation):
-        beliefs = simulation.beliefs[path.cases]
+def _paths(assessment: Assessment) -> list[dict[str, Any]]:
+    task, rows = assessment.model.task, []
+    for path in patterns.commonest_paths(assessment):
+        beliefs = assessment.beliefs[path.cases]
         if task.labels:
             label, count = Counter(task.answer_texts(beliefs)).most_common(1)[0]
             answer = f"the answer is {label} in {count / len(beliefs):.0%} of these cases"
         else:
             answer = f"mean answer {number(task.answers(beliefs).mean())}"
-        cost = show(MEAN_COST, simulation.costs[path.cases].mean())
+        cost = show(MEAN_COST, assessment.costs[path.cases].mean())
         rows.append(
-            {"path": path, "share": len(path.cases) / len(simulation), "cost": cost, "answer": answer}
+            {"path": path, "share": len(path.cases) / len(assessment), "cost": cost, "answer": answer}
         )
     return rows
 
 
-def _purchases(simulation: Simulation) -> dict[str, Any]:
-    found = patterns.purchases(simulation, max(CLASSES_SHOWN) + 1)
+def _purchases(assessment: Assessment) -> dict[str, Any]:
+    found = patterns.purchases(assessment, max(CLASSES_SHOWN) + 1)
     shown = min(len(found.items), FEATURES_SHOWN)
-    wide, narrow = (partial(plots.purchases, simulation, count=shown, classes=most) for most in CLASSES_SHOWN)
+    wide, narrow = (
+        partial(plots.purchases, Simulation(assessment), count=shown, classes=most) for most in CLASSES_SHOWN
+    )
     wide_is_cut, narrow_is_cut = (len(found.shares) > most for most in CLASSES_SHOWN)
     return _both_widths(wide, narrow, 0.85 + 0.26 * shown, "Purchases by feature and class") | {
         "rarer": len(found.items) - shown,
-        "never": int(simulation.model.market.for_sale.sum()) - len(found.items),
+        "never": int(assessment.model.market.for_sale.sum()) - len(found.items),
         "wide_is_cut": wide_is_cut,
         "narrow_is_cut": narrow_is_cut,
     }
 
 
-def _calibration(simulation: Simulation) -> Markup | None:
-    if not patterns.calibration(simulation):
+def _calibration(assessment: Assessment) -> Markup | None:
+    if not patterns.calibration(assessment):
         return None
     return as_svg(
-        partial(plots.calibration, simulation), (NARROW, 3), "calibration", "Stated against observed"
+        partial(plots.calibration, Simulation(assessment)),
+        (NARROW, 3),
+        "calibration",
+        "Stated against observed",
     )

@@ -30,7 +30,7 @@ _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """Quality against mean cost, with 95% intervals, for the policy and its baselines."""
-    curves, ax = simulation.curves, _axes(ax)
+    curves, ax = simulation._assessment.curves, _axes(ax)
     for name, style in _LINES.items():
         cost, value, low, high = _columns(curves.points[name])
         ax.fill_between(cost, low, high, color=style["color"], alpha=0.13, linewidth=0)
@@ -52,7 +52,7 @@ def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
 
 def paths(simulation: Simulation, ax: Axes | None = None, count: int = 6) -> Axes:
     """The share of cases that took each of the commonest paths."""
-    found, ax = patterns.commonest_paths(simulation, count), _axes(ax, grid="x")
+    found, ax = patterns.commonest_paths(simulation._assessment, count), _axes(ax, grid="x")
     chains = [[*map(_short, path.purchases), *["\u2026"] * path.goes_on] for path in found]
     labels = [textwrap.fill(" \u2192 ".join(chain) or "(nothing)", 40) for chain in chains]
     ax.barh(range(len(found)), [len(path.cases) / len(simulation) for path in found], color=BLUE, height=0.6)
@@ -65,7 +65,7 @@ def paths(simulation: Simulation, ax: Axes | None = None, count: int = 6) -> Axe
 
 def purchases(simulation: Simulation, ax: Axes | None = None, count: int = 15, classes: int = 10) -> Axes:
     """How often each of the `count` commonest features was bought, in all and for the largest `classes`."""
-    found, ax = patterns.purchases(simulation, classes), _axes(ax, grid=None)
+    found, ax = patterns.purchases(simulation._assessment, classes), _axes(ax, grid=None)
     if not found.items:
         ax.text(0.5, 0.5, "Nothing was bought", ha="center", transform=ax.transAxes)
         ax.set_axis_off()
@@ -106,9 +106,9 @@ def costs(simulation: Simulation, ax: Axes | None = None) -> Axes:
 
 def calibration(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """What the model stated where it stopped against what happened, with 95% intervals."""
-    if not (bins := patterns.calibration(simulation)):
+    if not (bins := patterns.calibration(simulation._assessment)):
         raise AsklessError("A calibration plot needs true classes or numbers. Simulate with y.")
-    task, ax = simulation.model.task, _axes(ax, grid="both")
+    task, ax = simulation._assessment.model.task, _axes(ax, grid="both")
     stated, value, low, high = _columns([Point(one.stated, one.observed) for one in bins])
     sizes = np.array([one.cases for one in bins])
     ax.axline((stated[0], stated[0]), slope=1, color=GREY, linewidth=1, linestyle="--")

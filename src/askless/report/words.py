@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from askless.evaluation.assessment import Assessment
 from askless.evaluation.baselines import EVERYTHING, FIXED
 from askless.evaluation.intervals import Estimate, mean_of
 from askless.evaluation.metrics import (
@@ -19,7 +20,6 @@ from askless.evaluation.metrics import (
     estimates,
     hits_by_class,
 )
-from askless.evaluation.simulation import Simulation
 from askless.report.figures import amount, counted, show, span
 from askless.report.grids import main_metric, verdict
 
@@ -42,9 +42,9 @@ class Finding(NamedTuple):
     text: str
 
 
-def saved(simulation: Simulation) -> Finding:
-    market, own = simulation.model.market, simulation.estimates
-    spent, in_full = own[MEAN_COST].value, float(simulation.baselines[EVERYTHING].cost.mean())
+def saved(assessment: Assessment) -> Finding:
+    market, own = assessment.model.market, assessment.estimates
+    spent, in_full = own[MEAN_COST].value, float(assessment.baselines[EVERYTHING].cost.mean())
     share = 1 - spent / in_full if in_full else 0.0
     size = "Over 99%" if 0.99 < share < 1 else f"{share:.0%}"
     return Finding(
@@ -52,15 +52,15 @@ def saved(simulation: Simulation) -> Finding:
         f"The policy spends {show(MEAN_COST, spent)} a case on average, where getting everything costs "
         f"{show(MEAN_COST, in_full)}. It buys {own[MEAN_FEATURES].value:.1f} of the "
         f"{counted(int(market.columns_of(market.for_sale).sum()), 'feature')} on offer, and no case cost "
-        f"more than {amount(simulation.costs.max())}.",
+        f"more than {amount(assessment.costs.max())}.",
     )
 
 
-def lost(simulation: Simulation) -> Finding:
-    if (metric := main_metric(simulation)) is None:
+def lost(assessment: Assessment) -> Finding:
+    if (metric := main_metric(assessment)) is None:
         return Finding("Not measured", "These cases have no target to check the answers against.")
-    run, own = simulation.baselines[EVERYTHING], simulation.estimates[metric].value
-    gaps, theirs = simulation.gaps(run), estimates(simulation.model.task, run, simulation.cases)
+    run, own = assessment.baselines[EVERYTHING], assessment.estimates[metric].value
+    gaps, theirs = assessment.gaps(run), estimates(assessment.model.task, run, assessment.cases)
     gap, phrase = gaps[metric], PHRASES.get(metric.key, f"Its {metric.title.lower()} is {{}}")
     in_full = show(metric, theirs[metric].value, own)
     text = f"{phrase.format(show(metric, own))}, against {in_full} with all features."
@@ -73,13 +73,13 @@ def lost(simulation: Simulation) -> Finding:
     if gap.low < gap.high:
         text += f" Allowing for chance, the true difference could be anywhere from {bounds}."
     if TOTAL_COST in gaps:
-        total = simulation.estimates[TOTAL_COST].value
+        total = assessment.estimates[TOTAL_COST].value
         text += (
             f" Prices and mistakes together come to {show(TOTAL_COST, total)} a case, against "
             f"{show(TOTAL_COST, theirs[TOTAL_COST].value, total)}."
         )
     headline = {"worse": size, "better": "Nothing; it does better"}.get(verdict(metric, gap))
-    if headline is None and simulation.metrics["n_scored"] < FEW_CASES:
+    if headline is None and assessment.metrics["n_scored"] < FEW_CASES:
         headline = "Too few cases to tell"
     return Finding(headline or "No clear loss overall", text)
 
@@ -89,13 +89,13 @@ def _per_thousand(share: float) -> str:
     return f"{round(count, int(count < 1)):g} {'more' if share >= 0 else 'fewer'}"
 
 
-def against_fixed(simulation: Simulation) -> str | None:
+def against_fixed(assessment: Assessment) -> str | None:
     """Whether choosing case by case is worth the trouble."""
-    if (metric := main_metric(simulation)) is None:
+    if (metric := main_metric(assessment)) is None:
         return None
-    metric = TOTAL_COST if TOTAL_COST in simulation.estimates else metric
-    run, own = simulation.baselines[FIXED], simulation.estimates
-    theirs, gap = estimates(simulation.model.task, run, simulation.cases), simulation.gaps(run)[metric]
+    metric = TOTAL_COST if TOTAL_COST in assessment.estimates else metric
+    run, own = assessment.baselines[FIXED], assessment.estimates
+    theirs, gap = estimates(assessment.model.task, run, assessment.cases), assessment.gaps(run)[metric]
     cost, spent = theirs[MEAN_COST].value, own[MEAN_COST].value
     name = metric.title if metric.title.isupper() else metric.title.lower()
     conclusion = {
@@ -111,14 +111,14 @@ def against_fixed(simulation: Simulation) -> str | None:
     )
 
 
-def cautions(simulation: Simulation) -> list[str]:
+def cautions(assessment: Assessment) -> list[str]:
     """What an average hides, and what weakens the evidence."""
-    found, lines = simulation.metrics, _class_cautions(simulation)
+    found, lines = assessment.metrics, _class_cautions(assessment)
     if 0 < found["n_scored"] < FEW_CASES:
         lines.append(
             f"The test has only {counted(found['n_scored'], 'scored case')}, so its figures are rough."
         )
-    if "classes" in found and ERROR_COST not in simulation.estimates:
+    if "classes" in found and ERROR_COST not in assessment.estimates:
         commonest = max(found["classes"], key=lambda label: found["classes"][label]["n"])
         if (share := found["classes"][commonest]["n"] / found["n_scored"]) >= found["accuracy_low"]:
             lines.append(
@@ -129,13 +129,13 @@ def cautions(simulation: Simulation) -> list[str]:
             f"The conformal guarantee of {found['coverage_promised']:.1%} held for only "
             f"{found['coverage']:.1%} of these cases. They may differ from the training rows."
         )
-    return lines + simulation.doubts
+    return lines + assessment.doubts
 
 
-def _class_cautions(simulation: Simulation) -> list[str]:
-    task, cases = simulation.model.task, simulation.cases
+def _class_cautions(assessment: Assessment) -> list[str]:
+    task, cases = assessment.model.task, assessment.cases
     ours, theirs = (
-        hits_by_class(task, run, cases) for run in (simulation.run, simulation.baselines[EVERYTHING])
+        hits_by_class(task, run, cases) for run in (assessment.run, assessment.baselines[EVERYTHING])
     )
     gaps: dict[str, Estimate] = {
         label: mean_of(hits - theirs[label][0], groups) for label, (hits, groups) in ours.items()
@@ -157,9 +157,9 @@ def _class_cautions(simulation: Simulation) -> list[str]:
     return lines
 
 
-def conditions(simulation: Simulation) -> list[tuple[str, str]]:
+def conditions(assessment: Assessment) -> list[tuple[str, str]]:
     """The conditions of the test."""
-    model, terms = simulation.model, simulation.model.terms
+    model, terms = assessment.model, assessment.model.terms
     return [
         ("Policy", f"{model.plan.name}, fitted on {counted(model.history.rows, 'row')}"),
         ("Prices", "1 for every feature" if terms.prices is None else "from a price list"),
