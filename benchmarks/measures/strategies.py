@@ -10,7 +10,7 @@ from askless.core.arrays import uniforms
 from askless.core.protocols import Scores, gain_per_price
 from askless.predictors.frozen import FrozenModel
 from askless.trees.expectations import thin
-from askless.trees.forest import Forest
+from askless.trees.forest import LEAF, Forest
 
 
 def ranked(merits):
@@ -33,7 +33,8 @@ class Sing:
     forest: Forest
 
     def score(self, evidence, offer):
-        return ranked(np.tile(self.forest.split_counts, (len(evidence), 1)))
+        tested = self.forest.column[self.forest.column != LEAF]
+        return ranked(np.tile(np.bincount(tested, minlength=self.forest.n_columns), (len(evidence), 1)))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from askless.circuits.bins import UNSEEN
-from askless.circuits.boxes import box_joint, box_probabilities
+from askless.circuits.boxes import box_probabilities
 from askless.circuits.einsum import spatial_regions
 from askless.core.evidence import Evidence
 from askless.predictors.circuit import CircuitPredictor
@@ -64,10 +64,8 @@ def test_boxes_equal_enumeration(kind):
     world = World(circuit)
     rows = world.partial_rows(1)
     for box, chances in zip(BOXES, box_probabilities(circuit, rows, BOXES).T, strict=True):
-        for row, chance, joint in zip(rows, chances, box_joint(circuit, rows, box), strict=True):
-            weights, unknown = world.given(row) * inside(world, box), np.isnan(row)[BINS.column_of]
-            assert_allclose(chance, weights.sum(), atol=1e-6)
-            assert_allclose(joint[unknown], per_bin(world, weights)[unknown], atol=1e-6)
+        for row, chance in zip(rows, chances, strict=True):
+            assert_allclose(chance, (world.given(row) * inside(world, box)).sum(), atol=1e-6)
 
 
 def test_entanglement_is_the_information_about_the_component():

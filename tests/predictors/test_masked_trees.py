@@ -45,5 +45,5 @@ def test_training_shows_only_what_the_masks_allow():
     def without_first(rows, rng):
         return np.tile([False, True, True], (len(rows), 1))
 
-    counts = fit_masked_trees(make_sample(2), 0, without_first, effort=0.05).forest.split_counts
-    assert counts[0] == 0 < counts[1]
+    tested = fit_masked_trees(make_sample(2), 0, without_first, effort=0.05).forest.column
+    assert 0 not in tested and 1 in tested

@@ -22,31 +22,15 @@ def box_probabilities(circuit: Circuit, values: Floats, boxes: Sequence[Box]) ->
     evidence = circuit.log_mass(logs)
     result = np.empty((len(values), len(boxes)))
     for index, box in enumerate(boxes):
-        confined, possible, _ = _confine(circuit, values, logs, box)
+        confined, possible = _confine(circuit, values, logs, box)
         result[:, index] = possible * np.exp(circuit.log_mass(confined) - evidence)
     return result
 
 
-def box_joint(circuit: Circuit, values: Floats, box: Box) -> Floats:
-    """P(box, bin | values) for the bins of all unknown columns at once: (cases, bins)."""
-    logs = circuit.region_logs(circuit.bins.encode(values))
-    confined, possible, inside = _confine(circuit, values, logs, box)
-    chance = possible * np.exp(circuit.log_mass(confined) - circuit.log_mass(logs))
-    flows = circuit.downward(confined, (circuit.posterior(confined) * chance[:, None])[:, None])
-    joint = circuit.mix_leaves(flows)[:, 0]
-    units = np.arange(len(circuit.priors))
-    for column, leaves in inside.items():
-        reaching = flows[:, 0, circuit.unit_regions[column], units]
-        joint[:, circuit.bins.column_of == column] = np.einsum("cu,ub->cb", reaching, leaves)
-    return joint
-
-
-def _confine(
-    circuit: Circuit, values: Floats, logs: Floats, box: Box
-) -> tuple[Floats, Bools, dict[int, Floats]]:
-    """Return region logs that include the box, the cases it allows, and its columns' leaves within it."""
+def _confine(circuit: Circuit, values: Floats, logs: Floats, box: Box) -> tuple[Floats, Bools]:
+    """Return region logs that include the box, and the cases that it allows."""
     bins, units = circuit.bins, np.arange(len(circuit.priors))
-    confined, possible, inside = logs.copy(), np.ones(len(values), dtype=bool), {}
+    confined, possible = logs.copy(), np.ones(len(values), dtype=bool)
     for column, condition in box.items():
         shares = bins.shares(column, _meets(bins.points_of(column), condition))
         leaves = circuit.leaves[:, bins.starts[column] : bins.starts[column + 1]] * shares
@@ -54,8 +38,7 @@ def _confine(
         unknown = np.isnan(values[:, column])
         confined[:, circuit.unit_regions[column], units] += unknown[:, None] * np.log(masses)
         possible &= np.where(unknown, shares.any(), _meets(values[:, column], condition))
-        inside[column] = leaves / masses[:, None]
-    return confined, possible, inside
+    return confined, possible
 
 
 def _meets(values: Floats, condition: Condition) -> Bools:

@@ -57,7 +57,7 @@ class SampledSearch:
         """The empty subset, each single item in order, then the larger subsets that could win."""
         available = judge.offer.available[0]
         basics = judge(np.eye(len(available) + 1, len(available), -1, dtype=bool)[None])
-        pool = _pool(int(available.sum()), self.count, self.seed)
+        pool = subset_pool(int(available.sum()), self.count, self.seed)
         subsets = np.zeros((1, len(pool), len(available)), dtype=bool)
         subsets[0][:, available] = pool
         prices = judge.complete(subsets)[1][0]
@@ -68,7 +68,7 @@ class SampledSearch:
 
 
 @lru_cache(maxsize=128)
-def _pool(items: int, count: int, seed: int) -> Bools:
+def subset_pool(items: int, count: int, seed: int) -> Bools:
     """Subsets of two or more items. Sizes are drawn first, as uniform subsets are nearly all too dear."""
     if 1 << items <= count:
         subsets: Bools = (np.arange(1 << items)[:, None] >> np.arange(items)) & 1 > 0

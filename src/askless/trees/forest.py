@@ -177,11 +177,6 @@ class Forest:
         return len(self.blanks)
 
     @cached_property
-    def split_counts(self) -> Ints:
-        """Per column, the number of nodes that test it."""
-        return np.bincount(self.column[self.column != LEAF], minlength=self.n_columns)
-
-    @cached_property
     def splits(self) -> tuple[Any, ...]:
         """The arrays that a kernel needs to walk the trees."""
         tests = (self.column, self.threshold, self.members, self.member_starts)
