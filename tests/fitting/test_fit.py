@@ -230,3 +230,19 @@ def test_copies_within_a_group_add_no_evidence():
     losses = np.random.default_rng(0).random((2, 30))
     pooled = judging.by_group(np.repeat(losses, 50, axis=1), np.repeat(np.arange(30), 50))
     np.testing.assert_allclose(judging.paired(*pooled), judging.paired(*losses))
+
+
+@pytest.mark.filterwarnings("ignore:.*gives .y. away")
+def test_positions_name_the_columns_of_a_plain_array():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    model = AcquisitionClassifier(costs={0: 1, 1: 7}, max_cost=8, **QUICK).fit(X, X[:, 1] > 0)
+    assert model.next({1: 0.5}) == model.next({"x1": 0.5})
+    assert model.next({1: 0.5}).cost == 7
+
+
+@pytest.mark.filterwarnings("ignore:.*gives .y. away")
+def test_options_that_the_policy_does_not_use_are_named():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    options = {"neighbours": 5, "lookahead": True, "flip_risk": 0.1}
+    with pytest.warns(AsklessWarning, match="does not use 'neighbours', 'flip_risk' here"):
+        AcquisitionClassifier(options=options, **QUICK).fit(X, X[:, 1] > 0)

@@ -93,3 +93,8 @@ def test_one_cut_path_equals_a_replay_at_each_weight(policy, cap):
         trace = replay(plan.policy, market, rows, weight, cap)
         assert np.array_equal(trace.asked, asked)
         np.testing.assert_allclose(trace.cost, bills)
+
+
+def test_spending_is_set_between_points_only_where_it_grows_case_by_case():
+    curve = Curve(np.array([64.0, 16, 1]), np.array([0.0, 4, 8]), np.zeros(3), np.array([False, True]))
+    assert [curve.weight_near(cost) for cost in (1, 3, 5, 6.1, 9)] == pytest.approx([64, 16, 8, 4, 1])

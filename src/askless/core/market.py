@@ -134,7 +134,8 @@ class Offer:
     Attributes
     ----------
     market : Market
-        The items: `market.names`, and `market.item_of` for the item that reveals each column.
+        The items: `market.names`, and `market.item_of` for the item that reveals each column. The rest of
+        it is private.
     available : bool array of shape (cases, items)
         Items that are allowed, affordable and not yet asked.
     prices : array of shape (cases, items)

@@ -21,7 +21,10 @@ def build_market(
 ) -> Market:
     """Lay `prices` over the schema's columns. Without prices, every feature costs 1."""
     terms = _terms_by_column(schema, [Price(name) for name in schema.names] if prices is None else prices)
-    free = {index for name in given if (index := schema.find(name, "The list of given columns")) is not None}
+    panels = {fold_name(price.feature): price.columns for price in prices or () if price.columns}
+    panels = {name: columns for name, columns in panels.items() if name not in map(fold_name, columns)}
+    known = [column for name in given for column in panels.get(fold_name(name), [name])]
+    free = {index for name in known if (index := schema.find(name, "The list of given columns")) is not None}
     terms.update({index: Price(schema.names[index], 0.0) for index in free})
     if unpriced := [name for index, name in enumerate(schema.names) if index not in terms]:
         raise AsklessError(

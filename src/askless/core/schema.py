@@ -73,7 +73,8 @@ class Schema:
 
         An unknown name is an error, which `where` opens: "The price list".
         """
-        for key in (name, fold_name(name)):
+        by_position = () if self.named else (f"x{name}",)
+        for key in (name, fold_name(name), *by_position):
             if key in self._positions:
                 return self._positions[key]
         hint = suggest(name, self.names) or " Check its spelling, or remove it."

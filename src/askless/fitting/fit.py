@@ -14,7 +14,7 @@ from askless.fitting import judging
 from askless.fitting.benefits import Logged
 from askless.fitting.causal import Log
 from askless.fitting.race import Outcome, race
-from askless.fitting.recipes import BASELINE
+from askless.fitting.recipes import BASELINE, warn_of_idle_options
 from askless.fitting.screening import warn_of_leaks, warn_of_mismatch
 from askless.fitting.settings import Settings
 from askless.fitting.splits import FOLDS, check_enough, deal
@@ -148,6 +148,7 @@ def _fit_plans(problem: Problem) -> Model:
     brief = Brief(
         settings, terms.market(problem.schema), problem.task.objective, terms.max_cost, problem.imported
     )
+    warn_of_idle_options(brief)
     task, sample, divide = problem.task, problem.sample, None
     if problem.log is not None:
         logged = Logged(task, sample, problem.log, problem.groups, settings.seed)
@@ -158,7 +159,7 @@ def _fit_plans(problem: Problem) -> Model:
     chosen, cost = judging.cheapest_within_noise(results)
     curve = outcome.plans[names[chosen]].curve
     # With nothing to learn, any gain was luck.
-    weight = curve.weights[np.abs(curve.costs - cost).argmin() if np.ptp(sample.targets, axis=0).any() else 0]
+    weight = curve.weight_near(cost) if np.ptp(sample.targets, axis=0).any() else curve.weights[0]
     rows = (len(problem.sample), outcome.held_out_rows, outcome.folds)
     model = Model(
         problem.schema,

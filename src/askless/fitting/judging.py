@@ -1,6 +1,5 @@
 """Compare candidates on the same held-out rows, allowing for noise."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,10 +8,10 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.objectives import LogLoss, Objective, SquaredError
 from askless.model.model import Standing
-from askless.model.spending import Curve
+from askless.model.spending import Curve, between
 
 LEVELS = 60
-MOST_GAIN_FORGONE = 0.05
+MOST_GAIN_FORGONE = 0.03
 
 
 def race_loss(objective: Objective, beliefs: Floats, targets: Floats) -> Floats:
@@ -43,10 +42,7 @@ class Result:
     """For treatments: the mean regret by the outcome model, which is far steadier than the rows' own."""
 
     def at(self, mean_cost: float, values: Floats) -> Floats:
-        position = self.curve.position(mean_cost)
-        share = position % 1
-        between: Floats = (1 - share) * values[int(position)] + share * values[math.ceil(position)]
-        return between
+        return between(values, self.curve.position(mean_cost))
 
 
 def by_group(losses: Floats, groups: Ints) -> Floats:
@@ -92,20 +88,24 @@ def still_in_reach(results: Sequence[Result], levels: Floats) -> list[bool]:
 
 
 def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
-    """The candidate and mean cost of the cheapest point within two paired standard errors of the best."""
-    losses = np.concatenate([result.row_losses for result in results])
+    """The candidate and mean cost of the cheapest setting within two paired standard errors of the best."""
+    stops = [result.curve.stops() for result in results]
+
+    def at_stops(values: Sequence[Floats]) -> Floats:
+        return np.concatenate(list(map(between, values, stops)))
+
+    losses, costs = at_stops([r.row_losses for r in results]), at_stops([r.curve.costs for r in results])
     gap, error = paired(losses, losses[losses.mean(axis=1).argmin()])
-    costs = np.concatenate([result.curve.costs for result in results])
     # Settings that barely differ have tiny paired errors, and one of many will beat those by luck.
     floor = 0.2 * losses[gap.argmin()].std() / np.sqrt(losses.shape[1])
     close = gap <= np.maximum(2 * error, floor)
     modelled = [result.modelled for result in results if result.modelled is not None]
     if modelled and not close[costs.argmin()]:
         # Logged outcomes show that buying pays, but they are noisy enough to hide a tenth of the gain.
-        shortfall = np.concatenate(modelled) - np.concatenate(modelled)[gap.argmin()]
+        shortfall = at_stops(modelled) - at_stops(modelled)[gap.argmin()]
         close &= shortfall <= MOST_GAIN_FORGONE * abs(shortfall[costs.argmin()])
     point = np.where(close, costs, np.inf).argmin()
-    owners = np.repeat(np.arange(len(results)), [len(result.losses) for result in results])
+    owners = np.repeat(np.arange(len(results)), list(map(len, stops)))
     return int(owners[point]), float(costs[point])
 
 

@@ -64,7 +64,7 @@ def race(brief: Brief, sample: Sample, groups: Ints | None, divide: Divide | Non
         train, held, truth = divide(train_rows, held_rows)
         shop = Workshop(brief, train, held[:MOST_HELD_OUT])
         folds.append(_Fold(shop, held, truth, None if groups is None else groups[held_rows]))
-    names = entrants(brief, sample)
+    names = entrants(brief)
     _build_all([fold.shop for fold in folds], _with_baseline(names))
     names, dropped = _drop_slow(folds[0].shop, names)
     weights = {

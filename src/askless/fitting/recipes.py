@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from askless.core.errors import listing, warn
 from askless.core.objectives import ErrorCosts, LogLoss, Objective, Regret
 from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Scenarios, work_of
-from askless.core.sample import Sample
 from askless.fitting.workshop import Brief, Workshop
 from askless.policies.aaco import Aaco, View
 from askless.policies.information import Information
@@ -32,7 +32,7 @@ MOST_PLANNED = 200
 TEACHER_WORK = 2e11
 
 
-def entrants(brief: Brief, sample: Sample) -> list[str]:
+def entrants(brief: Brief) -> list[str]:
     """The recipes to race, simplest first."""
     settings, options = brief.settings, brief.settings.options
     if settings.policy == "auto" and settings.trees is not None:
@@ -51,6 +51,23 @@ def entrants(brief: Brief, sample: Sample) -> list[str]:
     if settings.policy == "information" and options.lookahead:
         return ["lookahead"]
     return [settings.policy_name]
+
+
+def warn_of_idle_options(brief: Brief) -> None:
+    """Name the options that were set, but that nothing in this fit reads."""
+    settings, recipes = brief.settings, set(entrants(brief))
+    imitates = bool(recipes & {"cloning", "dagger"})
+    searches = "aaco" in recipes or (imitates and _teacher(brief) == "aaco")
+    is_read = dict.fromkeys(("search", "subsets", "neighbours", "scenarios", "labels"), searches) | {
+        "training": settings.policy == "learned",
+        "student": settings.policy == "learned",
+        "teacher": imitates,
+        "lookahead": settings.policy == "information",
+        "flip_risk": "measures" in recipes,
+        "recalibrate": settings.uses_frozen_model,
+    }
+    if idle := [name for name in settings.options.changed() if not is_read.get(name, True)]:
+        warn(f"The policy {settings.policy_name} does not use {listing(idle)} here, so that has no effect.")
 
 
 def build(name: str, shop: Workshop) -> Policy:
@@ -137,14 +154,13 @@ def _states(shop: Workshop) -> int:
     return int(shop.effort * np.clip(50 * len(shop.train), 24_000, 240_000))
 
 
-def _teacher(shop: Workshop) -> Policy:
-    name = shop.brief.settings.options.teacher
-    usual = "aaco" if isinstance(shop.brief.objective, Regret) else "lookahead"
-    return build(usual if name == "auto" else name, shop)
+def _teacher(brief: Brief) -> str:
+    usual = "aaco" if isinstance(brief.objective, Regret) else "lookahead"
+    return usual if brief.settings.options.teacher == "auto" else brief.settings.options.teacher
 
 
 def _clone(shop: Workshop, rounds: int) -> Policy:
-    teacher = _teacher(shop)
+    teacher = build(_teacher(shop.brief), shop)
     states = int(max(200, min(_states(shop) / 3, shop.effort * TEACHER_WORK / work_of(teacher))))
     return _school(shop).clone(teacher, states, rounds, shop.brief.settings.options.student == "trees")
 
@@ -159,7 +175,7 @@ def _planner(shop: Workshop) -> Policy:
 
 
 def _lookahead(shop: Workshop) -> Policy:
-    return Lookahead(shop.circuit(), _for_accuracy(shop.brief.objective.smoothed()))
+    return Lookahead(shop.circuit(), _for_accuracy(shop.brief.objective.smoothed()), seed=shop.seed)
 
 
 def _measures(shop: Workshop) -> Policy:
@@ -171,7 +187,7 @@ RECIPES: dict[str, Callable[[Workshop], Policy]] = {
     "static": _static,
     "random": lambda shop: Random(_worth(shop), shop.seed),
     "aaco": _aaco,
-    "information": lambda shop: Information(shop.circuit(), shop.brief.objective.smoothed()),
+    "information": lambda shop: Information(shop.circuit(), shop.brief.objective.smoothed(), seed=shop.seed),
     "lookahead": _lookahead,
     "measures": _measures,
     "cloning": lambda shop: _clone(shop, rounds=1),

@@ -55,6 +55,11 @@ class Options:
             values[key] = _pick(key, value, **rule) if "choices" in rule else _measure(key, value, **rule)
         return cls(**values)
 
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = ((rule, getattr(self, rule.name)) for rule in fields(self))
+        return {rule.name: value for rule, value in values if value != rule.default}
+
 
 def _pick(name: str, value: Any, choices: tuple[object, ...], role: type | None) -> Any:
     if isinstance(value, type):
@@ -135,10 +140,5 @@ class Settings:
 
     def plain(self) -> dict[str, Any]:
         """The effort, predictor and options, as far as a model file can hold them."""
-        chosen = {
-            rule.name: value
-            for rule in fields(Options)
-            if (value := getattr(self.options, rule.name)) != rule.default
-        }
-        settings = {"effort": float(self.effort), "predictor": self.predictor, **chosen}
+        settings = {"effort": float(self.effort), "predictor": self.predictor, **self.options.changed()}
         return {name: value for name, value in settings.items() if isinstance(value, str | int | float)}

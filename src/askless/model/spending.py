@@ -10,6 +10,8 @@ from askless.core.arrays import Bools, Floats
 from askless.core.errors import AsklessError, warn
 from askless.core.market import ROUNDING
 
+STEPS_IN_GAP = 4
+
 
 @dataclass(frozen=True)
 class Spending:
@@ -35,6 +37,14 @@ class Spending:
 
     def __bool__(self) -> bool:
         return any(amount is not None for amount in vars(self).values())
+
+
+def between(values: Floats, position: Floats | float) -> Floats:
+    """Interpolate along the first axis of `values`, at one fractional index or several."""
+    low, high = (values[np.asarray(end(position), dtype=int)] for end in (np.floor, np.ceil))
+    share = np.reshape(np.mod(position, 1), np.shape(position) + (1,) * (values.ndim - 1))
+    mixed: Floats = (1 - share) * low + share * high
+    return mixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +80,19 @@ class Curve:
         return last + int(next_fits and self.costs[last] < 0.85 * mean_cost)
 
     def weight_for(self, mean_cost: float) -> float:
-        position = self.position(mean_cost)
+        return self._weight_at(self.position(mean_cost))
+
+    def weight_near(self, mean_cost: float) -> float:
+        """The weight that spends nearest to `mean_cost`, with no allowance for noise."""
+        stops = self.stops()
+        return self._weight_at(stops[np.abs(between(self.costs, stops) - mean_cost).argmin()])
+
+    def stops(self) -> Floats:
+        """The fractional indices at which spending can be set: each point, and steps across gradual gaps."""
+        within = np.flatnonzero(self.gradual)[:, None] + np.arange(1, STEPS_IN_GAP) / STEPS_IN_GAP
+        return np.union1d(np.arange(len(self.costs)), within)
+
+    def _weight_at(self, position: float) -> float:
         low, share = int(position), position % 1
         return float(self.weights[low] ** (1 - share) * self.weights[math.ceil(position)] ** share)
 
