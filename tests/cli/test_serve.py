@@ -9,7 +9,7 @@ from tests.model import clinic
 def test_a_missing_extra_gives_the_install_command(monkeypatch, capsys):
     monkeypatch.setattr("askless.cli.serve.find_spec", lambda _: None)
     assert clinic.command("serve", "any") == 2
-    assert 'pip install ".[serve]"' in capsys.readouterr().err
+    assert 'pip install "askless[serve]"' in capsys.readouterr().err
 
 
 def test_a_taken_port_is_one_clear_message(capsys):

@@ -108,5 +108,8 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(AsklessError, match=r'pip install ".\[cluster\]"'), on_cluster("tcp://127.0.0.1:1"):
+    with (
+        pytest.raises(AsklessError, match=r'pip install "askless\[cluster\]"'),
+        on_cluster("tcp://127.0.0.1:1"),
+    ):
         pass

@@ -27,9 +27,7 @@ def serve(
 ) -> None:
     """Serve the interview page and the HTTP API."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise AsklessError(
-            'askless serve needs FastAPI and uvicorn. In your clone of askless, run: pip install ".[serve]"'
-        )
+        raise AsklessError('askless serve needs FastAPI and uvicorn. Run: pip install "askless[serve]"')
     from askless.core import parallel
     from askless.server.app import create_app
     from askless.server.listening import Listener

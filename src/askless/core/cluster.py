@@ -28,9 +28,7 @@ def on_cluster(cluster: Any) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise AsklessError(
-            'A cluster needs Dask. In the askless folder, run: pip install ".[cluster]"'
-        ) from None
+        raise AsklessError('A cluster needs Dask. Run: pip install "askless[cluster]"') from None
     with ExitStack() as stack:
         client: Any = cluster
         if isinstance(cluster, str):
