@@ -16,8 +16,8 @@ from benchmarks.common import command_line, markdown, peak_memory, save
 from benchmarks.datasets import RESULTS, load
 
 POLICIES = ("auto", "information", "learned", "aaco", "measures", "static", "random")
-SLOW_POLICY_CASES = 2000
-"""`aaco` and `measures` take milliseconds a step, so they are tested on at most this many rows."""
+SLOW_POLICY_CELLS = 40_000
+"""`aaco` and `measures` take milliseconds a step, so they are tested on this many cells, or 500 rows."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ def measure(row, policy, seed, quick=False):
         data.x_train[train], data.y_train[train], groups=None if data.groups is None else data.groups[train]
     )
     seconds, peak = time.process_time() - start, peak_memory()
-    test = slice(100 if quick else SLOW_POLICY_CASES if policy in ("aaco", "measures") else None)
+    few = max(500, SLOW_POLICY_CELLS // data.x_test.shape[1])
+    test = slice(100 if quick else few if policy in ("aaco", "measures") else None)
     run = model.simulate(
         data.x_test[test], data.y_test[test], None if data.test_groups is None else data.test_groups[test]
     )

@@ -18,7 +18,7 @@ from askless.fitting.splits import MOST_HELD_OUT, split
 from askless.fitting.workshop import Brief, Workshop
 from askless.model.model import Plan
 from askless.model.spending import Curve
-from askless.model.sweeps import Sweep, Sweeper, affordable_rows, finer_weights
+from askless.model.sweeps import MOST_STEP_WORK, Sweep, Sweeper, affordable_rows, finer_weights
 from askless.predictors.blend import Blend, fit_blend
 
 POINTS = 24
@@ -27,8 +27,6 @@ FROZEN_ROWS = 1000
 """A frozen model samples for each answer, which is dearer than its policy's step."""
 MOST_SLACK = 0.08
 BLEND_CASES = 30_000
-MOST_STEP_WORK = 3e7
-"""`auto` keeps no policy that counts more multiply-adds per step, about 2 ms."""
 Divide = Callable[[Ints, Ints], tuple[Sample, Sample, Floats]]
 """From the indices of training and held-out rows to those rows, and what the held-out ones are judged by."""
 

@@ -18,6 +18,9 @@ NEVER = 1e30
 PROBE_ROWS = 24
 MOST_PURCHASES = 40
 """Curves end about here on wide tables, unless a higher mean cost was asked for."""
+MOST_STEP_WORK = 3e7
+"""A policy is slow beyond this many multiply-adds per step, about 2 ms."""
+MOST_SLOW_PURCHASES = 16
 STATES_PER_ROW = 25
 SWEEP_WORK = 3e11
 
@@ -91,10 +94,14 @@ class Sweeper:
         """Falling weights whose mean costs spread from nothing to plenty, most densely near `mean_cost`."""
         market = self.market
         typical = market.full_price / max(1, market.for_sale.sum())
-        plenty = min(market.full_price, self.max_cost, max(MOST_PURCHASES * typical, 1.3 * (mean_cost or 0)))
+        reach, rungs = max(MOST_PURCHASES * typical, 1.3 * (mean_cost or 0)), 5 * count
+        if work_of(self.policy) > MOST_STEP_WORK and len(market) > MOST_PURCHASES:
+            # Long paths take nearly all of a sweep's time.
+            reach, rungs = 2 * mean_cost if mean_cost else MOST_SLOW_PURCHASES * typical, 2 * count
+        plenty = min(market.full_price, self.max_cost, reach)
         probe = Sweeper(self.policy, market, self.rows[:PROBE_ROWS], min(self.max_cost, 3 * plenty))
         heavy, light = probe._bracket(plenty)
-        ladder = np.geomspace(heavy, light, 5 * count)
+        ladder = np.geomspace(heavy, light, rungs)
         costs = np.maximum.accumulate(probe.run(ladder).bills.mean(axis=1))
         # Half the spacing is by cost and half by weight, as a few rows show the costs only roughly.
         by_cost = np.log(costs + 0.5 * typical + 1e-12)
