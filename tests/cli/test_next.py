@@ -32,6 +32,12 @@ def test_cells_stay_as_typed_and_none_is_a_formula(step, tmp_path):
     assert (tmp_path / "open.csv").read_bytes() == once
 
 
+def test_a_row_of_empty_cells_is_a_case_only_where_cases_have_no_identifier(step, capsys):
+    assert [row["action"] for row in step("id,age\na,50\n,\nb,\n")] == ["ask", "", "ask"]
+    assert "Cases: 2." in capsys.readouterr().err
+    assert [row["action"] for row in step("age,pain\n50,\n,\n")] == ["ask", "ask"]
+
+
 def test_without_an_output_it_prints_only_csv(tmp_path, capsys):
     path = clinic.write_csv(tmp_path / "open.csv", clinic.cases(3))
     assert clinic.command("next", clinic.saved(), path) == 0

@@ -68,8 +68,9 @@ def next_steps(
     with _writer(output, cases, first, reading) as write, console.working(jobs, cluster):
         # A bar would garble rows that are printed to the same terminal.
         label = "" if sys.stdout.isatty() and output is None else "Stepping"
-        for answered in spread(partial(answer_chunk, fitted, layout), chain([first], chunks), label):
-            write(answered.rows if tally.cases else [layout.headings, *answered.rows])
+        steps = spread(partial(answer_chunk, fitted, layout), chain([first], chunks), label)
+        for number, answered in enumerate(steps):
+            write(answered.rows if number else [layout.headings, *answered.rows])
             tally.add(answered)
     if layout.added:
         console.note(f"Added empty columns for {listing(layout.added)}.")
@@ -127,7 +128,7 @@ class _Tally:
         self.unseen = Counter[tuple[str, str]]()
 
     def add(self, answered: "Answered") -> None:
-        self.cases += len(answered.rows)
+        self.cases += answered.cases
         self.asking += answered.asking
         self.price += answered.price
         self.spellings += answered.spellings

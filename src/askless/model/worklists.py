@@ -41,6 +41,8 @@ class Layout:
     batch: int = 1
     not_asked: tuple[str, ...] = ()
     """Texts that count as an empty cell."""
+    identified: bool = False
+    """Whether cases fill a column that is no feature. A row of empty cells is then a spacer, and no case."""
 
     @property
     def headings(self) -> tuple[str, ...]:
@@ -52,6 +54,7 @@ class Answered:
     """A chunk's output, and what deserves a mention once the whole file is done."""
 
     rows: list[tuple[Any, ...]]
+    cases: int
     asking: int
     price: float
     spellings: Counter[str]
@@ -78,7 +81,8 @@ def lay_out(model: Model, first: Table, batch: int = 1, not_asked: tuple[str, ..
             results[name] = name
         elif results[name] not in first.names:
             warn(f"The column {name!r} is yours and stays as it is, so the result is in {results[name]!r}.")
-    return Layout(sources, theirs.names, added, results, batch, not_asked)
+    identified = any(any(theirs.text(name)) for name in theirs.names if name not in sources)
+    return Layout(sources, theirs.names, added, results, batch, not_asked, identified)
 
 
 def _earlier_results(table: Table, schema: Schema) -> set[str]:
@@ -128,11 +132,17 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
             cells |= _order(model, items[case], evidence.asked[case]) | {"price": round(prices[case], 10)}
         results.append((*[""] * len(layout.added), *map(cells.get, layout.results)))
 
-    own_cells = zip(*texts.values(), strict=True) if texts else [()] * len(chunk)
-    rows = [own + results[case] for own, case in zip(own_cells, index.tolist(), strict=True)]
+    own_cells = list(zip(*texts.values(), strict=True)) if texts else [()] * len(chunk)
+    is_case = [any(own) or not layout.identified for own in own_cells]
+    spacer = ("",) * len(layout.headings)
+    rows = [
+        own + results[case] if real else spacer
+        for own, case, real in zip(own_cells, index.tolist(), is_case, strict=True)
+    ]
     unseen = {(name, text): n for name, counts in encoded.unseen.items() for text, n in counts.items()}
-    asking = int(np.count_nonzero(moves.item[index] != STOP))
-    return Answered(rows, asking, float(prices[index].sum()), spellings, Counter(unseen))
+    cases = index[is_case]
+    asking = int(np.count_nonzero(moves.item[cases] != STOP))
+    return Answered(rows, len(cases), asking, float(prices[cases].sum()), spellings, Counter(unseen))
 
 
 def _asked(
