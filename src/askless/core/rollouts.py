@@ -7,7 +7,7 @@ import numpy as np
 from askless.core.arrays import Floats
 from askless.core.loop import Trace, replay
 from askless.core.market import Market
-from askless.core.parallel import chunks, spread
+from askless.core.parallel import chunks, spread, thread_count
 from askless.core.protocols import Policy, work_of
 
 CELLS_PER_CHUNK = 2**18
@@ -29,7 +29,7 @@ def roll_out(
 ) -> Trace:
     """Replay every row, with its own cost weight and cap if those are arrays."""
     weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
-    parts = chunks(len(rows), chunk_size(policy, rows.shape[1]))
+    parts = chunks(len(rows), min(chunk_size(policy, rows.shape[1]), -(-len(rows) // thread_count())))
     pieces = [(rows[part], weights[part], caps[part]) for part in parts]
     return Trace.join(list(spread(partial(_replay_piece, policy, market), pieces, label, len(pieces))))
 

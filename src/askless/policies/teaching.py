@@ -13,7 +13,7 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Reason, step
 from askless.core.market import Market, Offer
 from askless.core.objectives import Objective
-from askless.core.parallel import chunks, spread
+from askless.core.parallel import chunks, spread, thread_map
 from askless.core.protocols import Policy, Scores
 from askless.core.rollouts import roll_out
 from askless.core.sample import Sample
@@ -27,6 +27,7 @@ RATE = 4e-3
 PLANNING_ROUNDS = 24
 TRIED_PER_STATE = 6
 STATES_PER_EPISODE = 5
+STATES_PER_CHUNK = 1250
 
 
 class States(NamedTuple):
@@ -51,6 +52,10 @@ class Lesson(NamedTuple):
     summary: Floats
     targets: Floats
 
+    @classmethod
+    def join(cls, parts: list["Lesson"]) -> "Lesson":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 @dataclass(frozen=True, eq=False)
 class School:
@@ -74,7 +79,7 @@ class School:
                 "Asking the teacher",
                 len(parts),
             )
-            lesson = Lesson(*map(np.concatenate, zip(*lessons, strict=True)))
+            lesson = Lesson.join(lessons)
             if trees:
                 n_codes = np.concatenate([self.sample.n_codes, np.zeros(self.senses.size, int)])
                 choices = Sample(np.hstack(lesson[:2]), np.nan_to_num(lesson.targets), n_codes, True)
@@ -98,7 +103,7 @@ class School:
                 explorer = _Explorer(planner, 0.15 if stage else 0.8, self.seed + stage)
                 visited = self._visit(explorer, states // PLANNING_ROUNDS, rng)
                 lessons = [*lessons[-2:], self._replay_purchases(planner, objective, visited, rng)]
-                lesson = Lesson(*map(np.concatenate, zip(*lessons, strict=True)))
+                lesson = Lesson.join(lessons)
                 self._study(trainer, lesson, _gain_slope, RATE * (1.05 - stage / PLANNING_ROUNDS), rng)
                 planner = replace(planner, student=trainer.network())
                 advance()
@@ -133,11 +138,19 @@ class School:
     def _replay_purchases(
         self, planner: Planner, objective: Objective, states: States, rng: np.random.Generator
     ) -> Lesson:
+        lots = rng.random((len(states.rows), len(self.market)))
+        parts = thread_map(
+            lambda part: self._try_purchases(planner, objective, states.take(part), lots[part]),
+            chunks(len(lots), STATES_PER_CHUNK),
+        )
+        return Lesson.join(parts)
+
+    def _try_purchases(self, planner: Planner, objective: Objective, states: States, lots: Floats) -> Lesson:
         market, predictor = self.market, self.senses.predictor
         evidence = states.evidence()
         offer, beliefs = market.offer(evidence, states.weights, states.caps), predictor.predict(evidence)
         case, item = _worth_trying(
-            planner.score_given(beliefs, evidence, offer).priority, offer.available, rng
+            planner.score_given(beliefs, evidence, offer).priority, offer.available, lots
         )
 
         tried = market.with_prerequisites(item[:, None] == np.arange(len(market)), offer.available[case])
@@ -190,9 +203,8 @@ def _choice_slope(targets: Floats, outputs: Floats) -> Floats:
     return _gain_slope(targets, softmax(np.where(np.isnan(targets), -np.inf, outputs)))
 
 
-def _worth_trying(priority: Floats, available: Bools, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Per case, the student's favourites and as many items at random."""
-    lots = rng.random(priority.shape)
+def _worth_trying(priority: Floats, available: Bools, lots: Floats) -> tuple[Ints, Ints]:
+    """Per case, the student's favourites and as many items with the lowest `lots`, which it overwrites."""
     favourites = np.argsort(np.where(available, -priority, np.inf), axis=1)[:, : TRIED_PER_STATE // 2]
     np.put_along_axis(lots, favourites, -1, axis=1)
     picks = np.argsort(np.where(available, lots, 2), axis=1)[:, :TRIED_PER_STATE]
