@@ -24,6 +24,7 @@ from askless.report.grids import personalising
 from benchmarks.common import command_line, markdown, save, share_cell
 from benchmarks.datasets import DATA, RESULTS
 
+DRAWS = 3
 QUICK = {"effort": 0.01, "predictor": "network"}
 ACTG_LEAKS = ["pidnum", "treat", "zprior", "offtrt", "cd496", "r", "cd820", "cens", "days"]
 TRIALS = {
@@ -73,7 +74,6 @@ def draw(path, lines, panels, title):
 
 
 def figure_7(options):
-    X, y, treated, _ = paper_world(250 if options.quick else 20_000, options.seed)
     test, _, _, effect = paper_world(50 if options.quick else 20_000, 1000)
     optimal, lines, table = effect.clip(0).mean(), {}, []
 
@@ -82,15 +82,18 @@ def figure_7(options):
         truth = effect[: len(choices)]
         return 100 * np.mean(choices == (truth > 0)), optimal - np.mean(truth.clip(0) - choices * truth)
 
-    for policy, cases in (("auto", 20_000), ("aaco", 600)):
-        decider = AcquisitionDecider(policy, random_state=options.seed, **options.settings)
-        decider.fit(X, y, treatment=treated)
-        rows = decider._rows(test[:cases])
-        points = frontier(decider, rows[:4000], measure, [0, 1, 1.6, 2, 2.25, 2.5, 3, 4])
-        lines[policy] = points["policy"]
-        lines.setdefault("fixed subset", points["fixed"])
+    runs = [*(("auto", seed, 20_000) for seed in range(1 if options.quick else DRAWS)), ("aaco", 0, 600)]
+    for policy, seed, cases in runs:
+        X, y, treated, _ = paper_world(250 if options.quick else 20_000, seed)
+        decider = AcquisitionDecider(policy, random_state=seed, **options.settings)
+        rows = decider.fit(X, y, treatment=treated)._rows(test[:cases])
+        if seed == 0:
+            points = frontier(decider, rows[:4000], measure, [0, 1, 1.6, 2, 2.25, 2.5, 3, 4])
+            lines[policy] = points["policy"]
+            lines.setdefault("fixed subset", points["fixed"])
         trace, beliefs = decider._model.replay(rows)
-        table.append((f"{policy}, default spending", trace.cost.mean(), *measure(beliefs.argmax(axis=1))))
+        table.append((f"{policy}, draw {seed}", trace.cost.mean(), *measure(beliefs.argmax(axis=1))))
+    table.insert(0, ("auto, mean", *np.mean([row[1:] for row in table[:-1]], axis=0)))
     table += [("fixed subset", *point) for point in lines["fixed subset"]]
     panels = {"Optimal decisions (%)": 100, "Value": optimal}
     draw(options.output / "figure7.png", lines, panels, "Synthetic world")
@@ -182,7 +185,6 @@ def main(arguments=None):
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--obd", type=Path, default=DATA / "obd/men_bts.csv.gz")
     parser.add_argument("--output", type=Path, default=RESULTS / "decisions")
-    parser.add_argument("--seed", type=int, default=0, help="of the synthetic training rows")
     options = parser.parse_args(arguments)
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}")
