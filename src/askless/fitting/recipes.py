@@ -37,15 +37,15 @@ def entrants(brief: Brief) -> list[str]:
     settings, options = brief.settings, brief.settings.options
     if settings.policy == "auto" and settings.trees is not None:
         return ["measures"]
+    planning = ["learned"] if len(brief.market) <= MOST_PLANNED else []
     if settings.policy == "auto":
-        planning = ["learned"] if len(brief.market) <= MOST_PLANNED else []
         if isinstance(brief.objective, Regret):
             return [BASELINE, *(planning or ["aaco"])]
         return [BASELINE, "information", "lookahead", *planning]
     if settings.policy == "learned" and options.student == "trees":
         return ["dagger" if options.training == "dagger" else "cloning"]
     if settings.policy == "learned":
-        return {"auto": ["dagger", "learned"], "planning": ["learned"]}.get(
+        return {"auto": ["dagger", *planning], "planning": ["learned"]}.get(
             options.training, [options.training]
         )
     if settings.policy == "information" and options.lookahead:
@@ -155,7 +155,9 @@ def _states(shop: Workshop) -> int:
 
 
 def _teacher(brief: Brief) -> str:
-    usual = "aaco" if isinstance(brief.objective, Regret) else "lookahead"
+    # A student's states share no searches, which makes looking ahead too dear on a wide table.
+    by_circuit = "lookahead" if len(brief.market) <= MOST_PLANNED else "information"
+    usual = "aaco" if isinstance(brief.objective, Regret) else by_circuit
     return usual if brief.settings.options.teacher == "auto" else brief.settings.options.teacher
 
 
