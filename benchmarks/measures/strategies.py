@@ -1,6 +1,7 @@
 """The paper's sampled algorithm 2 and its four baselines, as policies over single columns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,9 +33,12 @@ class Sing:
 
     forest: Forest
 
+    @cached_property
+    def splits(self):
+        return np.bincount(self.forest.column[self.forest.column != LEAF], minlength=self.forest.n_columns)
+
     def score(self, evidence, offer):
-        tested = self.forest.column[self.forest.column != LEAF]
-        return ranked(np.tile(np.bincount(tested, minlength=self.forest.n_columns), (len(evidence), 1)))
+        return ranked(np.tile(self.splits, (len(evidence), 1)))
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,8 @@ def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
     modelled = [result.modelled for result in results if result.modelled is not None]
     if modelled and not close[costs.argmin()]:
         # Logged outcomes show that buying pays, but they are noisy enough to hide a tenth of the gain.
-        shortfall = at_stops(modelled) - at_stops(modelled)[gap.argmin()]
+        regrets = at_stops(modelled)
+        shortfall = regrets - regrets[gap.argmin()]
         close &= shortfall <= MOST_GAIN_FORGONE * abs(shortfall[costs.argmin()])
     point = np.where(close, costs, np.inf).argmin()
     owners = np.repeat(np.arange(len(results)), list(map(len, stops)))
