@@ -6,7 +6,8 @@ In class k, columns k to k + 2 are normal around the three bits of k. All other 
 import numpy as np
 from scipy.special import ndtri
 
-from askless.core.arrays import softmax, uniforms
+from askless.core.arrays import uniforms
+from askless.core.logarithms import softmax
 from askless.core.protocols import Draws
 
 CLASSES, COLUMNS, INFORMATIVE, SIGMA = 8, 20, 10, 0.3

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from askless.circuits.binning import fit_bins
 from askless.circuits.bins import UNSEEN
 from askless.circuits.boxes import box_probabilities
 from askless.circuits.einsum import spatial_regions
@@ -146,3 +147,17 @@ def test_damaged_fields_are_refused():
     ]:
         with pytest.raises(ValueError, match="circuit"):
             replace(whole, **damage)
+
+
+@given(st.integers(0, 999))
+def test_the_kernels_of_bins_equal_their_plain_twins(seed):
+    rng = np.random.default_rng(seed)
+    values = np.column_stack([rng.normal(size=80).round(1), rng.integers(5, size=80), np.zeros(80)])
+    bins = fit_bins(values, np.array([0, 7, 0]), rng.integers(2, size=80), 4)
+    amounts = rng.random((2, 3, len(bins)))
+    assert_allclose(bins.totals(amounts), amounts @ np.eye(3)[bins.column_of])
+
+    cells, levels = rng.integers(len(bins), size=40), rng.random(40)
+    for cell, level, value in zip(cells, levels, bins.values_at(cells, levels), strict=True):
+        inside = bins.point_bins == cell
+        assert value == bins.points[inside][np.argmax(bins.point_shares[inside].cumsum() >= level)]

@@ -17,7 +17,7 @@ def example(seed, rows=9):
     )
     encoder = Encoder.fit(table, N_CODES)
     values = np.where(rng.random((rows, 4)) < 0.4, np.nan, table[:rows] * [3, 1, 1, 1])
-    layers = Network.random(encoder.size + 2, 10, 3, rng).layers
+    layers = Network.random(encoder.size + 2, 10 + 31 * (seed % 2), 3, rng).layers
     network = Network(
         *(layer + rng.normal(0, 0.1, layer.shape).astype(np.float32) for layer in layers), SOFTNESS
     )
@@ -50,7 +50,8 @@ def test_the_kernels_equal_dense_algebra_in_any_batch(seed):
     np.testing.assert_allclose(
         outputs, plain_forward(network.layers, plain_inputs(encoder, values, extras)), atol=1e-5
     )
-    assert np.array_equal(outputs[3:4], network.forward(encoder.encode(values[3:4], extras[3:4])))
+    for row in range(len(values)):
+        assert np.array_equal(outputs[[row]], network.forward(encoder.encode(values[[row]], extras[[row]])))
 
 
 @pytest.mark.parametrize("layer", range(3))

@@ -81,7 +81,10 @@ class Bins:
 
     def totals(self, per_bin: Floats) -> Floats:
         """Sum over the bins of each column, along the last axis."""
-        return np.add.reduceat(per_bin, self.starts[:-1], axis=-1)
+        if per_bin.shape[-1] != len(self):
+            raise ValueError(f"The circuit has {len(self)} bins; got an array of shape {per_bin.shape}.")
+        rows = np.ascontiguousarray(per_bin).reshape(-1, len(self))
+        return _totals(rows, self.starts).reshape(*per_bin.shape[:-1], self.columns)
 
     def normalised(self, per_bin: Floats) -> Floats:
         """Scale the bins of each column to sum to 1, along the last axis."""
@@ -89,14 +92,42 @@ class Bins:
 
     def values_at(self, cells: Ints, levels: Floats) -> Floats:
         """The value at a quantile in [0, 1) within each bin."""
-        order, cumulative, last = self._by_bin
-        position = np.searchsorted(cumulative, cells + np.maximum(levels, 1e-7))
-        return self.points[order[np.minimum(position, last[cells])]]
+        return _values_at(cells.ravel(), levels.ravel(), *self._by_bin).reshape(cells.shape)
 
     @cached_property
-    def _by_bin(self) -> tuple[Ints, Floats, Ints]:
+    def _by_bin(self) -> tuple[Ints, Floats, Floats]:
+        """With the points sorted by bin: where each bin starts, the points, and their shares' running sum."""
         order = np.argsort(self.point_bins, kind="stable")
-        return order, self.point_shares[order].cumsum(), np.bincount(self.point_bins).cumsum() - 1
+        starts = np.append(0, np.bincount(self.point_bins).cumsum())
+        return starts, self.points[order], self.point_shares[order].cumsum()
+
+
+@kernel
+def _totals(rows: Floats, starts: Ints) -> Floats:
+    totals = np.empty((len(rows), len(starts) - 1), rows.dtype)
+    for row in range(len(rows)):
+        for column in range(len(starts) - 1):
+            # Unsigned indices spare the check for negative ones, which is most of the work on so few bins.
+            cell, end, total = np.uint64(starts[column]), np.uint64(starts[column + 1]), 0.0
+            while cell < end:
+                total += rows[row, cell]
+                cell += np.uint64(1)
+            totals[row, column] = total
+    return totals
+
+
+@kernel
+def _values_at(cells: Ints, levels: Floats, starts: Ints, points: Floats, cumulative: Floats) -> Floats:
+    values = np.empty(len(cells))
+    for index, cell in enumerate(cells):
+        # Each bin's shares sum to 1, so the running sum enters a bin at the bin's own number.
+        low, left, wanted = starts[cell], starts[cell + 1] - starts[cell], cell + levels[index]
+        while left > 1:
+            half = left // 2
+            low += half * (cumulative[low + half - 1] < wanted)
+            left -= half
+        values[index] = points[low]
+    return values
 
 
 @kernel

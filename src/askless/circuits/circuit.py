@@ -15,8 +15,9 @@ from functools import cached_property
 import numpy as np
 
 from askless.circuits.bins import UNSEEN, Bins
-from askless.core.arrays import Floats, Ints, Keys, scramble, softmax, uniforms
+from askless.core.arrays import Floats, Ints, Keys, scramble, uniforms
 from askless.core.kernels import kernel
+from askless.core.logarithms import softmax
 from askless.core.parallel import chunks
 
 CHUNK_NUMBERS = 2**18

@@ -7,8 +7,9 @@ import numpy as np
 from askless.circuits.bins import UNSEEN, Bins
 from askless.circuits.einsum import EinsumNetwork, products
 from askless.circuits.em import PSEUDO_ROWS, Counts
-from askless.core.arrays import Floats, Ints, softmax
+from askless.core.arrays import Floats, Ints
 from askless.core.kernels import kernel
+from askless.core.logarithms import softmax
 from askless.core.parallel import chunks
 
 

@@ -7,7 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from askless.circuits.bins import UNSEEN, Bins
-from askless.core.arrays import Floats, Ints, softmax
+from askless.core.arrays import Floats, Ints
+from askless.core.logarithms import softmax
 from askless.core.parallel import chunks
 
 Counts: TypeAlias = tuple[Floats, ...]

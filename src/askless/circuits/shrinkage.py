@@ -3,7 +3,8 @@
 import numpy as np
 
 from askless.circuits.bins import Bins
-from askless.core.arrays import Bools, Floats, softmax
+from askless.core.arrays import Bools, Floats
+from askless.core.logarithms import softmax
 
 NEWTON_STEPS = 4
 RIDGES = (1.0, 4.0)

@@ -26,10 +26,3 @@ def counters(count: int) -> Keys:
 def uniforms(keys: Keys, count: int) -> Floats:
     """Draw `count` numbers in [0, 1) per key, shape (keys, count), from the key alone."""
     return (scramble(keys[:, None] + counters(count)) >> np.uint64(11)) * 2.0**-53
-
-
-def softmax(scores: Floats) -> Floats:
-    """Turn scores into probabilities along the last axis."""
-    shares: Floats = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    shares /= shares.sum(axis=-1, keepdims=True)
-    return shares

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askless.core.arrays import Floats, Ints
+from askless.core.logarithms import floored_log
 
 SMALLEST_PROBABILITY = 1e-7
 
@@ -46,7 +47,7 @@ class LogLoss:
     def loss(self, beliefs: Floats, targets: Floats) -> Floats:
         if self.weights is not None:
             beliefs = self._weighted(beliefs) / _dot(beliefs, self.weights)[..., None]
-        return -_dot(np.log(np.maximum(beliefs, SMALLEST_PROBABILITY)), self._weighted(targets))
+        return -_dot(floored_log(beliefs, SMALLEST_PROBABILITY), self._weighted(targets))
 
     def uncertainty(self, beliefs: Floats) -> Floats:
         return self.loss(beliefs, beliefs)

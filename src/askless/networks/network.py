@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from askless.core.arrays import Floats, Ints
 from askless.core.kernels import kernel
-from askless.networks.encoder import Inputs
+from askless.core.parallel import chunks, thread_map
+from askless.networks.encoder import Encoder, Inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +47,28 @@ class Network:
         """Multiply-adds per row, for a typical dozen observed columns."""
         return 36 * int(self.first.shape[1]) + self.second.size + self.last.size
 
+    @cached_property
+    def _by_unit(self) -> tuple[Floats, Floats]:
+        return np.ascontiguousarray(self.second.T), np.ascontiguousarray(self.last.T)
+
     def forward(self, inputs: Inputs) -> Floats:
-        """The outputs, row by row, so that they are the same in any batch."""
+        """The outputs. Unlike those of a BLAS product, a row's are the same in any batch."""
         if inputs.slots[: inputs.starts[-1]].max(initial=0) >= len(self.first):
             raise ValueError("the inputs do not fit the network")
-        outputs = np.empty((len(inputs.starts) - 1, self.last.shape[1]))
-        _forward(
-            *inputs,
-            self.first,
-            self.second,
-            np.ascontiguousarray(self.last.T),
-            np.float32(self.softness),
-            outputs,
+        rows = len(inputs.starts) - 1
+        outputs = np.empty((-(-rows // 4) * 4, self.last.shape[1]))
+        _forward(*inputs, self.first, *self._by_unit, np.float32(self.softness), outputs)
+        return outputs[:rows]
+
+    def run(self, encoder: Encoder, values: Floats, extras: Floats | None = None) -> Floats:
+        """Encode the rows and return their outputs, in chunks that bound the memory."""
+
+        def of_rows(part: slice) -> Floats:
+            return self.forward(encoder.encode(values[part], None if extras is None else extras[part]))
+
+        return np.concatenate(
+            thread_map(of_rows, chunks(len(values), 2**18 // values.shape[1]) or [slice(0)])
         )
-        return outputs
 
 
 class Trainer:
@@ -144,34 +154,41 @@ def _first_layer(starts: Ints, slots: Ints, values: Floats, first: Floats, out: 
 
 
 @kernel
+def _dense_layer(by_unit: Floats, rows: Floats, out: Floats) -> None:
+    """Take four rows and two units at a time, which keeps eight sums in registers for six loads."""
+    a, b, c, d = rows[0], rows[1], rows[2], rows[3]
+    for unit in range(0, len(by_unit), 2):
+        other = min(unit + 1, len(by_unit) - 1)
+        u, v = by_unit[unit], by_unit[other]
+        au = bu = cu = du = av = bv = cv = dv = np.float32(0)
+        for k in range(len(a)):
+            au, bu, cu, du = au + a[k] * u[k], bu + b[k] * u[k], cu + c[k] * u[k], du + d[k] * u[k]
+            av, bv, cv, dv = av + a[k] * v[k], bv + b[k] * v[k], cv + c[k] * v[k], dv + d[k] * v[k]
+        for row, (of_unit, of_other) in enumerate(((au, av), (bu, bv), (cu, cv), (du, dv))):
+            out[row, unit], out[row, other] = of_unit + u[-1], of_other + v[-1]
+
+
+@kernel
 def _forward(
     starts: Ints,
     slots: Ints,
     values: Floats,
     first: Floats,
     second: Floats,
-    by_output: Floats,
+    last: Floats,
     softness: np.float32,
     out: Floats,
 ) -> None:
-    low, high = np.empty(first.shape[1], np.float32), np.empty(second.shape[1], np.float32)
-    spare = np.empty(max(len(low), len(high)), np.float32)
-    active, strengths = np.empty(len(low), np.uint32), np.empty(len(low), np.float32)
-    for row in range(len(out)):
-        _layer(first, slots[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]], low)
-        _rectify(low, softness, spare)
-        count = 0
-        for unit in range(len(low)):
-            active[count], strengths[count] = unit, low[unit]
-            count += low[unit] > 0
-        _layer(second, active[:count], strengths[:count], high)
-        _rectify(high, softness, spare)
-        for output in range(out.shape[1]):
-            weights = by_output[output]
-            total = weights[-1]
-            for unit in range(len(high)):
-                total += high[unit] * weights[unit]
-            out[row, output] = total
+    low, high = np.empty((4, first.shape[1]), np.float32), np.empty((4, len(second)), np.float32)
+    spare = np.empty(max(low.size, high.size), np.float32)
+    for top in range(0, len(out), 4):
+        count = min(4, len(starts) - 1 - top)
+        _first_layer(starts[top:], slots, values, first, low[:count])
+        low[count:] = 0
+        _rectify(low.ravel(), softness, spare)
+        _dense_layer(second, low, high)
+        _rectify(high.ravel(), softness, spare)
+        _dense_layer(last, high, out[top : top + 4])
 
 
 @kernel

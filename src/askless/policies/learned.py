@@ -7,7 +7,6 @@ import numpy as np
 from askless.core.arrays import Floats
 from askless.core.evidence import Evidence
 from askless.core.market import Offer
-from askless.core.parallel import chunks
 from askless.core.protocols import Predictor, Scores, work_of
 from askless.networks.encoder import Encoder
 from askless.networks.network import Network
@@ -58,7 +57,7 @@ class Clone:
         if isinstance(self.student, Forest):
             votes = np.log(self.student.predict(np.hstack([evidence.values, summary])) + 1e-12)
         else:
-            votes = _outputs(self.student, self.senses, evidence, summary)
+            votes = self.student.run(self.senses.encoder, evidence.values, summary)
         # Whether to go on is the vote of all purchases together against stopping.
         items = np.where(offer.available, offer.market.per_item(votes[:, :-1], np.logaddexp), -np.inf)
         shares = np.exp(items - items.max(axis=1, keepdims=True))
@@ -94,13 +93,8 @@ class Planner:
         return Scores(priority, gains)
 
     def score_given(self, beliefs: Floats, evidence: Evidence, offer: Offer) -> Scores:
-        outputs = _outputs(self.student, self.senses, evidence, self.senses.summarise(beliefs, offer))
+        outputs = self.student.run(
+            self.senses.encoder, evidence.values, self.senses.summarise(beliefs, offer)
+        )
         gains = self.scale * offer.market.per_item(outputs, np.maximum)
         return Scores(gains - offer.cost_weight[:, None] * offer.prices, gains)
-
-
-def _outputs(student: Network, senses: Senses, evidence: Evidence, summary: Floats) -> Floats:
-    parts = chunks(len(evidence), 2**18 // evidence.values.shape[1]) or [slice(0)]
-    return np.concatenate(
-        [student.forward(senses.encoder.encode(evidence.values[p], summary[p])) for p in parts]
-    )

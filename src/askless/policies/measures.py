@@ -9,9 +9,10 @@ import numpy as np
 
 from askless.circuits.circuit import Circuit
 from askless.circuits.mixture import Mixture
-from askless.core.arrays import Floats, Ints, softmax
+from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
+from askless.core.logarithms import softmax
 from askless.core.market import Market, Offer
 from askless.core.objectives import LogLoss, Objective
 from askless.core.protocols import Scores, gain_per_price

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from askless.core import progress
-from askless.core.arrays import Bools, Floats, Ints, softmax, uniforms
+from askless.core.arrays import Bools, Floats, Ints, uniforms
 from askless.core.evidence import Evidence
+from askless.core.logarithms import softmax
 from askless.core.loop import STOP, Reason, step
 from askless.core.market import Market, Offer
 from askless.core.objectives import Objective

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askless.core.arrays import Floats, softmax
+from askless.core.arrays import Floats
 from askless.core.evidence import Evidence
+from askless.core.logarithms import softmax
 from askless.core.protocols import Predictor, work_of
 from askless.core.sample import Sample
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from askless.core.arrays import Floats, softmax
+from askless.core.arrays import Floats
 from askless.core.evidence import Evidence
+from askless.core.logarithms import softmax
 from askless.core.masks import MaskSource, random_masks
 from askless.core.objectives import LogLoss, SquaredError
-from askless.core.parallel import chunks, thread_map
 from askless.core.sample import Sample
 from askless.networks.encoder import Encoder
 from askless.networks.network import Network, Trainer
@@ -37,11 +37,7 @@ class MaskedNetwork:
         return self.network.work
 
     def predict(self, evidence: Evidence) -> Floats:
-        def of_rows(part: slice) -> Floats:
-            return self.beliefs(self.network.forward(self.encoder.encode(evidence.values[part])))
-
-        parts = chunks(len(evidence), 2**18 // evidence.values.shape[1]) or [slice(0)]
-        return np.concatenate(thread_map(of_rows, parts))
+        return self.beliefs(self.network.run(self.encoder, evidence.values))
 
     def beliefs(self, outputs: Floats) -> Floats:
         scores = self.centre + self.scale * outputs

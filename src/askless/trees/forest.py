@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, softmax
+from askless.core.arrays import Bools, Floats, Ints
 from askless.core.kernels import kernel
+from askless.core.logarithms import softmax
 
 LEAF = -1
 LINKS = ("identity", "softmax", "exp", "sigmoid", "sigmoid_shares")

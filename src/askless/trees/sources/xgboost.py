@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from askless.core.arrays import Floats, softmax
+from askless.core.arrays import Floats
 from askless.core.errors import warn
+from askless.core.logarithms import softmax
 from askless.core.parallel import thread_count
 from askless.trees.forest import LEAF, Tree
 from askless.trees.sources.native import Native, library, single_precision_limit, unsupported
