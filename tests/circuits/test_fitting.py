@@ -185,3 +185,21 @@ def test_the_fit_depends_on_the_seed_and_not_on_threads():
 def test_bad_options_are_named(options, message):
     with pytest.raises(AsklessError, match=message):
         fit_circuit(mixed_sample(30)[0], 0, **options)
+
+
+def test_with_groups_the_race_does_not_reward_memorising():
+    """Each patient has near copies of one row, and a label that the row says nothing about."""
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 12)
+    values = rng.normal(size=(60, 6))[groups] + rng.normal(0, 0.02, (len(groups), 6))
+    sample = Sample(values, np.eye(2)[groups % 2], np.zeros(6, int), True)
+
+    def confidence(**options):
+        circuit = fit_circuit(sample, 0, effort=0.25, **options)
+        return circuit.expect(circuit.bins.encode(values)).max(axis=1).mean()
+
+    assert confidence(groups=groups) < confidence() - 0.05
+
+
+def test_one_group_leaves_nothing_to_race_on():
+    sample = mixed_sample(60)[0]
+    assert len(fit_circuit(sample, 0, groups=np.zeros(60, int)).priors) == 2

@@ -80,6 +80,13 @@ def test_a_curve_interpolates_gradual_growth_but_not_a_leap():
     assert Curve.of(weights, np.array([[5.0] * 9, [5.3] * 9])).weight_for(5.15) == 4
 
 
+def test_copies_of_a_row_do_not_shrink_the_allowance_for_noise():
+    weights, bills = np.array([4.0, 1.0]), np.random.default_rng(0).exponential(size=(2, 30))
+    copied = Curve.of(weights, np.repeat(bills, 9, axis=1), np.repeat(7 * np.arange(30), 9))
+    for curve in (copied, Curve.of(weights, bills)):
+        assert curve.cost_errors == pytest.approx(bills.std(axis=1) / np.sqrt(30))
+
+
 @pytest.mark.parametrize("policy", ["static", "information"])
 @pytest.mark.parametrize("cap", [np.inf, 12])
 def test_one_cut_path_equals_a_replay_at_each_weight(policy, cap):

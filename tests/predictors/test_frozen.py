@@ -9,11 +9,10 @@ from tests.trees.worlds import Enumeration, random_circuit, random_evidence, ran
 
 @pytest.mark.parametrize("deep", [0, 2])
 @pytest.mark.parametrize(("link", "outputs"), [("identity", 1), ("identity", 3), ("softmax", 3), ("exp", 1)])
-def test_mean_and_spread_of_the_prediction(deep, link, outputs, monkeypatch):
-    monkeypatch.setattr(frozen, "DRAWS", 20_000)
+def test_mean_and_spread_of_the_prediction(deep, link, outputs):
     rng = np.random.default_rng(1)
     forest, circuit = random_forest(rng, outputs, trees=2, link=link), random_circuit(rng, deep)
-    model, evidence = FrozenModel(forest, circuit, 0), random_evidence(rng, 4)
+    model, evidence = FrozenModel(forest, circuit, 0, 20_000), random_evidence(rng, 4)
     tolerance = {"atol": 1e-5} if link == "identity" else {"rtol": 0.05, "atol": 0.005}
     for case, (belief, spread) in enumerate(
         zip(model.predict(evidence), model.spread(evidence), strict=True)
@@ -51,3 +50,13 @@ def test_a_case_does_not_depend_on_its_batch(deep):
     alone = [model.predict(evidence[case : case + 1])[0] for case in range(12)]
     np.testing.assert_array_equal(model.predict(evidence), alone)
     assert (model.predict(evidence[:0]).shape, model.spread(evidence[:0]).shape) == ((0, 2), (0,))
+
+
+def test_only_a_wide_model_draws_less_for_a_rough_answer(monkeypatch):
+    rng = np.random.default_rng(1)
+    model = FrozenModel(random_forest(rng, 3, trees=2, link="softmax"), random_circuit(rng, False), 0)
+    evidence = random_evidence(rng, 8)
+    np.testing.assert_array_equal(model.rough().predict(evidence), model.predict(evidence))
+    monkeypatch.setattr(frozen, "ROUGH_CELLS", 32 * model.forest.n_columns)
+    assert model.rough().answer_draws == 32
+    assert 0 < np.abs(model.rough().predict(evidence) - model.predict(evidence)).max() < 0.2

@@ -12,9 +12,9 @@ from askless.circuits.einsum import EinsumNetwork, random_regions, spatial_regio
 from askless.circuits.einsum_em import EinsumTrainer
 from askless.circuits.em import bin_marginals, run_em
 from askless.circuits.mixture import Mixture
-from askless.circuits.mixture_runs import MixtureRuns, Recipe, average
+from askless.circuits.mixture_runs import MOST_ATTENTION, MixtureRuns, Recipe, average
 from askless.circuits.strata import find_strata, stratum_means
-from askless.core.arrays import Floats, Ints
+from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.objectives import LogLoss, SquaredError
 from askless.core.parallel import thread_map
@@ -29,6 +29,8 @@ RECIPES = (
     Recipe(0.5, 1.0, 1.5),
     Recipe(1.5, 0.5),
 )
+NEIGHBOURHOODS = Recipe(1.5, 0.7, overlap=4)
+"""Joins the race on tables of over `MOST_ATTENTION` columns. On narrower ones it gains nothing."""
 RUNS = 12
 """At effort 1, like the two limits that follow."""
 MOST_LEAF_NUMBERS = 20_000_000
@@ -44,6 +46,7 @@ def fit_circuit(
     effort: float = 1.0,
     supervised: bool = True,
     image_shape: tuple[int, int] | None = None,
+    groups: Ints | None = None,
 ) -> Circuit:
     """Fit a joint distribution of the columns and the target.
 
@@ -56,6 +59,8 @@ def fit_circuit(
         If False the targets shape nothing, and the circuit always expects their mean.
     image_shape : (height, width), optional
         Says that the columns are an image, row by row. An Einsum network then has patches as its regions.
+    groups : int array of shape (rows,), optional
+        Marks related rows. Recipes are then judged on whole groups, or those that memorise would win.
     """
     columns = sample.values.shape[1]
     if kind not in ("mixture", "einsum"):
@@ -68,7 +73,11 @@ def fit_circuit(
         raise AsklessError(f"An image of shape {image_shape} does not have {columns} pixels; correct it.")
 
     rng = np.random.default_rng(seed)
-    order = rng.permutation(len(sample))
+    raced = min(len(sample), max(1000, int(RACE_ROWS * min(1, effort))))
+    order, held = rng.permutation(len(sample)), raced // 4
+    if groups is not None:
+        judges = _quarter_of_groups(groups[order[:raced]], rng)
+        order[:raced], held = order[np.argsort(~judges, kind="stable")], int(judges.sum())
     strata = find_strata(sample) if supervised else np.zeros(len(sample), dtype=np.int64)
     most = int(np.clip(min(0.75 * len(sample) ** (1 / 3), 3200 / columns), 3, 16))
     bins = fit_bins(sample.values, sample.n_codes, strata, most)
@@ -81,8 +90,7 @@ def fit_circuit(
     def prepare(rows: slice) -> MixtureRuns:
         return MixtureRuns(bins, cells[rows], strata[rows], targets[rows], sample.n_codes == 0)
 
-    raced = min(len(sample), max(1000, int(RACE_ROWS * min(1, effort))))
-    held, picks = raced // 4, [RECIPES[0]]
+    picks = [RECIPES[0]]
     if held >= 5:
         runs = max(1, round(RUNS * effort))
         picks = _race(prepare(slice(held, raced)), cells[:held], targets[:held], sample.classify, runs, rng)
@@ -90,6 +98,11 @@ def fit_circuit(
     growth = max(1.0, len(sample) / RACE_ROWS) ** 0.5
     picks = [replace(recipe, density=recipe.density * growth) for recipe in picks]
     return _fit_picks(prepare(slice(None)), picks, effort, rng)
+
+
+def _quarter_of_groups(groups: Ints, rng: np.random.Generator) -> Bools:
+    distinct = np.unique(groups)
+    return np.isin(groups, rng.permutation(distinct)[: (len(distinct) + 2) // 4])
 
 
 def _race(
@@ -103,7 +116,8 @@ def _race(
         mixture = runs.run(*task)
         return mixture.log_probability(masked), mixture.expect(masked)
 
-    results = thread_map(attempt, zip(RECIPES, rng.spawn(len(RECIPES)), strict=True))
+    recipes = (*RECIPES, NEIGHBOURHOODS) if runs.bins.columns > MOST_ATTENTION else RECIPES
+    results = thread_map(attempt, zip(recipes, rng.spawn(len(recipes)), strict=True))
     logs, beliefs = (np.array(arrays) for arrays in zip(*results, strict=True))
     masses = np.exp(np.maximum(logs - logs.max(axis=0), -200))[..., None]
     objective = LogLoss() if classify else SquaredError()
@@ -112,8 +126,11 @@ def _race(
         mass = masses + masses[picks].sum(axis=0)
         blends = (masses * beliefs + (masses[picks] * beliefs[picks]).sum(axis=0)) / mass
         losses = objective.loss(blends, targets) if len(runs.sizes) > 1 else -np.log(mass[..., 0])
-        picks.append(int(losses.mean(axis=1).argmin()))
-    return [RECIPES[pick] for pick in picks]
+        # Neighbourhoods take all the runs or none: mixed with EM's, they guide a policy less well.
+        picks.append(int(losses[: len(RECIPES) if picks else None].mean(axis=1).argmin()))
+        if recipes[picks[0]] is NEIGHBOURHOODS:
+            return [NEIGHBOURHOODS] * count
+    return [recipes[pick] for pick in picks]
 
 
 def _mask(cells: Ints, relevance: Floats, rng: np.random.Generator) -> Ints:

@@ -1,13 +1,16 @@
-"""One run of EM: a flat mixture with its own components for each stratum of the target."""
+"""One run of fitting: a flat mixture with its own components for each stratum of the target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from askless.circuits.bins import Bins
 from askless.circuits.em import MixtureTrainer, SparseRows, bin_marginals, run_em
 from askless.circuits.mixture import Mixture
+from askless.circuits.neighbourhoods import Neighbourhoods
 from askless.circuits.shrinkage import bin_positions, shrink, tilt
 from askless.circuits.strata import stratum_means
 from askless.core.arrays import Bools, Floats, Ints
@@ -22,6 +25,10 @@ MEAN_ROWS = 5
 """How strongly a component's mean target is tied to its stratum's."""
 TILT_ROWS = 200
 """How strongly, during EM, a numeric column's leaf is tied to a smooth shape."""
+NEIGHBOURHOOD_ROWS = 0.5
+"""How strongly a neighbourhood's leaf is tied to its stratum's. The overlap does most of the smoothing."""
+Shares: TypeAlias = Callable[[slice], Floats]
+"""Given some of a stratum's rows, each one's share in each component."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Recipe:
     """The power of its relevance to the target by which each column counts in forming the components."""
     sharpness: float = 1.0
     """Scales the log likelihoods. Lower values share each row among more components."""
+    overlap: int = 0
+    """If above zero there is no EM: the components are neighbourhoods, and each row joins this many."""
 
 
 class MixtureRuns:
@@ -42,6 +51,7 @@ class MixtureRuns:
     def __init__(self, bins: Bins, cells: Ints, strata: Ints, targets: Floats, numeric: Bools) -> None:
         strata = np.unique(strata, return_inverse=True)[1]
         self.bins, self.sizes, self.means = bins, np.bincount(strata), stratum_means(targets, strata)
+        self.cells, self.strata = cells, strata
         self.rows = [SparseRows(bins, cells[strata == stratum]) for stratum in range(len(self.sizes))]
         self.residuals = [targets[strata == stratum] - mean for stratum, mean in enumerate(self.means)]
         self.marginals = bin_marginals(bins, cells)
@@ -59,35 +69,25 @@ class MixtureRuns:
         return counts.clip(1, self.sizes)
 
     def run(self, recipe: Recipe, rng: np.random.Generator) -> Mixture:
-        attention = self.relevance**recipe.focus
-        attention *= min(recipe.sharpness, MOST_ATTENTION / attention[self.bins.sizes > 1].sum().clip(1))
         parts = [
-            self._fit_stratum(stratum, count, attention[self.bins.column_of].astype(np.float32), rng)
+            self._fit_stratum(stratum, count, recipe, rng)
             for stratum, count in enumerate(self.components(recipe))
         ]
         sizes, leaves, means = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         return Mixture(self.bins, leaves.astype(np.float32), sizes / sizes.sum(), means)
 
     def _fit_stratum(
-        self, stratum: int, count: int, attention: Floats, rng: np.random.Generator
+        self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Floats]:
         """Return the sizes, leaves and mean targets of the stratum's components."""
         rows, size, parent = self.rows[stratum], int(self.sizes[stratum]), self.parents[stratum]
         if count == 1:
             return np.full(1, float(size)), parent[None], self.means[stratum, None]
-        shape, strength = parent.astype(np.float32), np.where(self.positions, TILT_ROWS, 1).astype(np.float32)
-        strength = np.maximum.reduceat(strength, self.bins.starts[:-1])[self.bins.column_of]
-        trainer = MixtureTrainer(
-            rows, lambda counts: strength * tilt(self.bins, counts, shape, self.positions), attention
-        )
-        counts = rows.counts(rng.choice(size, count, replace=False), np.eye(count, dtype=np.float32))
-        epochs = max(3, EPOCHS // -(-size // BATCH))
-        counts = run_em(counts, trainer.recount, size, epochs, BATCH)
-
-        sizes, squares, tallies = np.zeros(count), np.zeros(count), np.zeros(counts[1].shape)
+        shares_of = (self._by_distance if recipe.overlap else self._by_em)(stratum, count, recipe, rng)
+        sizes, squares, tallies = np.zeros(count), np.zeros(count), np.zeros((count, len(self.bins)))
         offsets = np.zeros((count, self.means.shape[1]))
         for part in chunks(size, BATCH):
-            shares = trainer.shares(counts, part)
+            shares = shares_of(part)
             sizes += shares.sum(axis=0)
             squares += np.square(shares, dtype=np.float64).sum(axis=0)
             tallies += rows.counts(part, shares)[1]
@@ -96,8 +96,37 @@ class MixtureRuns:
         # Many small shares say more than a few whole rows of the same total.
         effective = tallies[alive] * (sizes[alive] / squares[alive]).clip(max=10)[:, None]
         means = self.means[stratum] + offsets[alive] / (sizes[alive, None] + MEAN_ROWS)
-        leaves = self._leaves(effective, [parent, self.marginals])
+        if recipe.overlap:
+            leaves = self.bins.normalised(effective + NEIGHBOURHOOD_ROWS * parent).clip(1e-30)
+        else:
+            leaves = self._leaves(effective, [parent, self.marginals])
         return sizes[alive] * size / sizes[alive].sum(), leaves, means
+
+    def _by_em(self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator) -> Shares:
+        rows, size = self.rows[stratum], int(self.sizes[stratum])
+        attention = self.relevance**recipe.focus
+        attention *= min(recipe.sharpness, MOST_ATTENTION / attention[self.bins.sizes > 1].sum().clip(1))
+        shape = self.parents[stratum].astype(np.float32)
+        strength = np.where(self.positions, TILT_ROWS, 1).astype(np.float32)
+        strength = np.maximum.reduceat(strength, self.bins.starts[:-1])[self.bins.column_of]
+        trainer = MixtureTrainer(
+            rows,
+            lambda counts: strength * tilt(self.bins, counts, shape, self.positions),
+            attention[self.bins.column_of].astype(np.float32),
+        )
+        counts = rows.counts(rng.choice(size, count, replace=False), np.eye(count, dtype=np.float32))
+        epochs = max(3, EPOCHS // -(-size // BATCH))
+        return partial(trainer.shares, run_em(counts, trainer.recount, size, epochs, BATCH))
+
+    def _by_distance(self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator) -> Shares:
+        bins = self.bins
+        # A cell counts as its rank in the column. Categories have no order, but equal ones stay together.
+        ranks = self.marginals.cumsum() - self.marginals / 2
+        ranks -= bins.totals(ranks * self.parents[stratum])[bins.column_of]
+        ranks *= self.relevance[bins.column_of] ** recipe.focus
+        # An unseen cell is -1, so it takes the appended zero: the stratum's mean.
+        rows = np.append(ranks, 0).astype(np.float32)[self.cells[self.strata == stratum]]
+        return Neighbourhoods.fit(rows, count, recipe.overlap, rng).shares
 
     def _leaves(self, counts: Floats, parents: list[Floats]) -> Floats:
         if self.positions.any():

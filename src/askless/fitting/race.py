@@ -20,6 +20,7 @@ from askless.model.model import Plan
 from askless.model.spending import Curve
 from askless.model.sweeps import MOST_STEP_WORK, Sweep, Sweeper, affordable_rows, finer_weights
 from askless.predictors.blend import Blend, fit_blend
+from askless.predictors.frozen import FrozenModel
 
 POINTS = 24
 HEAT_ROWS = 600
@@ -60,8 +61,8 @@ def race(brief: Brief, sample: Sample, groups: Ints | None, divide: Divide | Non
     folds = []
     for train_rows, held_rows in split(sample, groups, brief.settings.seed):
         train, held, truth = divide(train_rows, held_rows)
-        shop = Workshop(brief, train, held[:MOST_HELD_OUT])
-        folds.append(_Fold(shop, held, truth, None if groups is None else groups[held_rows]))
+        shop = Workshop(brief, train, held[:MOST_HELD_OUT], _part(groups, train_rows))
+        folds.append(_Fold(shop, held, truth, _part(groups, held_rows)))
     names = entrants(brief)
     _build_all([fold.shop for fold in folds], _with_baseline(names))
     names, dropped = _drop_slow(folds[0].shop, names)
@@ -90,13 +91,22 @@ def race(brief: Brief, sample: Sample, groups: Ints | None, divide: Divide | Non
         shop = folds[0].shop
         answerers = shop.final_experts(_visitors(shop, running, weights), experts[0])
     else:
-        shop, answerers, kept = _refit(brief, sample, kept, weights)
+        shop, answerers, kept = _refit(brief, sample, groups, kept, weights)
     plans = {
         r.name: Plan(r.name, build(r.name, shop), _blend(r, shop, answerers), r.curve, r.losses) for r in kept
     }
     complete = _blend(_judge("all features", folds, list(map(_everything, folds)), experts), shop, answerers)
     judged = sum(len(fold.held) for fold in folds)
     return Outcome(plans, complete, results, finals[BASELINE], levels, winners, dropped, judged, len(folds))
+
+
+def _part(groups: Ints | None, rows: Ints | slice) -> Ints | None:
+    return None if groups is None else groups[rows]
+
+
+def _groups(folds: list[_Fold]) -> Ints | None:
+    groups = [fold.groups for fold in folds if fold.groups is not None]
+    return np.concatenate(groups) if groups else None
 
 
 def _with_baseline(names: Sequence[str]) -> list[str]:
@@ -127,10 +137,7 @@ def _heat(folds: list[_Fold], weights: dict[str, Floats]) -> list[str]:
 
 def _cut(folds: list[_Fold], rows: int) -> list[_Fold]:
     each = -(-rows // len(folds))
-    return [
-        _Fold(f.shop, f.held[:each], f.truth[:each], None if f.groups is None else f.groups[:each])
-        for f in folds
-    ]
+    return [_Fold(f.shop, f.held[:each], f.truth[:each], _part(f.groups, slice(each))) for f in folds]
 
 
 def _visitors(
@@ -148,15 +155,15 @@ def _sweep(name: str, folds: list[_Fold], weights: Floats, refine: bool = False)
     sweeps = thread_map(lambda sweeper: sweeper.run(weights, f"Trying {name} on held-out rows"), sweepers)
     if refine and mean_cost is not None:
         for _ in range(2):
-            if len(finer := finer_weights(_curve(sweeps), mean_cost)):
+            if len(finer := finer_weights(_curve(folds, sweeps), mean_cost)):
                 sweeps = [
                     old.merged(sweeper.run(finer)) for old, sweeper in zip(sweeps, sweepers, strict=True)
                 ]
     return sweeps
 
 
-def _curve(sweeps: list[Sweep]) -> Curve:
-    return Curve.of(sweeps[0].weights, np.hstack([sweep.bills for sweep in sweeps]))
+def _curve(folds: list[_Fold], sweeps: list[Sweep]) -> Curve:
+    return Curve.of(sweeps[0].weights, np.hstack([sweep.bills for sweep in sweeps]), _groups(folds))
 
 
 def _opinions(experts: Sequence[Predictor], held: Sample, sweep: Sweep) -> Floats:
@@ -177,6 +184,7 @@ def _judge(
     name: str, folds: list[_Fold], sweeps: list[Sweep], experts: Sequence[Sequence[Predictor]]
 ) -> Result:
     brief, classify = folds[0].shop.brief, folds[0].held.classify
+    experts = [[e.rough() if isinstance(e, FrozenModel) else e for e in each] for each in experts]
     opinions = np.concatenate(list(map(_opinions, experts, [fold.held for fold in folds], sweeps)), axis=2)
     targets, truth = np.vstack([f.held.targets for f in folds]), np.vstack([f.truth for f in folds])
     beliefs, blend = opinions[0], None
@@ -190,13 +198,13 @@ def _judge(
         judging.race_loss(brief.objective, beliefs, truth),
         brief.objective.loss(beliefs, truth),
     )
-    if groups := [fold.groups for fold in folds if fold.groups is not None]:
-        row_losses = judging.by_group(row_losses, np.concatenate(groups))
+    if (groups := _groups(folds)) is not None:
+        row_losses = judging.by_group(row_losses, groups)
     decides = isinstance(brief.objective, Regret)
     modelled = brief.objective.loss(beliefs, targets).mean(axis=1) if decides else None
     return Result(
         name,
-        _curve(sweeps),
+        _curve(folds, sweeps),
         row_losses,
         losses.mean(axis=1),
         right.mean(1) if classify else None,
@@ -217,23 +225,23 @@ def _blend(result: Result, shop: Workshop, experts: tuple[Predictor, ...]) -> Pr
 
 
 def _refit(
-    brief: Brief, sample: Sample, kept: list[Result], weights: dict[str, Floats]
+    brief: Brief, sample: Sample, groups: Ints | None, kept: list[Result], weights: dict[str, Floats]
 ) -> tuple[Workshop, tuple[Predictor, ...], list[Result]]:
     """After cross-fitting, fit the winners on all rows, and measure what they then spend."""
-    shuffled = sample[np.random.default_rng(brief.settings.seed).permutation(len(sample))]
-    shop, names = Workshop(brief, shuffled), [result.name for result in kept]
+    order = np.random.default_rng(brief.settings.seed).permutation(len(sample))
+    shop, names = (
+        Workshop(brief, sample[order], groups=_part(groups, order)),
+        [result.name for result in kept],
+    )
     _build_all([shop], names)
 
     def remeasured(result: Result) -> Result:
-        rows, name, before = (
-            shuffled[: min(1000, affordable_rows(build(result.name, shop), brief.settings.effort))],
-            result.name,
-            result.curve,
-        )
-        fold = _Fold(shop, rows, rows.targets)
+        name, before = result.name, result.curve
+        rows = min(1000, affordable_rows(build(name, shop), brief.settings.effort))
+        [fold] = _cut([_Fold(shop, shop.train, shop.train.targets, shop.groups)], rows)
         # Its cost leaps at other weights than those of the folds did.
         fresh = _sweeper(fold, name).useful_weights(POINTS, brief.settings.spending.mean_cost)
-        own = _curve(_sweep(name, [fold], fresh, refine=True))
+        own = _curve([fold], _sweep(name, [fold], fresh, refine=True))
         # A policy may stop sooner on its own training rows than on new ones.
         alike = sum(own.at_weight(weight, own.costs) for weight in before.weights)
         slack = (

@@ -9,7 +9,7 @@ import numpy as np
 
 from askless.circuits.circuit import Circuit
 from askless.circuits.fitting import fit_circuit
-from askless.core.arrays import Bools, Floats
+from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.market import Market
@@ -32,7 +32,7 @@ from askless.trees.training import fit_forest
 
 Part = TypeVar("Part")
 MOST_VISITS = 60_000
-VISIT_WORK = 3e10
+VISIT_WORK = {"train": 3e10, "check": 4e9}
 SMALL_TABLE = 6000
 
 
@@ -53,6 +53,8 @@ class Workshop:
     train: Sample
     check: Sample | None = None
     """Other rows, for early stopping. Without them, each part keeps back some of its own."""
+    groups: Ints | None = None
+    """Per training row."""
     _parts: dict[str, Any] = field(default_factory=dict, init=False)
     _locks: dict[str, RLock] = field(default_factory=dict, init=False)
 
@@ -80,7 +82,9 @@ class Workshop:
 
     def circuit(self) -> Circuit:
         kind = self.brief.settings.options.circuit
-        return self.once("circuit", lambda: fit_circuit(self.train, self.seed, kind, self.effort))
+        return self.once(
+            "circuit", lambda: fit_circuit(self.train, self.seed, kind, self.effort, groups=self.groups)
+        )
 
     def forest(self) -> Forest:
         return self.brief.imported or self.once(
@@ -172,7 +176,7 @@ class Workshop:
 
         def visit(policy: Policy, weights: Floats) -> Bools:
             # A costly policy visits the first rows alone, and the others borrow their masks.
-            rows = values[: int(np.clip(self.effort * VISIT_WORK / work_of(policy), 100, MOST_VISITS))]
+            rows = values[: int(np.clip(self.effort * VISIT_WORK[part] / work_of(policy), 100, MOST_VISITS))]
             # Uncapped, the lightest weights buy so much that random masks serve as well.
             usual = weights[1:] if brief.max_cost < np.inf else weights[1 : 2 + len(weights) * 3 // 4]
             trace = roll_out(policy, brief.market, rows, rng.choice(usual, len(rows)), brief.max_cost)
@@ -199,4 +203,4 @@ class Workshop:
 
     def halves(self) -> list["Workshop"]:
         """Two workshops, each on half of the rows."""
-        return [replace(self, train=self.train[start::2]) for start in (0, 1)]
+        return [replace(self, train=self.train[start::2], groups=None) for start in (0, 1)]

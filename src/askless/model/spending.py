@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats
+from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, warn
 from askless.core.market import ROUNDING
 
@@ -59,12 +59,16 @@ class Curve:
     """Per gap between points, whether the cost grows case by case rather than in one jump."""
 
     @classmethod
-    def of(cls, weights: Floats, bills: Floats) -> "Curve":
-        """Summarise bills of shape (weights, rows)."""
+    def of(cls, weights: Floats, bills: Floats, groups: Ints | None = None) -> "Curve":
+        """Summarise bills of shape (weights, rows). Each group of rows counts as one draw."""
         costs, steps = bills.mean(axis=1), np.diff(bills, axis=0)
         narrow = np.abs(steps.mean(axis=1)) <= 0.2 * costs[1:]
         gradual = narrow & (np.abs(np.sign(steps).mean(axis=1)) < 0.75) & (weights[1:] > 0)
-        return cls(weights, costs, bills.std(axis=1) / np.sqrt(bills.shape[1]), gradual)
+        excess = bills - costs[:, None]
+        if groups is not None:
+            index = np.unique(groups, return_inverse=True)[1]
+            excess = np.array([np.bincount(index, point) for point in excess], dtype=float)
+        return cls(weights, costs, np.linalg.norm(excess, axis=1) / bills.shape[1], gradual)
 
     def position(self, mean_cost: float) -> float:
         """The fractional index of the point that spends `mean_cost` or just under, allowing for noise."""

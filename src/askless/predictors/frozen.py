@@ -1,6 +1,6 @@
 """A model that needs every feature, made to answer from some of them without being changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from askless.trees.expectations import Conditional, Expectations
 from askless.trees.forest import Forest
 
 DRAWS = 256
+ROUGH_CELLS = 25_000
 CHEAP_WORK = 3e7
 """The multiply-adds up to which the spread is exact."""
 
@@ -27,10 +28,15 @@ class FrozenModel:
     forest: Forest
     circuit: Circuit
     seed: int
+    answer_draws: int = DRAWS
 
     @cached_property
     def expectations(self) -> Expectations:
         return Expectations(self.forest, self.circuit)
+
+    def rough(self) -> "FrozenModel":
+        """The same model, but quick enough on a wide table to answer at every point of a spending curve."""
+        return replace(self, answer_draws=int(np.clip(ROUGH_CELLS // self.forest.n_columns, 16, DRAWS)))
 
     def predict(self, evidence: Evidence) -> Floats:
         """Return E[prediction | evidence]: (cases, outputs). It is sampled unless there is no link."""
@@ -39,7 +45,7 @@ class FrozenModel:
         for row, case in enumerate(self.expectations.cases(distinct)):
             if not case.settled:
                 is_linear = self.forest.link == "identity"
-                beliefs[row] = case.mean() if is_linear else self.draws(case, DRAWS).mean(axis=0)
+                beliefs[row] = case.mean() if is_linear else self.draws(case, self.answer_draws).mean(axis=0)
         return beliefs[index]
 
     def spread(self, evidence: Evidence) -> Floats:
@@ -56,5 +62,5 @@ class FrozenModel:
             return 0.0
         if self.forest.link == "identity" and case.moment_work(2) <= CHEAP_WORK:
             return float(np.sqrt(max(case.moment(2, central=True)[case.mean().argmax()], 0.0)))
-        draws = self.draws(case, DRAWS)
+        draws = self.draws(case, self.answer_draws)
         return float(draws[:, draws.mean(axis=0).argmax()].std(ddof=1))
