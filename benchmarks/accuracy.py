@@ -69,18 +69,28 @@ def measure(row, policy, seed, quick=False):
     seconds, peak = time.process_time() - start, peak_memory()
     few = max(500, SLOW_POLICY_CELLS // data.x_test.shape[1])
     test = slice(100 if quick else few if policy in ("aaco", "measures") else None)
-    run = model.simulate(
-        data.x_test[test], data.y_test[test], None if data.test_groups is None else data.test_groups[test]
-    )
-    fixed = run.compare()[0]
+    rows = data.x_test[test], data.y_test[test], None if data.test_groups is None else data.test_groups[test]
+    run = model.simulate(*rows)
     return {
         "score": run.metrics[row.metric],
         "cost": run.metrics["mean_cost"],
         "winner": model.policy_,
         "fit_seconds": seconds,
         "peak_bytes": peak,
+    } | (against_fixed_subset(row, model, run, rows) if policy == "auto" else {})
+
+
+def against_fixed_subset(row, model, run, rows):
+    """A subset's cost goes in steps, so the policy is run again at the mean cost of the nearest one."""
+    fixed = run.compare()[0]
+    if row.spending.get("mean_cost", fixed["mean_cost"]) != fixed["mean_cost"]:
+        run = model.adjust(mean_cost=fixed["mean_cost"]).simulate(*rows)
+        fixed = run.compare()[0]
+    return {
         "fixed_score": fixed[row.metric],
         "fixed_cost": fixed["mean_cost"],
+        "matched_score": run.metrics[row.metric],
+        "matched_cost": run.metrics["mean_cost"],
         "gap": [fixed[f"{row.metric}_gap{end}"] for end in ("", "_low", "_high")],
     }
 
@@ -109,6 +119,7 @@ def tables(records, rows):
             row.metric,
             cell(row, "auto"),
             cell(row, "auto", "fixed_"),
+            cell(row, "auto", "matched_"),
             gap,
             ", ".join(dict.fromkeys(winners)),
         ]
@@ -117,7 +128,15 @@ def tables(records, rows):
     return "\n\n".join(
         [
             markdown(
-                ["Set", "Score", "`auto`", "Best fixed subset", "Paired gap (95% interval)", "Won by"],
+                [
+                    "Set",
+                    "Score",
+                    "`auto`",
+                    "Best fixed subset",
+                    "`auto` at that cost",
+                    "Paired gap (95% interval)",
+                    "Won by",
+                ],
                 [against_fixed(row) for row in rows if runs(row, "auto")],
             ),
             markdown(
