@@ -8,7 +8,7 @@ from askless.circuits.boxes import box_probabilities
 from askless.circuits.einsum import random_regions
 from askless.circuits.einsum_em import EinsumTrainer
 from askless.circuits.em import PSEUDO_ROWS, MixtureTrainer, SparseRows, run_em
-from askless.circuits.fitting import fit_circuit
+from askless.circuits.fitting import _quarter_of_groups, fit_circuit
 from askless.circuits.mixture import Mixture
 from askless.circuits.shrinkage import shrink, tilt
 from askless.core.errors import AsklessError
@@ -203,3 +203,12 @@ def test_with_groups_the_race_does_not_reward_memorising():
 def test_one_group_leaves_nothing_to_race_on():
     sample = mixed_sample(60)[0]
     assert len(fit_circuit(sample, 0, groups=np.zeros(60, int)).priors) == 2
+
+
+@pytest.mark.parametrize("sizes", [[900] + [3] * 60, [300] * 3 + [1] * 100, [10] * 100])
+def test_the_race_keeps_most_rows_to_train_on_whatever_the_groups(sizes):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    for seed in range(20):
+        held = _quarter_of_groups(groups, np.random.default_rng(seed))
+        assert 0.15 < held.mean() < 0.6
+        assert not set(groups[held]) & set(groups[~held])

@@ -13,14 +13,14 @@ from askless.core.sample import Sample
 
 
 @given(st.integers(0, 999), st.integers(1, 6))
-def test_shares_equal_their_plain_twin(seed, joined):
+def test_shares_equal_their_plain_twin(seed, overlap):
     rng = np.random.default_rng(seed)
     points, centres = rng.normal(size=(9, 3)), rng.normal(size=(6, 3))
     for point, shares in zip(
-        points, Neighbourhoods(points, centres, joined).shares(slice(None)), strict=True
+        points, Neighbourhoods(points, centres, overlap).shares(slice(None)), strict=True
     ):
         distances = ((centres - point) ** 2).sum(axis=1)
-        nearest, farthest = np.sort(distances)[[0, joined - 1]]
+        nearest, farthest = np.sort(distances)[[0, overlap - 1]]
         weights = np.exp(-FALL * (distances - nearest) / (farthest - nearest or 1)) * (distances <= farthest)
         assert_allclose(shares, weights / weights.sum(), atol=1e-8)
 

@@ -161,3 +161,13 @@ def test_the_kernels_of_bins_equal_their_plain_twins(seed):
     for cell, level, value in zip(cells, levels, bins.values_at(cells, levels), strict=True):
         inside = bins.point_bins == cell
         assert value == bins.points[inside][np.argmax(bins.point_shares[inside].cumsum() >= level)]
+
+
+@pytest.mark.parametrize(("cells", "levels"), [([0, 0], [0.5]), ([UNSEEN], [0.5]), ([len(BINS)], [0.5])])
+def test_values_are_drawn_only_from_real_bins(cells, levels):
+    with pytest.raises(ValueError, match="Each cell"):
+        BINS.values_at(np.array(cells), np.array(levels))
+
+
+def test_totals_count_booleans():
+    assert_array_equal(BINS.totals(np.ones(len(BINS), bool)), BINS.sizes)

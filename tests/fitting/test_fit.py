@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +12,7 @@ from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessError, A
 from askless.core.sample import Sample
 from askless.fitting import judging
 from askless.fitting.splits import split
+from askless.fitting.workshop import Workshop
 from tests.clinic import PRICES, clinic, diagnosis
 
 QUICK = {"policy": "information", "predictor": "circuit", "effort": 0.05}
@@ -246,3 +249,32 @@ def test_options_that_the_policy_does_not_use_are_named():
     options = {"neighbours": 5, "lookahead": True, "flip_risk": 0.1}
     with pytest.warns(AsklessWarning, match="does not use 'neighbours', 'flip_risk' here"):
         AcquisitionClassifier(options=options, **QUICK).fit(X, X[:, 1] > 0)
+
+
+@pytest.mark.filterwarnings("ignore:The mean cost leaps")
+def test_after_cross_fitting_the_fixed_subset_is_judged_at_a_cost_that_it_can_spend():
+    """At one weight, the folds buy different numbers of features."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 5))
+    y = np.where(X[:, 0] > 0, X[:, 1], X[:, 2]) > 0
+    for mean_cost in (1.5, 2.5):
+        model = AcquisitionClassifier("static", predictor="circuit", mean_cost=mean_cost, effort=0.05).fit(
+            X, y
+        )
+        [standing] = model._model.history.standings
+        assert standing.mean_cost == model.simulate(X).metrics["mean_cost"] == int(mean_cost)
+
+
+def test_a_dominant_group_is_warned_of():
+    X, risk = clinic(300)
+    with pytest.warns(AsklessWarning, match="101 groups, the largest holds 67%.*about 2"):
+        AcquisitionClassifier(**QUICK).fit(X, diagnosis(risk), groups=np.minimum(np.arange(300), 100))
+
+
+def test_the_halves_of_a_workshop_keep_groups_whole():
+    groups = np.repeat(np.arange(9), 4)
+    sample = Sample(groups[:, None] * 1.0, np.ones((36, 1)), np.zeros(1, int), False)
+    brief = SimpleNamespace(settings=SimpleNamespace(seed=0))
+    halves = Workshop(brief, sample, groups=groups).halves()
+    assert sorted(group for half in halves for group in set(half.groups)) == list(range(9))
+    assert all(np.array_equal(half.train.values[:, 0], half.groups) for half in halves)

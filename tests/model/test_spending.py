@@ -84,7 +84,13 @@ def test_copies_of_a_row_do_not_shrink_the_allowance_for_noise():
     weights, bills = np.array([4.0, 1.0]), np.random.default_rng(0).exponential(size=(2, 30))
     copied = Curve.of(weights, np.repeat(bills, 9, axis=1), np.repeat(7 * np.arange(30), 9))
     for curve in (copied, Curve.of(weights, bills)):
-        assert curve.cost_errors == pytest.approx(bills.std(axis=1) / np.sqrt(30))
+        assert curve.cost_errors == pytest.approx(bills.std(axis=1) / np.sqrt(30), rel=0.04)
+
+
+def test_a_dominant_group_counts_as_about_one_draw():
+    bills = np.repeat(np.random.default_rng(0).normal(size=(2000, 41)), [400] + [1] * 40, axis=1)
+    curve = Curve.of(np.arange(2000.0, 0, -1), bills, np.maximum(np.arange(440), 399))
+    assert np.sqrt(np.mean(curve.cost_errors**2)) == pytest.approx(curve.costs.std(), rel=0.1)
 
 
 @pytest.mark.parametrize("policy", ["static", "information"])

@@ -56,7 +56,7 @@ def test_only_a_wide_model_draws_less_for_a_rough_answer(monkeypatch):
     rng = np.random.default_rng(1)
     model = FrozenModel(random_forest(rng, 3, trees=2, link="softmax"), random_circuit(rng, False), 0)
     evidence = random_evidence(rng, 8)
-    np.testing.assert_array_equal(model.rough().predict(evidence), model.predict(evidence))
+    np.testing.assert_array_equal(model.rough(1).predict(evidence), model.predict(evidence))
     monkeypatch.setattr(frozen, "ROUGH_CELLS", 32 * model.forest.n_columns)
-    assert model.rough().answer_draws == 32
-    assert 0 < np.abs(model.rough().predict(evidence) - model.predict(evidence)).max() < 0.2
+    assert model.rough(1).answer_draws == 32
+    assert 0 < np.abs(model.rough(1).predict(evidence) - model.predict(evidence)).max() < 0.2

@@ -83,7 +83,7 @@ class Bins:
         """Sum over the bins of each column, along the last axis."""
         if per_bin.shape[-1] != len(self):
             raise ValueError(f"The circuit has {len(self)} bins; got an array of shape {per_bin.shape}.")
-        rows = np.ascontiguousarray(per_bin).reshape(-1, len(self))
+        rows = np.ascontiguousarray(per_bin, np.result_type(per_bin, np.float32)).reshape(-1, len(self))
         return _totals(rows, self.starts).reshape(*per_bin.shape[:-1], self.columns)
 
     def normalised(self, per_bin: Floats) -> Floats:
@@ -92,6 +92,8 @@ class Bins:
 
     def values_at(self, cells: Ints, levels: Floats) -> Floats:
         """The value at a quantile in [0, 1) within each bin."""
+        if cells.shape != levels.shape or cells.min(initial=0) < 0 or cells.max(initial=0) >= len(self):
+            raise ValueError("Each cell must be a bin of the circuit, and have one level.")
         return _values_at(cells.ravel(), levels.ravel(), *self._by_bin).reshape(cells.shape)
 
     @cached_property

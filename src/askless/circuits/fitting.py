@@ -12,7 +12,7 @@ from askless.circuits.einsum import EinsumNetwork, random_regions, spatial_regio
 from askless.circuits.einsum_em import EinsumTrainer
 from askless.circuits.em import bin_marginals, run_em
 from askless.circuits.mixture import Mixture
-from askless.circuits.mixture_runs import MOST_ATTENTION, MixtureRuns, Recipe, average
+from askless.circuits.mixture_runs import MixtureRuns, Recipe, average
 from askless.circuits.strata import find_strata, stratum_means
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError
@@ -30,7 +30,8 @@ RECIPES = (
     Recipe(1.5, 0.5),
 )
 NEIGHBOURHOODS = Recipe(1.5, 0.7, overlap=4)
-"""Joins the race on tables of over `MOST_ATTENTION` columns. On narrower ones it gains nothing."""
+WIDE = 95
+"""On tables of more columns, neighbourhoods join the race. On narrower ones they gain nothing."""
 RUNS = 12
 """At effort 1, like the two limits that follow."""
 MOST_LEAF_NUMBERS = 20_000_000
@@ -76,6 +77,8 @@ def fit_circuit(
     raced = min(len(sample), max(1000, int(RACE_ROWS * min(1, effort))))
     order, held = rng.permutation(len(sample)), raced // 4
     if groups is not None:
+        if len(groups) != len(sample):
+            raise ValueError(f"There are {len(sample)} rows, but groups for {len(groups)}.")
         judges = _quarter_of_groups(groups[order[:raced]], rng)
         order[:raced], held = order[np.argsort(~judges, kind="stable")], int(judges.sum())
     strata = find_strata(sample) if supervised else np.zeros(len(sample), dtype=np.int64)
@@ -101,8 +104,10 @@ def fit_circuit(
 
 
 def _quarter_of_groups(groups: Ints, rng: np.random.Generator) -> Bools:
-    distinct = np.unique(groups)
-    return np.isin(groups, rng.permutation(distinct)[: (len(distinct) + 2) // 4])
+    """Mark whole groups that make up about a quarter of the rows, and never over three fifths."""
+    distinct, sizes = np.unique(groups, return_counts=True)
+    order = rng.permutation(np.flatnonzero(sizes <= len(groups) / 3))
+    return np.isin(groups, distinct[order[sizes[order].cumsum() - sizes[order] < len(groups) / 4]])
 
 
 def _race(
@@ -116,7 +121,7 @@ def _race(
         mixture = runs.run(*task)
         return mixture.log_probability(masked), mixture.expect(masked)
 
-    recipes = (*RECIPES, NEIGHBOURHOODS) if runs.bins.columns > MOST_ATTENTION else RECIPES
+    recipes = (*RECIPES, NEIGHBOURHOODS) if runs.bins.columns > WIDE else RECIPES
     results = thread_map(attempt, zip(recipes, rng.spawn(len(recipes)), strict=True))
     logs, beliefs = (np.array(arrays) for arrays in zip(*results, strict=True))
     masses = np.exp(np.maximum(logs - logs.max(axis=0), -200))[..., None]
@@ -126,10 +131,11 @@ def _race(
         mass = masses + masses[picks].sum(axis=0)
         blends = (masses * beliefs + (masses[picks] * beliefs[picks]).sum(axis=0)) / mass
         losses = objective.loss(blends, targets) if len(runs.sizes) > 1 else -np.log(mass[..., 0])
+        means = losses.mean(axis=1)
         # Neighbourhoods take all the runs or none: mixed with EM's, they guide a policy less well.
-        picks.append(int(losses[: len(RECIPES) if picks else None].mean(axis=1).argmin()))
-        if recipes[picks[0]] is NEIGHBOURHOODS:
+        if not picks and recipes[means.argmin()] is NEIGHBOURHOODS:
             return [NEIGHBOURHOODS] * count
+        picks.append(int(means[: len(RECIPES)].argmin()))
     return [recipes[pick] for pick in picks]
 
 

@@ -25,30 +25,30 @@ class Neighbourhoods:
     points: Floats
     """The rows, in their main directions."""
     centres: Floats
-    joined: int
+    overlap: int
     """How many components each row counts in."""
 
     @classmethod
-    def fit(cls, rows: Floats, count: int, joined: int, rng: np.random.Generator) -> "Neighbourhoods":
+    def fit(cls, rows: Floats, count: int, overlap: int, rng: np.random.Generator) -> "Neighbourhoods":
         """Start from `count` random rows, and move each centre to the mean of its share of the rows."""
         from sklearn.utils.extmath import randomized_svd
 
         seed = int(rng.integers(2**32))
         points = rows @ randomized_svd(rows[:DIRECTION_ROWS], DIRECTIONS, n_iter=2, random_state=seed)[2].T
-        found = cls(points, points[rng.choice(len(points), count, replace=False)], min(joined, count))
+        found = cls(points, points[rng.choice(len(points), count, replace=False)], min(overlap, count))
         for _ in range(ROUNDS):
             # The trace of the old centre keeps one that no row joins in its place.
             sums, sizes = 1e-6 * found.centres, np.full(count, 1e-6, np.float32)
             for part in chunks(len(points), BATCH):
                 shares = found.shares(part)
                 sums, sizes = sums + shares.T @ points[part], sizes + shares.sum(axis=0)
-            found = cls(points, sums / sizes[:, None], found.joined)
+            found = cls(points, sums / sizes[:, None], found.overlap)
         return found
 
     def shares(self, rows: slice) -> Floats:
         """Each row's share in each component."""
         distances = np.square(self.centres).sum(axis=1) - 2 * self.points[rows] @ self.centres.T
-        nearest = np.argpartition(distances, self.joined - 1, axis=1)[:, : self.joined]
+        nearest = np.argpartition(distances, self.overlap - 1, axis=1)[:, : self.overlap]
         beyond = np.take_along_axis(distances, nearest, axis=1)
         beyond -= beyond.min(axis=1, keepdims=True)
         shares: Floats = np.zeros_like(distances)

@@ -17,7 +17,7 @@ from askless.fitting.race import Outcome, race
 from askless.fitting.recipes import BASELINE, warn_of_idle_options
 from askless.fitting.screening import warn_of_leaks, warn_of_mismatch
 from askless.fitting.settings import Settings
-from askless.fitting.splits import FOLDS, check_enough, deal
+from askless.fitting.splits import FOLDS, check_enough, deal, warn_of_few_groups
 from askless.fitting.targets import read_targets
 from askless.fitting.workshop import Brief
 from askless.model.conformal import Conformal
@@ -154,6 +154,8 @@ def _fit_plans(problem: Problem) -> Model:
         logged = Logged(task, sample, problem.log, problem.groups, settings.seed)
         (task, sample), divide = logged.learn(), logged.divide
     outcome = race(brief, sample, problem.groups, divide)
+    if problem.groups is not None:
+        warn_of_few_groups(problem.groups)
     results = [result for result in outcome.results if result.name in outcome.winners]
     names = [result.name for result in results]
     chosen, cost = judging.cheapest_within_noise(results)

@@ -44,6 +44,17 @@ class Result:
     def at(self, mean_cost: float, values: Floats) -> Floats:
         return between(values, self.curve.position(mean_cost))
 
+    def along(self, curve: Curve) -> "Result":
+        """The same results, read off at the costs of another curve."""
+        known = np.maximum.accumulate(self.curve.costs)
+        positions = np.interp(curve.costs, known, np.arange(len(known)))
+        accuracies, modelled = (
+            None if values is None else between(values, positions)
+            for values in (self.accuracies, self.modelled)
+        )
+        row_losses, losses = between(self.row_losses, positions), between(self.losses, positions)
+        return Result(self.name, curve, row_losses, losses, accuracies, self.blend, modelled)
+
 
 def by_group(losses: Floats, groups: Ints) -> Floats:
     """One loss per group, with the rows' mean. Near copies must not count as separate evidence."""

@@ -2,19 +2,35 @@
 
 import numpy as np
 
-from askless.core.arrays import Ints
-from askless.core.errors import AsklessError
+from askless.core.arrays import Bools, Ints
+from askless.core.errors import AsklessError, warn
 from askless.core.sample import Sample
 
 FEW_ROWS = 2500
 """Below this every row is held out once, in turn, and the model is then fitted on all of them."""
 FOLDS = 4
 MOST_HELD_OUT = 5000
+FEW_GROUPS = 10
 
 
 def check_enough(count: int, what: str, needed: int) -> None:
     if count < needed:
-        raise AsklessError(f"There are too few {what} (n_samples={count}); at least {needed} are needed.")
+        found = f"n_samples={count}" if what == "rows" else count  # scikit-learn's checks expect its term
+        raise AsklessError(f"There are too few {what} ({found}); at least {needed} are needed.")
+
+
+def groups_of(groups: Ints | None, rows: Ints | Bools | slice) -> Ints | None:
+    return None if groups is None else groups[rows]
+
+
+def warn_of_few_groups(groups: Ints) -> None:
+    sizes = np.unique(groups, return_counts=True)[1]
+    if (effective := sizes.sum() ** 2 / np.square(sizes).sum()) < FEW_GROUPS:
+        warn(
+            f"Of the {len(sizes):,} groups, the largest holds {sizes.max() / sizes.sum():.0%} of the rows, "
+            f"and together they count as about {effective:.0f}. So scores and spending on new groups may "
+            "differ much from the held-out ones. Add groups, or thin out any that dominates."
+        )
 
 
 def deal(sample: Sample, groups: Ints | None, hands: int, seed: int) -> Ints:

@@ -21,6 +21,7 @@ from askless.core.rollouts import roll_out
 from askless.core.sample import Sample
 from askless.fitting.practice import with_drawn_rows
 from askless.fitting.settings import Settings
+from askless.fitting.splits import deal, groups_of
 from askless.policies.static import Selector
 from askless.predictors.circuit import CircuitPredictor
 from askless.predictors.frozen import FrozenModel
@@ -202,5 +203,10 @@ class Workshop:
         return predictor
 
     def halves(self) -> list["Workshop"]:
-        """Two workshops, each on half of the rows."""
-        return [replace(self, train=self.train[start::2], groups=None) for start in (0, 1)]
+        """Two workshops, each on half of the rows or groups."""
+        by_row = np.arange(len(self.train)) % 2
+        hand = by_row if self.groups is None else deal(self.train, self.groups, 2, self.seed)
+        return [
+            replace(self, train=self.train[rows], groups=groups_of(self.groups, rows))
+            for rows in (hand == 0, hand == 1)
+        ]

@@ -67,7 +67,9 @@ class Curve:
         excess = bills - costs[:, None]
         if groups is not None:
             index = np.unique(groups, return_inverse=True)[1]
-            excess = np.array([np.bincount(index, point) for point in excess], dtype=float)
+            # As in a jackknife, measure each group against the others: a large one sets the mean itself.
+            others = np.maximum(len(index) - np.bincount(index), 1) / len(index)
+            excess = np.array([np.bincount(index, point) / others for point in excess], dtype=float)
         return cls(weights, costs, np.linalg.norm(excess, axis=1) / bills.shape[1], gradual)
 
     def position(self, mean_cost: float) -> float:

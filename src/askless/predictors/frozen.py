@@ -34,9 +34,10 @@ class FrozenModel:
     def expectations(self) -> Expectations:
         return Expectations(self.forest, self.circuit)
 
-    def rough(self) -> "FrozenModel":
+    def rough(self, effort: float) -> "FrozenModel":
         """The same model, but quick enough on a wide table to answer at every point of a spending curve."""
-        return replace(self, answer_draws=int(np.clip(ROUGH_CELLS // self.forest.n_columns, 16, DRAWS)))
+        draws = np.clip(effort * ROUGH_CELLS / self.forest.n_columns, 16, self.answer_draws)
+        return replace(self, answer_draws=int(draws))
 
     def predict(self, evidence: Evidence) -> Floats:
         """Return E[prediction | evidence]: (cases, outputs). It is sampled unless there is no link."""
