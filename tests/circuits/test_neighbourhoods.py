@@ -62,8 +62,8 @@ def test_neighbourhoods_take_every_run_or_none(picks, monkeypatch):
     monkeypatch.setattr(fitting, "RECIPES", fitting.RECIPES[:2])
     wide = bumps(800, 0)
     fit_circuit(wide, 0, effort=0.25)
-    assert picks == [NEIGHBOURHOODS] * 3
+    assert [pick.overlap for pick in picks] == [NEIGHBOURHOODS.overlap] * 3
 
     noise = np.random.default_rng(0).normal(size=wide.values.shape) + wide.targets[:, :1] / 2
     fit_circuit(replace(wide, values=noise, n_codes=0 * wide.n_codes), 0, effort=0.25)
-    assert NEIGHBOURHOODS not in picks
+    assert [pick.overlap for pick in picks] == [0] * 3

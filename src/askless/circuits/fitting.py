@@ -29,7 +29,7 @@ RECIPES = (
     Recipe(0.5, 1.0, 1.5),
     Recipe(1.5, 0.5),
 )
-NEIGHBOURHOODS = Recipe(1.5, 0.7, overlap=4)
+NEIGHBOURHOODS = Recipe(5.0, 0.7, overlap=8)
 WIDE = 95
 """On tables of more columns, neighbourhoods join the race. On narrower ones they gain nothing."""
 RUNS = 12
@@ -95,8 +95,7 @@ def fit_circuit(
 
     picks = [RECIPES[0]]
     if held >= 5:
-        runs = max(1, round(RUNS * effort))
-        picks = _race(prepare(slice(held, raced)), cells[:held], targets[:held], sample.classify, runs, rng)
+        picks = _race(prepare(slice(held, raced)), cells[:held], targets[:held], sample.classify, effort, rng)
     # Beyond the size of a race, keep the rows per component that won it.
     growth = max(1.0, len(sample) / RACE_ROWS) ** 0.5
     picks = [replace(recipe, density=recipe.density * growth) for recipe in picks]
@@ -111,9 +110,10 @@ def _quarter_of_groups(groups: Ints, rng: np.random.Generator) -> Bools:
 
 
 def _race(
-    runs: MixtureRuns, cells: Ints, targets: Floats, classify: bool, count: int, rng: np.random.Generator
+    runs: MixtureRuns, cells: Ints, targets: Floats, classify: bool, effort: float, rng: np.random.Generator
 ) -> list[Recipe]:
-    """Try each recipe, then pick `count`, each time the one that most helps the average on held-out rows."""
+    """Try each recipe, then pick the runs, each time the one that most helps the average on held-out rows."""
+    count = max(1, round(RUNS * effort))
     rows = np.arange(RACE_MASKS) % len(cells)
     masked, targets = _mask(cells[rows], runs.relevance, rng), targets[rows]
 
@@ -121,7 +121,9 @@ def _race(
         mixture = runs.run(*task)
         return mixture.log_probability(masked), mixture.expect(masked)
 
-    recipes = (*RECIPES, NEIGHBOURHOODS) if runs.bins.columns > WIDE else RECIPES
+    # Overlap smooths as averaging does, so one run of neighbourhoods may take all the room.
+    dense = replace(NEIGHBOURHOODS, most_components=MOST_LEAF_NUMBERS * effort / len(runs.bins))
+    recipes = (*RECIPES, dense) if runs.bins.columns > WIDE else RECIPES
     results = thread_map(attempt, zip(recipes, rng.spawn(len(recipes)), strict=True))
     logs, beliefs = (np.array(arrays) for arrays in zip(*results, strict=True))
     masses = np.exp(np.maximum(logs - logs.max(axis=0), -200))[..., None]
@@ -133,8 +135,8 @@ def _race(
         losses = objective.loss(blends, targets) if len(runs.sizes) > 1 else -np.log(mass[..., 0])
         means = losses.mean(axis=1)
         # Neighbourhoods take all the runs or none: mixed with EM's, they guide a policy less well.
-        if not picks and recipes[means.argmin()] is NEIGHBOURHOODS:
-            return [NEIGHBOURHOODS] * count
+        if not picks and recipes[means.argmin()] is dense:
+            return [dense] * count
         picks.append(int(means[: len(RECIPES)].argmin()))
     return [recipes[pick] for pick in picks]
 

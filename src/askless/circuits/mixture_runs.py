@@ -18,7 +18,6 @@ from askless.core.parallel import chunks
 
 EPOCHS = 12
 BATCH = 4096
-MOST_COMPONENTS = 2500
 MOST_ATTENTION = 95
 """In columns. With more, every row would belong to one component from the start, and EM would stall."""
 MEAN_ROWS = 5
@@ -43,6 +42,7 @@ class Recipe:
     """Scales the log likelihoods. Lower values share each row among more components."""
     overlap: int = 0
     """If above zero there is no EM: the components are neighbourhoods, and each row joins this many."""
+    most_components: float = 2500
 
 
 class MixtureRuns:
@@ -65,7 +65,7 @@ class MixtureRuns:
     def components(self, recipe: Recipe) -> Ints:
         """Per stratum."""
         wanted = recipe.density * np.sqrt(self.sizes)
-        counts: Ints = np.rint(wanted / max(1, wanted.sum() / MOST_COMPONENTS)).astype(np.int64)
+        counts: Ints = np.rint(wanted / max(1, wanted.sum() / recipe.most_components)).astype(np.int64)
         return counts.clip(1, self.sizes)
 
     def run(self, recipe: Recipe, rng: np.random.Generator) -> Mixture:
