@@ -135,10 +135,18 @@ def _race(
         losses = objective.loss(blends, targets) if len(runs.sizes) > 1 else -np.log(mass[..., 0])
         means = losses.mean(axis=1)
         # Neighbourhoods take all the runs or none: mixed with EM's, they guide a policy less well.
-        if not picks and recipes[means.argmin()] is dense:
+        if not picks and recipes[-1] is dense and _about_the_best(means):
             return [dense] * count
         picks.append(int(means[: len(RECIPES)].argmin()))
     return [recipes[pick] for pick in picks]
+
+
+def _about_the_best(losses: Floats) -> bool:
+    """Whether the last recipe has nearly all that any gains over the first, the simplest.
+
+    Neighbourhoods win such a tie, as they are quicker to fit and gain more from the rows beyond a race's.
+    """
+    return bool(losses[-1] - losses.min() <= 0.05 * (losses[0] - losses.min()))
 
 
 def _mask(cells: Ints, relevance: Floats, rng: np.random.Generator) -> Ints:
