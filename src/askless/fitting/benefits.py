@@ -12,6 +12,7 @@ from askless.core.arrays import Floats, Ints
 from askless.core.errors import listing, warn
 from askless.core.sample import Sample
 from askless.fitting.causal import FEW_EFFECTIVE, Counterfactuals, Log, Study, effective_size, study
+from askless.fitting.splits import groups_of
 from askless.model.task import Task
 
 CONVINCING = 2.0
@@ -56,7 +57,7 @@ class Logged:
         )
 
     def _benefits(self, rows: Ints, teaching: int | None = None) -> tuple[Counterfactuals, Floats]:
-        groups = None if self.groups is None else self.groups[rows]
+        groups = groups_of(self.groups, rows)
         found = study(self.sample[rows], self.log[rows], len(self.task.labels), groups, self.seed, teaching)
         first = slice(teaching)
         outcomes = _levels(found.counterfactuals[first]) + _differences(found, groups, first)

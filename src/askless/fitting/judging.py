@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askless.core.arrays import Floats, Ints
+from askless.core.arrays import Floats, Ints, group_sums
 from askless.core.objectives import LogLoss, Objective, SquaredError
 from askless.model.model import Standing
 from askless.model.spending import Curve, between
@@ -58,9 +58,8 @@ class Result:
 
 def by_group(losses: Floats, groups: Ints) -> Floats:
     """One loss per group, with the rows' mean. Near copies must not count as separate evidence."""
-    index = np.unique(groups, return_inverse=True)[1]
-    sums: Floats = np.array([np.bincount(index, point) for point in losses], dtype=float)
-    return sums * (len(sums.T) / len(index))
+    sums = group_sums(losses, groups)
+    return sums * (len(sums.T) / len(groups))
 
 
 def paired(losses: Floats, reference: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Bools, Floats, Ints, group_sums
 from askless.core.errors import AsklessError, warn
 from askless.core.market import ROUNDING
 
@@ -66,10 +66,9 @@ class Curve:
         gradual = narrow & (np.abs(np.sign(steps).mean(axis=1)) < 0.75) & (weights[1:] > 0)
         excess = bills - costs[:, None]
         if groups is not None:
-            index = np.unique(groups, return_inverse=True)[1]
             # As in a jackknife, measure each group against the others: a large one sets the mean itself.
-            others = np.maximum(len(index) - np.bincount(index), 1) / len(index)
-            excess = np.array([np.bincount(index, point) / others for point in excess], dtype=float)
+            others = np.maximum(len(groups) - np.unique(groups, return_counts=True)[1], 1) / len(groups)
+            excess = group_sums(excess, groups) / others
         return cls(weights, costs, np.linalg.norm(excess, axis=1) / bills.shape[1], gradual)
 
     def position(self, mean_cost: float) -> float:
