@@ -15,10 +15,10 @@ from askless.core import limits
 from askless.model.kinds import KINDS
 from askless.model.storage import VERSION, holds_training_rows, load_model
 from tests.clinic import clinic, diagnosis
-from tests.model.make_fixtures import FIXTURES, steps_of
 from tests.policies.test_aaco import Parity
+from tests.released.models import HERE as FIXTURES
 
-CURRENT = FIXTURES / f"v{VERSION}"
+CURRENT = FIXTURES / f"format{VERSION}"
 
 
 def entries(path):
@@ -34,12 +34,15 @@ def rewritten(path, contents):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("v*/*.askless")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+    "path",
+    [p for p in sorted(FIXTURES.glob("format1/*.askless")) if p.with_suffix(".json").exists()],
+    ids=lambda p: f"{p.parent.name}-{p.stem}",
 )
 def test_files_of_every_format_version_take_the_steps_they_took(path):
-    expected, found = json.loads(path.with_suffix(".json").read_text()), steps_of(askless.load(path))
-    assert found["requests"] == expected["requests"]
-    np.testing.assert_allclose(found["beliefs"], expected["beliefs"], atol=1e-4)
+    expected, estimator = json.loads(path.with_suffix(".json").read_text()), askless.load(path)
+    trace, beliefs = estimator._model.replay(estimator._rows(clinic(8, seed=1)[0]))
+    assert trace.requests.tolist() == expected["requests"]
+    np.testing.assert_allclose(beliefs, expected["beliefs"], atol=1e-4)
 
 
 def test_the_fixtures_hold_every_kind_of_part():
@@ -49,7 +52,7 @@ def test_the_fixtures_hold_every_kind_of_part():
 
 def test_only_neighbours_and_per_subset_models_hold_training_rows():
     holders = {path.stem for path in CURRENT.glob("*.askless") if holds_training_rows(load_model(path))}
-    assert holders == {"aaco", "per-subset"}
+    assert holders == {"aaco", "aaco-paper", "per-subset", "per-subset-classes"}
 
 
 def test_foreign_truncated_and_newer_files_are_refused(tmp_path):

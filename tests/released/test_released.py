@@ -1,0 +1,55 @@
+"""What was released stays. The files beside this one were written by releases, and are never regenerated."""
+
+import contextlib
+import io
+import json
+import shutil
+from unittest.mock import patch
+
+import pytest
+
+from tests.released.models import HERE, behaviour, command
+from tests.released.surface import surface
+
+pytestmark = pytest.mark.filterwarnings("ignore::askless.AsklessWarning")
+
+
+def assert_holds(recorded, found, place="top"):
+    """All that was recorded is still there. Numbers may differ by the rounding of another processor."""
+    if isinstance(recorded, dict):
+        for key, member in recorded.items():
+            assert_holds(member, found[key], f"{place}.{key}")
+    elif isinstance(recorded, list):
+        assert len(found) == len(recorded), place
+        for index, member in enumerate(recorded):
+            assert_holds(member, found[index], f"{place}[{index}]")
+    elif found != recorded:
+        with contextlib.suppress(TypeError, ValueError):
+            recorded, found = pytest.approx(float(recorded), rel=1e-3, abs=2e-4), float(found)
+        assert found == recorded, place
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("format*/*.askless")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_stored_model_takes_its_recorded_steps(path):
+    assert_holds(json.loads(path.with_suffix(".steps.json").read_text()), behaviour(path))
+
+
+def test_the_released_surface_is_still_there():
+    assert not set((HERE / "surface.txt").read_text().splitlines()) - surface()
+
+
+def test_a_released_worklist_is_read_and_written_as_it_was():
+    worklist = HERE / "format1" / "static.worklist.csv"
+    assert command("next", HERE / "format1" / "static.askless", worklist) == worklist.read_text()
+
+
+def test_a_released_log_is_appended_to_and_read_as_a_worklist(tmp_path):
+    model, released = HERE / "format1" / "static.askless", HERE / "format1" / "static.log.csv"
+    log = shutil.copy(released, tmp_path / "log.csv")
+    with patch("sys.stdin", io.StringIO("44\nfinish\n")):
+        command("ask", model, "--log", log)
+    before, after = released.read_text().splitlines(), log.read_text().splitlines()
+    assert after[:-1] == before
+    assert len(command("next", model, log).splitlines()) == len(after)
