@@ -19,8 +19,8 @@ from askless import AcquisitionDecider, AsklessWarning
 from askless.core.sample import Sample
 from askless.evaluation.baselines import EVERYTHING, Baselines
 from askless.evaluation.intervals import mean_of
-from askless.fitting.causal import Log, study
 from askless.report.grids import personalising
+from askless.training.causal import Log, study
 from benchmarks.common import command_line, markdown, save, share_cell
 from benchmarks.datasets import DATA, RESULTS
 

@@ -12,9 +12,9 @@ import pandas as pd
 from askless.core.evidence import Evidence
 from askless.core.loop import replay
 from askless.core.objectives import LogLoss
-from askless.model.sweeps import Sweeper
+from askless.fitted.sweeps import Sweeper
+from askless.models.predictors.per_subset import PerSubset
 from askless.policies.static import Selector
-from askless.predictors.per_subset import PerSubset
 from benchmarks import datasets
 from benchmarks.aaco import cube
 from benchmarks.aaco.setting import SUBSETS

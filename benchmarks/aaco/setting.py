@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from askless.core.objectives import LogLoss
-from askless.core.pricing import build_market
 from askless.core.sample import Sample
 from askless.core.schema import Column, Schema
-from askless.fitting import recipes
-from askless.fitting.settings import Settings
-from askless.fitting.workshop import Brief, Workshop
+from askless.models.predictors.masked_trees import MaskedTrees, boost_masked
+from askless.models.scenarios import Neighbours
 from askless.policies.aaco import Aaco, View
 from askless.policies.subsets import SampledSearch
-from askless.predictors.masked_trees import MaskedTrees, boost_masked
-from askless.scenarios.neighbours import Neighbours
+from askless.tables.markets import build_market
+from askless.training import recipes
+from askless.training.settings import Settings
+from askless.training.workshop import Brief, Workshop
 from benchmarks import datasets
 from benchmarks.aaco import cube
 

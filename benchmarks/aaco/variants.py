@@ -8,9 +8,9 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP, replay
 from askless.core.protocols import Draws, Policy, Predictor, Scores
 from askless.core.sample import Sample
-from askless.predictors.masked_network import fit_masked_network
-from askless.predictors.masked_trees import MaskedTrees
-from askless.trees.training import fit_forest
+from askless.models.predictors.masked_network import fit_masked_network
+from askless.models.predictors.masked_trees import MaskedTrees
+from askless.models.trees.training import fit_forest
 
 MOST_ACTIONS_FOR_TREES = 64
 """Boosting grows a tree per action and round, so beyond this the student is a network."""

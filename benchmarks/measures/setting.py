@@ -8,11 +8,11 @@ import joblib
 import numpy as np
 from sklearn.datasets import load_digits
 
-from askless.circuits.fitting import fit_circuit
-from askless.core.pricing import build_market
 from askless.core.sample import Sample
 from askless.core.schema import Column, Schema
-from askless.trees.training import fit_forest
+from askless.models.circuits.fitting import fit_circuit
+from askless.models.trees.training import fit_forest
+from askless.tables.markets import build_market
 from benchmarks import datasets
 
 CACHE = Path(__file__).parents[2] / "build" / "measures"

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from askless.circuits.bins import UNSEEN
-from askless.circuits.mixture import Mixture
 from askless.core.arrays import uniforms
 from askless.core.protocols import Scores, gain_per_price
-from askless.predictors.frozen import FrozenModel
-from askless.trees.expectations import thin
-from askless.trees.forest import LEAF, Forest
+from askless.models.circuits.bins import UNSEEN
+from askless.models.circuits.mixture import Mixture
+from askless.models.predictors.frozen import FrozenModel
+from askless.models.trees.expectations import thin
+from askless.models.trees.forest import LEAF, Forest
 
 
 def ranked(merits):

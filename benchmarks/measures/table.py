@@ -15,8 +15,8 @@ import numpy as np
 
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, replay
+from askless.models.predictors.frozen import FrozenModel
 from askless.policies.measures import Measures
-from askless.predictors.frozen import FrozenModel
 from benchmarks.common import Results, command_line, markdown, share_cell
 from benchmarks.datasets import RESULTS
 from benchmarks.measures.setting import Setting

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from askless.estimators.prediction import AcquisitionClassifier as AcquisitionClassifier
     from askless.estimators.prediction import AcquisitionRegressor as AcquisitionRegressor
     from askless.evaluation.simulation import Simulation as Simulation
-    from askless.model.acquiring import AcquisitionInterrupted as AcquisitionInterrupted
-    from askless.model.steps import Alternative as Alternative
-    from askless.model.steps import Ask as Ask
-    from askless.model.steps import Stop as Stop
+    from askless.live.acquiring import AcquisitionInterrupted as AcquisitionInterrupted
+    from askless.live.steps import Alternative as Alternative
+    from askless.live.steps import Ask as Ask
+    from askless.live.steps import Stop as Stop
     from askless.report import plots as plots
     from askless.report.page import write_report as write_report
 
@@ -31,10 +31,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "AcquisitionClassifier": "estimators.prediction",
     "AcquisitionDecider": "estimators.decision",
-    "AcquisitionInterrupted": "model.acquiring",
+    "AcquisitionInterrupted": "live.acquiring",
     "AcquisitionRegressor": "estimators.prediction",
-    "Alternative": "model.steps",
-    "Ask": "model.steps",
+    "Alternative": "live.steps",
+    "Ask": "live.steps",
     "AsklessError": "core.errors",
     "AsklessWarning": "core.errors",
     "Draws": "core.protocols",
@@ -46,7 +46,7 @@ _HOMES = {
     "Scenarios": "core.protocols",
     "Scores": "core.protocols",
     "Simulation": "evaluation.simulation",
-    "Stop": "model.steps",
+    "Stop": "live.steps",
     "load": "estimators.loading",
     "on_cluster": "core.cluster",
     "write_report": "report.page",

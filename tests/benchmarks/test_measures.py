@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from askless.core.evidence import Evidence
-from askless.core.pricing import build_market
 from askless.core.schema import Column, Schema
 from askless.policies.measures import Measures
+from askless.tables.markets import build_market
 from benchmarks.measures import speed, table
 from benchmarks.measures.strategies import Kld, SampledMeasures, SampleEv
-from tests.trees.worlds import BINS, Enumeration, random_circuit, random_forest
+from tests.models.trees.worlds import BINS, Enumeration, random_circuit, random_forest
 
 EVIDENCE = Evidence.reveal(np.zeros((1, 4)), np.array([False, True, False, False]))
 OFFER = build_market(Schema(tuple(map(Column, "abcd")))).offer(EVIDENCE, 0.0, np.inf)

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from tests.model import clinic
+from tests.live import clinic
 
 ALL_GIVEN = ("--given", f"age,{clinic.MARKUP},pain")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from askless.cli.main import run
-from askless.evaluation import crossing
+from askless.training import cross_validation as crossing
 from tests.evaluation.worlds import clinic
 
 

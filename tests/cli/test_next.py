@@ -4,9 +4,9 @@ from functools import partial
 import pandas as pd
 import pytest
 
-from askless.model.worklists import answer_chunk, lay_out
+from askless.live.worklists import answer_chunk, lay_out
 from askless.tables.reading import read_table
-from tests.model import clinic
+from tests.live import clinic
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ import pytest
 from fastapi.testclient import TestClient
 
 from askless.core.loop import STOP
-from askless.model.acquiring import acquire, acquire_async
-from askless.model.interviews import Interviewer
-from askless.model.rows import read_rows
+from askless.live.acquiring import acquire, acquire_async
+from askless.live.interviews import Interviewer
 from askless.server.app import create_app
+from askless.tables.encoding import read_rows
 from askless.tables.questions import read_questions
 from askless.tables.table import as_table
-from tests.model import clinic
+from tests.live import clinic
 
 CASES = clinic.cases(8)
 

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from askless.server.listening import Listener
-from tests.model import clinic
+from tests.live import clinic
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch, capsys):

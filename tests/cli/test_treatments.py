@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
-from askless.model.interviews import Interviewer
+from askless.live.interviews import Interviewer
 from askless.server.app import create_app
 from askless.tables.questions import read_questions
-from tests.model.clinic import command
+from tests.live.clinic import command
 from tests.treatment_worlds import trap, trap_decider
 
 QUICK = "--policy static --predictor network --effort 0.05 --jobs 1"

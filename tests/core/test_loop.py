@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from askless import AsklessError, Evidence, Price, Scores
 from askless.core.loop import STOP, Reason, replay, step
-from askless.core.pricing import build_market
 from askless.core.schema import Column, Schema
-from askless.model.model import Terms
+from askless.fitted.model import Terms
 from askless.policies.random import Random
+from askless.tables.markets import build_market
 from tests.tiny_worlds import numbered_schema
 
 SCHEMA = Schema(

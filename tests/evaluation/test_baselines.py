@@ -6,7 +6,7 @@ import pytest
 from askless import Evidence, Scores
 from askless.core.loop import replay
 from askless.evaluation.baselines import Baselines
-from askless.model.spending import Spending
+from askless.fitted.spending import Spending
 from tests.evaluation.worlds import classifier, clinic
 
 X, STATE, _ = clinic(300, 1)

@@ -7,7 +7,7 @@ from askless.core.objectives import LogLoss, SquaredError
 from askless.evaluation.cases import Cases
 from askless.evaluation.intervals import mean_of, share_of
 from askless.evaluation.metrics import AUROC, RMSE, Run, estimates
-from askless.model.task import Task
+from askless.fitted.task import Task
 
 
 def measure(task, beliefs, truth):

@@ -7,10 +7,10 @@ import pytest
 from askless import AcquisitionClassifier, Evidence, Price
 from askless.core.loop import STOP, replay, step
 from askless.core.objectives import LogLoss
-from askless.core.pricing import build_market
 from askless.core.protocols import gain_per_price
 from askless.policies.aaco import Aaco, View
 from askless.policies.subsets import LocalSearch, SampledSearch
+from askless.tables.markets import build_market
 from tests.tiny_worlds import World, numbered_schema
 
 

@@ -12,7 +12,7 @@ import askless
 from askless import AcquisitionClassifier, AcquisitionRegressor, Evidence
 from askless.core import parallel
 from askless.core.loop import STOP, replay
-from askless.model.spending import Spending
+from askless.fitted.spending import Spending
 from tests.clinic import PRICES, clinic, diagnosis
 
 CAP = 26
@@ -80,7 +80,7 @@ def test_steps_do_not_depend_on_batch_order_or_threads(fitted, monkeypatch):
     _, model, rows = fitted
     trace, beliefs = model.replay(rows)
     order = np.random.default_rng(0).permutation(len(rows))
-    monkeypatch.setattr("askless.model.model.chunk_size", lambda *_: 7)
+    monkeypatch.setattr("askless.fitted.model.chunk_size", lambda *_: 7)
     with parallel.using(3):
         shuffled, shuffled_beliefs = model.replay(rows[order])
     assert np.array_equal(shuffled.requests, trace.requests[order])
@@ -133,7 +133,7 @@ def test_another_process_takes_the_same_steps(fitted, tmp_path):
     estimator.save(tmp_path / "model")
     np.save(tmp_path / "rows.npy", rows)
     code = (
-        "import numpy; from askless.model.storage import load_model;"
+        "import numpy; from askless.fitted.storage import load_model;"
         "print(load_model('model').replay(numpy.load('rows.npy'))[0].requests.tolist())"
     )
     printed = subprocess.run(

@@ -5,11 +5,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from askless.core.evidence import Evidence
 from askless.core.objectives import LogLoss, SquaredError
 from askless.core.prices import Price
-from askless.core.pricing import build_market
 from askless.core.schema import Column, Schema
 from askless.policies import information
 from askless.policies.information import Information
-from tests.circuits.worlds import KINDS, World, random_circuit
+from askless.tables.markets import build_market
+from tests.models.circuits.worlds import KINDS, World, random_circuit
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
 

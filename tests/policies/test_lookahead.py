@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from askless.circuits.fitting import fit_circuit
 from askless.core.evidence import Evidence
 from askless.core.loop import replay, step
 from askless.core.objectives import LogLoss
 from askless.core.prices import Price
-from askless.core.pricing import build_market
 from askless.core.sample import Sample
 from askless.core.schema import Column, Schema
+from askless.models.circuits.fitting import fit_circuit
 from askless.policies.information import Information
 from askless.policies.lookahead import Lookahead
-from tests.circuits.worlds import KINDS, World, random_circuit
+from askless.tables.markets import build_market
+from tests.models.circuits.worlds import KINDS, World, random_circuit
 
 SCHEMA = Schema(tuple(Column(name) for name in "abcd"))
 UNIT = build_market(SCHEMA)

@@ -5,18 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askless.circuits.mixture import Mixture
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Reason, replay, step
 from askless.core.objectives import ErrorCosts
 from askless.core.prices import Price
-from askless.core.pricing import build_market
 from askless.core.schema import Column, Schema
+from askless.models.circuits.mixture import Mixture
+from askless.models.trees.forest import LEAF, Forest, Tree
 from askless.policies import measures
 from askless.policies.measures import Measures
-from askless.trees.forest import LEAF, Forest, Tree
-from tests.trees.worlds import BINS, Enumeration, random_circuit, random_evidence, random_forest
+from askless.tables.markets import build_market
+from tests.models.trees.worlds import BINS, Enumeration, random_circuit, random_evidence, random_forest
 
 SCHEMA = Schema(tuple(map(Column, "abcd")))
 MARKET = build_market(SCHEMA)

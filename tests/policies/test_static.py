@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from askless import Price
 from askless.core.loop import replay
 from askless.core.objectives import SquaredError
-from askless.core.pricing import build_market
 from askless.core.sample import Sample
 from askless.policies.static import Selector, falling_rates
+from askless.tables.markets import build_market
 from tests.tiny_worlds import numbered_schema
 
 SLOPES = np.array([1.0, 0.0, 3.0, 2.0])

@@ -19,7 +19,7 @@ import pandas as pd
 
 import askless
 from askless.cli.main import run
-from askless.networks.network import Network
+from askless.models.networks.network import Network
 from tests.clinic import PRICES, clinic, diagnosis
 
 HERE = Path(__file__).parent

@@ -6,14 +6,14 @@ from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askless.model.answers import read_answers
-from askless.model.conformal import Conformal
-from askless.model.interview_log import InterviewLog
-from askless.model.interviews import Interviewer
-from askless.model.steps import take_steps
+from askless.fitted.conformal import Conformal
+from askless.live.answers import read_answers
+from askless.live.interview_log import InterviewLog
+from askless.live.interviews import Interviewer
+from askless.live.steps import take_steps
 from askless.server.app import create_app
 from askless.tables.questions import read_questions
-from tests.model import clinic
+from tests.live import clinic
 
 COMPLETE = {"age": 50, clinic.MARKUP: "back", "marker": 3, "sodium": 2, "potassium": 2, "scan": 2, "pain": 5}
 

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from askless.model.acquiring import acquire
-from askless.model.spending import Spending
-from tests.model import clinic
+from askless.fitted.spending import Spending
+from askless.live.acquiring import acquire
+from tests.live import clinic
 
 CASE = {
     "age": 50,

@@ -5,8 +5,8 @@ import pytest
 
 from askless.core.errors import AsklessError, AsklessWarning
 from askless.core.prices import Price
+from askless.tables.options import ReadOptions
 from askless.tables.price_lists import as_prices
-from askless.tables.reading import ReadOptions
 
 NAMES = ["age", "free_t4"]
 PRICES = (Price("age", 0), Price("free_t4", 2.5))

@@ -14,7 +14,8 @@ from numpy.testing import assert_array_equal
 
 from askless.core import limits
 from askless.core.errors import AsklessError, AsklessWarning
-from askless.tables.reading import ReadOptions, read_chunks, read_table
+from askless.tables.options import ReadOptions
+from askless.tables.reading import read_chunks, read_table
 
 pytestmark = pytest.mark.filterwarnings("error::askless.core.errors.AsklessWarning")
 

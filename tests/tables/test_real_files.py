@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from askless.core.pricing import build_market
 from askless.tables.encoding import encode
 from askless.tables.inference import infer_schema
+from askless.tables.markets import build_market
 from askless.tables.price_lists import as_prices
 from askless.tables.reading import read_table
 from askless.tables.targets import find_classes, match_labels, read_labels

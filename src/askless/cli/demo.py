@@ -32,11 +32,11 @@ def demo(
     from askless.cli import results
     from askless.evaluation.assessment import Assessment
     from askless.evaluation.cases import Cases, with_targets
-    from askless.fitting.fit import fit_model
-    from askless.model.rows import read_rows
-    from askless.model.storage import save_model
+    from askless.fitted.storage import save_model
     from askless.report.page import write_page
+    from askless.tables.encoding import read_rows
     from askless.tables.reading import read_table
+    from askless.training.fit import fit_model
 
     train, test, model_file, report, worklist = _claim(out)
     console.say("Which digit is it? Each pixel costs 1 to look at.", "bold")

@@ -7,8 +7,8 @@ from typing import Any
 
 from askless.cli import console
 from askless.core.errors import AsklessError, listing
-from askless.model.interviews import Interviewer
-from askless.model.steps import Ask, Stop, answer_text
+from askless.live.interviews import Interviewer
+from askless.live.steps import Ask, Stop, answer_text
 from askless.tables.cells import fold
 from askless.tables.encoding import encode_value
 from askless.tables.questions import Question, value_text

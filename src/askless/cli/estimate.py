@@ -13,7 +13,7 @@ from askless.cli.options import Buying, Jobs, Reading, names, with_groups
 
 if TYPE_CHECKING:
     from askless.cli.results import Breakdowns
-    from askless.fitting.fit import Problem
+    from askless.training.fit import Problem
 
 
 @with_groups
@@ -30,7 +30,7 @@ def estimate(
 ) -> None:
     """Cross-validate `fit` on one file, when there are too few rows to keep a test set."""
     from askless.cli import results, summary
-    from askless.evaluation.crossing import cross_validate
+    from askless.training.cross_validation import cross_validate
 
     problem = training.problem(data, buying, reading)
     parts = _segments(data, reading, problem, names(by)) if by else {}

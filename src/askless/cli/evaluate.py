@@ -12,7 +12,7 @@ from askless.core.errors import AsklessError, suggest, warn
 
 if TYPE_CHECKING:
     from askless.evaluation.cases import Cases
-    from askless.model.model import Model
+    from askless.fitted.model import Model
     from askless.tables.table import Table
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
@@ -98,9 +98,9 @@ def _read_cases(
 
     from askless.evaluation.cases import Cases, with_targets
     from askless.evaluation.value import with_records
-    from askless.fitting.fit import group_codes
-    from askless.fitting.treatments import Records
-    from askless.model.rows import read_rows
+    from askless.tables.encoding import read_rows
+    from askless.training.fit import group_codes
+    from askless.training.treatments import Records
 
     def column(name: str) -> "Table":
         return table.drop(set(table.names) - {name})

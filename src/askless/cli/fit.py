@@ -11,8 +11,8 @@ from askless.cli.options import Buying, Cluster, Jobs, Reading, names, with_grou
 from askless.core.errors import AsklessError
 
 if TYPE_CHECKING:
-    from askless.fitting.fit import Problem
-    from askless.fitting.settings import Settings
+    from askless.training.fit import Problem
+    from askless.training.settings import Settings
 
 Columns = list[str] | None
 
@@ -66,7 +66,7 @@ class Training:
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0
 
     def settings(self, buying: Buying, reading: Reading) -> "Settings":
-        from askless.fitting.settings import Options, Settings
+        from askless.training.settings import Options, Settings
 
         return Settings(
             policy=self.policy,
@@ -89,10 +89,10 @@ class Training:
 
     def problem(self, path: Path, buying: Buying, reading: Reading) -> "Problem":
         """Read the training file, and check everything that can be checked before training."""
-        from askless.fitting.fit import pose
-        from askless.fitting.treatments import Records, pose_decision
         from askless.tables.reading import read_table
         from askless.tables.table import Table
+        from askless.training.fit import pose
+        from askless.training.treatments import Records, pose_decision
 
         self._check_task()
         settings = self.settings(buying, reading)
@@ -149,8 +149,8 @@ def fit(
     """Learn from past cases what to buy and when to stop."""
     from askless.cli import summary
     from askless.core.files import check_writable
-    from askless.fitting.fit import fit_model
-    from askless.model.storage import save_model
+    from askless.fitted.storage import save_model
+    from askless.training.fit import fit_model
 
     check_writable(output, sparing=[train, buying.costs, training.error_costs, training.trees])
     problem = training.problem(train, buying, reading)

@@ -7,7 +7,7 @@ from askless.cli.options import ModelFile
 def info(model: ModelFile) -> None:
     """Describe a model file."""
     from askless.cli import summary
-    from askless.model.storage import holds_training_rows, load_model
+    from askless.fitted.storage import holds_training_rows, load_model
 
     fitted = load_model(model)
     summary.show_columns(fitted.task, fitted.schema, fitted.market, fitted.history.rows, most=None)

@@ -10,8 +10,8 @@ from askless.cli.options import Reading
 from askless.core.errors import warn
 
 if TYPE_CHECKING:
-    from askless.model.interviews import Interviewer
-    from askless.model.model import Model
+    from askless.fitted.model import Model
+    from askless.live.interviews import Interviewer
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Interviewing:
     ] = None
 
     def interviewer(self, model: "Model", reading: Reading) -> "Interviewer":
-        from askless.model.interview_log import InterviewLog
-        from askless.model.interviews import Interviewer
+        from askless.live.interview_log import InterviewLog
+        from askless.live.interviews import Interviewer
         from askless.tables.questions import read_questions
 
         questions = read_questions(model.schema, self.features, reading.for_side_files())

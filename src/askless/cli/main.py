@@ -14,7 +14,7 @@ from askless.cli.fit import fit
 from askless.cli.info import info
 from askless.cli.next import next_steps
 from askless.cli.serve import serve
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, on_command_line
 
 USER_ERROR = 2
 
@@ -47,7 +47,7 @@ def run(arguments: list[str] | None = None) -> None:
     """Run the command. A user's mistake exits with 2 and one message."""
     from askless.cli import console
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), on_command_line():
         warnings.showwarning = console.show_warning
         try:
             app(arguments, prog_name="askless")

@@ -18,7 +18,7 @@ from askless.cli.options import Cluster, Jobs, ModelFile, Overrides, Reading, na
 from askless.core.errors import AsklessError, listing, warn
 
 if TYPE_CHECKING:
-    from askless.model.worklists import Answered
+    from askless.live.worklists import Answered
     from askless.tables.table import Table
     from askless.tables.writing import WriteRows
 
@@ -53,8 +53,8 @@ def next_steps(
         from askless.core.files import check_writable
         from askless.core.parallel import spread
         from askless.core.rollouts import CELLS_PER_CHUNK
-        from askless.model.batches import WORLDS
-        from askless.model.worklists import answer_chunk, lay_out
+        from askless.live.batches import WORLDS
+        from askless.live.worklists import answer_chunk, lay_out
         from askless.tables.reading import read_chunks
 
         if output:

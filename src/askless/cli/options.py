@@ -13,9 +13,9 @@ from typer import Argument, Option
 from askless.core.errors import AsklessError
 
 if TYPE_CHECKING:
-    from askless.model.model import Model
-    from askless.model.spending import Spending
-    from askless.tables.reading import ReadOptions
+    from askless.fitted.model import Model
+    from askless.fitted.spending import Spending
+    from askless.tables.options import ReadOptions
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads to use; every core by default.")]
@@ -73,7 +73,7 @@ class Reading:
     ] = None
 
     def options(self) -> "ReadOptions":
-        from askless.tables.reading import ReadOptions
+        from askless.tables.options import ReadOptions
 
         return ReadOptions(
             self.separator, self.decimal, self.encoding, self.header_row, self.sheet, names(self.missing)
@@ -81,7 +81,7 @@ class Reading:
 
     def for_side_files(self) -> "ReadOptions":
         """A price list shares the data's way with numbers and letters, but not its layout."""
-        from askless.tables.reading import ReadOptions
+        from askless.tables.options import ReadOptions
 
         return ReadOptions(decimal=self.decimal, encoding=self.encoding)
 
@@ -103,7 +103,7 @@ class Buying:
     ] = None
 
     def spending(self) -> "Spending":
-        from askless.model.spending import Spending
+        from askless.fitted.spending import Spending
 
         return Spending(self.max_cost, self.mean_cost, self.cost_weight)
 
@@ -120,8 +120,8 @@ class Overrides(Buying):
     def open(self, path: Path, reading: Reading | None = None, jobs: int | None = None) -> "Model":
         """Load a model and apply the changes."""
         from askless.cli import console
-        from askless.model.rows import read_rows
-        from askless.model.storage import load_model
+        from askless.fitted.storage import load_model
+        from askless.tables.encoding import read_rows
         from askless.tables.price_lists import as_prices
         from askless.tables.reading import read_table
 

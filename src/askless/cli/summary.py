@@ -9,8 +9,8 @@ from askless.core.errors import listing
 from askless.core.market import Market
 from askless.core.objectives import ErrorCosts, LogLoss, Regret, SquaredError
 from askless.core.schema import Schema
-from askless.model.model import Model, Standing
-from askless.model.task import Task
+from askless.fitted.model import Model, Standing
+from askless.fitted.task import Task
 from askless.tables.inference import describe
 
 LOSS_NAMES = {LogLoss: "Log loss", SquaredError: "Squared error", ErrorCosts: "Error cost", Regret: "Gain"}

@@ -2,7 +2,11 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
 
 class AsklessError(ValueError):
@@ -16,6 +20,26 @@ class AsklessWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue an `AsklessWarning`."""
     warnings.warn(message, AsklessWarning, stacklevel=3)
+
+
+@contextmanager
+def on_command_line() -> Iterator[None]:
+    """Within this block, messages name flags rather than Python arguments."""
+    token = _on_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)
+
+
+def worded(command: str, python: str) -> str:
+    """The one of two wordings that fits how askless is being used."""
+    return command if _on_command_line.get() else python
+
+
+def option(name: str) -> str:
+    """An option as its user spells it: "mean_cost" is --mean-cost, or in Python mean_cost=."""
+    return worded("--" + name.replace("_", "-"), f"{name}=")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

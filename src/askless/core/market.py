@@ -1,5 +1,6 @@
 """What can still be bought for each case, and what it would add to the bill."""
 
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,28 @@ from numpy.typing import NDArray
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
-from askless.core.prerequisites import Prerequisite
 
+ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 ROUNDING = 1e-9
 """The relative slack that lets 0.1 + 0.2 fit under a cap of 0.3."""
+
+
+@dataclass(frozen=True)
+class Prerequisite:
+    """`column` must be observed and, if there is a `relation`, stand in it to `values`."""
+
+    column: int
+    relation: str = ""
+    values: tuple[float, ...] = ()
+
+    def holds(self, rows: Floats) -> Bools:
+        cells = rows[:, self.column]
+        holds: Bools = ~np.isnan(cells)
+        if self.relation in ORDERINGS:
+            holds &= ORDERINGS[self.relation](cells, self.values[0])
+        elif self.relation:
+            holds &= np.isin(cells, self.values, invert=self.relation == "!=")
+        return holds
 
 
 @dataclass(frozen=True, eq=False)

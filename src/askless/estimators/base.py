@@ -20,16 +20,16 @@ from askless.estimators.inputs import as_column, as_names
 from askless.evaluation.assessment import Assessment
 from askless.evaluation.cases import Cases
 from askless.evaluation.simulation import Simulation
-from askless.fitting.fit import Problem, fit_model, group_codes
-from askless.fitting.settings import Options, Settings
-from askless.model.answers import by_column, evidence_from
-from askless.model.model import Model
-from askless.model.rows import read_rows
-from askless.model.spending import Spending
-from askless.model.steps import Ask, Stop, take_steps
-from askless.model.storage import save_model
+from askless.fitted.model import Model
+from askless.fitted.spending import Spending
+from askless.fitted.storage import save_model
+from askless.live.answers import by_column, evidence_from
+from askless.live.steps import Ask, Stop, take_steps
+from askless.tables.encoding import read_rows
 from askless.tables.price_lists import as_prices
 from askless.tables.table import as_table
+from askless.training.fit import Problem, fit_model, group_codes
+from askless.training.settings import Options, Settings
 
 
 class Acquirer(BaseEstimator):  # type: ignore[misc]
@@ -198,7 +198,7 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
         values. `answers` are those known already. If `fetch` raises, `AcquisitionInterrupted` holds what
         was paid for.
         """
-        from askless.model.acquiring import acquire
+        from askless.live.acquiring import acquire
 
         return acquire(self._model, fetch, answers)
 
@@ -206,7 +206,7 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
         self, fetch: Callable[[str], Awaitable[Any]], answers: Mapping[str, Any] | None = None
     ) -> Stop:
         """Like `acquire`, with a `fetch` that is awaited."""
-        from askless.model.acquiring import acquire_async
+        from askless.live.acquiring import acquire_async
 
         return await acquire_async(self._model, fetch, answers)
 

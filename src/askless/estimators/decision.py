@@ -14,10 +14,10 @@ from askless.estimators.base import Acquirer
 from askless.estimators.inputs import as_column, flat
 from askless.evaluation.simulation import Simulation
 from askless.evaluation.value import with_records
-from askless.fitting.targets import original_labels
-from askless.fitting.treatments import Records, pose_decision
 from askless.tables.table import as_table
 from askless.tables.targets import match_labels, read_labels
+from askless.training.targets import original_labels
+from askless.training.treatments import Records, pose_decision
 
 
 class AcquisitionDecider(Acquirer):

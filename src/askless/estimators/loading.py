@@ -6,8 +6,8 @@ from askless.core.files import PathLike
 from askless.core.objectives import ErrorCosts
 from askless.estimators.decision import AcquisitionDecider
 from askless.estimators.prediction import AcquisitionClassifier, AcquisitionRegressor
-from askless.fitting.settings import POLICIES
-from askless.model.storage import load_model
+from askless.fitted.storage import load_model
+from askless.training.settings import POLICIES
 
 ESTIMATORS = {
     "classify": AcquisitionClassifier,

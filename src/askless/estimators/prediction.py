@@ -13,8 +13,8 @@ from askless.estimators.base import Acquirer
 from askless.estimators.inputs import as_column
 from askless.evaluation.cases import with_targets
 from askless.evaluation.simulation import Simulation
-from askless.fitting.fit import pose
 from askless.tables.table import as_table
+from askless.training.fit import pose
 
 
 class _Predicting(Acquirer):

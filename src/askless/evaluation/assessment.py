@@ -30,8 +30,8 @@ from askless.evaluation.metrics import (
     record,
     score,
 )
-from askless.fitting.causal import effective_size
-from askless.model.model import Model
+from askless.fitted.model import Model
+from askless.training.causal import effective_size
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 DOUBTFUL_SHARE = 0.1

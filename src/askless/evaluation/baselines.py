@@ -14,7 +14,7 @@ from askless.core.market import ROUNDING, Market
 from askless.core.parallel import chunks, thread_map
 from askless.core.rollouts import CELLS_PER_CHUNK, roll_out
 from askless.evaluation.metrics import Run
-from askless.model.model import Model
+from askless.fitted.model import Model
 from askless.policies.random import Random
 from askless.policies.static import Static
 

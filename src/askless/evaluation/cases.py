@@ -6,11 +6,11 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
-from askless.fitting.causal import Counterfactuals
-from askless.model.task import Task
+from askless.fitted.task import Task
 from askless.tables.categories import MISSING_CODE
 from askless.tables.table import Table
 from askless.tables.targets import match_labels, read_labels
+from askless.training.causal import Counterfactuals
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from askless.evaluation.baselines import EVERYTHING, FIXED, RANDOM, Baselines, c
 from askless.evaluation.cases import Cases
 from askless.evaluation.intervals import Estimate
 from askless.evaluation.metrics import Metric, Run, quality
-from askless.model.model import Model
-from askless.model.sweeps import affordable_rows
+from askless.fitted.model import Model
+from askless.fitted.sweeps import affordable_rows
 
 POLICY, IN_USE = "policy", "in_use"
 LEVELS = 9

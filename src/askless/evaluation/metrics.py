@@ -16,7 +16,7 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.objectives import ErrorCosts, LogLoss
 from askless.evaluation.cases import Cases
 from askless.evaluation.intervals import Estimate, mean_of, share_of
-from askless.model.task import Task
+from askless.fitted.task import Task
 
 
 @dataclass(frozen=True, eq=False)

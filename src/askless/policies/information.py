@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
-from askless.circuits.bins import UNSEEN
-from askless.circuits.circuit import CHUNK_NUMBERS, Circuit
 from askless.core.arrays import Floats, Ints, Keys
 from askless.core.evidence import Evidence
 from askless.core.market import Market, Offer
 from askless.core.objectives import Objective
 from askless.core.parallel import chunks
 from askless.core.protocols import Scores, gain_per_price
+from askless.models.circuits.bins import UNSEEN
+from askless.models.circuits.circuit import CHUNK_NUMBERS, Circuit
 
 PANEL_OUTCOMES = 128
 """A panel with more outcomes than this is scored on this many samples."""

@@ -8,9 +8,9 @@ from askless.core.arrays import Floats
 from askless.core.evidence import Evidence
 from askless.core.market import Offer
 from askless.core.protocols import Predictor, Scores, work_of
-from askless.networks.encoder import Encoder
-from askless.networks.network import Network
-from askless.trees.forest import Forest
+from askless.models.networks.encoder import Encoder
+from askless.models.networks.network import Network
+from askless.models.trees.forest import Forest
 
 
 @dataclass(frozen=True, eq=False)

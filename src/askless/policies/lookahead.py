@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from askless.circuits.bins import UNSEEN
-from askless.circuits.circuit import CHUNK_NUMBERS, Circuit
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
 from askless.core.market import Offer
 from askless.core.objectives import Objective
 from askless.core.parallel import chunks
 from askless.core.protocols import Scores
+from askless.models.circuits.bins import UNSEEN
+from askless.models.circuits.circuit import CHUNK_NUMBERS, Circuit
 from askless.policies.information import Information
 
 SMALLEST_PRICE = 1e-12

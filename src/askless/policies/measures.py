@@ -7,8 +7,6 @@ from itertools import product
 
 import numpy as np
 
-from askless.circuits.circuit import Circuit
-from askless.circuits.mixture import Mixture
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
@@ -16,9 +14,11 @@ from askless.core.logarithms import softmax
 from askless.core.market import Market, Offer
 from askless.core.objectives import LogLoss, Objective
 from askless.core.protocols import Scores, gain_per_price
-from askless.predictors.frozen import DRAWS, FrozenModel
-from askless.trees.expectations import Conditional
-from askless.trees.forest import Forest
+from askless.models.circuits.circuit import Circuit
+from askless.models.circuits.mixture import Mixture
+from askless.models.predictors.frozen import DRAWS, FrozenModel
+from askless.models.trees.expectations import Conditional
+from askless.models.trees.forest import Forest
 
 STEP_WORK = 4_000_000
 """The multiply-adds of a step that set how many of a mixture's components take part."""

@@ -18,9 +18,9 @@ from askless.core.parallel import chunks, spread, thread_map
 from askless.core.protocols import Policy, Scores
 from askless.core.rollouts import roll_out
 from askless.core.sample import Sample
-from askless.networks.network import Network, Trainer
+from askless.models.networks.network import Network, Trainer
+from askless.models.trees.training import fit_forest
 from askless.policies.learned import Clone, Planner, Senses
-from askless.trees.training import fit_forest
 
 WIDTH = 128
 BATCH = 256

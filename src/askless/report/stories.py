@@ -8,7 +8,7 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP
 from askless.core.schema import Column
 from askless.evaluation.assessment import Assessment
-from askless.model.steps import Ask, Stop, take_steps
+from askless.live.steps import Ask, Stop, take_steps
 from askless.report.figures import amount, number
 from askless.report.grids import Grid
 

@@ -14,10 +14,10 @@ from starlette.exceptions import HTTPException
 
 import askless
 from askless.core.errors import AsklessError
-from askless.model.acquiring import acquire
-from askless.model.answers import AnswerError
-from askless.model.interviews import Interviewer
-from askless.model.model import Model
+from askless.fitted.model import Model
+from askless.live.acquiring import acquire
+from askless.live.answers import AnswerError
+from askless.live.interviews import Interviewer
 from askless.server.messages import Case, Description, Problem, Step, description, step_message
 from askless.server.requests import Refusal, check_token, read_case
 

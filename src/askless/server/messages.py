@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from askless.model.interviews import Interviewer
-from askless.model.steps import Ask, Stop
+from askless.live.interviews import Interviewer
+from askless.live.steps import Ask, Stop
 from askless.tables.questions import Question, value_text
 
 Value: TypeAlias = bool | int | float | str

@@ -170,3 +170,14 @@ def _categories(table: Table, name: str, levels: tuple[str, ...]) -> tuple[Float
 
 def _level(code: int, levels: tuple[str, ...]) -> float:
     return math.nan if code == MISSING_CODE else float(len(levels) if code == UNSEEN_CODE else code)
+
+
+def read_rows(table: Table, schema: Schema) -> Floats:
+    """Encode a table, and report the categories that training never saw."""
+    encoded = encode(table, schema)
+    for name, counts in encoded.unseen.items():
+        warn(
+            f"Column {name!r} of {table.source} has {sum(counts.values())} cells with a category that "
+            f"training never saw ({listing(counts, 3)}). They count as one category, 'other'."
+        )
+    return encoded.values

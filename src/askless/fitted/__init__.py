@@ -1,0 +1,1 @@
+"""The fitted model, its spending and its file."""

@@ -1,0 +1,193 @@
+"""One step for each row of a spreadsheet of open cases."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from askless.core.arrays import Bools, Ints
+from askless.core.errors import AsklessError, listing, warn
+from askless.core.evidence import Evidence
+from askless.core.loop import STOP
+from askless.core.schema import Column, Schema
+from askless.fitted.model import Model
+from askless.live.batches import extend_to_batches
+from askless.live.steps import Ask, Stop, answer_text, describe_moves
+from askless.tables.cells import fold
+from askless.tables.encoding import encode
+from askless.tables.table import Table
+
+UNAVAILABLE = "unavailable"
+"""What to write in a cell that was asked for and cannot be had. "?" is short for it."""
+PREFIX = "askless_"
+_MAIN = ("action", "feature", "prediction")
+_DETAILS = ("columns", "price", "reason", "cost", "confidence", "benefit", "spread", "set", "low", "high")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What all chunks of a worklist share: which columns are read, kept and written."""
+
+    sources: tuple[str | None, ...]
+    """Per feature, the file's column for it."""
+    kept: tuple[str, ...]
+    """The file's columns, without those of an earlier run."""
+    added: tuple[str, ...]
+    """Features that the file lacks. They are written empty, to be filled in."""
+    results: dict[str, str]
+    """The heading of each result."""
+    batch: int = 1
+    not_asked: tuple[str, ...] = ()
+    """Texts that count as an empty cell."""
+    identified: bool = False
+    """Whether cases fill a column that is no feature. A row of empty cells is then a spacer, and no case."""
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        return (*self.kept, *self.added, *self.results.values())
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A chunk's output, and what deserves a mention once the whole file is done."""
+
+    rows: list[tuple[Any, ...]]
+    cases: int
+    asking: int
+    price: float
+    spellings: Counter[str]
+    """Of missing, other than the marker."""
+    unseen: Counter[tuple[str, str]]
+    """Per column and category that training never saw."""
+
+
+def lay_out(model: Model, first: Table, batch: int = 1, not_asked: tuple[str, ...] = ()) -> Layout:
+    """Settle the layout on a worklist's first chunk."""
+    schema, market = model.schema, model.market
+    ours = {PREFIX + name for name in (*_MAIN, *_DETAILS)}
+    if taken := ours.intersection(schema.names):
+        raise AsklessError(f"The feature {listing(taken)} is named like a result. Rename it, and fit again.")
+    theirs = first.drop(name for name in first.names if name in ours | _earlier_results(first, schema))
+    sources = _sources(theirs, schema)
+    absent = np.array([source is None for source in sources])
+    if given := list(compress(schema.names, absent & market.columns_of(market.given))):
+        warn(f"{first.source} lacks the given column {listing(given)}, so it is unavailable for every case.")
+    added = tuple(compress(schema.names, absent & ~market.columns_of(market.forbidden)))
+    results = {name: PREFIX + name for name in (*_MAIN, *_details(model))}
+    for name in _MAIN:
+        if not theirs.has(name) and name not in map(fold, added):
+            results[name] = name
+        elif results[name] not in first.names:
+            warn(f"The column {name!r} is yours and stays as it is, so the result is in {results[name]!r}.")
+    identified = any(any(theirs.text(name)) for name in theirs.names if name not in sources)
+    return Layout(sources, theirs.names, added, results, batch, not_asked, identified)
+
+
+def _earlier_results(table: Table, schema: Schema) -> set[str]:
+    """Which of action, feature and prediction an earlier run wrote, rather than the user."""
+    plain = {name for name in _MAIN if PREFIX + name not in table.names and name not in schema.names}
+    if PREFIX + "reason" in table.names:
+        return plain
+    complete = set(_MAIN) <= plain.intersection(table.names)
+    return plain if complete and set() < set(table.text("action")) - {""} <= {"ask", "stop"} else set()
+
+
+def _sources(table: Table, schema: Schema) -> tuple[str | None, ...]:
+    """Match columns to features exactly as `encode` will, by encoding one row of column positions."""
+    cells = tuple(np.arange(len(table.names), dtype=float)[:, None])
+    probe = replace(table, columns=cells, row_numbers=np.arange(1), missing=())
+    positions = encode(probe, replace(schema, columns=tuple(map(Column, schema.names))), True).values[0]
+    return tuple(None if np.isnan(position) else table.names[int(position)] for position in positions)
+
+
+def _details(model: Model) -> tuple[str, ...]:
+    kind, conformal = model.task.kind, model.conformal is not None
+    absent = {
+        "columns": not model.market.has_panels,
+        "confidence": kind != "classify",
+        "benefit": kind != "decide",
+        "spread": not hasattr(model.plan.predictor, "spread"),
+        "set": not conformal or kind != "classify",
+    } | dict.fromkeys(("low", "high"), not conformal or kind == "classify")
+    return tuple(name for name in _DETAILS if not absent.get(name))
+
+
+def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
+    """Step each row. Arguments and result can be pickled, and nothing else is read or changed."""
+    chunk = replace(chunk.drop(set(chunk.names) - set(layout.kept)), missing=chunk.missing + layout.not_asked)
+    texts = {name: chunk.text(name) for name in layout.kept}
+    encoded = encode(chunk, model.schema, absent_ok=True)
+    asked, spellings = _asked(layout, texts, np.isnan(encoded.values), chunk.missing)
+    asked |= model.market.columns_of(model.market.given)
+
+    evidence, index = Evidence.reveal(encoded.values, asked).distinct()
+    moves = model.step(evidence)
+    items, prices = extend_to_batches(model, evidence, moves, layout.batch)
+    results = []
+    for case, step in enumerate(describe_moves(model, evidence, moves)):
+        cells = _belief(model, step)
+        if isinstance(step, Ask):
+            cells |= _order(model, items[case], evidence.asked[case]) | {"price": round(prices[case], 10)}
+        results.append((*[""] * len(layout.added), *map(cells.get, layout.results)))
+
+    own_cells = list(zip(*texts.values(), strict=True)) if texts else [()] * len(chunk)
+    is_case = [any(own) or not layout.identified for own in own_cells]
+    spacer = ("",) * len(layout.headings)
+    rows = [
+        own + results[case] if real else spacer
+        for own, case, real in zip(own_cells, index.tolist(), is_case, strict=True)
+    ]
+    unseen = {(name, text): n for name, counts in encoded.unseen.items() for text, n in counts.items()}
+    cases = index[is_case]
+    asking = int(np.count_nonzero(moves.item[cases] != STOP))
+    return Answered(rows, len(cases), asking, float(prices[cases].sum()), spellings, Counter(unseen))
+
+
+def _asked(
+    layout: Layout, texts: dict[str, list[str]], valueless: Bools, markers: tuple[str, ...]
+) -> tuple[Bools, Counter[str]]:
+    """Only an empty cell has not been asked. Also count the spellings of missing that nobody named."""
+    empty = {"", *map(fold, layout.not_asked)}
+    expected = {*empty, UNAVAILABLE, "?", *(fold(marker.rpartition("=")[2]) for marker in markers)}
+    asked, spellings = ~valueless, Counter[str]()
+    for column, source in enumerate(layout.sources):
+        cells = list(compress(texts[source], valueless[:, column].tolist())) if source else []
+        if any(cells):
+            counts = Counter(cells)
+            is_written = {text: fold(text) not in empty for text in counts}
+            asked[valueless[:, column], column] = [is_written[text] for text in cells]
+            spellings.update({text: n for text, n in counts.items() if fold(text) not in expected})
+    return asked, spellings
+
+
+def _belief(model: Model, step: Ask | Stop) -> dict[str, Any]:
+    task, answer = model.task, answer_text(model.task, step.prediction)
+    cells: dict[str, Any] = {"action": step.action, "reason": step.reason, "cost": step.cost}
+    cells["prediction"] = answer if task.labels else float(answer)
+    if step.probabilities:
+        cells["confidence"] = round(step.probabilities[step.prediction], 4)
+    if step.benefits:
+        second, best = sorted(step.benefits.values())[-2:]
+        cells["benefit"] = _short(best - second)
+    if step.spread is not None:
+        cells["spread"] = _short(step.spread)
+    if isinstance(step, Stop) and step.prediction_set:
+        cells["set"] = ";".join(answer_text(task, member) for member in step.prediction_set)
+    if isinstance(step, Stop) and step.interval:
+        cells["low"], cells["high"] = (float(f"{end:.10g}") for end in step.interval)
+    return cells
+
+
+def _order(model: Model, items: Ints, asked: Bools) -> dict[str, str]:
+    market, bought = model.market, [item for item in items.tolist() if item != STOP]
+    cells = {"feature": ";".join(market.names[item] for item in bought)}
+    if market.has_panels:
+        revealed = (compress(model.schema.names, (market.item_of == item) & ~asked) for item in bought)
+        cells["columns"] = ";".join(name for names in revealed for name in names)
+    return cells
+
+
+def _short(number: float) -> float:
+    return float(f"{number:.4g}")

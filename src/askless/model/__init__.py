@@ -1,1 +1,0 @@
-"""A fitted model: its plans, its spending, its steps and its file."""

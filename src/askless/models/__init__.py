@@ -1,0 +1,1 @@
+"""Beliefs and scenarios from partial evidence, and the learners behind them."""

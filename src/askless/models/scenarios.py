@@ -1,0 +1,119 @@
+"""What the unseen values and the target might be: by a circuit, or by the nearest training rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints, Keys, counters, scramble, uniforms
+from askless.core.evidence import Evidence
+from askless.core.kernels import kernel
+from askless.core.protocols import Draws, Predictor, Scenarios
+from askless.core.sample import Sample
+from askless.models.circuits.circuit import Circuit
+
+
+@dataclass(frozen=True, eq=False)
+class CircuitScenarios:
+    """Exact conditional samples of the unseen values, each with the target's mean given the whole row."""
+
+    circuit: Circuit
+    seed: int = 0
+
+    def draw(self, evidence: Evidence, count: int) -> Draws:
+        circuit, keys = self.circuit, evidence.keys(self.seed)
+        columns = circuit.bins.columns
+        cells = circuit.sample(circuit.bins.encode(evidence.values), keys, count)
+        values = circuit.bins.values_at(cells, uniforms(keys, count * columns).reshape(cells.shape))
+        targets = circuit.expect(cells.reshape(-1, columns))
+        return Draws(
+            np.where(evidence.asked[:, None], evidence.values[:, None], values),
+            targets.reshape(len(evidence), count, circuit.means.shape[1]),
+            np.full((len(evidence), count), 1 / count),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Relabelled:
+    """A neighbour's label fits its own values, not the case's. The belief about the completed case fits both.
+
+    It is also less noisy than a label, so a search over many subsets is fooled less.
+    """
+
+    scenarios: Scenarios
+    predictor: Predictor
+
+    def draw(self, evidence: Evidence, count: int) -> Draws:
+        draws = self.scenarios.draw(evidence, count)
+        completed = np.where(evidence.asked[:, None], evidence.values[:, None], draws.values)
+        rows = completed.reshape(-1, completed.shape[2])
+        beliefs = self.predictor.predict(Evidence.reveal(rows, ~np.isnan(rows)))
+        return draws._replace(targets=beliefs.reshape(draws.targets.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Nearest rows by squared distance over standardised numbers.
+
+    A different category counts 2, as two unrelated standard scores do on average. A row's empty cell counts
+    what a random row's would. Rows at equal distance are drawn at random, not in file order.
+    """
+
+    sample: Sample
+    seed: int
+
+    @cached_property
+    def _standardised(self) -> tuple[Floats, Floats, Floats]:
+        cells = np.ma.masked_invalid(self.sample.values)
+        numeric = self.sample.n_codes == 0
+        centres = np.where(numeric, cells.mean(axis=0).filled(0), 0.0)
+        spreads = cells.std(axis=0).filled(0)
+        scales = np.where(numeric & (spreads > 0), spreads, 1.0)
+        return centres, scales, np.ascontiguousarray(((self.sample.values - centres) / scales).T, np.float32)
+
+    def draw(self, evidence: Evidence, count: int) -> Draws:
+        centres, scales, by_column = self._standardised
+        cases = np.clip((evidence.values - centres) / scales, -1e6, 1e6).astype(np.float32, order="C")
+        nearest = np.zeros((len(evidence), min(count, len(self.sample))), np.int64)
+        lots = scramble(counters(len(self.sample)))
+        _find_nearest(cases, by_column, self.sample.n_codes, evidence.keys(self.seed), lots, nearest)
+        weights = np.full(nearest.shape, 1 / nearest.shape[1])
+        return Draws(self.sample.values[nearest], self.sample.targets[nearest], weights)
+
+
+@kernel
+def _find_nearest(
+    cases: Floats, by_column: Floats, n_codes: Ints, keys: Keys, lots: Keys, nearest: Ints
+) -> None:
+    distances = np.empty(by_column.shape[1], np.float32)
+    best, best_lots = np.empty(nearest.shape[1], np.float32), np.zeros(nearest.shape[1], np.uint64)
+    for case in range(len(cases)):
+        distances[:] = 0
+        for column in range(cases.shape[1]):
+            if not np.isnan(cases[case, column]):
+                _add_gaps(cases[case, column], by_column[column], n_codes[column] > 0, distances)
+        best[:] = np.inf
+        for row in range(len(distances)):
+            distance, place = distances[row], len(best)
+            if distance > best[-1]:
+                continue
+            lot = (lots[row] ^ keys[case]) * np.uint64(0x9E3779B97F4A7C15)
+            while place and (distance, lot) < (best[place - 1], best_lots[place - 1]):
+                place -= 1
+                if place + 1 < len(best):
+                    best[place + 1], best_lots[place + 1] = best[place], best_lots[place]
+                    nearest[case, place + 1] = nearest[case, place]
+            if place < len(best):
+                best[place], best_lots[place], nearest[case, place] = distance, lot, row
+
+
+@kernel
+def _add_gaps(value: np.float32, cells: Floats, categorical: bool, distances: Floats) -> None:
+    if categorical:
+        for row in range(len(cells)):
+            distances[row] += np.float32(1 if np.isnan(cells[row]) else 2 * (cells[row] != value))
+    else:
+        unknown = np.float32(1) + value * value
+        for row in range(len(cells)):
+            gap = cells[row] - value
+            distances[row] += unknown if np.isnan(gap) else gap * gap

@@ -1,0 +1,131 @@
+"""Read LightGBM models, through the text form in which the library saves them."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from askless.core.errors import AsklessError
+from askless.core.parallel import thread_count
+from askless.models.trees.forest import LEAF, Forest, Tree
+from askless.models.trees.sources.native import Native, library, unsupported
+
+LINKS = {
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
+    **dict.fromkeys(("binary", "cross_entropy"), "sigmoid"),
+    "multiclass": "softmax",
+    "multiclassova": "sigmoid_shares",
+}
+# The bits of a node's "decision_type".
+CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
+
+
+def read_file(path: Path, content: bytes) -> Native:
+    """Read a .txt file."""
+    text = content.decode().replace("\r\n", "\n")
+    if "\nend of trees" not in text or text.count("\nparameters:") != text.count("\nend of parameters"):
+        raise AsklessError(f"{path} is cut short. Save the LightGBM model again.")
+    # The library ends the process on some damaged files, so it gets only what we could read ourselves.
+    header, blocks = _sections(text)
+    Forest.of(
+        [_tree(b, 0, 1.0) for b in blocks], np.zeros(1), int(header["max_feature_idx"]) + 1, "exp", False
+    )
+    text = re.sub(r"\ntree_sizes=.*", "", text, count=1)
+    return read_object(library("lightgbm", str(path)).Booster(model_str=text))
+
+
+def read_object(model: Any) -> Native:
+    """Read a Booster or one of the scikit-learn wrappers, with the rounds that its `predict` uses."""
+    booster = model if hasattr(model, "model_to_string") else model.booster_
+    header, blocks = _sections(booster.model_to_string())
+    objective, *options = header.get("objective", "custom").split()
+    if objective not in LINKS or "sqrt" in options:
+        raise unsupported(f"a LightGBM model with the objective {' '.join([objective, *options])!r}")
+    outputs, names = int(header["num_tree_per_iteration"]), tuple(booster.feature_name())
+    scale = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
+    scale /= len(blocks) // outputs if "average_output" in header else 1
+    trees = [_tree(block, index % outputs, scale) for index, block in enumerate(blocks)]
+    classes = tuple(model.classes_.tolist()) if hasattr(model, "predict_proba") else None
+
+    def predict(rows: Any) -> Any:
+        answers = booster.predict(rows, num_threads=thread_count())
+        return answers / answers.sum(axis=1, keepdims=True) if objective == "multiclassova" else answers
+
+    return Native(
+        trees,
+        base=np.zeros(outputs),
+        link=LINKS[objective],
+        classify=objective.startswith(("binary", "multi"))
+        or (bool(classes) and objective == "cross_entropy"),
+        n_features=len(names),
+        predict=predict,
+        feature_names=None if names == tuple(f"Column_{f}" for f in range(len(names))) else names,
+        categories=_categories(booster, header),
+        classes=classes,
+        blanks={
+            int(feature): 0.0
+            for block in blocks
+            for feature, kind in zip(
+                block["split_feature"].split(), block["decision_type"].split(), strict=True
+            )
+            if int(kind) & ZERO_IS_MISSING and not int(kind) & CATEGORICAL
+        },
+    )
+
+
+def _sections(text: str) -> tuple[dict[str, str], list[dict[str, str]]]:
+    sections = re.split(r"\nTree=\d+\n", text.partition("\nend of trees")[0])
+    header, *blocks = (dict(line.partition("=")[::2] for line in part.split("\n")) for part in sections)
+    return header, blocks
+
+
+def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
+    if block.get("is_linear", "0") != "0":
+        raise unsupported("a LightGBM model with linear_tree=True")
+    leaves = np.array(block["leaf_value"].split(), dtype=float)
+
+    def per_node(name: str, kind: type, for_leaves: int = 0) -> Any:
+        numbers: Any = np.array(block[name].split(), dtype=kind)
+        if not len(numbers) + 1 == len(leaves) == int(block["num_leaves"]):
+            raise ValueError(f"a tree has the wrong count of {name}")
+        return np.concatenate([numbers, np.full(len(leaves), for_leaves)])
+
+    threshold, kinds = per_node("threshold", float), per_node("decision_type", int)
+    left, right = (
+        np.where(child < 0, len(leaves) - 1 + ~child, child)
+        for child in (per_node("left_child", int), per_node("right_child", int))
+    )
+    # A feature that was never missing in training reads NaN as zero.
+    missing_left = np.where(
+        kinds & (ZERO_IS_MISSING | NAN_IS_MISSING), kinds & MISSING_LEFT > 0, threshold >= 0
+    )
+    values = scale * np.concatenate([np.zeros(len(leaves) - 1), leaves])[:, None]
+    tree = Tree(per_node("split_feature", int, LEAF), threshold, left, right, missing_left, values, output)
+    bounds = np.array(block.get("cat_boundaries", "").split(), dtype=int)
+    words = np.array(block.get("cat_threshold", "").split(), dtype="<u4")
+    for node in np.flatnonzero(kinds & CATEGORICAL).tolist():
+        bits = words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]].view(np.uint8)
+        tree.members[node] = np.flatnonzero(np.unpackbits(bits, bitorder="little")).astype(float)
+        tree.missing_left[node] = False
+    return tree
+
+
+def _categories(booster: Any, header: dict[str, str]) -> dict[int, tuple[object, ...] | None]:
+    """LightGBM stores the categories of each pandas category column, but not which columns those were."""
+    ranges = header["feature_infos"].split()
+    known = {feature for feature, span in enumerate(ranges) if span != "none" and not span.startswith("[")}
+    stored = [tuple(levels) for levels in booster.pandas_categorical or ()]
+    if not stored:
+        return dict.fromkeys(sorted(known))
+    declared = booster.params.get("categorical_column", booster.params.get("categorical_feature"))
+    if isinstance(declared, list):  # it includes constant columns, whose range is "none"
+        known |= {feature for feature in declared if isinstance(feature, int)}
+    if len(known) != len(stored):
+        raise AsklessError(
+            f"This LightGBM model stores {len(stored)} lists of categories for {len(known)} categorical "
+            "features, and not which belongs to which. Train it with every categorical feature, "
+            "and no other, as an unordered pandas category, or on whole-number codes."
+        )
+    return dict(zip(sorted(known), stored, strict=True))

@@ -1,0 +1,113 @@
+"""Read scikit-learn's boosting, forests and single trees."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from askless.core.arrays import Floats
+from askless.core.errors import AsklessError
+from askless.models.trees.forest import LEAF, Tree
+from askless.models.trees.sources.histogram import histogram_categories, histogram_trees
+from askless.models.trees.sources.native import Native, single_precision_limit, unsupported
+
+
+def read_object(model: Any) -> Native:
+    """Read a fitted estimator."""
+    from sklearn import ensemble, tree
+    from sklearn.utils import get_tags
+
+    readers = {
+        (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor): _histogram,
+        (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor): _boosting,
+        (ensemble.RandomForestClassifier, ensemble.RandomForestRegressor): _average,
+        (ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor): _average,
+        (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor): _average,
+    }
+    reader = next((reader for kinds, reader in readers.items() if isinstance(model, kinds)), None)
+    if reader is None:
+        raise AsklessError(
+            f"askless cannot import a {type(model).__name__}. Give an XGBoost or LightGBM model, or "
+            "scikit-learn's gradient boosting, random forest, extra trees or decision tree. "
+            "From a pipeline or a search, take the fitted trees, with the columns as those receive them."
+        )
+    if getattr(model, "n_outputs_", 1) > 1:
+        raise unsupported(f"a {type(model).__name__} with several targets")
+    classify = hasattr(model, "predict_proba")
+    common = Native(
+        trees=[],
+        base=np.zeros(1),
+        link="identity",
+        classify=classify,
+        n_features=model.n_features_in_,
+        predict=lambda rows: _unnamed(model.predict_proba if classify else model.predict, rows),
+        feature_names=tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None,
+        classes=tuple(model.classes_.tolist()) if classify else None,
+        takes_missing=get_tags(model).input_tags.allow_nan,
+    )
+    return reader(model, common)
+
+
+def _unnamed(method: Any, rows: Any) -> Floats:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        return np.asarray(method(rows))
+
+
+def _histogram(model: Any, common: Native) -> Native:
+    known = histogram_categories(model)
+    trees, base = histogram_trees(
+        model, {f: np.arange(len(names), dtype=float) for f, names in known.items()}
+    )
+
+    def predict(rows: Floats) -> Floats:
+        table: Any = rows.astype(object if any(names.dtype == object for names in known.values()) else float)
+        for feature, names in known.items():
+            table[:, feature] = [np.nan if np.isnan(code) else names[int(code)] for code in rows[:, feature]]
+        return common.predict(table)
+
+    link = (
+        _class_link(len(base)) if common.classify else "exp" if model.loss in ("poisson", "gamma") else None
+    )
+    categories: Any = {feature: tuple(names.tolist()) for feature, names in known.items()}
+    return replace(
+        common, trees=trees, base=base, link=link or "identity", predict=predict, categories=categories
+    )
+
+
+def _boosting(model: Any, common: Native) -> Native:
+    if model.init not in (None, "zero"):
+        raise unsupported(f"a {type(model).__name__} that starts from another estimator")
+    scale, outputs = 2.0 if model.loss == "exponential" else 1.0, model.estimators_.shape[1]
+    trees = [
+        _tree(member, scale * model.learning_rate, output)
+        for (_, output), member in np.ndenumerate(model.estimators_)
+    ]
+    link = _class_link(outputs) if common.classify else "identity"
+    margins = model.decision_function if common.classify else model.predict
+    native = replace(common, trees=trees, base=np.zeros(outputs), link=link)
+    return native.based_on(lambda rows: scale * _unnamed(margins, rows))
+
+
+def _average(model: Any, common: Native) -> Native:
+    members = getattr(model, "estimators_", [model])
+    trees = [_tree(member, 1 / len(members), 0) for member in members]
+    return replace(common, trees=trees, base=np.zeros(trees[0].values.shape[1]))
+
+
+def _class_link(outputs: int) -> str:
+    return "sigmoid" if outputs == 1 else "softmax"
+
+
+def _tree(member: Any, scale: float, output: int) -> Tree:
+    nodes = member.tree_
+    return Tree(
+        np.where(nodes.children_left == -1, LEAF, nodes.feature),
+        single_precision_limit(nodes.threshold),
+        nodes.children_left.copy(),
+        nodes.children_right.copy(),
+        nodes.missing_go_to_left.astype(bool),
+        scale * nodes.value[:, 0],
+        output,
+    )

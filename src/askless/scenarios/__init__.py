@@ -1,1 +1,0 @@
-"""What the unseen values and the target might be."""
