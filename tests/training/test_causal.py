@@ -3,11 +3,12 @@ import pytest
 
 from askless.core.objectives import Regret
 from askless.core.sample import Sample
+from askless.core.sampling import effective_size
 from askless.evaluation.intervals import mean_of
 from askless.fitted.spending import Curve
 from askless.fitted.task import Task, Treatments
 from askless.training.benefits import Logged
-from askless.training.causal import Log, effective_size, study
+from askless.training.causal import Log, study
 from askless.training.judging import Result, cheapest_within_noise
 from tests.treatment_worlds import parts, trap
 

@@ -9,6 +9,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Keys: TypeAlias = NDArray[np.uint64]
+Rows: TypeAlias = slice | Ints | Bools
 
 
 def scramble(keys: Keys) -> Keys:

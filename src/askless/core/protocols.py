@@ -1,4 +1,4 @@
-"""The three roles that a user can fill with an object of their own."""
+"""The three roles that a user can fill with an object of their own, and the abilities that one may add."""
 
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -67,17 +67,50 @@ class Policy(Protocol):
         """Score the items for each case, from that case's evidence and offer alone."""
 
 
-def work_of(part: Policy | Predictor) -> float:
+@runtime_checkable
+class CountsWork(Protocol):
+    """A policy or predictor that knows its multiply-adds per case."""
+
+    @property
+    def work(self) -> float: ...
+
+
+@runtime_checkable
+class StopsByThreshold(Protocol):
+    """A policy whose path a heavier cost weight may only end sooner. One replay then gives its whole curve."""
+
+    def stops_by_threshold(self, capped: bool) -> bool: ...
+
+
+@runtime_checkable
+class TiedToPrices(Protocol):
+    """A policy that was planned for the prices and given columns of its fit."""
+
+    @property
+    def tied_to_prices(self) -> bool: ...
+
+
+@runtime_checkable
+class PredictsMasked(Protocol):
+    """A predictor with a faster way to do `predict_masked`."""
+
+    def predict_masked(self, rows: Floats, masks: Bools) -> Floats: ...
+
+
+@runtime_checkable
+class TellsSpread(Protocol):
+    """A predictor that knows how far the unseen values could still move its answer."""
+
+    def spread(self, evidence: Evidence) -> Floats: ...
+
+
+def work_of(part: object, unknown: float = 50_000) -> float:
     """Counted multiply-adds per case. Budgets use this, so that results do not depend on the clock."""
-    return float(getattr(part, "work", 50_000))
+    return float(part.work if isinstance(part, CountsWork) else unknown)
 
 
 def gain_per_price(gains: Floats, offer: Offer) -> Scores:
-    """Score greedily: the best gain per unit of price, for as long as that beats the cost weight.
-
-    A policy that scores so may say so by a method `stops_by_threshold(capped)`. One replay then gives its
-    whole spending curve.
-    """
+    """Score greedily: the best gain per unit of price, for as long as that beats the cost weight."""
     return Scores(gains / np.maximum(offer.prices, 1e-12) - offer.cost_weight[:, None], gains)
 
 
@@ -85,11 +118,10 @@ def predict_masked(predictor: Predictor, rows: Floats, masks: Bools) -> Floats:
     """Predict from each case's rows under each of its masks.
 
     `rows` has shape (cases, draws, columns), `masks` (cases, subsets, columns) and the result
-    (cases, draws, subsets, outputs). A predictor with a `predict_masked(rows, masks)` method does it faster.
+    (cases, draws, subsets, outputs).
     """
-    if hasattr(predictor, "predict_masked"):
-        beliefs: Floats = predictor.predict_masked(rows, masks)
-        return beliefs
+    if isinstance(predictor, PredictsMasked):
+        return predictor.predict_masked(rows, masks)
     shape = (*rows.shape[:2], masks.shape[1])
     parts = []
     for part in chunks(int(np.prod(shape)), 2**21 // rows.shape[2]):

@@ -1,11 +1,16 @@
-"""Training rows, in the one form that every task shares."""
+"""Training rows in the one form that every task shares, and the masks under which models learn from them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
-from askless.core.masks import MaskSource
+from askless.core.arrays import Bools, Floats, Ints, Rows
+from askless.core.sampling import Sampling
+
+MaskSource: TypeAlias = Callable[[Ints, np.random.Generator], Bools]
+"""Given the indices of training rows, returns the cells to show of each: (rows, columns)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,30 +26,67 @@ class Sample:
     n_codes : int array of shape (columns,)
         The number of category codes per column, or 0 if it is numeric.
     classify : bool
-        Whether `targets` are classes, and so beliefs are probabilities.
+        Whether `targets` are classes, and so beliefs are probabilities. Models know no more of the task.
+    sampling : Sampling
+        The rows' weights and groups.
     """
 
     values: Floats
     targets: Floats
     n_codes: Ints
     classify: bool
+    sampling: Sampling = field(default_factory=Sampling)
 
     @classmethod
     def join(cls, parts: list["Sample"]) -> "Sample":
-        values, targets = (
-            np.vstack([part.values for part in parts]),
-            np.vstack([part.targets for part in parts]),
-        )
-        return replace(parts[0], values=values, targets=targets)
+        """Stack parts of one table."""
+        values = np.vstack([part.values for part in parts])
+        targets = np.vstack([part.targets for part in parts])
+        sampling = Sampling.join([part.sampling for part in parts])
+        return replace(parts[0], values=values, targets=targets, sampling=sampling)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice | Ints | Bools) -> "Sample":
-        return replace(self, values=self.values[rows], targets=self.targets[rows])
+    def __getitem__(self, rows: Rows) -> "Sample":
+        return Sample(self.values[rows], self.targets[rows], self.n_codes, self.classify, self.sampling[rows])
 
-    def masked(self, rows: Ints, masks: MaskSource, rng: np.random.Generator) -> "Sample":
-        """Copies of `rows` with cells hidden; enough of them that the luck of the masks averages out."""
+    @property
+    def classes(self) -> Ints:
+        """Each row's class; all 0 if the targets are numbers."""
+        return self.targets.argmax(axis=1) if self.classify else np.zeros(len(self), dtype=np.int64)
+
+    def masked(self, masks: MaskSource, rng: np.random.Generator, rows: Ints | None = None) -> "Sample":
+        """Copies of the rows with cells hidden; enough of them that the luck of the masks averages out."""
+        rows = np.arange(len(self)) if rows is None else rows
         rows = np.tile(rows, int(np.clip(6000 // len(rows), 1, 20)))
-        shown = np.where(masks(rows, rng), self.values[rows], np.nan)
-        return replace(self, values=shown, targets=self.targets[rows])
+        copies = self[rows]
+        return replace(copies, values=np.where(masks(rows, rng), copies.values, np.nan))
+
+
+def random_masks(columns: int) -> MaskSource:
+    """Masks of every density. Few features are likelier than many, as they are under a policy."""
+
+    def draw(rows: Ints, rng: np.random.Generator) -> Bools:
+        level = rng.random((len(rows), 1))
+        even = rng.random((len(rows), 1)) < min(0.7, 15 / columns)
+        density = np.where(even, 1.15 * level, (columns + 1.0) ** level * 1.15 / columns)
+        return rng.random((len(rows), columns), dtype=np.float32) < density
+
+    return draw
+
+
+def visited_masks(visited: Bools, share: float = 0.75) -> MaskSource:
+    """Mostly the masks that a policy left on the same row, from `visited` (versions, rows, columns).
+
+    The rest are random, so that the predictor still serves evidence that the policy would not gather.
+    """
+    anything = random_masks(visited.shape[2])
+
+    def draw(rows: Ints, rng: np.random.Generator) -> Bools:
+        masks: Bools = visited[rng.integers(len(visited), size=len(rows)), rows]
+        others = rng.random(len(rows)) >= share
+        masks[others] = anything(rows[others], rng)
+        return masks
+
+    return draw

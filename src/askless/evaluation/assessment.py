@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from askless.core.arrays import Bools, Floats
 from askless.core.errors import AsklessError, warn
 from askless.core.loop import STOP, Trace
+from askless.core.sampling import effective_size
 from askless.evaluation import value
 from askless.evaluation.baselines import EVERYTHING, SINGLE, Baselines, count_bought
 from askless.evaluation.cases import Cases
@@ -31,7 +32,6 @@ from askless.evaluation.metrics import (
     score,
 )
 from askless.fitted.model import Model
-from askless.training.causal import effective_size
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 DOUBTFUL_SHARE = 0.1

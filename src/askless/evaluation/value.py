@@ -7,10 +7,11 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.sample import Sample
+from askless.core.sampling import effective_size
 from askless.evaluation.cases import Cases
 from askless.fitted.model import Model
 from askless.tables.targets import match_labels, read_labels
-from askless.training.causal import FEW_EFFECTIVE, Counterfactuals, Log, effective_size, study
+from askless.training.causal import FEW_EFFECTIVE, Counterfactuals, Log, study
 from askless.training.treatments import Records
 
 FEW_EVENTS = 30

@@ -82,7 +82,11 @@ class _Packer:
             return {"array": len(self.arrays) - 1}
         kind = _KIND_OF.get(f"{type(value).__module__.removeprefix('askless.')}.{type(value).__name__}")
         if kind and is_dataclass(value):
-            parts = {part.name: self.pack(getattr(value, part.name)) for part in fields(value) if part.init}
+            parts = {
+                part.name: self.pack(getattr(value, part.name))
+                for part in fields(value)
+                if part.init and part.name != "sampling"
+            }
             self.objects.append({"kind": kind, "fields": parts})
         elif self._strict:
             raise AsklessError(

@@ -50,7 +50,7 @@ class Clone:
 
     @property
     def work(self) -> float:
-        return work_of(self.senses.predictor) + getattr(self.student, "work", 200_000)
+        return work_of(self.senses.predictor) + work_of(self.student, unknown=200_000)
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         summary = self.senses.summarise(self.senses.predictor.predict(evidence), offer)

@@ -11,8 +11,9 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import listing, warn
 from askless.core.sample import Sample
+from askless.core.sampling import effective_size
 from askless.fitted.task import Task
-from askless.training.causal import FEW_EFFECTIVE, Counterfactuals, Log, Study, effective_size, study
+from askless.training.causal import FEW_EFFECTIVE, Counterfactuals, Log, Study, study
 from askless.training.splits import groups_of
 
 CONVINCING = 2.0

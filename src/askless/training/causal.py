@@ -104,8 +104,3 @@ def study(
 
 def _averages(weights: Floats) -> Floats:
     return np.where(weights.any(axis=0), weights.mean(axis=0), 1.0)
-
-
-def effective_size(weights: Floats) -> float:
-    """How many rows of equal weight would give an average as steady as these weights do."""
-    return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0

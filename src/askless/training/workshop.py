@@ -11,12 +11,11 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.market import Market
-from askless.core.masks import MaskSource, random_masks, visited_masks
 from askless.core.objectives import Objective, Regret
 from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.rollouts import roll_out
-from askless.core.sample import Sample
+from askless.core.sample import MaskSource, Sample, random_masks, visited_masks
 from askless.models.circuits.circuit import Circuit
 from askless.models.circuits.fitting import fit_circuit
 from askless.models.predictors.circuit import CircuitPredictor
@@ -190,7 +189,7 @@ class Workshop:
         if self.check is None:
             return None
         masks = masks or random_masks(self.check.values.shape[1])
-        return self.check.masked(np.arange(len(self.check)), masks, np.random.default_rng(self.seed))
+        return self.check.masked(masks, np.random.default_rng(self.seed))
 
     def _checked(self, predictor: Predictor) -> Predictor:
         rows = self.train[:2]

@@ -8,9 +8,8 @@ import numpy as np
 from askless.core.arrays import Floats
 from askless.core.evidence import Evidence
 from askless.core.logarithms import softmax
-from askless.core.masks import MaskSource, random_masks
 from askless.core.objectives import LogLoss, SquaredError
-from askless.core.sample import Sample
+from askless.core.sample import MaskSource, Sample, random_masks
 from askless.models.networks.encoder import Encoder
 from askless.models.networks.network import Network, Trainer
 
@@ -62,7 +61,7 @@ def fit_masked_network(
     rows = rng.permutation(len(sample))
     if check is None:
         kept = max(1, min(len(rows) // 10, 4000))
-        check, rows = sample.masked(rows[:kept], masks, rng), rows[kept:] if len(rows) > kept else rows
+        check, rows = sample.masked(masks, rng, rows[:kept]), rows[kept:] if len(rows) > kept else rows
     model = start or _untrained(sample, SOFTNESS * min(effort, 1), rng)
     objective = LogLoss() if sample.classify else SquaredError()
     evidence = Evidence.reveal(check.values)

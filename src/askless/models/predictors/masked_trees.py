@@ -7,8 +7,7 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
-from askless.core.masks import MaskSource, random_masks
-from askless.core.sample import Sample
+from askless.core.sample import MaskSource, Sample, random_masks
 from askless.models.trees.forest import Forest
 from askless.models.trees.masking import MaskedWalk
 from askless.models.trees.training import (
