@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= build/lowest
 
-.PHONY: demo test lint
+.PHONY: demo check test test-lowest lint
 
 demo: .venv/core-installed
 	$(BIN)/askless demo
 
+check: lint
+	$(BIN)/pytest -n auto -m core
+
 test: lint
 	$(BIN)/pytest -n auto --dist loadfile
+
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest -m core
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -24,4 +31,11 @@ $(BIN)/pip:
 
 .venv/dev-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+# Each floor in pyproject.toml becomes a pin, so pip also fails if the floors cannot be installed together.
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/floors.txt --editable ".[dev]"
 	touch $@

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from askless.core.files import atomic_write
-from askless.evaluation.intervals import share_of
+from askless.core.sampling import Sampling
 
 
 def command_line(description):
@@ -50,7 +50,9 @@ def save(path, text):
 
 def share_cell(hits, groups=None):
     """The share of ones with its 95% interval, in which each group counts as one draw."""
-    return "{:.3f} ({:.2f}-{:.2f})".format(*share_of(np.asarray(hits, dtype=float), groups))
+    return "{:.3f} ({:.2f}-{:.2f})".format(
+        *Sampling(groups=groups).estimate_share(np.asarray(hits, dtype=float))
+    )
 
 
 def markdown(header, rows):

@@ -17,10 +17,10 @@ from scipy.special import ndtr
 
 from askless import AcquisitionDecider, AsklessWarning
 from askless.core.sample import Sample
-from askless.evaluation.baselines import EVERYTHING, Baselines
-from askless.evaluation.intervals import mean_of
-from askless.report.grids import personalising
-from askless.training.causal import Log, study
+from askless.core.sampling import Sampling
+from askless.evaluation.baselines import Baselines
+from askless.tasks.causal import study
+from askless.tasks.metrics import EVERYTHING, Cases
 from benchmarks.common import command_line, markdown, save, share_cell
 from benchmarks.datasets import DATA, RESULTS
 
@@ -53,7 +53,7 @@ def frontier(decider, rows, measure, levels):
     for weight in dict.fromkeys(model.plan.curve.weight_for(level) for level in levels):
         trace, beliefs = replace(model, cost_weight=weight).replay(rows)
         points["policy"].append((trace.cost.mean(), *measure(beliefs.argmax(axis=1))))
-    baselines = Baselines(model, rows)
+    baselines = Baselines(model, Cases(rows))
     for prefix in {len(items): items for items in map(baselines.nearest_prefix, levels)}.values():
         run = baselines.fixed(prefix)
         points["fixed"].append((run.cost.mean(), *measure(run.beliefs.argmax(axis=1))))
@@ -117,7 +117,7 @@ def figure_8(options):
     decider = AcquisitionDecider("aaco", given=["position"], categorical=["position"], **options.settings)
     with warnings.catch_warnings():
         # The propensities are among 34 items. Rescaled, they weigh two items' rows up to all users.
-        warnings.filterwarnings("ignore", ".*is rescaled", AsklessWarning)
+        warnings.filterwarnings("ignore", ".*are rescaled", AsklessWarning)
         assessment = decider.fit(*train).simulate(*test)._assessment
     cases, in_full = assessment.cases, assessment.baseline(EVERYTHING).beliefs.argmax(axis=1)
 
@@ -135,7 +135,9 @@ def figure_8(options):
     draw(options.output / "figure8.png", lines, panels, title)
     found = assessment.metrics
     rate = "Click rate {value:.4f} ({value_low:.4f} to {value_high:.4f}).".format(**found)
-    return "\n".join([f"{summary}. {rate}", personalising(assessment), *assessment.doubts])
+    return "\n".join(
+        [f"{summary}. {rate}", assessment.model.task.conclusion(assessment)[1], *assessment.doubts]
+    )
 
 
 def coverage(options):
@@ -144,9 +146,11 @@ def coverage(options):
     found = []
     for seed in range(3 if options.quick else 200):
         X, y, treated, effect = paper_world(rows, 2000 + seed)
-        sample = Sample(X.to_numpy(), y[:, None], np.zeros(4, dtype=int), False)
-        scores = study(sample, Log(treated), 2, None, seed).counterfactuals.doubly_robust
-        found.append(mean_of(scores[np.arange(rows), (effect > 0).astype(int)]))
+        records = np.column_stack([y, treated, np.full(rows, np.nan)])
+        scores = study(
+            Sample(X.to_numpy(), records, np.zeros(4, dtype=int), False), 2, seed
+        ).counterfactuals.doubly_robust
+        found.append(Sampling().estimate_mean(scores[np.arange(rows), (effect > 0).astype(int)]))
     value, low, high = np.array(found).T
     held = share_cell((low <= truth) & (truth <= high))
     cells = [len(found), rows, held, f"{value.mean() - truth:+.4f}", f"{np.mean(high - low):.3f}"]

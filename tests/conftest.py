@@ -20,3 +20,21 @@ def real_data():
             pytest.fail(f"CI needs the real data sets in {folder}")
         pytest.skip("the real data sets are absent; set ASKLESS_DATA to their folder")
     return folder
+
+
+CORE = (
+    "tests/core/",
+    "tests/evaluation/",
+    "tests/fitted/test_storage.py::test_a_form",
+    "tests/released/",
+    "tests/tables/",
+    "tests/tasks/test_new_task.py",
+)
+SLOW = ("tests/core/test_cluster.py", "tests/tables/test_real_files.py", "tests/tables/test_any_input.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(CORE) and not item.nodeid.startswith(SLOW):
+            item.add_marker("core")

@@ -9,7 +9,7 @@ import numpy as np
 from askless import Draws, Evidence
 from askless.core.objectives import LogLoss
 from askless.core.schema import Column, Schema
-from askless.tables.markets import build_market
+from askless.tables.price_lists import build_market
 
 
 def numbered_schema(columns):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from askless.core.arrays import uniforms
-from askless.core.logarithms import softmax
+from askless.core.kernels import softmax
 from askless.core.protocols import Draws
 
 CLASSES, COLUMNS, INFORMATIVE, SIGMA = 8, 20, 10, 0.3

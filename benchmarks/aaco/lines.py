@@ -12,9 +12,9 @@ import pandas as pd
 from askless.core.evidence import Evidence
 from askless.core.loop import replay
 from askless.core.objectives import LogLoss
-from askless.fitted.sweeps import Sweeper
-from askless.models.predictors.per_subset import PerSubset
-from askless.policies.static import Selector
+from askless.fitted.spending import Sweeper
+from askless.models.trees.training import fit_per_subset
+from askless.policies.baselines import FeatureRanker
 from benchmarks import datasets
 from benchmarks.aaco import cube
 from benchmarks.aaco.setting import SUBSETS
@@ -53,7 +53,7 @@ def greedy(setting, weights):
 
 def per_subset(setting, weights, subsets=SUBSETS):
     """The paper's final answer (appendix E): trees trained on just the features that a case bought."""
-    answering = PerSubset(setting.fitting[: 60 if setting.quick else PER_SUBSET_ROWS], 0)
+    answering = fit_per_subset(setting.fitting[: 60 if setting.quick else PER_SUBSET_ROWS], 0)
     return _swept(setting.aaco(subsets=subsets), setting.market, weights, answering)
 
 
@@ -94,7 +94,9 @@ def cloned(setting, weights, demonstrations, cheating=False, **parts):
 def static(setting, counts):
     """The paper's fixed order, by permutation importance."""
     columns = len(setting.market)
-    selector = Selector(setting.neighbours[: 100_000 // columns], setting.trees, LogLoss(), setting.market)
+    selector = FeatureRanker(
+        setting.neighbours[: 100_000 // columns], setting.trees, LogLoss(), setting.market
+    )
     order = np.argsort(-selector.permutation_importance(0), kind="stable")
     return _answering(setting.trees, lambda rows: _prefixes(np.tile(order, (len(rows), 1)), counts, columns))
 

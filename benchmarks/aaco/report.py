@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from askless.evaluation.intervals import mean_of, share_of
+from askless.core.sampling import Sampling
 from benchmarks.aaco.plan import ALL, PURCHASES
 from benchmarks.common import markdown, save, share_cell
 
@@ -58,7 +58,7 @@ def write(experiments, blocks, folder):
 
 
 def mean_cell(counts, groups=None):
-    return "{:.1f} ({:.1f}-{:.1f})".format(*mean_of(counts.astype(float), groups))
+    return "{:.1f} ({:.1f}-{:.1f})".format(*Sampling(groups=groups).estimate_mean(counts.astype(float)))
 
 
 def table(curves):
@@ -96,7 +96,8 @@ def plot_curves(title, curves):
     axes = figure.subplots()
     styles, dashes = zip(COLOURS, MARKERS, strict=True), iter(("--", ":"))
     for name, curve in curves.items():
-        shares, lows, highs = np.transpose([share_of(1.0 * right, curve.groups) for right in curve.right])
+        estimate = Sampling(groups=curve.groups).estimate_share
+        shares, lows, highs = np.transpose([estimate(1.0 * right) for right in curve.right])
         if name.startswith(ALL):
             axes.axhline(shares[0], color="0.35", linestyle=next(dashes), linewidth=1, label=name)
             continue

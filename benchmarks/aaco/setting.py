@@ -10,14 +10,15 @@ import pandas as pd
 from askless.core.objectives import LogLoss
 from askless.core.sample import Sample
 from askless.core.schema import Column, Schema
-from askless.models.predictors.masked_trees import MaskedTrees, boost_masked
+from askless.fitted.model import Terms
 from askless.models.scenarios import Neighbours
-from askless.policies.aaco import Aaco, View
-from askless.policies.subsets import SampledSearch
-from askless.tables.markets import build_market
-from askless.training import recipes
-from askless.training.settings import Settings
-from askless.training.workshop import Brief, Workshop
+from askless.models.trees.masked_trees import MaskedTrees, boost_masked
+from askless.policies.aaco import Aaco, SampledSearch, View
+from askless.tables.price_lists import build_market
+from askless.tasks.classify import Classify
+from askless.training.candidates import build_policy, fit_fixed_order
+from askless.training.predictors import fit_base_models
+from askless.training.settings import Problem, Settings
 from benchmarks import datasets
 from benchmarks.aaco import cube
 
@@ -46,7 +47,8 @@ class Setting:
         self.fitting, self.neighbours, self.practice = (
             self.train[rng.permutation(np.flatnonzero(part == index))] for index in range(3)
         )
-        self.market = build_market(Schema(tuple(Column(f"x{i}") for i in range(values.shape[1]))))
+        self.schema = Schema(tuple(Column(f"x{i}") for i in range(values.shape[1])))
+        self.market = build_market(self.schema)
         self._memory = joblib.Memory(None if quick else CACHE, verbose=0)
 
     @cached_property
@@ -65,8 +67,10 @@ class Setting:
 
     def default_aaco(self):
         """What `--policy aaco` builds without options."""
-        brief = Brief(Settings(policy="aaco", effort=self.effort), self.market, LogLoss(), np.inf)
-        return recipes.build("aaco", Workshop(brief, self.train))
+        settings, task = Settings(policy="aaco", effort=self.effort), Classify("label", LogLoss())
+        problem = Problem(settings, self.schema, task, Terms(), self.train, np.arange(len(self.train)))
+        models = fit_base_models(problem, self.train, None, teaches=False)
+        return build_policy("aaco", problem, models, fit_fixed_order(problem, models))
 
 
 def _generated():

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, replay
-from askless.policies.subsets import subset_pool
+from askless.policies.aaco import subset_pool
 from benchmarks.aaco.setting import Setting
 from benchmarks.common import command_line, save
 from benchmarks.datasets import RESULTS
@@ -27,7 +27,7 @@ def plain_episode(policy, model, row, first):
         seen = np.isin(np.arange(len(row)), bought)
         draws = policy.views[0].scenarios.draw(Evidence.reveal(row[None], seen), policy.draws)
         left = np.flatnonzero(~seen)
-        sampled = subset_pool(len(left), policy.search.count, policy.search.seed)
+        sampled = subset_pool(len(left), policy.search.count, policy.search.seed, policy.search.largest)
         subsets = np.vstack([np.eye(len(left) + 1, len(left), -1, dtype=bool), sampled])
         masks = np.tile(seen, (len(subsets), 1))
         masks[:, left] = subsets

@@ -8,8 +8,8 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP, replay
 from askless.core.protocols import Draws, Policy, Predictor, Scores
 from askless.core.sample import Sample
-from askless.models.predictors.masked_network import fit_masked_network
-from askless.models.predictors.masked_trees import MaskedTrees
+from askless.models.networks.masked_network import fit_masked_network
+from askless.models.trees.masked_trees import MaskedTrees
 from askless.models.trees.training import fit_forest
 
 MOST_ACTIONS_FOR_TREES = 64

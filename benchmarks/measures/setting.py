@@ -12,7 +12,7 @@ from askless.core.sample import Sample
 from askless.core.schema import Column, Schema
 from askless.models.circuits.fitting import fit_circuit
 from askless.models.trees.training import fit_forest
-from askless.tables.markets import build_market
+from askless.tables.price_lists import build_market
 from benchmarks import datasets
 
 CACHE = Path(__file__).parents[2] / "build" / "measures"
@@ -52,10 +52,24 @@ class Setting:
 
     @cached_property
     def einsum(self):
-        side = math.isqrt(2 * self.hidden)
-        return self._fit(fit_circuit, 7_500, kind="einsum", effort=0.25, image_shape=(side, side))
+        return self._fit(fit_circuit, 7_500, kind="einsum", effort=0.25, halve=spatial_regions)
 
     def _fit(self, fit, rows, **options):
         images, labels = self._images[:rows].astype(float), self._labels[:rows]
         sample = Sample(images, np.eye(10)[labels], np.zeros(images.shape[1], dtype=int), classify=True)
         return self._memory.cache(fit)(sample, 0, **options)
+
+
+def spatial_regions(columns, depth, rng):
+    """Cut a square image near the middle of its longer side, `depth` times over: each pixel's region."""
+    regions = np.zeros((math.isqrt(columns),) * 2, dtype=np.int64)
+    patches = [regions]
+    for _ in range(depth):
+        regions *= 2
+        halves = []
+        for patch in patches:
+            axis = int(np.argmax(patch.shape + rng.random(2)))
+            halves += np.split(patch, [round(patch.shape[axis] * rng.uniform(0.4, 0.6))], axis=axis)
+            halves[-1] += 1
+        patches = halves
+    return regions.ravel()

@@ -8,10 +8,9 @@ import numpy as np
 from askless.core.arrays import uniforms
 from askless.core.protocols import Scores, gain_per_price
 from askless.models.circuits.bins import UNSEEN
-from askless.models.circuits.mixture import Mixture
-from askless.models.predictors.frozen import FrozenModel
-from askless.models.trees.expectations import thin
+from askless.models.circuits.circuit import Mixture
 from askless.models.trees.forest import LEAF, Forest
+from askless.models.trees.frozen import FrozenModel, thin
 
 
 def ranked(merits):

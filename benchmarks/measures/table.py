@@ -15,7 +15,7 @@ import numpy as np
 
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, replay
-from askless.models.predictors.frozen import FrozenModel
+from askless.models.trees.frozen import FrozenModel
 from askless.policies.measures import Measures
 from benchmarks.common import Results, command_line, markdown, share_cell
 from benchmarks.datasets import RESULTS

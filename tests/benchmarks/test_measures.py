@@ -6,8 +6,9 @@ import pytest
 from askless.core.evidence import Evidence
 from askless.core.schema import Column, Schema
 from askless.policies.measures import Measures
-from askless.tables.markets import build_market
+from askless.tables.price_lists import build_market
 from benchmarks.measures import speed, table
+from benchmarks.measures.setting import spatial_regions
 from benchmarks.measures.strategies import Kld, SampledMeasures, SampleEv
 from tests.models.trees.worlds import BINS, Enumeration, random_circuit, random_forest
 
@@ -69,3 +70,11 @@ def test_the_speed_benchmark_runs(capsys):
     speed.main(["--quick"])
     report = json.loads(capsys.readouterr().out)
     assert (report["candidates"], report["steps"][0]["same_choice"]) == (32, 1.0)
+
+
+def test_spatial_regions_are_nested_rectangles():
+    regions = spatial_regions(144, 3, np.random.default_rng(0)).reshape(12, 12)
+    for level in range(3):
+        for region in range(8 >> level):
+            patch = regions >> level == region
+            assert patch.sum() == patch.any(axis=0).sum() * patch.any(axis=1).sum() > 0

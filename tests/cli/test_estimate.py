@@ -19,13 +19,15 @@ def test_each_row_is_tested_by_a_model_that_never_saw_its_group(tmp_path, capsys
     X.assign(state=state.mask(X.index < 6), site=X.index // 6).to_csv(tmp_path / "data.csv", index=False)
     trained, tested = [], []
     fit_model, simulate = crossing.fit_model, crossing.Assessment.of
-    monkeypatch.setattr(crossing, "fit_model", lambda p: trained.append(set(p.groups)) or fit_model(p))
+    monkeypatch.setattr(
+        crossing, "fit_model", lambda p: trained.append(set(p.recorded.sampling.groups)) or fit_model(p)
+    )
     monkeypatch.setattr(crossing.Assessment, "of", lambda m, c: tested.append(simulate(m, c)) or tested[-1])
 
     options = "--target state --group site --folds 2 --mean-cost 3 --by state --json"
     found = json.loads(estimate(capsys, tmp_path / "data.csv", options)[1].out)
 
-    assert [set(fold.cases.groups) for fold in tested] == trained[::-1]
+    assert [set(fold.cases.sampling.groups) for fold in tested] == trained[::-1]
     assert not trained[0] & trained[1]
     assert found["n"] == 144
     for key, folds in {

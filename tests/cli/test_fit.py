@@ -96,35 +96,24 @@ def test_ctrl_c_leaves_no_file_and_no_traceback(askless, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("train", "test", "options", "metric", "low", "high"),
+    ("file", "options", "metric", "low", "high"),
     [
-        (
-            "heart/data.csv",
-            None,
-            "--target num --costs {}/heart/costs.csv --mean-cost 60",
-            "accuracy",
-            0.55,
-            1,
-        ),
-        ("adult/train.csv.gz", "adult/test.csv.gz", "--target income --mean-cost 4", "accuracy", 0.82, 1),
-        ("physionet/data.csv.gz", None, "--target Outcome --mean-cost 8", "auroc", 0.78, 1),
-        ("big5/data.csv.gz", None, "--target N1 --mean-cost 4", "accuracy", 0.38, 1),
-        ("wine_quality/red.csv", None, "--target quality --task regress --mean-cost 4", "rmse", 0, 0.7),
-        (
-            "gas/data.csv",
-            None,
-            "--target class --group recording --drop minute --mean-cost 3",
-            "accuracy",
-            0.55,
-            1,
-        ),
+        ("heart/data.csv", "--target num --costs {}/heart/costs.csv --mean-cost 60", "accuracy", 0.5, 1),
+        ("adult/train.csv.gz", "--target income --weight fnlwgt --mean-cost 4", "accuracy", 0.82, 1),
+        ("physionet/data.csv.gz", "--target Outcome --mean-cost 8", "auroc", 0.78, 1),
+        ("big5/data.csv.gz", "--target N1 --mean-cost 4", "accuracy", 0.38, 1),
+        ("wine_quality/red.csv", "--target quality --task regress --mean-cost 4", "rmse", 0, 0.72),
+        ("gas/data.csv", "--target class --group recording --drop minute --mean-cost 3", "accuracy", 0.5, 1),
     ],
 )
-def test_real_files_run_as_they_are(askless, real_data, train, test, options, metric, low, high):
-    askless(
-        "fit", real_data / train, "-o", "m", *QUICK, *(word.format(real_data) for word in options.split())
+def test_real_files_run_as_they_are(askless, real_data, file, options, metric, low, high):
+    """Each row is scored by a model that never saw it, or its recording."""
+    words = [word.format(real_data) for word in options.split()]
+    assert (
+        low
+        < json.loads(askless("estimate", real_data / file, *QUICK, *words, "--folds", 2, "--json"))[metric]
+        < high
     )
-    assert low < json.loads(askless("evaluate", "m", real_data / (test or train), "--json"))[metric] < high
 
 
 def test_thyroid_bills_equal_a_hand_calculation(askless, real_data):

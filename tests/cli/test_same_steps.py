@@ -8,10 +8,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 from askless.core.loop import STOP
-from askless.live.acquiring import acquire, acquire_async
+from askless.live.case import acquire, acquire_async
 from askless.live.interviews import Interviewer
 from askless.server.app import create_app
-from askless.tables.encoding import read_rows
+from askless.tables.columns import read_rows
 from askless.tables.questions import read_questions
 from askless.tables.table import as_table
 from tests.live import clinic
@@ -21,7 +21,11 @@ CASES = clinic.cases(8)
 
 def outcome(requests, prediction, cost):
     """A given column is asked for live, but is no request in a simulation."""
-    answer = prediction if prediction in ("ill", "well") else pytest.approx(float(prediction), abs=1e-4)
+    answer = (
+        prediction
+        if prediction in ("ill", "well", "drug", "rest")
+        else pytest.approx(float(prediction), abs=1e-4)
+    )
     return [name for name in requests if name != "age"], answer, pytest.approx(float(cost))
 
 
@@ -91,7 +95,7 @@ def by_terminal(path, case, monkeypatch, capsys):
 @pytest.mark.parametrize(
     "kind",
     [(policy, "classify") for policy in ("information", "aaco", "measures", "learned", "static", "random")]
-    + [("information", "regress"), ("information", "decide")],
+    + [("information", "regress"), ("aaco", "decide")],
     ids="-".join,
 )
 def test_every_use_takes_the_steps_of_the_simulation(kind, tmp_path, monkeypatch, capsys):

@@ -12,9 +12,9 @@ from distributed import Client, LocalCluster
 
 from askless import AcquisitionClassifier, AsklessError
 from askless.cli.main import run
-from askless.core import cluster as clusters
 from askless.core import parallel, progress
-from askless.core.cluster import on_cluster
+from askless.core.errors import on_command_line, option
+from askless.core.parallel import on_cluster
 from tests.clinic import PRICES, clinic, diagnosis
 
 LEARNED = {"policy": "learned", "costs": PRICES, "mean_cost": 20, "effort": 0.02, "n_jobs": 1}
@@ -81,6 +81,13 @@ def test_each_worker_opens_the_work_once(client):
     assert os.getpid() not in dict(results)
 
 
+def test_workers_word_messages_as_their_caller_does(client):
+    with on_cluster(client):
+        with on_command_line():
+            assert list(parallel.spread(option, ["keep"])) == ["--keep"]
+        assert list(parallel.spread(option, ["keep"])) == ["keep="]
+
+
 def test_results_survive_a_killed_worker(client, model):
     X, workers = clinic(40_000, seed=2)[0], list(client.run(os.getpid).values())
 
@@ -96,7 +103,7 @@ def test_results_survive_a_killed_worker(client, model):
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr(clusters, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(parallel, "CONNECT_SECONDS", 0.5)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with (

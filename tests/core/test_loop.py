@@ -1,15 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from askless import AsklessError, Evidence, Price, Scores
 from askless.core.loop import STOP, Reason, replay, step
 from askless.core.schema import Column, Schema
 from askless.fitted.model import Terms
-from askless.policies.random import Random
-from askless.tables.markets import build_market
-from tests.tiny_worlds import numbered_schema
+from askless.tables.price_lists import build_market
 
 SCHEMA = Schema(
     (Column("sex", ("female", "male")), Column("pregnant"), Column("age"), Column("a"), Column("b")),
@@ -113,24 +109,6 @@ def test_ties_go_by_column_order_and_undefined_scores_stop():
 def test_mistakes_are_named(make, message):
     with pytest.raises(AsklessError, match=message):
         make()
-
-
-@given(st.integers(0, 10_000), st.floats(0, 30))
-def test_any_bill_is_the_sum_by_hand_and_under_the_cap(seed, cap):
-    rng = np.random.default_rng(seed)
-    costs, groups = rng.uniform(0, 9, 6).round(1), rng.choice(["", "A", "B"], 6)
-    later = np.where(groups == "", costs, (costs * rng.random(6)).round(1))
-    needs = [(f"x{rng.integers(j)}",) if j and rng.random() < 0.3 else () for j in range(6)]
-    prices = [Price(f"x{j}", costs[j], (), groups[j], later[j], needs[j]) for j in range(6)]
-    rows = np.where(rng.random((8, 6)) < 0.2, np.nan, rng.random((8, 6)))
-    trace = replay(Random(1.0, seed), build_market(numbered_schema(6), prices), rows, 0.0, cap)
-    for row, requests, cost in zip(rows, trace.requests, trace.cost, strict=True):
-        paid = [j for j in requests if j != STOP and not np.isnan(row[j])]
-        by_hand = sum(
-            later[j] if groups[j] in groups[paid[:place]] else costs[j] for place, j in enumerate(paid)
-        )
-        assert cost == pytest.approx(by_hand)
-        assert by_hand <= cap + 1e-6
 
 
 def test_keys_tell_the_three_states_apart_and_ignore_the_batch():

@@ -63,7 +63,7 @@ def test_three_numbered_treatments_with_costs_where_lower_is_better(tmp_path):
     [
         ({"policy": "information"}, {}, "cannot choose treatments"),
         ({"policy": "measures"}, {}, "cannot choose treatments"),
-        ({"options": {"teacher": "information"}}, {}, "cannot teach"),
+        ({"options": {"teacher": "information"}}, {}, "cannot choose treatments, or teach that"),
         ({"treatment_costs": {"durg": 1}}, {}, "Did you mean 'drug'"),
         ({"treatment_costs": {"drug": -1}}, {}, "zero or more"),
         ({"treatment_costs": [1, 2]}, {}, "map each treatment"),
@@ -89,8 +89,8 @@ def test_bad_input_is_refused_before_any_training(monkeypatch, options, changes,
         (TEST[:40], "effective sample is small"),
         (TEST[TEST.care == "rest"][:150], "No row here was given 'drug'"),
         (TEST[:150].assign(health=TEST.health > 2), "outcome is rare"),
-        (TEST[:150].assign(care=TEST.care.where(TEST.index > 4, "wine")), "5 of 150 rows .*'wine'"),
-        (TEST.assign(chance=TEST.chance / 3), "does not fit how often"),
+        (TEST[:150].assign(care=TEST.care.where(TEST.index > 4, "wine")), "training never saw .'wine'"),
+        (TEST.assign(chance=TEST.chance / 3), "do not fit how often"),
     ],
 )
 def test_weak_test_rows_are_flagged(table, words):

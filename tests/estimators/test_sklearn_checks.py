@@ -9,6 +9,9 @@ QUICK = {"policy": "information", "predictor": "circuit", "effort": 0.02, "n_job
 @pytest.mark.filterwarnings("ignore::askless.AsklessWarning")
 @parametrize_with_checks(
     [AcquisitionClassifier(**QUICK), AcquisitionRegressor(**QUICK)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "a weight is no count: copies would be split up"
+    },
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

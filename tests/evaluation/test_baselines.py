@@ -7,6 +7,7 @@ from askless import Evidence, Scores
 from askless.core.loop import replay
 from askless.evaluation.baselines import Baselines
 from askless.fitted.spending import Spending
+from askless.tasks.metrics import Cases
 from tests.evaluation.worlds import classifier, clinic
 
 X, STATE, _ = clinic(300, 1)
@@ -27,7 +28,7 @@ def baselines():
     assessment = classifier().simulate(X)._assessment
     rows = assessment.cases.rows
     holes = np.random.default_rng(0).random(rows.shape) < 0.15
-    return Baselines(replace(assessment.model, conformal=None), np.where(holes, np.nan, rows))
+    return Baselines(replace(assessment.model, conformal=None), Cases(np.where(holes, np.nan, rows)))
 
 
 def prefixes(model):
@@ -36,7 +37,7 @@ def prefixes(model):
 
 
 def test_a_fixed_subset_equals_its_replay(baselines):
-    model, rows = baselines.model, baselines.rows
+    model, rows = baselines.model, baselines.cases.rows
     for items in prefixes(model):
         trace, run = replay(InOrder(items), model.market, rows, 0.0), baselines.fixed(items)
         np.testing.assert_allclose(run.cost, trace.cost)
@@ -59,11 +60,11 @@ def test_random_purchases_spend_the_mean_cost(baselines, mean_cost):
 
 
 def test_cases_that_start_alike_draw_differently(baselines):
-    assert len(set(Baselines(baselines.model, baselines.rows[[0] * 100]).random(3).cost)) > 2
+    assert len(set(Baselines(baselines.model, baselines.cases[[0] * 100]).random(3).cost)) > 2
 
 
 def test_only_all_features_pass_the_cap(baselines):
-    runs = Baselines(baselines.model.adjusted(Spending(max_cost=3.5)), baselines.rows).at(3.5)
+    runs = Baselines(baselines.model.adjusted(Spending(max_cost=3.5)), baselines.cases).at(3.5)
     assert 0 < runs["fixed_subset"].cost.max() <= 3.5
     assert 0 < runs["random"].cost.max() <= 3.5
     assert runs["all_features"].cost.max() == 1 + 3 + 1 + 6 + 2

@@ -3,8 +3,8 @@ import pytest
 
 from askless import AcquisitionClassifier, AsklessError, AsklessWarning
 from askless.core.loop import replay
-from askless.fitted.spending import Curve, Spending
-from askless.fitted.sweeps import Sweeper
+from askless.core.sampling import Sampling
+from askless.fitted.spending import Curve, Spending, Sweeper
 from tests.clinic import PRICES, clinic, diagnosis
 
 
@@ -42,7 +42,7 @@ def test_a_cap_stays_and_a_weight_gives_way(model, fresh):
 
 @pytest.mark.parametrize("change", [{"max_cost": 4}, {"given": [0]}, {"costs": np.linspace(0.5, 2, 10)}])
 def test_a_mean_cost_under_new_conditions_needs_rows(model, fresh, change):
-    with pytest.raises(AsklessError, match="--calibrate"):
+    with pytest.raises(AsklessError, match="calibrate="):
         model.adjust(mean_cost=3, **change)
     adjusted = model.adjust(mean_cost=3, calibrate=made_up(2000, 2)[0], **change)
     assert 2.7 < adjusted.simulate(fresh).costs.mean() < 3.08
@@ -59,7 +59,7 @@ def test_new_prices_change_the_first_purchase(model):
 
 def test_a_leap_over_the_mean_cost_is_bridged_by_a_cap_that_gives_way(model, fresh):
     # At these prices the first purchase is the worst bargain: once it pays, so do the next few.
-    terms = {"costs": np.linspace(2, 0.5, 10), "calibrate": fresh}
+    terms = {"costs": np.linspace(3, 0.3, 10), "calibrate": fresh}
     with pytest.warns(AsklessWarning, match="leaps from 0 to"):
         bridged = model.adjust(mean_cost=3, **terms)
     assert 2 <= bridged.simulate(fresh).costs.mean() <= 3
@@ -76,20 +76,20 @@ def test_bad_spending_is_refused(bad):
 
 def test_a_curve_interpolates_gradual_growth_but_not_a_leap():
     weights, some = np.array([4.0, 1.0]), np.arange(10_000) < 3000
-    assert 1 < Curve.of(weights, np.array([5 + 0 * some, 5 + some])).weight_for(5.15) < 4
-    assert Curve.of(weights, np.array([[5.0] * 9, [5.3] * 9])).weight_for(5.15) == 4
+    assert 1 < Curve.of(weights, np.array([5 + 0 * some, 5 + some]), Sampling()).weight_for(5.15) < 4
+    assert Curve.of(weights, np.array([[5.0] * 9, [5.3] * 9]), Sampling()).weight_for(5.15) == 4
 
 
 def test_copies_of_a_row_do_not_shrink_the_allowance_for_noise():
     weights, bills = np.array([4.0, 1.0]), np.random.default_rng(0).exponential(size=(2, 30))
-    copied = Curve.of(weights, np.repeat(bills, 9, axis=1), np.repeat(7 * np.arange(30), 9))
-    for curve in (copied, Curve.of(weights, bills)):
+    copied = Curve.of(weights, np.repeat(bills, 9, axis=1), Sampling(groups=np.repeat(7 * np.arange(30), 9)))
+    for curve in (copied, Curve.of(weights, bills, Sampling())):
         assert curve.cost_errors == pytest.approx(bills.std(axis=1) / np.sqrt(30), rel=0.04)
 
 
 def test_a_dominant_group_counts_as_about_one_draw():
     bills = np.repeat(np.random.default_rng(0).normal(size=(2000, 41)), [400] + [1] * 40, axis=1)
-    curve = Curve.of(np.arange(2000.0, 0, -1), bills, np.maximum(np.arange(440), 399))
+    curve = Curve.of(np.arange(2000.0, 0, -1), bills, Sampling(groups=np.maximum(np.arange(440), 399)))
     assert np.sqrt(np.mean(curve.cost_errors**2)) == pytest.approx(curve.costs.std(), rel=0.1)
 
 

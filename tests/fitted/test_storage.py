@@ -1,24 +1,29 @@
 import contextlib
+import dataclasses
 import json
 import pickle
+import re
+import warnings
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import askless
-from askless import AcquisitionClassifier, AsklessError
+from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessError
 from askless.core import limits
-from askless.fitted.kinds import KINDS
-from askless.fitted.storage import VERSION, holds_training_rows, load_model
+from askless.fitted.forms import FORMS, VERSION
 from tests.clinic import clinic, diagnosis
 from tests.policies.test_aaco import Parity
 from tests.released.models import HERE as FIXTURES
+from tests.released.models import command
 
 CURRENT = FIXTURES / f"format{VERSION}"
+pytestmark = pytest.mark.filterwarnings("ignore::askless.AsklessWarning")
 
 
 def entries(path):
@@ -47,12 +52,14 @@ def test_files_of_every_format_version_take_the_steps_they_took(path):
 
 def test_the_fixtures_hold_every_kind_of_part():
     manifests = [json.loads(entries(path)["manifest.json"]) for path in CURRENT.glob("*.askless")]
-    assert {entry["kind"] for manifest in manifests for entry in manifest["objects"]} == set(KINDS)
+    assert {entry["kind"] for manifest in manifests for entry in manifest["objects"]} == set(FORMS)
 
 
 def test_only_neighbours_and_per_subset_models_hold_training_rows():
-    holders = {path.stem for path in CURRENT.glob("*.askless") if holds_training_rows(load_model(path))}
-    assert holders == {"aaco", "aaco-paper", "per-subset", "per-subset-classes"}
+    holders = {
+        path.stem for path in CURRENT.glob("*.askless") if "holds training rows" in command("info", path)
+    }
+    assert holders == {"aaco", "aaco-paper", "aaco-weighted", "per-subset", "per-subset-classes"}
 
 
 def test_foreign_truncated_and_newer_files_are_refused(tmp_path):
@@ -85,9 +92,13 @@ JUNK = st.sampled_from(
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(name=st.sampled_from(["static", "information", "planner"]), data=st.data())
-def test_a_damaged_file_gives_a_model_or_our_own_error(tmp_path, name, data):
-    source, path = CURRENT / f"{name}.askless", tmp_path / "model"
+@given(
+    version=st.integers(1, VERSION),
+    name=st.sampled_from(["static", "information", "planner"]),
+    data=st.data(),
+)
+def test_a_damaged_file_gives_a_model_or_our_own_error(tmp_path, version, name, data):
+    source, path = FIXTURES / f"format{version}" / f"{name}.askless", tmp_path / "model"
     if data.draw(st.booleans()):
         damaged = bytearray(source.read_bytes())
         damaged[data.draw(st.integers(0, len(damaged) - 1))] ^= data.draw(st.integers(1, 255))
@@ -116,3 +127,66 @@ def test_labels_come_back_as_they_were_given(tmp_path):
         AcquisitionClassifier("static", predictor="circuit", effort=0.01).fit(X, y).save(tmp_path / "model")
         classes = askless.load(tmp_path / "model").classes_
         assert (classes.tolist(), classes.dtype.kind) == (np.unique(y).tolist(), y.dtype.kind)
+
+
+@pytest.mark.parametrize("kind", FORMS)
+def test_a_form_stores_all_that_its_class_holds(kind):
+    """Or a new or renamed attribute would quietly be lost."""
+    unstored = {field.name for field in dataclasses.fields(FORMS[kind].cls)} ^ set(
+        FORMS[kind].attributes.values()
+    )
+    assert unstored == ({"groups"} if kind == "sampling" else set())
+
+
+def test_the_manual_gives_every_field_of_every_form():
+    manual = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text()
+    documented = {}
+    for kinds, fields in re.findall(
+        r"^\| (`[a-z`, -]+`) \| (.*) \|$", manual.split("## Parts")[1], re.MULTILINE
+    ):
+        documented |= {kind: set(re.findall(r"`(\w+)`", fields)) for kind in re.findall(r"`(.+?)`", kinds)}
+    assert documented == {kind: set(form.attributes) for kind, form in FORMS.items()}
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format1/*.askless")), ids=lambda path: path.stem)
+def test_a_migrated_model_is_saved_in_the_current_format_and_stays_the_same(path, tmp_path):
+    askless.load(path).save(first := tmp_path / "first")
+    manifest = json.loads(entries(first)["manifest.json"])
+    assert (manifest["version"], manifest["writer"]) == (VERSION, askless.__version__)
+    askless.load(first).save(tmp_path / "second")
+    assert (tmp_path / "second").read_bytes() == first.read_bytes()
+    assert askless.load(first).next({"age": 50, "ldl": 1}) == askless.load(path).next({"age": 50, "ldl": 1})
+
+
+def test_steps_follow_the_constants_in_the_file(tmp_path):
+    contents = entries(CURRENT / "information.askless")
+    manifest = json.loads(contents["manifest.json"])
+    next(entry for entry in manifest["objects"] if entry["kind"] == "information")["fields"][
+        "negligible_gain"
+    ] = 9.0
+    edited = askless.load(rewritten(tmp_path / "model", contents | {"manifest.json": json.dumps(manifest)}))
+    assert (
+        askless.load(CURRENT / "information.askless").adjust(cost_weight=0).next({"age": 50}).action == "ask"
+    )
+    assert edited.adjust(cost_weight=0).next({"age": 50}).action == "stop"
+
+
+def test_a_model_that_trains_on_use_warns_under_another_scikit_learn(tmp_path, monkeypatch):
+    AcquisitionRegressor("static", predictor="per-subset", effort=0.01, max_cost=1).fit(*clinic(30)).save(
+        tmp_path / "m"
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        askless.load(tmp_path / "m")
+    with pytest.warns(askless.AsklessWarning, match="scikit-learn of an unrecorded version"):
+        askless.load(FIXTURES / "format1" / "per-subset.askless")
+    monkeypatch.setattr("askless.fitted.storage.version", lambda _: "9.9")
+    with pytest.warns(askless.AsklessWarning, match=f"scikit-learn {sklearn.__version__}, and this is 9.9"):
+        askless.load(tmp_path / "m")
+
+
+def test_a_format_1_model_whose_bill_has_changed_says_so(tmp_path):
+    contents = entries(FIXTURES / "format1" / "static.askless")
+    uneven = contents["manifest.json"].replace(b'"cost_in_group": 2.0', b'"cost_in_group": 1.0')
+    with pytest.warns(askless.AsklessWarning, match="fitted under a lower bill"):
+        askless.load(rewritten(tmp_path / "model", contents | {"manifest.json": uneven}))

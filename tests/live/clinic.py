@@ -2,15 +2,13 @@
 
 import csv
 import tempfile
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from askless import AcquisitionClassifier, AcquisitionRegressor, Price
+from askless import AcquisitionClassifier, AcquisitionDecider, AcquisitionRegressor, Price
 from askless.cli.main import run
-from askless.core.objectives import Regret
 from askless.fitted.storage import save_model
 
 MARKUP = "<img src=x onerror=alert(1)>site"
@@ -51,10 +49,14 @@ def fitted(policy="information", task="classify", coverage=None):
 
 @cache
 def _fitted(policy, task, coverage):
-    if task == "decide":  # the live uses see only a task's kind, labels and objective
-        model = fitted(policy)
-        return replace(model, task=replace(model.task, kind="decide", objective=Regret()))
     columns, risk = patients(300)
+    if task == "decide":
+        care = np.array(["drug", "rest"])[np.arange(300) % 2]
+        terms = {"costs": PRICES, "given": ["age"], "max_cost": CAP, "cost_weight": 0.01}
+        decider = AcquisitionDecider(
+            "aaco", **terms, predictor="circuit", effort=0.05, options={"neighbours": 8}
+        )
+        return decider.fit(columns, risk * (care == "drug"), care)._model
     frozen = policy == "measures"  # its race is slow with a panel, so the prices come after the fit
     kind = AcquisitionClassifier if task == "classify" else AcquisitionRegressor
     estimator = kind(

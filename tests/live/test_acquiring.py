@@ -5,8 +5,7 @@ import pytest
 
 from askless import AsklessError, AsklessWarning
 from askless.fitted.spending import Spending
-from askless.live.acquiring import AcquisitionInterrupted, acquire, acquire_async
-from askless.live.answers import evidence_from
+from askless.live.case import AcquisitionInterrupted, acquire, acquire_async, evidence_from
 from tests.live import clinic
 
 CASE = {

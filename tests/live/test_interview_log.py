@@ -3,15 +3,15 @@ import os
 import pytest
 
 from askless import AsklessError, AsklessWarning
-from askless.live.answers import read_answers
-from askless.live.interview_log import InterviewLog
-from askless.live.steps import finish, take_steps
+from askless.live.case import read_answers
+from askless.live.interviews import InterviewLog
+from askless.live.steps import finish_early, take_steps
 from tests.live import clinic
 
 
 def add(log, answers, identifier=None):
     evidence = read_answers(answers, clinic.fitted().schema)
-    log.add(evidence, stop := finish(take_steps(clinic.fitted(), evidence)[0]), identifier)
+    log.add(evidence, stop := finish_early(take_steps(clinic.fitted(), evidence)[0]), identifier)
     return stop
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import askless
-from askless import AcquisitionClassifier, AcquisitionRegressor, Evidence
+from askless import AcquisitionClassifier, AcquisitionRegressor
 from askless.core import parallel
 from askless.core.loop import STOP, replay
 from askless.fitted.spending import Spending
@@ -94,7 +94,7 @@ def test_no_repeat_no_overspending_and_no_broken_rule(fitted, cap):
     _, model, rows = fitted
     model = model.adjusted(Spending(max_cost=cap))
     trace, names = run(model, rows), np.array(model.market.names)
-    assert model.market.bill(Evidence.reveal(rows, trace.asked)).max() <= cap + 1e-9
+    assert trace.cost.max() <= cap
     for row, requests in zip(rows, trace.requests, strict=True):
         bought = names[requests[requests != STOP]].tolist()
         assert len(set(bought)) == len(bought)

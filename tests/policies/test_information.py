@@ -4,11 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from askless.core.evidence import Evidence
 from askless.core.objectives import LogLoss, SquaredError
-from askless.core.prices import Price
-from askless.core.schema import Column, Schema
-from askless.policies import information
+from askless.core.schema import Column, Price, Schema
 from askless.policies.information import Information
-from askless.tables.markets import build_market
+from askless.tables.price_lists import build_market
 from tests.models.circuits.worlds import KINDS, World, random_circuit
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
@@ -38,19 +36,20 @@ def test_a_panel_is_scored_jointly_without_its_unavailable_cells(kind):
         assert_allclose(gains[:, 0], [world.gain(row, columns, LogLoss()) for row in rows], atol=1e-6)
 
 
-def test_sampled_panel_gains_average_near_the_exact_one(kind, monkeypatch):
+def test_sampled_panel_gains_average_near_the_exact_one(kind):
     circuit, blank = random_circuit(kind, 2), Evidence.blank(1, 4)
     exact = Information(circuit, LogLoss()).gains(blank, PANEL)[0, 0]
-    monkeypatch.setattr(information, "PANEL_OUTCOMES", 11)
-    sampled = [Information(circuit, LogLoss(), seed=seed).gains(blank, PANEL)[0, 0] for seed in range(200)]
+    sampled = [
+        Information(circuit, LogLoss(), seed=seed, panel_outcomes=11).gains(blank, PANEL)[0, 0]
+        for seed in range(200)
+    ]
     assert np.std(sampled) > 0
     assert_allclose(np.mean(sampled), exact, rtol=0.15)
 
 
-def test_gains_do_not_depend_on_the_batch(kind, monkeypatch):
-    monkeypatch.setattr(information, "PANEL_OUTCOMES", 5)
+def test_gains_do_not_depend_on_the_batch(kind):
     circuit = random_circuit(kind, 3)
-    rows, policy = World(circuit).partial_rows(3), Information(circuit, LogLoss(), keep=4)
+    rows, policy = World(circuit).partial_rows(3), Information(circuit, LogLoss(), keep=4, panel_outcomes=5)
     evidence = Evidence.reveal(rows, ~np.isnan(rows))
     alone = [policy.gains(evidence[case : case + 1], PANEL)[0] for case in range(len(rows))]
     assert_array_equal(policy.gains(evidence, PANEL), alone)

@@ -5,13 +5,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from askless.core.evidence import Evidence
 from askless.core.loop import replay, step
 from askless.core.objectives import LogLoss
-from askless.core.prices import Price
 from askless.core.sample import Sample
-from askless.core.schema import Column, Schema
+from askless.core.schema import Column, Price, Schema
 from askless.models.circuits.fitting import fit_circuit
-from askless.policies.information import Information
-from askless.policies.lookahead import Lookahead
-from askless.tables.markets import build_market
+from askless.policies.information import Information, Lookahead
+from askless.tables.price_lists import build_market
 from tests.models.circuits.worlds import KINDS, World, random_circuit
 
 SCHEMA = Schema(tuple(Column(name) for name in "abcd"))
@@ -33,7 +31,8 @@ def fitted(*columns):
 
 def accuracy(policy, rows, market=UNIT, cost_weight=0.0, max_cost=np.inf):
     trace = replay(policy, market, rows, cost_weight, max_cost)
-    beliefs = policy.circuit.expect(policy.circuit.bins.encode(np.where(trace.asked, rows, np.nan)))
+    circuit = getattr(policy, "greedy", policy).circuit
+    beliefs = circuit.expect(circuit.bins.encode(np.where(trace.asked, rows, np.nan)))
     return (beliefs.argmax(axis=1) == LABELS).mean()
 
 
@@ -56,7 +55,7 @@ def best_rate(world, market, first, cap):
 @pytest.mark.parametrize(("market", "cap"), [(UNIT, np.inf), (UNIT, 1), (FEES, np.inf), (FEES, 9)])
 def test_priority_is_the_best_rate_of_all_two_step_plans(kind, market, cap):
     circuit = random_circuit(kind, 0)
-    moves = step(Lookahead(circuit, LogLoss()), market, Evidence.blank(1, 4), 0.0, cap)
+    moves = step(Lookahead(Information(circuit, LogLoss())), market, Evidence.blank(1, 4), 0.0, cap)
     expected = [best_rate(World(circuit), market, first, cap) for first in range(4)]
     assert_allclose(moves.priority[0], expected, atol=1e-6)
 
@@ -67,27 +66,27 @@ def test_buys_a_column_that_only_says_where_to_look():
         noisy_label(0.2, 1), np.where(where, LABELS, BITS[:, 1]), np.where(where, BITS[:, 2], LABELS), where
     )
     assert accuracy(Information(circuit, LogLoss()), rows, max_cost=2) < 0.85
-    assert accuracy(Lookahead(circuit, LogLoss()), rows, max_cost=2) == 1
+    assert accuracy(Lookahead(Information(circuit, LogLoss())), rows, max_cost=2) == 1
 
 
 def test_finds_a_pair_that_only_helps_together():
     circuit, rows = fitted(BITS[:, 0], BITS[:, 1], BITS[:, 2], BITS[:, 2] ^ LABELS)
     assert accuracy(Information(circuit, LogLoss()), rows, cost_weight=0.05) < 0.55
-    assert accuracy(Lookahead(circuit, LogLoss()), rows, cost_weight=0.05) == 1
+    assert accuracy(Lookahead(Information(circuit, LogLoss())), rows, cost_weight=0.05) == 1
 
 
 def test_finds_such_a_pair_after_a_better_single_purchase():
     circuit, rows = fitted(noisy_label(0.1, 1), BITS[:, 1], BITS[:, 2], BITS[:, 2] ^ LABELS)
     terms = {"market": build_market(SCHEMA, [Price("a", 0.1), *map(Price, "bcd")]), "cost_weight": 0.05}
-    assert accuracy(Lookahead(circuit, LogLoss(), widths=(32,)), rows, **terms) < 0.95
-    assert accuracy(Lookahead(circuit, LogLoss()), rows, **terms) == 1
+    assert accuracy(Lookahead(Information(circuit, LogLoss()), widths=(32,)), rows, **terms) < 0.95
+    assert accuracy(Lookahead(Information(circuit, LogLoss())), rows, **terms) == 1
 
 
 def test_keeps_room_under_the_cap_for_a_dear_decisive_item():
     circuit, rows = fitted(noisy_label(0.25, 1), BITS[:, 1], BITS[:, 2], LABELS)
     market = build_market(SCHEMA, [Price("a"), Price("b"), Price("c"), Price("d", 10)])
     assert accuracy(Information(circuit, LogLoss()), rows, market, max_cost=10) < 0.8
-    assert accuracy(Lookahead(circuit, LogLoss()), rows, market, max_cost=10) == 1
+    assert accuracy(Lookahead(Information(circuit, LogLoss())), rows, market, max_cost=10) == 1
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -101,7 +100,10 @@ def test_keeps_room_under_the_cap_for_a_dear_decisive_item():
 def test_steps_do_not_depend_on_the_batch(kind, prices):
     circuit, market = random_circuit(kind, 1), build_market(SCHEMA, prices)
     rows = np.vstack([World(circuit).partial_rows(seed) for seed in range(4)])
-    evidence, policy = Evidence.reveal(rows, ~np.isnan(rows)), Lookahead(circuit, LogLoss(), widths=(3, 2, 1))
+    evidence, policy = (
+        Evidence.reveal(rows, ~np.isnan(rows)),
+        Lookahead(Information(circuit, LogLoss()), widths=(3, 2, 1)),
+    )
     caps, weights = np.resize([3, np.inf, 4], len(rows)), np.resize([0, 0.01], len(rows))
     alone = [step(policy, market, evidence[i : i + 1], weights[i], caps[i]).priority[0] for i in range(64)]
     assert_array_equal(step(policy, market, evidence, weights, caps).priority, alone)

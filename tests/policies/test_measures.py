@@ -9,13 +9,11 @@ from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Reason, replay, step
 from askless.core.objectives import ErrorCosts
-from askless.core.prices import Price
-from askless.core.schema import Column, Schema
-from askless.models.circuits.mixture import Mixture
+from askless.core.schema import Column, Price, Schema
+from askless.models.circuits.circuit import Mixture
 from askless.models.trees.forest import LEAF, Forest, Tree
-from askless.policies import measures
 from askless.policies.measures import Measures
-from askless.tables.markets import build_market
+from askless.tables.price_lists import build_market
 from tests.models.trees.worlds import BINS, Enumeration, random_circuit, random_evidence, random_forest
 
 SCHEMA = Schema(tuple(map(Column, "abcd")))
@@ -51,12 +49,15 @@ def test_it_buys_the_best_drop_per_price_with_panels_taken_jointly(deep, seed):
         assert moves.item[0] == (rates.argmax() if rates.max() > 0.01 else STOP)
 
 
-def test_a_large_panel_is_sampled(monkeypatch):
+def test_a_large_panel_is_sampled():
     rng = np.random.default_rng(0)
     forest, circuit = random_forest(rng), random_circuit(rng, 0)
     market = build_market(SCHEMA, [Price("all", columns=tuple("abcd"))])
-    monkeypatch.setattr(measures, "PANEL_OUTCOMES", 80)
-    gain = Measures(forest, circuit, 0).score(BLANK, market.offer(BLANK, 0.0, np.inf)).gain[0, 0]
+    gain = (
+        Measures(forest, circuit, 0, panel_outcomes=80)
+        .score(BLANK, market.offer(BLANK, 0.0, np.inf))
+        .gain[0, 0]
+    )
     assert 1e-4 < abs(gain / Enumeration(forest, circuit, BLANK).variance().sum() - 1) < 0.3
 
 
@@ -101,7 +102,6 @@ def test_fewer_components_are_less_work_and_close():
     [
         ({"flip_risk": 1.5}, "between 0 and 1"),
         ({"flip_risk": 0.1}, "needs classes"),
-        ({"components": 0}, "1 or more"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from askless.core.objectives import LogLoss
-from askless.policies.spherical import SphericalLoss
+from askless.core.objectives import LogLoss, SphericalLoss
 
 
 @given(seed=st.integers(0, 10**6), weighted=st.booleans())

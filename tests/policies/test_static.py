@@ -7,8 +7,8 @@ from askless import Price
 from askless.core.loop import replay
 from askless.core.objectives import SquaredError
 from askless.core.sample import Sample
-from askless.policies.static import Selector, falling_rates
-from askless.tables.markets import build_market
+from askless.policies.baselines import FeatureRanker, falling_rates
+from askless.tables.price_lists import build_market
 from tests.tiny_worlds import numbered_schema
 
 SLOPES = np.array([1.0, 0.0, 3.0, 2.0])
@@ -22,12 +22,12 @@ class Linear:
 def selector(*costs):
     values = np.random.default_rng(0).normal(size=(3000, 4))
     market = build_market(numbered_schema(4), [Price(f"x{j}", cost) for j, cost in enumerate(costs)])
-    return Selector(
+    return FeatureRanker(
         Sample(values, values @ SLOPES[:, None], np.zeros(4, int), False), Linear(), SquaredError(), market
     )
 
 
-@pytest.mark.parametrize("order", [Selector.forward_selection, lambda chooser: chooser.by_importance(0)])
+@pytest.mark.parametrize("order", [FeatureRanker.forward_selection, lambda chooser: chooser.by_importance(0)])
 def test_features_are_ordered_by_gain_per_price(order):
     assert order(selector(1, 1, 1, 1)).order.tolist() == [2, 3, 0, 1]
     policy = order(selector(1, 1, 30, 1))

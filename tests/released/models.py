@@ -73,6 +73,8 @@ def fitted_models():
     yield "decider", lambda: decider.fit(X, risk * treated, treatment=treated)
     yield "decider-auto", harm_reducer
     yield "calibrated", calibrated
+    weighted = askless.AcquisitionRegressor("aaco", **COMMON, **CIRCUIT, options={"neighbours": 4})
+    yield "aaco-weighted", lambda: weighted.fit(X, risk, sample_weight=X.age)
     for library in ("xgboost", "lightgbm", "scikit-learn"):
         yield library, lambda library=library: around_trees(library)
 

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 import askless
 from askless.evaluation import patterns
-from askless.evaluation.export import write_cases
+from askless.evaluation.cases import write_cases
 from askless.report import stories, words
-from askless.report.figures import number
+from askless.tasks.metrics import number
 from tests.evaluation.worlds import QUICK, cautious_classifier, classifier, clinic, regressor
 
 X, STATE, LEVEL = clinic(300, 1)
@@ -113,7 +113,7 @@ def test_patterns_equal_plain_counts(simulation):
     bought = np.array([[item in names for item in found.items] for names in simulation.acquired])
     np.testing.assert_allclose(found.overall, bought.mean(axis=0))
     np.testing.assert_allclose(found.shares["ill"], bought[STATE.to_numpy() == "ill"].mean(axis=0))
-    bins = patterns.calibration(simulation._assessment)
+    _, bins = patterns.calibration(simulation._assessment)
     assert sum(one.observed.value * one.cases for one in bins) == pytest.approx((STATE == "well").sum())
     assert sum(one.stated * one.cases for one in bins) == pytest.approx(simulation.probabilities[:, 1].sum())
 

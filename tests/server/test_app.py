@@ -1,18 +1,20 @@
 import json
+from contextlib import nullcontext
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askless.fitted.conformal import Conformal
-from askless.live.answers import read_answers
-from askless.live.interview_log import InterviewLog
-from askless.live.interviews import Interviewer
+from askless.core.errors import on_command_line
+from askless.live.case import read_answers
+from askless.live.interviews import Interviewer, InterviewLog
 from askless.live.steps import take_steps
 from askless.server.app import create_app
 from askless.tables.questions import read_questions
+from askless.tasks.conformal import Conformal
 from tests.live import clinic
 
 COMPLETE = {"age": 50, clinic.MARKUP: "back", "marker": 3, "sodium": 2, "potassium": 2, "scan": 2, "pain": 5}
@@ -144,3 +146,19 @@ def test_the_openapi_description_has_both_bodies():
     assert route["requestBody"]["content"]["application/json"]["schema"]["required"] == ["answers"]
     assert (list(route["responses"]), route["security"]) == (["200", "4XX"], [{"HTTPBearer": []}])
     assert "runners_up" in document["components"]["schemas"]["Step"]["properties"]
+
+
+def test_every_get_route_answers_head_under_the_same_token():
+    client = connect(token="secret")
+    paths = [route.path for route in client.app.routes if "GET" in route.methods]
+    assert {"/health", "/v1/model", "/", "/openapi.json"} <= set(paths)
+    for path, headers in product(paths, ({}, {"Authorization": "Bearer secret"})):
+        get, head = client.get(path, headers=headers), client.head(path, headers=headers)
+        assert (head.status_code, head.headers, head.content) == (get.status_code, get.headers, b"")
+
+
+@pytest.mark.parametrize(("caller", "name"), [(nullcontext, "max_body="), (on_command_line, "--max-body")])
+def test_the_limit_is_named_as_the_server_was_started(caller, name):
+    with caller():
+        client = connect(max_body=2)
+    assert name in post(client, {})["error"]

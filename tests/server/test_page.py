@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from askless.fitted.spending import Spending
-from askless.live.acquiring import acquire
+from askless.live.case import acquire
 from tests.live import clinic
 
 CASE = {

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from askless.core.errors import AsklessError
-from askless.tables.encoding import encode
+from askless.tables.categories import find_classes, guess_task, match_labels, read_labels
+from askless.tables.cells import read_number
+from askless.tables.columns import describe, encode, infer_schema
 from askless.tables.error_costs import as_error_costs
-from askless.tables.inference import describe, infer_schema
 from askless.tables.options import ReadOptions
 from askless.tables.price_lists import as_prices
 from askless.tables.reading import read_chunks, read_table
-from askless.tables.table import as_table, read_number
-from askless.tables.targets import find_classes, guess_task, match_labels, read_labels
+from askless.tables.table import as_table
 from tests.tables.test_reading import CLEAN, ROWS, workbook, zipped
 
 pytestmark = pytest.mark.filterwarnings("ignore::askless.core.errors.AsklessWarning")

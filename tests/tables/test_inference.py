@@ -4,7 +4,7 @@ import pytest
 
 from askless.core.errors import AsklessError, AsklessWarning
 from askless.core.schema import Column
-from askless.tables.inference import MOST_LEVELS, describe, infer_schema
+from askless.tables.columns import MOST_LEVELS, describe, infer_schema
 from askless.tables.table import as_table
 
 pytestmark = pytest.mark.filterwarnings("error::askless.core.errors.AsklessWarning")
@@ -84,7 +84,7 @@ def test_levels(cells, levels):
     ],
 )
 def test_a_measurement_with_stray_texts_is_an_error(cells):
-    with pytest.raises(AsklessError, match=r"row 0: column 'a'.*--missing.*--categorical"):
+    with pytest.raises(AsklessError, match=r"row 0: column 'a'.*leave the cell empty.*categorical="):
         infer("a", cells)
 
 
@@ -99,7 +99,7 @@ def test_only_the_commonest_levels_are_kept():
 
 
 def test_options_are_checked():
-    with pytest.raises(AsklessError, match=r"--keep names 'agee'.*'age'"):
+    with pytest.raises(AsklessError, match=r"keep= names 'agee'.*'age'"):
         infer("age", [1, 2], keep=["agee"])
     with pytest.raises(AsklessError, match="both"):
         infer("age", [1, 2], categorical=["age"], numeric=["AGE"])

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from askless.core.errors import AsklessError, AsklessWarning
-from askless.core.prices import Price
+from askless.core.schema import Price
 from askless.tables.options import ReadOptions
 from askless.tables.price_lists import as_prices
 
@@ -71,7 +71,7 @@ def test_every_rule(save):
         ("feature,cost\na,1\nb,\n", "row 3: 'b' has no cost"),
         ("feature,cost\na,-1\n", "row 2: Cost of 'a' is -1"),
         ("feature,cost\na,cheap\n", "row 2.*'cheap'"),
-        ("feature;cost\na;1.250\n", "--decimal"),
+        ("feature;cost\na;1.250\n", "could group thousands"),
         ("feature,cost,mandatory\na,1,maybe\n", "'maybe'; use yes or no"),
     ],
 )

@@ -13,7 +13,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from askless.core import limits
-from askless.core.errors import AsklessError, AsklessWarning
+from askless.core.errors import AsklessError, AsklessWarning, on_command_line
+from askless.tables import formats
 from askless.tables.options import ReadOptions
 from askless.tables.reading import read_chunks, read_table
 
@@ -72,7 +73,8 @@ FORMS = {
     "utf-8 mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 unmarked": CLEAN.encode("utf-16-be"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "utf-32": CLEAN.encode("utf-32"),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode(), 1),
     "zip": zipped(CLEAN),
     "workbook": workbook(About=[["Doses"]], Data=[["A title"], [], *ROWS]),
@@ -100,6 +102,32 @@ def test_guesses_are_reported(save, content, message):
         assert_clean(read_table(save(content)))
 
 
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [(word, "cp1252") for word in ("µg/L", "Größe", "Müller", "Århus", "Bogotá", "£5")]
+    + [("男性です", "cp932")],
+)
+def test_a_guessed_encoding_shows_a_word_to_check(save, word, encoding):
+    with pytest.warns(AsklessWarning, match=f"read as {encoding}. If '{word}' looks wrong"):
+        assert read_table(save(f"a,b\n1,{word}\n", encoding=encoding)).text("b") == [word]
+
+
+def test_an_accent_after_the_sample_is_read_as_utf_8_or_refused(save, monkeypatch):
+    monkeypatch.setattr(formats, "_SAMPLE_BYTES", len(HEADER))
+    assert_clean(read_table(save(CLEAN)))
+    path = save(CLEAN, encoding="cp1252")
+    with on_command_line(), pytest.raises(AsklessError, match=r"not utf-8 text.*--encoding"):
+        read_table(path)
+    assert_clean(read_table(path, ReadOptions(encoding="cp1252")))
+
+
+@pytest.mark.parametrize("size", range(60, 64))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_sample_may_end_inside_a_character(save, monkeypatch, encoding, size):
+    monkeypatch.setattr(formats, "_SAMPLE_BYTES", size)
+    assert read_table(save(f"a,b\n1,{'😀' * 40}\n", encoding=encoding)).text("b") == ["😀" * 40]
+
+
 @pytest.mark.parametrize("first", ["p1,pending,pending", ",<5,<5", ",x,x", ",NA,NA"])
 def test_a_first_case_without_numbers_is_not_taken_for_units(save, first):
     path = save(f"id,a,b\n{first}\np2,1,2\np3,3,4\n")
@@ -119,13 +147,13 @@ def test_a_row_that_equals_a_header_of_numbers_is_kept(save):
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
-        ("1,2\n3,4\n", "no header.*--header-row"),
+        ("1,2\n3,4\n", "no header"),
         ("A title\n1,2,3\n", "no header"),
         ("a,a\n1,2\n", "two columns called 'a'"),
         ("a,b\n1,2\n1,2,5\n3,4\n", "row 3: 3 cells"),
         ('a,b\n1,"x\n2,y\n3,z\n', "row 2: a quote"),
         ('a,b\n1,"x\n2,"y"\n', "row 2: a quote"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (bytes(range(256)), "not a table"),
         (b"PAR1\x15 and no more", "Parquet"),
         (b"\xd0\xcf\x11\xe0 and no more", "workbook"),
@@ -163,7 +191,7 @@ def test_three_decimals_are_settled_by_other_cells_or_by_an_option(save, content
     if value is not None:
         assert table.numbers("a")[0] == value
         return
-    with pytest.raises(AsklessError, match=r"row 2.*--decimal"):
+    with pytest.raises(AsklessError, match=r"row 2.*could group thousands"):
         table.numbers("a")
     assert {read_table(path, ReadOptions(decimal=mark)).numbers("a")[0] for mark in ".,"} == {1.234, 1234}
 
@@ -183,8 +211,8 @@ def test_options_override_detection(save):
     "option",
     [{"separator": "ab"}, {"decimal": ";"}, {"encoding": "hex"}, {"encoding": "x"}, {"header_row": 0}],
 )
-def test_bad_options_name_their_flag(option):
-    with pytest.raises(AsklessError, match="--" + next(iter(option)).replace("_", "-")):
+def test_bad_options_are_named(option):
+    with pytest.raises(AsklessError, match=next(iter(option))):
         ReadOptions(**option)
 
 
@@ -221,7 +249,7 @@ def test_a_pipe(tmp_path):
 def test_limits(save, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, limits.Limit(2, "things", "Use fewer."))
     with pytest.raises(AsklessError, match=r"table\.csv has more than 2 things"):
-        read_table(save(gzip.compress(CLEAN.encode())))
+        read_table(save(gzip.compress(CLEAN.encode(), mtime=0)))
 
 
 def test_a_far_off_cell_is_refused_before_the_sheet_is_laid_out(tmp_path):

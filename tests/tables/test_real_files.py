@@ -5,12 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from askless.tables.encoding import encode
-from askless.tables.inference import infer_schema
-from askless.tables.markets import build_market
-from askless.tables.price_lists import as_prices
+from askless.tables.categories import find_classes, match_labels, read_labels
+from askless.tables.columns import encode, infer_schema
+from askless.tables.price_lists import as_prices, build_market
 from askless.tables.reading import read_table
-from askless.tables.targets import find_classes, match_labels, read_labels
 
 pytestmark = pytest.mark.filterwarnings("error::askless.core.errors.AsklessWarning")
 

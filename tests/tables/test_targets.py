@@ -1,8 +1,8 @@
 import pytest
 
 from askless.core.errors import AsklessError
+from askless.tables.categories import find_classes, guess_task, match_labels, read_labels
 from askless.tables.table import as_table
-from askless.tables.targets import find_classes, guess_task, match_labels, read_labels
 
 
 def target(cells):

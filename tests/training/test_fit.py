@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,10 +7,15 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_val_score
 
 from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessError, AsklessWarning, Scores, load
-from askless.core.sample import Sample
-from askless.training import judging
+from askless.core.sampling import Sampling
+from askless.estimators.base import as_columns
+from askless.tables.table import as_table
+from askless.tasks.classify import Classify
+from askless.training.candidates import candidate_names
+from askless.training.choosing import paired
+from askless.training.prepare import prepare
+from askless.training.settings import Settings
 from askless.training.splits import split
-from askless.training.workshop import Workshop
 from tests.clinic import PRICES, clinic, diagnosis
 
 QUICK = {"policy": "information", "predictor": "circuit", "effort": 0.05}
@@ -112,10 +115,11 @@ def test_a_users_trees_stay_unchanged_and_survive_cloning():
 
 def test_groups_are_never_split():
     groups = np.repeat(np.arange(40), 100)
-    sample = Sample(np.zeros((4000, 1)), np.eye(2)[groups % 2], np.zeros(1, int), True)
-    folds = split(sample, groups, seed=0)
-    assert all(not set(groups[train]) & set(groups[held]) for train, held in folds)
-    assert sorted(np.concatenate([held for _, held in folds])) == list(range(4000))
+    X = np.column_stack([groups, np.arange(4000) + 0.5])
+    columns = as_columns(4000, target=groups % 2, group=groups)
+    splits = split(prepare(as_table(X), columns, Classify, Settings()))
+    assert all(not set(one.train.values[:, 0]) & set(one.held.values[:, 0]) for one in splits)
+    assert sorted(np.concatenate([one.held.values[:, 1] for one in splits])) == list(X[:, 1])
 
 
 @pytest.mark.parametrize(
@@ -230,9 +234,9 @@ def test_a_panel_can_be_answered_by_its_name():
 
 
 def test_copies_within_a_group_add_no_evidence():
-    losses = np.random.default_rng(0).random((2, 30))
-    pooled = judging.by_group(np.repeat(losses, 50, axis=1), np.repeat(np.arange(30), 50))
-    np.testing.assert_allclose(judging.paired(*pooled), judging.paired(*losses))
+    losses, groups = np.random.default_rng(0).random((2, 30)), np.repeat(np.arange(30), 50)
+    copied = paired(*losses[:, groups], Sampling(groups=groups))
+    np.testing.assert_allclose(copied, paired(*losses, Sampling()))
 
 
 @pytest.mark.filterwarnings("ignore:.*gives .y. away")
@@ -261,8 +265,8 @@ def test_after_cross_fitting_the_fixed_subset_is_judged_at_a_cost_that_it_can_sp
         model = AcquisitionClassifier("static", predictor="circuit", mean_cost=mean_cost, effort=0.05).fit(
             X, y
         )
-        [standing] = model._model.history.standings
-        assert standing.mean_cost == model.simulate(X).metrics["mean_cost"] == int(mean_cost)
+        [score] = model._model.history.scores
+        assert score.mean_cost == model.simulate(X).metrics["mean_cost"] == int(mean_cost)
 
 
 def test_a_dominant_group_is_warned_of():
@@ -271,10 +275,18 @@ def test_a_dominant_group_is_warned_of():
         AcquisitionClassifier(**QUICK).fit(X, diagnosis(risk), groups=np.minimum(np.arange(300), 100))
 
 
-def test_the_halves_of_a_workshop_keep_groups_whole():
-    groups = np.repeat(np.arange(9), 4)
-    sample = Sample(groups[:, None] * 1.0, np.ones((36, 1)), np.zeros(1, int), False)
-    brief = SimpleNamespace(settings=SimpleNamespace(seed=0))
-    halves = Workshop(brief, sample, groups=groups).halves()
-    assert sorted(group for half in halves for group in set(half.groups)) == list(range(9))
-    assert all(np.array_equal(half.train.values[:, 0], half.groups) for half in halves)
+def test_the_halves_that_judge_each_other_keep_groups_whole():
+    groups = np.repeat(np.arange(12), 4)
+    X = np.column_stack([groups, np.random.default_rng(0).normal(size=48)])
+    model = AcquisitionRegressor("aaco", options={"labels": "drawn"}, predictor="circuit", effort=0.01)
+    views = model.fit(X, X.sum(axis=1), groups)._model.plan.policy.views
+    assert sorted(group for view in views for group in set(view.scenarios.sample.values[:, 0])) == [
+        *range(12)
+    ]
+
+
+@pytest.mark.parametrize(("width", "expected"), [(200, ["dagger", "learned"]), (201, ["dagger"])])
+def test_a_student_plans_only_on_a_narrow_table(width, expected):
+    X = np.random.default_rng(0).normal(size=(20, width))
+    problem = prepare(as_table(X), as_columns(20, target=X[:, 0]), None, Settings(policy="learned"))
+    assert candidate_names(problem) == expected

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -40,9 +40,8 @@ def note(text: str) -> None:
 
 
 def complain(kind: str, text: str) -> None:
-    _console(errors=True).print(
-        f"{kind}: {plain(text)}", style="red" if kind == "Error" else "yellow", soft_wrap=True
-    )
+    colour = "red" if kind == "Error" else "yellow"
+    _console(errors=True).print(f"{kind}: {plain(text)}", style=colour, soft_wrap=True)
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -64,19 +63,25 @@ def table(
     _console().print(grid)
 
 
+def threads(jobs: int | None) -> AbstractContextManager[None]:
+    """Use as many threads as --jobs says. Without it, the command takes every core."""
+    from askless.core import parallel
+
+    return parallel.using(-1 if jobs is None else jobs)
+
+
 @contextmanager
 def working(jobs: int | None, cluster: str | None = None) -> Iterator[None]:
     """Run long work on `jobs` threads or a cluster, with progress bars if standard error is a terminal."""
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from askless.core import parallel, progress
-    from askless.core.cluster import on_cluster
+    from askless.core import progress
+    from askless.core.parallel import on_cluster
 
     console = _console(errors=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    bars = Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-    )
+    hidden = not console.is_terminal
+    bars = Progress(*columns, console=console, transient=True, disable=hidden, redirect_stdout=False)
 
     @contextmanager
     def display(label: str, total: int | None) -> Iterator[Callable[[], None]]:
@@ -86,10 +91,6 @@ def working(jobs: int | None, cluster: str | None = None) -> Iterator[None]:
         finally:
             bars.remove_task(task)
 
-    with (
-        on_cluster(cluster) if cluster else nullcontext(),
-        parallel.using(jobs),
-        bars,
-        progress.shown_by(display),
-    ):
+    place = on_cluster(cluster) if cluster else nullcontext()
+    with place, threads(jobs), bars, progress.shown_by(display):
         yield

@@ -8,7 +8,7 @@ from typer import Option
 
 from askless.cli import console
 from askless.cli.fit import Training
-from askless.cli.options import Buying, Jobs, Reading
+from askless.cli.options import Buying, Jobs, Reading, column_of
 from askless.core.errors import AsklessError
 
 if TYPE_CHECKING:
@@ -31,10 +31,10 @@ def demo(
     """Learn to read handwritten digits from a few pixels, and show the result."""
     from askless.cli import results
     from askless.evaluation.assessment import Assessment
-    from askless.evaluation.cases import Cases, with_targets
+    from askless.evaluation.cases import read_cases
     from askless.fitted.storage import save_model
     from askless.report.page import write_page
-    from askless.tables.encoding import read_rows
+    from askless.tables.columns import read_rows
     from askless.tables.reading import read_table
     from askless.training.fit import fit_model
 
@@ -46,10 +46,11 @@ def demo(
     )
     with console.working(jobs):
         _write_digits(train, test)
-        model = fit_model(TRAINING.problem(train, Buying(mean_cost=MEAN_COST), Reading()))
+        model = fit_model(TRAINING.problem(train, Buying(mean_cost=MEAN_COST), Reading())[0])
         save_model(model, model_file)
         table = read_table(test)
-        cases = with_targets(Cases(read_rows(table, model.schema)), table, TRAINING.target, model.task)
+        digits = {"target": column_of(table, TRAINING.target, "target")}
+        cases = read_cases(model, read_rows(table, model.schema), digits)
         assessment = Assessment.of(model, cases)
         write_page(assessment, report, test.name, examples=True, breakdowns={})
         _write_worklist(assessment, worklist)
@@ -118,7 +119,7 @@ def _walk_through(assessment: "Assessment") -> None:
 
     from askless.report.stories import tell
 
-    case = int(np.argmin(np.abs(assessment.costs - MEAN_COST)))
+    case = int(np.argmin(np.abs(assessment.trace.cost - MEAN_COST)))
     story = tell(assessment, case, "One case, purchase by purchase (0 is paper and 16 is ink)")
     console.say()
     console.say(story.title, "bold")

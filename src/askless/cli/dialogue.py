@@ -8,9 +8,9 @@ from typing import Any
 from askless.cli import console
 from askless.core.errors import AsklessError, listing
 from askless.live.interviews import Interviewer
-from askless.live.steps import Ask, Stop, answer_text
+from askless.live.steps import Ask, Stop
 from askless.tables.cells import fold
-from askless.tables.encoding import encode_value
+from askless.tables.columns import encode_value
 from askless.tables.questions import Question, value_text
 
 MOST_LISTED = 30
@@ -114,8 +114,7 @@ class Dialogue:
         return answer
 
     def _belief(self, step: Ask | Stop) -> str:
-        task = self._model.task
-        text = answer_text(task, step.prediction) if task.labels else f"{step.prediction:.6g}"
+        text = self._model.task.answer_text(step.prediction, digits=6)
         if step.probabilities:
             return f"{text} ({step.probabilities[step.prediction]:.1%})"
         return text if step.spread is None else f"{text} ± {step.spread:.3g}"
@@ -128,13 +127,13 @@ class Dialogue:
             return
         console.say(f"{task.target}: {self._belief(stop)}", "bold")
         if conformal and stop.prediction_set:
-            members = ", ".join(answer_text(task, member) for member in stop.prediction_set)
+            members = ", ".join(task.answer_text(member) for member in stop.prediction_set)
             console.say(f"Set with {100 * conformal.coverage:g}% coverage: {members}")
         if conformal and stop.interval:
             low, high = stop.interval
             console.say(f"Interval with {100 * conformal.coverage:g}% coverage: {low:.6g} to {high:.6g}")
         for treatment, benefit in (stop.benefits or {}).items():
-            console.say(f"Relative benefit of {answer_text(task, treatment)}: {benefit:+.4g}")
+            console.say(f"Relative benefit of {task.answer_text(treatment)}: {benefit:+.4g}")
         console.say(f"Cost: {stop.cost:.10g}. Stopped: {stop.reason}.")
 
 

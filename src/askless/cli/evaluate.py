@@ -1,35 +1,31 @@
 """askless evaluate"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from askless.cli import console
-from askless.cli.options import Cluster, Jobs, ModelFile, Overrides, Reading, names, with_groups
+from askless.cli import console, options
+from askless.cli.options import column_of, names, with_groups
 from askless.core.errors import AsklessError, suggest, warn
 
 if TYPE_CHECKING:
-    from askless.evaluation.cases import Cases
     from askless.fitted.model import Model
     from askless.tables.table import Table
-
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
-By = Annotated[list[str] | None, Option(metavar="COLS", help="Break the result down by each of these.")]
+    from askless.tasks.metrics import Cases
 
 
 @with_groups
 def evaluate(
-    model: ModelFile,
+    model: options.ModelFile,
     test: Annotated[Path, Argument(metavar="TEST", help="Recorded cases that the model has not seen.")],
     *,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
     compare: Annotated[bool, Option("--compare", help="Add the baselines to --json.")] = False,
     cases: Annotated[Path | None, Option(metavar="OUT.csv", help="Write a row per case.")] = None,
     report: Annotated[Path | None, Option(metavar="OUT.html", help="Write a page for an approver.")] = None,
     examples: Annotated[bool, Option(help="Whether the page shows the values of a few cases.")] = True,
-    by: By = None,
+    by: options.By = None,
     target: Annotated[
         str | None, Option(metavar="COL", help="The target, if not named as in training.")
     ] = None,
@@ -39,22 +35,21 @@ def evaluate(
     propensity: Annotated[
         str | None, Option(metavar="COL", help="The logged chance of that treatment.")
     ] = None,
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Rows alike in this column count as one in intervals.")
-    ] = None,
-    overrides: Overrides,
-    reading: Reading,
-    jobs: Jobs = None,
-    cluster: Cluster = None,
+    group: options.Group = None,
+    weight: options.Weight = None,
+    overrides: options.Overrides,
+    reading: options.Reading,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Replay recorded cases, and compare the policy with simpler ways to buy."""
     from askless.cli import results
     from askless.core.files import check_writable
     from askless.evaluation.assessment import Assessment
-    from askless.evaluation.export import check_name, write_cases
-    from askless.evaluation.segments import segments
-    from askless.report.figures import counted
+    from askless.evaluation.cases import check_name, write_cases
+    from askless.tables.categories import segments
     from askless.tables.reading import read_table
+    from askless.tasks.metrics import counted
 
     inputs = [model, test, overrides.costs, overrides.calibrate]
     if cases:
@@ -62,12 +57,14 @@ def evaluate(
         check_writable(cases, sparing=inputs)
     if report:
         check_writable(report, sparing=[*inputs, cases])
-    fitted = overrides.open(model, reading, jobs)
+    roles = {"target": target, "treatment": treatment, "propensity": propensity}
+    roles |= {"group": group, "weight": weight}
+    fitted = overrides.open(model, reading, jobs, group=group, weight=weight)
     table = read_table(test, reading.options(), [*fitted.schema.names, target or fitted.task.target])
     parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
 
     with console.working(jobs, cluster):
-        recorded = _read_cases(table, fitted, target, group, treatment, propensity)
+        recorded = _read_cases(table, fitted, roles)
         assessment = Assessment.of(fitted, recorded).warn_if_doubtful()
         wanted = compare or (not as_json and recorded.truth is not None)
         more = {"baselines": assessment.compare()} if wanted else {}
@@ -86,62 +83,31 @@ def evaluate(
         console.note(f"Wrote {path}.")
 
 
-def _read_cases(
-    table: "Table",
-    model: "Model",
-    target: str | None,
-    group: str | None,
-    treatment: str | None,
-    propensity: str | None,
-) -> "Cases":
-    import numpy as np
+def _read_cases(table: "Table", model: "Model", roles: dict[str, str | None]) -> "Cases":
+    """Each role's column is the one that its option names, or else the one of training."""
+    from askless.evaluation.cases import read_cases
+    from askless.tables.columns import read_rows
 
-    from askless.evaluation.cases import Cases, with_targets
-    from askless.evaluation.value import with_records
-    from askless.tables.encoding import read_rows
-    from askless.training.fit import group_codes
-    from askless.training.treatments import Records
-
-    def column(name: str) -> "Table":
-        return table.drop(set(table.names) - {name})
-
-    task, unscored = model.task, "there are only costs and predictions"
-    name = _find(table, model, "target", target, task.target, unscored)
-    if task.kind == "decide":
-        treatment = _find(table, model, "treatment", treatment, task.treatments.column, unscored)
-        usual = task.treatments.propensity if name and treatment else None
-        propensity = _find(table, model, "propensity", propensity, usual, "propensities are estimated")
-    elif treatment or propensity:
+    task = model.task
+    columns = {role: column_of(table, name, role) for role, name in roles.items() if name is not None}
+    if foreign := [f"--{role}" for role in columns if role not in (*task.columns, "group", "weight")]:
         raise AsklessError(
-            "This model predicts, and chooses no treatment. Leave out --treatment and --propensity."
+            f"This model predicts, and chooses no treatment. Leave out {' and '.join(foreign)}."
         )
-    features = table.drop({own for own in (name, treatment, propensity) if own} - set(model.schema.names))
-    cases = Cases(read_rows(features, model.schema))
-    if group is not None:
-        cases = replace(
-            cases, groups=group_codes(column(table.find(group, "--group")), np.arange(len(table)))
-        )
-    if name and treatment:
-        return with_records(
-            cases, Records(column(name), column(treatment), column(propensity) if propensity else None), model
-        )
-    return with_targets(cases, table, name, task) if name and task.kind != "decide" else cases
-
-
-def _find(
-    table: "Table", model: "Model", role: str, asked: str | None, usual: str | None, so: str
-) -> str | None:
-    """The column of a role: the one that its option names, or else the one of training."""
-    if asked is not None:
-        return table.find(asked, f"--{role}")
-    if usual is None:
-        return None
     # A model fitted in Python calls an unnamed target "y", which may also be the name of a feature.
-    others = table.drop(set(table.names) & set(model.schema.inputs))
-    if others.has(usual):
-        return others.find(usual, "The model")
-    warn(
-        f"{table.source} has no {role} column {usual!r}, so {so}.{suggest(usual, others.names)} "
-        f"If it has another name, pass --{role} COL."
-    )
-    return None
+    others, can_score = table.drop(set(table.names) & set(model.schema.inputs)), True
+    for role, usual in task.columns.items():
+        if role in columns or usual is None or (role in task.optional_roles and not can_score):
+            continue
+        if others.has(usual):
+            columns[role] = column_of(others, usual, role)
+            continue
+        can_score, so = False, task.optional_roles.get(role, "there are only costs and predictions")
+        warn(
+            f"{table.source} has no {role} column {usual!r}, so {so}.{suggest(usual, others.names)} "
+            f"If it has another name, pass --{role} COL."
+        )
+    if "weight" not in columns and (usual := model.history.sampled_by.get("weight")):
+        warn(f"The model was fitted with the weights {usual!r}, but these rows count alike without --weight.")
+    used = {column.names[0] for column in columns.values()} - set(model.schema.names)
+    return read_cases(model, read_rows(table.drop(used), model.schema), columns)

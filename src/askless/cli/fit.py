@@ -1,40 +1,39 @@
-"""askless fit"""
+"""askless fit, estimate and info: making a model, and saying what it is."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from askless.cli import console
-from askless.cli.options import Buying, Cluster, Jobs, Reading, names, with_groups
-from askless.core.errors import AsklessError
+from askless.cli import console, options
+from askless.cli.options import Names, column_of, names, with_groups
+from askless.core.errors import AsklessError, listing
 
 if TYPE_CHECKING:
-    from askless.training.fit import Problem
-    from askless.training.settings import Settings
+    from askless.tables.table import Table
+    from askless.tasks.base import Task
+    from askless.training.settings import Problem, Settings
 
-Columns = list[str] | None
+ROLES = ("target", "treatment", "propensity", "group", "weight")
 
 
 @dataclass(frozen=True)
 class Training:
     """What to learn, and how."""
 
-    target: Annotated[
-        str, Option(metavar="COL", help="The column to predict, or the outcome of a treatment.")
-    ]
+    target: Annotated[str, Option(metavar="COL", help="The column to predict, or a treatment's outcome.")]
     policy: Annotated[
         str, Option(metavar="NAME", help="auto, aaco, measures, information, learned, static or random.")
     ] = "auto"
     task: Annotated[
-        Literal["classify", "regress"] | None,
-        Option(help="By default, text or up to 20 whole numbers are classes."),
+        str | None,
+        Option(metavar="classify|regress", help="By default, told from the target."),
     ] = None
-    drop: Annotated[Columns, Option(metavar="COLS", help="Columns to leave out.")] = None
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Rows alike in this column are never split up.")
-    ] = None
+    drop: Annotated[Names, Option(metavar="COLS", help="Columns to leave out.")] = None
+    group: options.Group = None
+    weight: options.Weight = None
     treatment: Annotated[
         str | None, Option(metavar="COL", help="The treatment that each row got: learn to choose one.")
     ] = None
@@ -43,90 +42,68 @@ class Training:
     ] = None
     lower_is_better: Annotated[bool, Option("--lower-is-better", help="The outcome is a harm.")] = False
     treatment_costs: Annotated[
-        list[str] | None, Option(metavar="NAME=COST,...", help="In the units of the outcome.")
+        Names, Option(metavar="NAME=COST,...", help="In the units of the outcome.")
     ] = None
     error_costs: Annotated[Path | None, Option(metavar="FILE", help="What each mistake costs.")] = None
-    trees: Annotated[Path | None, Option(metavar="FILE", help="Your XGBoost or LightGBM model, to keep.")] = (
-        None
-    )
-    predictor: Annotated[str, Option(metavar="NAME", help="auto, network, trees, per-subset or circuit.")] = (
-        "auto"
-    )
-    option: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="A finer setting of the policy.")
-    ] = None
+    trees: Annotated[Path | None, Option(metavar="FILE", help="Your XGBoost or LightGBM model.")] = None
+    predictor: Annotated[str, Option(metavar="NAME", help="Such as network, trees or circuit.")] = "auto"
+    option: Annotated[Names, Option(metavar="NAME=VALUE", help="A finer setting of the policy.")] = None
     coverage: Annotated[float | None, Option(metavar="P", help="Add conformal sets or intervals.")] = None
     effort: Annotated[float, Option(metavar="X", help="Scales the work of fitting.")] = 1.0
-    categorical: Annotated[Columns, Option(metavar="COLS", help="Read these as categories.")] = None
-    numeric: Annotated[Columns, Option(metavar="COLS", help="Read these as numbers.")] = None
-    keep: Annotated[Columns, Option(metavar="COLS", help="Never set these aside.")] = None
+    categorical: Annotated[Names, Option(metavar="COLS", help="Read these as categories.")] = None
+    numeric: Annotated[Names, Option(metavar="COLS", help="Read these as numbers.")] = None
+    keep: Annotated[Names, Option(metavar="COLS", help="Never set these aside.")] = None
     charge_unavailable: Annotated[
         bool, Option("--charge-unavailable", help="Pay for requests that come back empty.")
     ] = False
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0
 
-    def settings(self, buying: Buying, reading: Reading) -> "Settings":
-        from askless.training.settings import Options, Settings
-
-        return Settings(
-            policy=self.policy,
-            predictor=self.predictor,
-            options=Options.parse(dict(_pairs(self.option, "--option", "search=sampled"))),
-            spending=buying.spending(),
-            costs=buying.costs,
-            error_costs=self.error_costs,
-            trees=self.trees,
-            given=names(buying.given),
-            categorical=names(self.categorical),
-            numeric=names(self.numeric),
-            keep=names(self.keep),
-            charge_unavailable=self.charge_unavailable,
-            coverage=self.coverage,
-            effort=self.effort,
-            seed=self.seed,
-            read_options=reading.for_side_files(),
-        )
-
-    def problem(self, path: Path, buying: Buying, reading: Reading) -> "Problem":
+    def problem(
+        self, path: Path, buying: options.Buying, reading: options.Reading
+    ) -> tuple["Problem", "Table"]:
         """Read the training file, and check everything that can be checked before training."""
         from askless.tables.reading import read_table
-        from askless.tables.table import Table
-        from askless.training.fit import pose
-        from askless.training.treatments import Records, pose_decision
+        from askless.training.prepare import prepare
 
-        self._check_task()
-        settings = self.settings(buying, reading)
+        kind, settings = self._task(), self._settings(buying, reading)
         table = read_table(path, reading.options(), [self.target, *names(self.drop), *settings.given])
-        roles = {table.find(name, "--drop"): "dropped" for name in names(self.drop)}
+        columns, remarks = {}, dict[str, str]()
+        for role in ROLES:
+            if (name := getattr(self, role)) is not None:
+                columns[role] = column_of(table, name, role)
+                if remarks.setdefault(columns[role].names[0], f"the {role}") != f"the {role}":
+                    raise AsklessError(
+                        f"--{role} names {name!r}, which another option names too. Use two columns."
+                    )
+        remarks = {table.find(name, "--drop"): "dropped" for name in names(self.drop)} | remarks
+        return prepare(table.drop(remarks), columns, kind, settings, remarks), table
 
-        def column(name: str, option: str, role: str) -> Table:
-            if roles.get(own := table.find(name, option), "dropped") != "dropped":
-                raise AsklessError(
-                    f"{option} names {own!r}, which another option names too. Use two columns."
-                )
-            roles[own] = role
-            return table.drop(set(table.names) - {own})
+    def _task(self) -> "type[Task] | None":
+        from askless.tasks.registry import TASKS
+        from askless.tasks.treat import Treat
 
-        groups = None if self.group is None else column(self.group, "--group", "groups the rows")
-        target = column(self.target, "--target", "the target")
-        if self.treatment is None:
-            return pose(table.drop(roles), target, self.task, settings, groups, roles)
-        records = Records(
-            target,
-            column(self.treatment, "--treatment", "the treatment"),
-            None if self.propensity is None else column(self.propensity, "--propensity", "the propensity"),
-        )
+        if self.treatment is not None and self.task is not None:
+            raise AsklessError("With --treatment the task is to choose one; leave out --task.")
+        if self.treatment is not None:
+            return Treat
+        if self.propensity or self.lower_is_better or self.treatment_costs:
+            raise AsklessError("--propensity, --lower-is-better and --treatment-costs need --treatment COL.")
+        others = {name: kind for name, kind in TASKS.items() if kind is not Treat}
+        if self.task is not None and self.task not in others:
+            raise AsklessError(f"--task is {self.task!r}; use one of {listing(others)}.")
+        return others.get(self.task or "")
+
+    def _settings(self, buying: options.Buying, reading: options.Reading) -> "Settings":
+        """Each option under its name in Python."""
+        from askless.training.settings import Settings
+
+        parameters: dict[str, Any] = vars(self) | vars(buying) | {"random_state": self.seed}
+        parameters |= {name: names(parameters[name]) for name in ("given", "categorical", "numeric", "keep")}
+        parameters["options"] = dict(_pairs(self.option, "--option", "search=sampled"))
         costs = _pairs(self.treatment_costs, "--treatment-costs", "surgery=2.5")
         if len(dict(costs)) < len(costs):
             raise AsklessError("--treatment-costs names a treatment twice; keep one.")
-        features = table.drop(roles)
-        return pose_decision(features, records, settings, self.lower_is_better, dict(costs), groups, roles)
-
-    def _check_task(self) -> None:
-        if self.treatment is not None and self.task is not None:
-            raise AsklessError("With --treatment the task is to choose one; leave out --task.")
-        if self.treatment is None and (self.propensity or self.lower_is_better or self.treatment_costs):
-            raise AsklessError("--propensity, --lower-is-better and --treatment-costs need --treatment COL.")
+        return Settings(reading.options().for_prices(), **parameters | {"treatment_costs": dict(costs)})
 
 
 def _pairs(texts: list[str] | None, option: str, example: str) -> list[tuple[str, str]]:
@@ -141,25 +118,76 @@ def fit(
     train: Annotated[Path, Argument(metavar="TRAIN", help="Past cases: CSV, TSV, Excel or Parquet.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     training: Training,
-    buying: Buying,
-    reading: Reading,
-    jobs: Jobs = None,
-    cluster: Cluster = None,
+    buying: options.Buying,
+    reading: options.Reading,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Learn from past cases what to buy and when to stop."""
-    from askless.cli import summary
+    from askless.cli import results
     from askless.core.files import check_writable
     from askless.fitted.storage import save_model
     from askless.training.fit import fit_model
 
     check_writable(output, sparing=[train, buying.costs, training.error_costs, training.trees])
-    problem = training.problem(train, buying, reading)
-    summary.show_columns(
-        problem.task, problem.schema, problem.terms.market(problem.schema), len(problem.sample)
-    )
+    problem = training.problem(train, buying, reading)[0]
+    results.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs, cluster):
         model = fit_model(problem)
     save_model(model, output)
-    summary.show_race(model, chosen_for_user=not buying.spending())
+    results.show_choice(model, chosen_for_user=not buying.spending())
     console.say()
     console.say(f"Saved to {output}.")
+
+
+@with_groups
+def estimate(
+    data: Annotated[Path, Argument(metavar="DATA", help="Past cases: CSV, TSV, Excel or Parquet.")],
+    *,
+    training: Training,
+    buying: options.Buying,
+    folds: Annotated[int, Option(metavar="N", help="Fit this often, each time without one part.")] = 5,
+    by: options.By = None,
+    as_json: options.AsJson = False,
+    reading: options.Reading,
+    jobs: options.Jobs = None,
+) -> None:
+    """Cross-validate `fit` on one file, when there are too few rows to keep a test set."""
+    from askless.cli import results
+    from askless.tables.categories import segments
+    from askless.training.cross_validation import cross_validate
+
+    problem, table = training.problem(data, buying, reading)
+    columns = [column_of(table, name, "by").take(problem.rows) for name in names(by)]
+    parts = {column.names[0]: segments(column, column.names[0]) for column in columns}
+    if not as_json:
+        results.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
+    with console.working(jobs):
+        crossed = cross_validate(problem, folds)
+    crossed.warn_if_doubtful()
+    if as_json:
+        more = {"folds": folds, "policies": crossed.winners, "baselines": crossed.compare()}
+        results.print_json(crossed, parts, more)
+        return
+    together = f" that keep each {training.group} together" * (training.group is not None)
+    winners = ", ".join(f"{name} in {count}" for name, count in Counter(crossed.winners).most_common())
+    console.say()
+    console.say(f"Every row was tested once, in {folds} folds{together}. Policy: {winners}.", "bold")
+    results.show_result(crossed, parts)
+
+
+def info(model: options.ModelFile) -> None:
+    """Describe a model file."""
+    from askless.cli import results
+    from askless.core.sample import Sample
+    from askless.fitted.storage import load_model
+
+    fitted = load_model(model)
+    results.show_columns(fitted.task, fitted.schema, fitted.market, fitted.history.rows, most=None)
+    results.show_choice(fitted)
+    results.show_levels(fitted)
+    console.say()
+    if next(fitted.parts(Sample), None) is not None:
+        console.say("This file holds training rows. Share it only as you would share the data.")
+    else:
+        console.say("This file holds no training rows, only summaries such as categories and quantiles.")

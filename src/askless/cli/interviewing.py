@@ -1,13 +1,15 @@
-"""The options that `ask` and `serve` share."""
+"""askless ask and serve: interviews in the terminal and over HTTP."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from askless.cli.options import Reading
-from askless.core.errors import warn
+from askless.cli import console
+from askless.cli.options import Jobs, ModelFile, Overrides, Reading, with_groups
+from askless.core.errors import AsklessError, warn
 
 if TYPE_CHECKING:
     from askless.fitted.model import Model
@@ -18,23 +20,59 @@ if TYPE_CHECKING:
 class Interviewing:
     """How questions are put, and what becomes of the answers."""
 
-    features: Annotated[
-        Path | None, Option(metavar="FILE", help="A feature table: wording, units and answer labels.")
-    ] = None
+    features: Annotated[Path | None, Option(metavar="FILE", help="Wording, units and answer labels.")] = None
     hide_belief: Annotated[
         bool, Option("--hide-belief", help="Never show respondents what the model believes.")
     ] = False
-    log: Annotated[
-        Path | None, Option(metavar="FILE", help="Append each finished interview to this CSV.")
-    ] = None
+    log: Annotated[Path | None, Option(metavar="FILE", help="A CSV to append finished interviews to.")] = None
 
     def interviewer(self, model: "Model", reading: Reading) -> "Interviewer":
-        from askless.live.interview_log import InterviewLog
-        from askless.live.interviews import Interviewer
+        from askless.live.interviews import Interviewer, InterviewLog
         from askless.tables.questions import read_questions
 
-        questions = read_questions(model.schema, self.features, reading.for_side_files())
+        questions = read_questions(model.schema, self.features, reading.options().for_prices())
         if self.hide_belief and not self.log:
             warn("With --hide-belief and no --log, nobody will see the results. Add --log FILE.")
         log = InterviewLog(self.log, model) if self.log else None
         return Interviewer(model, questions, self.hide_belief, log)
+
+
+@with_groups
+def ask(model: ModelFile, overrides: Overrides, interviewing: Interviewing, reading: Reading) -> None:
+    """Work through one case in the terminal, a question at a time."""
+    from askless.cli.dialogue import Dialogue
+
+    Dialogue(interviewing.interviewer(overrides.open(model, reading), reading)).run()
+
+
+@with_groups
+def serve(
+    model: ModelFile,
+    overrides: Overrides,
+    interviewing: Interviewing,
+    reading: Reading,
+    host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    token: Annotated[
+        str | None, Option(metavar="TEXT", envvar="ASKLESS_TOKEN", help="Require this bearer token.")
+    ] = None,
+    max_body: Annotated[int, Option(metavar="BYTES", min=2, help="The largest request body.")] = 2**20,
+    jobs: Jobs = None,
+) -> None:
+    """Serve the interview page and the HTTP API."""
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise AsklessError('askless serve needs FastAPI and uvicorn. Run: pip install "askless[serve]"')
+    from askless.core import parallel
+    from askless.server.app import create_app
+    from askless.server.listening import Listener
+
+    with Listener(host, port) as listener:
+        interviewer = interviewing.interviewer(overrides.open(model, reading, jobs), reading)
+        if token is None and not listener.is_loopback:
+            warn(
+                f"Listening on {host} without a token: anyone who can reach this machine can use the model. "
+                "Set ASKLESS_TOKEN, or use --host 127.0.0.1."
+            )
+        with console.threads(jobs):
+            app = create_app(interviewer, token, max_body, parallel.thread_count())
+            listener.serve(app, lambda url: console.note(f"The interview is at {url} (Ctrl-C stops it)."))

@@ -6,14 +6,13 @@ from typing import Annotated
 
 import typer
 
-from askless.cli.ask import ask
+import askless
+from askless.cli import console
 from askless.cli.demo import demo
-from askless.cli.estimate import estimate
 from askless.cli.evaluate import evaluate
-from askless.cli.fit import fit
-from askless.cli.info import info
+from askless.cli.fit import estimate, fit, info
+from askless.cli.interviewing import ask, serve
 from askless.cli.next import next_steps
-from askless.cli.serve import serve
 from askless.core.errors import AsklessError, on_command_line
 
 USER_ERROR = 2
@@ -27,8 +26,6 @@ for command in (demo, fit, evaluate, estimate, next_steps, ask, serve, info):
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        import askless
-
         print(askless.__version__)
         raise typer.Exit
 
@@ -45,8 +42,6 @@ def _main(
 
 def run(arguments: list[str] | None = None) -> None:
     """Run the command. A user's mistake exits with 2 and one message."""
-    from askless.cli import console
-
     with warnings.catch_warnings(), on_command_line():
         warnings.showwarning = console.show_warning
         try:

@@ -3,7 +3,6 @@
 import codecs
 import gc
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -14,17 +13,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from askless.cli import console
-from askless.cli.options import Cluster, Jobs, ModelFile, Overrides, Reading, names, with_groups
+from askless.cli.options import Cluster, Jobs, ModelFile, Names, Overrides, Reading, names, with_groups
 from askless.core.errors import AsklessError, listing, warn
 
 if TYPE_CHECKING:
-    from askless.live.worklists import Answered
+    from askless.live.worklists import Totals
     from askless.tables.table import Table
     from askless.tables.writing import WriteRows
 
 _NOT_TEXT = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".zip", ".bz2", ".xz")
 _CHUNK_ROWS = 2048
-_MOST_REMEMBERED = 100
 
 
 @with_groups
@@ -43,7 +41,7 @@ def next_steps(
     ] = None,
     batch: Annotated[int, Option(metavar="K", min=1, help="Propose up to K purchases at once.")] = 1,
     not_asked: Annotated[
-        list[str] | None, Option(metavar="TEXTS", help="Texts that count as an empty cell, such as NA.")
+        Names, Option(metavar="TEXTS", help="Texts that count as an empty cell, such as NA.")
     ] = None,
     jobs: Jobs = None,
     cluster: Cluster = None,
@@ -51,30 +49,29 @@ def next_steps(
     """Say what to get next for each open case, or give its answer."""
     with _starting_up():
         from askless.core.files import check_writable
+        from askless.core.loop import CELLS_PER_CHUNK
         from askless.core.parallel import spread
-        from askless.core.rollouts import CELLS_PER_CHUNK
-        from askless.live.batches import WORLDS
-        from askless.live.worklists import answer_chunk, lay_out
+        from askless.live.worklists import Totals, answer_chunk, lay_out
         from askless.tables.reading import read_chunks
 
         if output:
             check_writable(output, sparing=[model, overrides.costs, overrides.calibrate])
         fitted = overrides.open(model, reading, jobs)
-    width = len(fitted.schema.columns) * (WORLDS if batch > 1 else 1)
+    width = len(fitted.schema.columns) * (fitted.batch_worlds if batch > 1 else 1)
     size = max(1, min(_CHUNK_ROWS, CELLS_PER_CHUNK // width))
     chunks = read_chunks(cases, reading.options(), fitted.schema.names, size, keep_empty_rows=True)
     first = next(chunks)
-    layout, tally = lay_out(fitted, first, batch, names(not_asked)), _Tally()
+    layout, totals = lay_out(fitted, first, batch, names(not_asked)), Totals()
     with _writer(output, cases, first, reading) as write, console.working(jobs, cluster):
         # A bar would garble rows that are printed to the same terminal.
         label = "" if sys.stdout.isatty() and output is None else "Stepping"
         steps = spread(partial(answer_chunk, fitted, layout), chain([first], chunks), label)
-        for number, answered in enumerate(steps):
-            write(answered.rows if number else [layout.headings, *answered.rows])
-            tally.add(answered)
+        for number, (rows, of_chunk) in enumerate(steps):
+            write(rows if number else [layout.headings, *rows])
+            totals += of_chunk
     if layout.added:
         console.note(f"Added empty columns for {listing(layout.added)}.")
-    tally.report(first.source)
+    _report(totals, first.source)
 
 
 @contextmanager
@@ -121,34 +118,20 @@ def _has_byte_order_mark(path: Path) -> bool:
         return file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
-class _Tally:
-    def __init__(self) -> None:
-        self.cases, self.asking, self.price, self.strange_cells = 0, 0, 0.0, 0
-        self.spellings = Counter[str]()
-        self.unseen = Counter[tuple[str, str]]()
-
-    def add(self, answered: "Answered") -> None:
-        self.cases += answered.cases
-        self.asking += answered.asking
-        self.price += answered.price
-        self.spellings += answered.spellings
-        self.strange_cells += answered.unseen.total()
-        self.unseen = Counter(dict((self.unseen + answered.unseen).most_common(_MOST_REMEMBERED)))
-
-    def report(self, source: str) -> None:
-        if self.spellings:
-            warn(
-                f"{source} has {listing(self.spellings, 3)} in {self.spellings.total():,} of its cells. "
-                "Those count as unavailable, and will never be asked for. If they mean 'not asked yet', name "
-                "the text with --not-asked; to confirm that they are unavailable, with --missing."
-            )
-        if self.unseen:
-            examples = listing((f"{column}={text}" for column, text in self.unseen), 3)
-            warn(
-                f"{source} has a category that training never saw in {self.strange_cells:,} of its cells "
-                f"({examples}). They count as one category, 'other'."
-            )
-        console.note(
-            f"Cases: {self.cases:,}. Finished: {self.cases - self.asking:,}. "
-            f"Still open: {self.asking:,}, with orders that cost {self.price:,.10g} in all."
+def _report(totals: "Totals", source: str) -> None:
+    if totals.spellings:
+        warn(
+            f"{source} has {listing(totals.spellings, 3)} in {totals.spellings.total():,} of its cells. "
+            "Those count as unavailable, and will never be asked for. If they mean 'not asked yet', name "
+            "the text with --not-asked; to confirm that they are unavailable, with --missing."
         )
+    if totals.unseen:
+        examples = listing((f"{column}={text}" for column, text in totals.unseen), 3)
+        warn(
+            f"{source} has a category that training never saw in {totals.strange_cells:,} of its cells "
+            f"({examples}). They count as one category, 'other'."
+        )
+    console.note(
+        f"Cases: {totals.cases:,}. Finished: {totals.cases - totals.asking:,}. "
+        f"Still open: {totals.asking:,}, with orders that cost {totals.price:,.10g} in all."
+    )

@@ -1,27 +1,32 @@
 """Options that several commands share."""
 
 import csv
-import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from askless.cli import console
 from askless.core.errors import AsklessError
 
 if TYPE_CHECKING:
     from askless.fitted.model import Model
     from askless.fitted.spending import Spending
     from askless.tables.options import ReadOptions
+    from askless.tables.table import Table
 
+Names = list[str] | None
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads to use; every core by default.")]
-Cluster = Annotated[
-    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers share the cases.")
-]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to share the cases.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
+By = Annotated[Names, Option(metavar="COLS", help="Break the result down by each of these.")]
+Group = Annotated[str | None, Option(metavar="COL", help="Rows alike in this column belong together.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="How much each row counts, as in a survey.")]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -31,7 +36,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
     }
 
-    @functools.wraps(command)
+    @wraps(command)
     def gathered(**options: Any) -> None:
         for name, group in groups.items():
             options[name] = group(**{field.name: options.pop(field.name) for field in fields(group)})
@@ -49,9 +54,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def names(lists: list[str] | None) -> tuple[str, ...]:
     """Split comma-separated column names. A name that holds a comma goes in double quotes."""
-    rows = csv.reader(
-        (text.replace("\n", " ").replace("\r", " ") for text in lists or []), skipinitialspace=True
-    )
+    lines = (text.replace("\n", " ").replace("\r", " ") for text in lists or [])
+    rows = csv.reader(lines, skipinitialspace=True)
     return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
@@ -61,29 +65,18 @@ class Reading:
 
     separator: Annotated[str | None, Option(metavar="CHAR", help="The files' separator, or 'tab'.")] = None
     decimal: Annotated[str | None, Option(metavar="CHAR", help="Their decimal mark: . or ,")] = None
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Their text encoding, such as cp1252.")] = (
-        None
-    )
-    header_row: Annotated[int | None, Option(metavar="N", help="The row with the column names, from 1.")] = (
-        None
-    )
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Their encoding, such as cp1252.")] = None
+    header_row: Annotated[int | None, Option(metavar="N", help="The row of column names, from 1.")] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
     missing: Annotated[
-        list[str] | None, Option(metavar="TEXTS", help="More spellings of missing: -999, or glucose=0.")
+        Names, Option(metavar="TEXTS", help="More spellings of missing: -999, or glucose=0.")
     ] = None
 
     def options(self) -> "ReadOptions":
         from askless.tables.options import ReadOptions
 
-        return ReadOptions(
-            self.separator, self.decimal, self.encoding, self.header_row, self.sheet, names(self.missing)
-        )
-
-    def for_side_files(self) -> "ReadOptions":
-        """A price list shares the data's way with numbers and letters, but not its layout."""
-        from askless.tables.options import ReadOptions
-
-        return ReadOptions(decimal=self.decimal, encoding=self.encoding)
+        parts: dict[str, Any] = vars(self) | {"missing": names(self.missing)}
+        return ReadOptions(**parts)
 
 
 @dataclass(frozen=True)
@@ -95,12 +88,8 @@ class Buying:
     cost_weight: Annotated[
         float | None, Option(metavar="A", help="The loss that a unit of cost is worth.")
     ] = None
-    costs: Annotated[
-        Path | None, Option(metavar="FILE", help="A price list with columns feature and cost.")
-    ] = None
-    given: Annotated[
-        list[str] | None, Option(metavar="COLS", help="Columns known for free at the start.")
-    ] = None
+    costs: Annotated[Path | None, Option(metavar="FILE", help="A price list: feature,cost.")] = None
+    given: Annotated[Names, Option(metavar="COLS", help="Columns known for free at the start.")] = None
 
     def spending(self) -> "Spending":
         from askless.fitted.spending import Spending
@@ -113,25 +102,34 @@ class Overrides(Buying):
     """Changes to a fitted model, for one run."""
 
     calibrate: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Rows on which to calibrate --mean-cost under new conditions."),
+        Path | None, Option(metavar="FILE", help="Rows on which to meet the mean cost under new conditions.")
     ] = None
 
-    def open(self, path: Path, reading: Reading | None = None, jobs: int | None = None) -> "Model":
-        """Load a model and apply the changes."""
-        from askless.cli import console
+    def open(
+        self, path: Path, reading: Reading, jobs: int | None = None, **sampled_by: str | None
+    ) -> "Model":
+        """Load a model and apply the changes. The rows to calibrate on may have a `group` and a `weight`."""
+        from askless.evaluation.cases import read_cases
         from askless.fitted.storage import load_model
-        from askless.tables.encoding import read_rows
+        from askless.tables.columns import read_rows
         from askless.tables.price_lists import as_prices
         from askless.tables.reading import read_table
 
-        spending, reading, model = self.spending(), reading or Reading(), load_model(path)
-        prices = as_prices(self.costs, model.schema.inputs, reading.for_side_files())
+        spending, model = self.spending(), load_model(path)
+        prices = as_prices(self.costs, model.schema.inputs, reading.options().for_prices())
         given = None if self.given is None else names(self.given)
         if self.calibrate is None:
             return model.adjusted(spending, prices, given)
-        if spending.mean_cost is None:
+        if spending.cost_weight is not None or (spending.mean_cost is None and model.mean_cost is None):
             raise AsklessError("--calibrate finds the cost weight for a mean cost; add --mean-cost B.")
-        rows = read_rows(read_table(self.calibrate, reading.options(), model.schema.names), model.schema)
+        table = read_table(self.calibrate, reading.options(), model.schema.names)
+        named = model.history.sampled_by | {role: name for role, name in sampled_by.items() if name}
+        columns = {role: column_of(table, name, role) for role, name in named.items() if table.has(name)}
+        cases = read_cases(model, read_rows(table, model.schema), columns)
         with console.working(jobs):
-            return model.adjusted(spending, prices, given, rows)
+            return model.adjusted(spending, prices, given, cases)
+
+
+def column_of(table: "Table", name: str, role: str) -> "Table":
+    """The table of the one column that a role's option names."""
+    return table.drop(set(table.names) - {table.find(name, f"--{role}")})

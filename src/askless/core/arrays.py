@@ -27,9 +27,3 @@ def counters(count: int) -> Keys:
 def uniforms(keys: Keys, count: int) -> Floats:
     """Draw `count` numbers in [0, 1) per key, shape (keys, count), from the key alone."""
     return (scramble(keys[:, None] + counters(count)) >> np.uint64(11)) * 2.0**-53
-
-
-def group_sums(values: Floats, groups: Ints) -> Floats:
-    """Sum `values` (points, rows) over the rows of each group: (points, groups), in the groups' order."""
-    index = np.unique(groups, return_inverse=True)[1]
-    return np.array([np.bincount(index, point) for point in values], dtype=float)

@@ -2,9 +2,13 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 _on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
@@ -23,13 +27,28 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def on_command_line() -> Iterator[None]:
-    """Within this block, messages name flags rather than Python arguments."""
-    token = _on_command_line.set(True)
+def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    """Set a context variable for the length of a block."""
+    token = variable.set(value)
     try:
         yield
     finally:
-        _on_command_line.reset(token)
+        variable.reset(token)
+
+
+def on_command_line() -> AbstractContextManager[None]:
+    """Within this block, messages name flags rather than Python arguments."""
+    return holding(_on_command_line, True)
+
+
+def keeping_wording(work: Callable[..., Result]) -> Callable[..., Result]:
+    """Wrap `work` so that, in another thread or process, it words its messages as the caller does."""
+    return partial(_as_command, work) if _on_command_line.get() else work
+
+
+def _as_command(work: Callable[..., Result], *arguments: Any) -> Result:
+    with on_command_line():
+        return work(*arguments)
 
 
 def worded(command: str, python: str) -> str:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, Keys, counters, scramble
+from askless.core.arrays import Bools, Floats, Ints, Keys, Rows, counters, scramble
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, cases: slice | Ints | Bools) -> "Evidence":
+    def __getitem__(self, cases: Rows) -> "Evidence":
         return Evidence(self.values[cases], self.unavailable[cases])
 
     @cached_property

@@ -2,14 +2,19 @@
 
 import os
 import secrets
+import signal
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from askless.core.errors import AsklessError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_STOP_SIGNALS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")]
+_drafts: set[Path] = set()
 
 
 def check_writable(path: PathLike, sparing: Iterable[PathLike | None] = ()) -> None:
@@ -40,10 +45,20 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         raise AsklessError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def sync_folder(folder: Path) -> None:
+    """Put a folder's list of files on the disk, so that a new or renamed file survives a power cut."""
+    with suppress(OSError):  # Windows and some network drives cannot, and the file itself is whole
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def _replacing(target: Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".askless-{secrets.token_hex(6)}.part")
-    try:
+    with _removed_afterwards(draft):
         with draft.open("xb") as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
@@ -51,5 +66,31 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    sync_folder(target.parent)
+
+
+@contextmanager
+def _removed_afterwards(draft: Path) -> Iterator[None]:
+    """A signal such as SIGTERM runs no `finally`, so it is caught, unless the application handles it."""
+    caught = []
+    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+        caught = [stop for stop in _STOP_SIGNALS if signal.getsignal(stop) is signal.SIG_DFL]
+    _drafts.add(draft)
+    try:
+        for stop in caught:
+            signal.signal(stop, _remove_drafts_and_stop)
+        yield
     finally:
         draft.unlink(missing_ok=True)
+        _drafts.remove(draft)
+        for stop in caught:
+            signal.signal(stop, signal.SIG_DFL)
+
+
+def _remove_drafts_and_stop(stop: int, _frame: object) -> None:
+    for draft in list(_drafts):
+        with suppress(OSError):
+            draft.unlink()
+    signal.signal(stop, signal.SIG_DFL)
+    signal.raise_signal(stop)
+    os._exit(128 + stop)  # a container's first process outlives the signal

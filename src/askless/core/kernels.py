@@ -1,11 +1,23 @@
-"""The one way to compile a kernel."""
+"""The one way to compile a kernel, and the exponentials and logarithms that all models share.
 
+NumPy vectorises a double-precision logarithm only under AVX-512. Ours is vectorised everywhere, to a
+relative error under 1e-13. benchmarks/plumbing.py measures what that saves.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+
+from askless.core.arrays import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+LOG_2 = math.log(2)
+MANTISSA_BITS = 52
+ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
+ATANH_SERIES = 1 / np.arange(19, 0, -2)
 
 
 def kernel(function: Function) -> Function:
@@ -19,3 +31,34 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # nowhere to write the cache
         return cast(Function, numba.njit(**options)(function))
+
+
+def softmax(scores: Floats) -> Floats:
+    """Turn scores into probabilities along the last axis."""
+    with np.errstate(invalid="ignore"):  # a row without a possible score is NaN
+        # In C order, a row is summed the same way in any batch.
+        shares: Floats = np.subtract(scores, scores.max(axis=-1, keepdims=True), order="C")
+    np.exp(shares, out=shares)
+    shares /= shares.sum(axis=-1, keepdims=True)
+    return shares
+
+
+def floored_log(values: Floats, floor: float) -> Floats:
+    """`log(maximum(values, floor))`, for finite values and a floor of at least 1e-300."""
+    logs = np.array(values, dtype=np.float64)
+    _floored_log(logs.ravel("K"), floor)
+    return logs
+
+
+@kernel
+def _floored_log(values: Floats, floor: float) -> None:
+    for index in range(len(values)):
+        value = values[index]
+        # x = 2^k m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)).
+        bits = np.float64(floor if value < floor else value).view(np.int64)
+        twos = (bits - ROOT_HALF_BITS) >> MANTISSA_BITS
+        rest = np.int64(bits - (twos << MANTISSA_BITS)).view(np.float64)
+        ratio, total = (rest - 1) / (rest + 1), 0.0
+        for term in range(len(ATANH_SERIES)):
+            total = total * (ratio * ratio) + ATANH_SERIES[term]
+        values[index] = value if np.isnan(value) else 2 * ratio * total + np.int32(twos) * LOG_2

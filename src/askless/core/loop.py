@@ -1,20 +1,23 @@
 """The one batched step that every use of askless runs, and its replay on recorded rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Bools, Floats, Ints, Rows
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.market import Market, Offer
-from askless.core.protocols import Policy
+from askless.core.parallel import chunks, spread, thread_count
+from askless.core.protocols import Policy, work_of
 
 STOP = -1
-TIE = 1e-6
-"""Priorities this close, relative to the best, tie. Ties go to the first column."""
+CELLS_PER_CHUNK = 2**18
+WORK_PER_CHUNK = 2e9
 
 
 class Reason(IntEnum):
@@ -55,8 +58,9 @@ def step(
 
     priority, gain = _consult(policy, evidence, offer, has_options & ~is_forced)
     best = priority.max(axis=1, keepdims=True)
-    favourite = (priority >= best * (1 - TIE)).argmax(axis=1)
-    wanted = np.where(is_forced, forced.argmax(axis=1), np.where(best[:, 0] > 0, favourite, STOP))
+    favourite = (priority >= best * (1 - market.tie)).argmax(axis=1)
+    chosen = np.where(best[:, 0] > 0, favourite, STOP)
+    wanted = np.where(is_forced, forced.argmax(axis=1), chosen)
     item = _first_needed(market, evidence, wanted)
 
     reason = np.select(
@@ -106,6 +110,9 @@ class Trace:
     requests: Ints
     """Per row, the items requested in order, padded with `STOP`."""
 
+    def __getitem__(self, rows: Rows) -> "Trace":
+        return Trace(self.asked[rows], self.cost[rows], self.requests[rows])
+
     @classmethod
     def join(cls, traces: list["Trace"]) -> "Trace":
         """Stack the traces of consecutive chunks."""
@@ -132,8 +139,7 @@ def replay(
     """
     asked = np.tile(market.columns_of(market.given), (len(rows), 1))
     weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
-    billable = market.billable(rows)
-    cost, active, requests = np.zeros(len(rows)), np.arange(len(rows)), []
+    active, requests = np.arange(len(rows)), []
     while len(active):
         evidence = Evidence.reveal(rows[active], asked[active])
         moves = step(policy, market, evidence, weights[active], caps[active])
@@ -142,11 +148,30 @@ def replay(
         buying = moves.item != STOP
         active, item = active[buying], moves.item[buying]
         asked[active] |= market.item_of == item[:, None]
-        cost[active] += moves.price[buying] * billable[active, item]
         requests.append(np.full(len(rows), STOP, dtype=np.int32))
         requests[-1][active] = item
-    # Summing in floating point must not show a bill above the cap that it meets exactly.
-    cost = np.minimum(cost.round(10), caps)
-    return Trace(
-        asked, cost, np.array(requests[:-1], dtype=np.int32).reshape(-1, len(rows) or 1).T[: len(rows)]
-    )
+    by_row = np.column_stack(requests)[:, :-1] if requests else np.empty((0, 0), dtype=np.int32)
+    return Trace(asked, market.bill(Evidence.reveal(rows, asked)), by_row)
+
+
+def chunk_size(policy: Policy, columns: int) -> int:
+    """How many cases to step together: enough to hide Python's overhead, few enough to show progress."""
+    return int(max(16, min(CELLS_PER_CHUNK / columns, WORK_PER_CHUNK / work_of(policy), 2048)))
+
+
+def roll_out(
+    policy: Policy,
+    market: Market,
+    rows: Floats,
+    cost_weight: Floats | float,
+    max_cost: Floats | float = np.inf,
+) -> Trace:
+    """Like `replay`, in chunks of bounded memory that run side by side."""
+    weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
+    size = min(chunk_size(policy, rows.shape[1]), math.ceil(len(rows) / thread_count()))
+    pieces = [(rows[part], weights[part], caps[part]) for part in chunks(len(rows), size)]
+    return Trace.join(list(spread(partial(_replay_piece, policy, market), pieces)))
+
+
+def _replay_piece(policy: Policy, market: Market, piece: tuple[Floats, Floats, Floats]) -> Trace:
+    return replay(policy, market, *piece)

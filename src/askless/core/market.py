@@ -1,4 +1,8 @@
-"""What can still be bought for each case, and what it would add to the bill."""
+"""What can still be bought for each case, and the one way in which its bill is worked out.
+
+A live case comes as its evidence, with no order of purchase. So the bill depends on the set of items alone:
+their own prices, and for each group the largest shared fee among them. Every quoted price is a rise in that.
+"""
 
 import operator
 from dataclasses import dataclass
@@ -8,12 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Bools, Floats, Ints, Rows
+from askless.core.errors import warn
 from askless.core.evidence import Evidence
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 ROUNDING = 1e-9
 """The relative slack that lets 0.1 + 0.2 fit under a cap of 0.3."""
+TIE = 1e-6
+"""Priorities this close, relative to the best, tie. Ties go to the first column."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Market:
     prices: Floats
     """Without any shared fee."""
     fees: Floats
-    """What an item adds when it is the first of its group."""
+    """The shared fee that each item needs. A case pays one fee per group."""
     groups: tuple[Ints, ...]
     """The items of each group."""
     mandatory: Bools
@@ -58,6 +65,8 @@ class Market:
     prerequisites: tuple[tuple[int, Prerequisite], ...] = ()
     """Items with their conditions. An item comes after those it depends on."""
     charge_unavailable: bool = False
+    rounding: float = ROUNDING
+    tie: float = TIE
 
     def __len__(self) -> int:
         return len(self.names)
@@ -69,6 +78,11 @@ class Market:
     @cached_property
     def for_sale(self) -> Bools:
         return ~self.forbidden & ~self.given
+
+    @cached_property
+    def prices_alone(self) -> Floats:
+        """What each item costs as the first of its group."""
+        return self.prices + self.fees
 
     @cached_property
     def full_price(self) -> float:
@@ -92,29 +106,48 @@ class Market:
         billed = evidence.asked if self.charge_unavailable else evidence.observed
         return self.per_item(billed, np.logical_or)
 
-    def billable(self, rows: Floats) -> Bools:
-        """The items that would be paid for, if they were requested from each recorded row."""
-        return self.per_item(~np.isnan(rows) | self.charge_unavailable, np.logical_or)
-
     def bill(self, evidence: Evidence) -> Floats:
-        """What each case has cost. If a group's fees differ, the dearest order of purchase is assumed."""
-        return self.subset_prices(self.paid(evidence))
+        """What each case has cost, free of the noise of floating-point sums."""
+        return self.subset_prices(self.paid(evidence)).round(10)
 
     def subset_prices(self, subsets: Bools, paid: Bools | None = None) -> Floats:
-        """The price of each subset of items, given the items already `paid`. The two broadcast."""
-        unpaid = subsets if paid is None else subsets & ~paid
-        total: Floats = np.einsum("...m,m->...", unpaid, self.prices)
+        """What each subset of items adds to the bill for those already `paid`. The two broadcast."""
+        paid = np.zeros(len(self), dtype=bool) if paid is None else paid
+        total: Floats = np.einsum("...m,m->...", subsets & ~paid, self.prices)
         for members in self.groups:
-            fee = (unpaid[..., members] * self.fees[members]).max(axis=-1)
-            total = total + (fee if paid is None else fee * ~paid[..., members].any(axis=-1))
+            total = total + np.maximum(self._fee(subsets, members) - self._fee(paid, members), 0)
         return total
 
     def next_prices(self, paid: Bools) -> Floats:
-        """What each item alone would add to each case's bill."""
+        """`subset_prices` of every single item at once: (cases, items)."""
         prices: Floats = np.where(paid, 0.0, self.prices)
         for members in self.groups:
-            prices[:, members] += self.fees[members] * ~paid[:, members].any(axis=1, keepdims=True)
+            prices[:, members] += np.maximum(self.fees[members] - self._fee(paid, members)[:, None], 0)
         return prices
+
+    def prices_in_turn(self, items: Ints) -> Floats:
+        """`subset_prices` of each of `items`, given those before it."""
+        prices = self.prices[items]
+        for members in self.groups:
+            shared = np.isin(items, members)
+            prices[shared] += np.diff(np.maximum.accumulate(self.fees[items[shared]]), prepend=0)
+        return prices
+
+    def _fee(self, items: Bools, members: Ints) -> Floats:
+        return np.asarray((items[..., members] * self.fees[members]).max(axis=-1))
+
+    def warn_of_uneven_fees(self) -> bool:
+        """Say so, and return True, if a quoted price can be above the list's cost in a group."""
+        uneven = [members for members in self.groups if np.ptp(self.fees[members]) > self.rounding]
+        for members in uneven:
+            low, high = members[self.fees[members].argsort()[[0, -1]]]
+            warn(
+                f"The shared fee (the cost less the cost in its group) is {self.fees[low]:g} for "
+                f"{self.names[low]!r} but {self.fees[high]:g} for {self.names[high]!r}. A case pays the "
+                "largest fee among what it buys from the group, in whatever order. To charge otherwise, give "
+                "the group one fee."
+            )
+        return bool(uneven)
 
     def with_prerequisites(self, subsets: Bools, unasked: Bools) -> Bools:
         """Add to each subset the `unasked` items that must come before its members. The two broadcast."""
@@ -136,10 +169,9 @@ class Market:
             available[:, item] &= condition.holds(evidence.values) | pending
         for item in dict(self.prerequisites):
             chain = self.with_prerequisites(np.arange(len(self)) == item, unasked)
-            prices[:, item] = np.where(
-                chain.sum(axis=1) > 1, self.subset_prices(chain, paid), prices[:, item]
-            )
-        budget = np.maximum(max_cost * (1 + ROUNDING) - self.subset_prices(paid), 0.0)
+            waits = chain.sum(axis=1) > 1
+            prices[waits, item] = self.subset_prices(chain[waits], paid[waits])
+        budget = np.maximum(max_cost * (1 + self.rounding) - self.subset_prices(paid), 0.0)
         affordable = available & (prices <= budget[:, None])
         capped = (available != affordable).any(axis=1)
         weights = np.broadcast_to(np.asarray(cost_weight, dtype=float), len(evidence))
@@ -177,6 +209,11 @@ class Offer:
     paid: Bools
     capped: Bools
 
-    def __getitem__(self, cases: slice | Ints | Bools) -> "Offer":
+    def __getitem__(self, cases: Rows) -> "Offer":
         per_case = (self.available, self.prices, self.budget, self.cost_weight, self.paid, self.capped)
         return Offer(self.market, *(array[cases] for array in per_case))  # type: ignore[arg-type]
+
+
+def at_most(cost: Any, limit: Any) -> Any:
+    """Whether costs are at most their limits, but for rounding."""
+    return cost <= limit * (1 + ROUNDING)

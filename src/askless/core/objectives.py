@@ -1,4 +1,4 @@
-"""What the best answer is under a belief, and what it loses. Tasks differ only here and in their targets.
+"""What the best answer is under a belief, and what it loses.
 
 Beliefs and targets have the outputs on their last axis, and broadcast. Targets may be beliefs themselves:
 `loss(old, new) - loss(new, new)` is then what moving from the old belief to the new one is worth.
@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askless.core.arrays import Floats, Ints
-from askless.core.logarithms import floored_log
+from askless.core.kernels import floored_log
 
-SMALLEST_PROBABILITY = 1e-7
+SPHERICAL_SCALE = 2 * np.log(2) / (2 - np.sqrt(2))
+"""Makes the loss equal log loss where two classes tie, so that a cost weight means about the same."""
 
 
 @runtime_checkable
@@ -39,15 +40,15 @@ class LogLoss:
     """Log loss in nats. With `weights`, each class counts as if it were that many times as common."""
 
     weights: Floats | None = None
+    smallest_probability: float = 1e-7
 
     def answer(self, beliefs: Floats) -> Ints:
-        best: Ints = self._weighted(beliefs).argmax(axis=-1)
-        return best
+        return np.asarray(self._weighted(beliefs).argmax(axis=-1))
 
     def loss(self, beliefs: Floats, targets: Floats) -> Floats:
         if self.weights is not None:
             beliefs = self._weighted(beliefs) / _dot(beliefs, self.weights)[..., None]
-        return -_dot(floored_log(beliefs, SMALLEST_PROBABILITY), self._weighted(targets))
+        return -_dot(floored_log(beliefs, self.smallest_probability), self._weighted(targets))
 
     def uncertainty(self, beliefs: Floats) -> Floats:
         return self.loss(beliefs, beliefs)
@@ -88,15 +89,13 @@ class ErrorCosts:
     table: Floats
 
     def answer(self, beliefs: Floats) -> Ints:
-        best: Ints = self._expected(beliefs).argmin(axis=-1)
-        return best
+        return np.asarray(self._expected(beliefs).argmin(axis=-1))
 
     def loss(self, beliefs: Floats, targets: Floats) -> Floats:
         return _dot(self.table.T[self.answer(beliefs)], targets)
 
     def uncertainty(self, beliefs: Floats) -> Floats:
-        least: Floats = self._expected(beliefs).min(axis=-1)
-        return least
+        return np.asarray(self._expected(beliefs).min(axis=-1))
 
     def smoothed(self) -> Objective:
         regrets = self.table - self.table.min(axis=1, keepdims=True)
@@ -113,23 +112,45 @@ class Regret:
     """How much worse the chosen treatment does than the best one. Targets are net benefits per treatment."""
 
     def answer(self, beliefs: Floats) -> Ints:
-        best: Ints = beliefs.argmax(axis=-1)
-        return best
+        return np.asarray(beliefs.argmax(axis=-1))
 
     def loss(self, beliefs: Floats, targets: Floats) -> Floats:
         chosen = np.eye(beliefs.shape[-1])[self.answer(beliefs)]
-        regret: Floats = targets.max(axis=-1) - _dot(chosen, targets)
-        return regret
+        return np.asarray(targets.max(axis=-1) - _dot(chosen, targets))
 
     def uncertainty(self, beliefs: Floats) -> Floats:
-        least: Floats = -beliefs.max(axis=-1)
-        return least
+        return np.asarray(-beliefs.max(axis=-1))
 
     def smoothed(self) -> Objective:
         return SquaredError()
 
 
+@dataclass(frozen=True, eq=False)
+class SphericalLoss:
+    """The spherical scoring rule, with class `weights` as in `LogLoss`.
+
+    It values news that may change the answer, and little that only firms up a clear one. So it tends to
+    buy more accuracy than log loss does, and worse rankings of risk.
+    """
+
+    weights: Floats | None = None
+
+    def answer(self, beliefs: Floats) -> Ints:
+        return LogLoss(self.weights).answer(beliefs)
+
+    def loss(self, beliefs: Floats, targets: Floats) -> Floats:
+        if self.weights is not None:
+            beliefs, targets = beliefs * self.weights, targets * self.weights
+        score = _dot(beliefs, targets) / np.sqrt(_dot(beliefs, beliefs))
+        return np.asarray(SPHERICAL_SCALE * (targets.sum(axis=-1) - score))
+
+    def uncertainty(self, beliefs: Floats) -> Floats:
+        return self.loss(beliefs, beliefs)
+
+    def smoothed(self) -> Objective:
+        return self
+
+
 def _dot(left: Floats, right: Floats) -> Floats:
     # Not a BLAS product, which rounds differently in a batch than alone.
-    total: Floats = np.einsum("...k,...k->...", left, right)
-    return total
+    return np.asarray(np.einsum("...k,...k->...", left, right))

@@ -1,21 +1,29 @@
-"""Threads over independent pieces of work. Results never depend on the number of threads."""
+"""Independent pieces of work, on threads or on a Dask cluster. Results never depend on which.
 
+joblib's maps are as fast, but run ahead of a slow reader without bound; see benchmarks/plumbing.py.
+"""
+
+import pickle
+import secrets
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias, TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from askless.core import progress
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, holding, keeping_wording
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
-Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _threads: ContextVar[int] = ContextVar("threads", default=1)
-_elsewhere: ContextVar[Mapper | None] = ContextVar("elsewhere", default=None)
+_client: ContextVar[Any] = ContextVar("client", default=None)
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 60
 
 
 def thread_count() -> int:
@@ -25,26 +33,28 @@ def thread_count() -> int:
 
 @contextmanager
 def using(jobs: int | None) -> Iterator[None]:
-    """Let `thread_map` use `jobs` threads. None or -1 means every core, -2 all but one, and so on."""
-    from joblib import cpu_count
+    """Let `thread_map` use `jobs` threads: -1 means every core, -2 all but one, and so on.
+
+    None is one thread, unless `joblib.parallel_config` says otherwise, as in scikit-learn.
+    """
+    from joblib import cpu_count, effective_n_jobs
     from threadpoolctl import threadpool_limits
 
     if jobs == 0:
         raise AsklessError("The number of jobs is 0; use 1 or more, or -1 for every core.")
-    jobs = -1 if jobs is None else jobs
-    token = _threads.set(jobs if jobs > 0 else max(1, cpu_count() + 1 + jobs))
-    try:
-        # One BLAS thread keeps rounding the same on any number of cores, and ours do not fight with it.
-        with threadpool_limits(1, user_api="blas"):
-            yield
-    finally:
-        _threads.reset(token)
+    if jobs is None:
+        jobs = effective_n_jobs(None)
+    count = jobs if jobs > 0 else max(1, cpu_count() + 1 + jobs)
+    # One BLAS thread keeps rounding the same on any number of cores, and ours do not fight with it.
+    with holding(_threads, count), threadpool_limits(1, user_api="blas"):
+        yield
 
 
 def thread_map(work: Callable[[Piece], Result], pieces: Iterable[Piece], label: str = "") -> list[Result]:
     """Apply `work` to each piece and return the results in order. A label shows a progress bar."""
     todo = list(pieces)
-    return list(_counted(map(work, todo) if len(todo) < 2 else _on_threads(work, todo), label, len(todo)))
+    results = _on_threads(keeping_wording(work), todo) if len(todo) > 1 else map(work, todo)
+    return list(_counted(results, label, len(todo)))
 
 
 def spread(
@@ -54,20 +64,11 @@ def spread(
 
     `work` and the pieces must pickle.
     """
-    return _counted((_elsewhere.get() or _on_threads)(work, pieces), label, total)
+    mapper = _on_threads if _client.get() is None else _on_workers
+    return _counted(mapper(keeping_wording(work), pieces), label, total)
 
 
-@contextmanager
-def spreading_by(mapper: Mapper) -> Iterator[None]:
-    """Let `mapper` do the work of `spread`."""
-    token = _elsewhere.set(mapper)
-    try:
-        yield
-    finally:
-        _elsewhere.reset(token)
-
-
-def in_order(submit: Callable[[Piece], Any], pieces: Iterable[Piece], ahead: int) -> Iterator[Any]:
+def _in_order(submit: Callable[[Piece], Any], pieces: Iterable[Piece], ahead: int) -> Iterator[Any]:
     """Yield the results of the futures that `submit` makes, keeping at most `ahead` of them open."""
     pending: deque[Any] = deque()
     try:
@@ -88,7 +89,7 @@ def _on_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Ite
         return
     pool = ThreadPoolExecutor(thread_count())
     try:
-        yield from in_order(lambda piece: pool.submit(work, piece), pieces, 3 * thread_count())
+        yield from _in_order(lambda piece: pool.submit(work, piece), pieces, 3 * thread_count())
     finally:
         pool.shutdown(wait=False)
 
@@ -104,3 +105,66 @@ def chunks(count: int, size: int) -> list[slice]:
     """Cut `range(count)` into consecutive slices of at most `size`."""
     size = max(1, size)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+@contextmanager
+def on_cluster(cluster: Any) -> Iterator[None]:
+    """Within this block, simulations and the roll-outs that teach `learned` run on Dask workers.
+
+    Parameters
+    ----------
+    cluster : distributed.Client or str
+        A client, or a scheduler's address. Its workers need the same version of askless.
+    """
+    try:
+        from distributed import Client
+    except ImportError:
+        raise AsklessError('A cluster needs Dask. Run: pip install "askless[cluster]"') from None
+    with ExitStack() as stack:
+        client: Any = cluster
+        if isinstance(cluster, str):
+            try:
+                connect: Any = Client
+                client = stack.enter_context(connect(cluster, timeout=CONNECT_SECONDS, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise AsklessError(
+                    f"Cannot reach a Dask scheduler at {cluster} ({error}). Check that it runs there."
+                ) from None
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except TimeoutError:
+            raise AsklessError(
+                f"No worker joined the cluster within {WORKER_SECONDS} s. Start one."
+            ) from None
+        with holding(_client, client):
+            yield
+
+
+def _on_workers(work: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
+    import cloudpickle
+    from distributed import KilledWorker
+
+    client = _client.get()
+    # As the result of a task, the model reaches each worker once and, unlike scattered data, outlives them.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        sent = client.submit(bytes, cloudpickle.dumps(work), key=f"askless-model-{secrets.token_hex(8)}")
+
+    def submit(piece: Any) -> Any:
+        # Pickled, so that Dask does not search the piece for tasks.
+        return client.submit(_run, sent, cloudpickle.dumps(piece), pure=False)
+
+    try:
+        yield from _in_order(submit, pieces, 3 * max(1, sum(client.nthreads().values())))
+    except (KilledWorker, CancelledError) as error:
+        raise AsklessError(
+            f"The cluster lost the work ({error}). Check its workers, then run again."
+        ) from None
+
+
+_open_work = lru_cache(maxsize=1)(pickle.loads)
+"""The latest model stays open on a worker, so that what it caches serves every chunk."""
+
+
+def _run(work: bytes, piece: bytes) -> Any:
+    return _open_work(work)(pickle.loads(piece))

@@ -1,9 +1,11 @@
 """Long work announces itself here; the command line decides how to show it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import TypeAlias
+
+from askless.core.errors import holding
 
 Bar: TypeAlias = AbstractContextManager[Callable[[], None]]
 Display: TypeAlias = Callable[[str, int | None], Bar]
@@ -17,11 +19,6 @@ def task(label: str, total: int | None = None) -> Bar:
     return display(label, total) if display and label else nullcontext(lambda: None)
 
 
-@contextmanager
-def shown_by(display: Display) -> Iterator[None]:
+def shown_by(display: Display) -> AbstractContextManager[None]:
     """Send the tasks of this thread to `display`."""
-    token = _display.set(display)
-    try:
-        yield
-    finally:
-        _display.reset(token)
+    return holding(_display, display)

@@ -77,7 +77,7 @@ class CountsWork(Protocol):
 
 @runtime_checkable
 class StopsByThreshold(Protocol):
-    """A policy whose path a heavier cost weight may only end sooner. One replay then gives its whole curve."""
+    """A policy whose path a heavier cost weight only ends sooner. One replay then gives its whole curve."""
 
     def stops_by_threshold(self, capped: bool) -> bool: ...
 

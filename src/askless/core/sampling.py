@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Floats, Ints, Rows
+from askless.core.arrays import Bools, Floats, Ints, Rows
 
 UPPER = 0.975
 
@@ -37,7 +37,7 @@ class Sampling:
     """How rows were drawn from the population. By default they are independent, and count alike."""
 
     weights: Floats | None = None
-    """Per row, how much of the population it stands for. They are above zero, and average about 1."""
+    """Per row, how much of the population it stands for. They average about 1; in training none is 0."""
     groups: Ints | None = None
     """Per row, a code that it shares with its near copies. A group is one draw, and is never split."""
 
@@ -63,11 +63,12 @@ class Sampling:
     def _group_numbers(self) -> Ints:
         return np.unique(np.asarray(self.groups), return_inverse=True)[1]
 
-    def draw(self, rows: int, count: int, rng: np.random.Generator) -> Ints:
+    def resample(self, rows: int, count: int, rng: np.random.Generator) -> Ints:
         """Pick `count` of the rows with replacement, each as often as it counts."""
         if self.weights is None:
             return rng.integers(rows, size=count)
-        return np.searchsorted(self._running_total, rng.random(count) * self._running_total[-1])
+        levels: Floats = rng.random(count) * self._running_total[-1]
+        return np.searchsorted(self._running_total, levels)
 
     @cached_property
     def _running_total(self) -> Floats:
@@ -75,7 +76,8 @@ class Sampling:
 
     def mean(self, values: NDArray[Any], axis: int = 0) -> Floats:
         """The population's mean, from values that have the rows along `axis`."""
-        return np.asarray(np.average(values, axis, self.weights))
+        is_weighted = self.weights is not None and self.weights.any()
+        return np.asarray(np.average(values, axis, self.weights if is_weighted else None))
 
     def error(self, values: Floats) -> Floats:
         """The standard error of the mean along the last axis, by the jackknife that leaves out each draw."""
@@ -94,7 +96,7 @@ class Sampling:
         """The mean of the scores that are not NaN, with Student's interval."""
         from scipy.special import stdtrit
 
-        if not (known := ~np.isnan(scores)).any():
+        if not (known := self._counted(scores)).any():
             return Estimate(math.nan, math.nan, math.nan)
         scores, sampling = scores[known], self[known]
         mean, degrees = float(sampling.mean(scores)), sampling.units(len(scores)).max()
@@ -105,7 +107,7 @@ class Sampling:
         """The share of ones, with Wilson's interval, which keeps its width at 0 and 1."""
         from scipy.special import ndtri, stdtrit
 
-        if not (known := ~np.isnan(hits)).any():
+        if not (known := self._counted(hits)).any():
             return Estimate(math.nan, math.nan, math.nan)
         hits, sampling = hits[known], self[known]
         share, error = float(sampling.mean(hits)), float(sampling.error(hits))
@@ -117,6 +119,9 @@ class Sampling:
         centre = (share + z**2 / (2 * size)) / (1 + z**2 / size)
         margin = z * math.sqrt(share * (1 - share) / size + z**2 / (4 * size**2)) / (1 + z**2 / size)
         return Estimate(share, min(share, max(0.0, centre - margin)), max(share, min(1.0, centre + margin)))
+
+    def _counted(self, scores: Floats) -> Bools:
+        return ~np.isnan(scores) & (self.row_weights(len(scores)) > 0)
 
     def assign_folds(self, strata: Ints, count: int, rng: np.random.Generator) -> Ints:
         """Give each row one of `count` folds, of about equal size and mix of `strata`. Groups stay whole."""

@@ -3,40 +3,36 @@
 import copy
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
-from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from askless.core import parallel
 from askless.core.arrays import Floats
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, warn
 from askless.core.files import PathLike
-from askless.core.protocols import Policy, Predictor
-from askless.estimators.inputs import as_column, as_names
-from askless.evaluation.assessment import Assessment
-from askless.evaluation.cases import Cases
-from askless.evaluation.simulation import Simulation
+from askless.evaluation.assessment import Assessment, Simulation
+from askless.evaluation.cases import read_cases
 from askless.fitted.model import Model
 from askless.fitted.spending import Spending
 from askless.fitted.storage import save_model
-from askless.live.answers import by_column, evidence_from
+from askless.live.case import acquire, acquire_async, by_column, evidence_from
 from askless.live.steps import Ask, Stop, take_steps
-from askless.tables.encoding import read_rows
+from askless.tables.columns import read_rows
 from askless.tables.price_lists import as_prices
-from askless.tables.table import as_table
-from askless.training.fit import Problem, fit_model, group_codes
-from askless.training.settings import Options, Settings
+from askless.tables.table import Table, as_table
+from askless.tasks.base import Columns, Task
+from askless.tasks.metrics import Cases
+from askless.training.fit import fit_model
+from askless.training.prepare import prepare, set_aside_text
+from askless.training.settings import Parameters, Settings, as_names
 
-
-class Acquirer(BaseEstimator):  # type: ignore[misc]
-    """Parameters
-    ----------
+SHARED_PARAMETERS = """\
     policy : {"auto", "aaco", "measures", "information", "learned", "static", "random"} or Policy
-        How to choose purchases. "auto" races several and keeps the best for each spending level.
+        How to choose purchases. "auto" tries several and keeps the best for each spending level.
+        "lookahead", "cloning" and "dagger" name the variants that `policy_` can report.
     costs : mapping, sequence of numbers or of Price, data frame or path, optional
         The price list. Without it every feature costs 1.
     given : list of str
@@ -50,12 +46,8 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
         held-out loss is within noise of the best is used.
     predictor : {"auto", "network", "trees", "per-subset", "circuit"} or Predictor
         What predicts from partial evidence. "auto" blends a network, boosted trees and a circuit.
-    trees : fitted XGBoost, LightGBM or scikit-learn ensemble, or path, optional
-        An existing model to buy features for. It is kept unchanged.
     options : dict, optional
         Finer settings of the policy, such as ``{"search": "sampled"}``.
-    coverage : float, optional
-        Keep rows back to calibrate conformal sets or intervals that hold the truth this often.
     effort : float
         Scales the work of fitting.
     categorical, numeric, keep : list of str
@@ -64,48 +56,25 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
         Whether a request that comes back empty is paid for.
     random_state : int, RandomState or None
     n_jobs : int, optional
-        Threads; every core by default. Results do not depend on it.
-    """
+        Threads, as in scikit-learn: one by default, and -1 for every core. Results do not depend on it."""
+_ARGUMENTS = {"target": "y", "group": "groups", "weight": "sample_weight"}
+"""The argument that brings each role's column, where the two names differ."""
 
-    def __init__(
-        self,
-        policy: str | Policy = "auto",
-        *,
-        costs: Any = None,
-        given: Iterable[str] = (),
-        max_cost: float | None = None,
-        mean_cost: float | None = None,
-        cost_weight: float | None = None,
-        predictor: str | Predictor = "auto",
-        trees: Any = None,
-        options: Mapping[str, Any] | None = None,
-        coverage: float | None = None,
-        effort: float = 1.0,
-        categorical: Iterable[str] = (),
-        numeric: Iterable[str] = (),
-        keep: Iterable[str] = (),
-        charge_unavailable: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
 
-    def _remember(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments untouched, as scikit-learn requires."""
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
+class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
+    _task: ClassVar[type[Task]]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
-
     def __sklearn_clone__(self) -> Self:
-        # The default would clone the user's fitted trees into unfitted ones.
-        return type(self)(**self.get_params(deep=False))
+        # The parameters go round scikit-learn's own clone, which would make the user's trees unfitted.
+        parameters = self.get_params(deep=False)
+        bare = copy.copy(self).set_params(**dict.fromkeys(parameters))
+        twin: Self = BaseEstimator.__sklearn_clone__(bare).set_params(**parameters)
+        return twin
 
     @property
     def _model(self) -> Model:
@@ -122,27 +91,19 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
         """The cost weight in use, however it was set."""
         return self._model.cost_weight
 
-    def _settings(self, **more: Any) -> Settings:
-        seed = self.random_state
-        return Settings(
-            policy=self.policy,
-            predictor=self.predictor,
-            options=Options.parse(self.options),
-            spending=Spending(self.max_cost, self.mean_cost, self.cost_weight),
-            costs=self.costs,
-            trees=getattr(self, "trees", None),
-            given=as_names(self.given),
-            categorical=as_names(self.categorical),
-            numeric=as_names(self.numeric),
-            keep=as_names(self.keep),
-            charge_unavailable=bool(self.charge_unavailable),
-            coverage=getattr(self, "coverage", None),
-            effort=self.effort,
-            seed=int(seed) if isinstance(seed, Integral) else check_random_state(seed).randint(2**31),
-            **more,
-        )
+    @property
+    def set_aside_(self) -> dict[str, str]:
+        """Why each column of the training table that is no feature was set aside."""
+        return dict(self._model.schema.set_aside)
 
-    def _fit(self, problem: Problem) -> Self:
+    def _fit(self, features: Table, columns: Columns, original_labels: Any = None) -> Self:
+        settings = Settings(**self.get_params(deep=False))
+        problem = prepare(features, columns, self._task, settings, original_labels=original_labels)
+        if problem.schema.set_aside:
+            warn(
+                f"Some columns are no features ({set_aside_text(problem.schema)}). To use one, name it in "
+                "keep=."
+            )
         with parallel.using(self.n_jobs):
             return self._adopt(fit_model(problem))
 
@@ -164,14 +125,13 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
             )
         return read_rows(table if table.named else replace(table, names=schema.inputs, named=True), schema)
 
-    def _cases(self, X: Any, groups: Any) -> Cases:
+    def _cases(self, X: Any, **vectors: Any) -> Cases:
         rows = self._rows(X)
-        together = None if groups is None else as_column(groups, "groups", len(rows))
-        return Cases(rows, groups=group_codes(together, np.arange(len(rows))))
+        return read_cases(self._model, rows, as_columns(len(rows), **vectors))
 
-    def _simulate(self, cases: Cases) -> Simulation:
+    def _simulate(self, X: Any, **vectors: Any) -> Simulation:
         with parallel.using(self.n_jobs):
-            return Simulation(Assessment.of(self._model, cases).warn_if_doubtful())
+            return Simulation(Assessment.of(self._model, self._cases(X, **vectors)).warn_if_doubtful())
 
     def _beliefs(self, X: Any) -> Floats:
         rows = self._rows(X)
@@ -179,35 +139,60 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
             return self._model.replay(rows)[1]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Answer each row after buying from it as from a live case, so that any score is honest."""
+        """Answer each row after buying from it as from a live case, so that any score is honest.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (cases, columns)
+
+        Returns
+        -------
+        ndarray of shape (cases,)
+        """
         return self._model.task.answers(self._beliefs(X))
 
     def next(self, answers: Mapping[str, Any] | None = None) -> Ask | Stop:
         """Take one step for a live case.
 
-        `answers` maps the columns asked so far to their values. None means "asked, but unavailable".
+        Parameters
+        ----------
+        answers : mapping, optional
+            The columns asked so far, and their values. None means "asked, but unavailable".
+
+        Returns
+        -------
+        Ask or Stop
         """
         model = self._model
         known = by_column({} if answers is None else answers, model.market, model.schema)
         return take_steps(model, evidence_from(known, model.schema))[0]
 
     def acquire(self, fetch: Callable[[str], Any], answers: Mapping[str, Any] | None = None) -> Stop:
-        """Finish a live case, calling `fetch(feature)` once for each purchase.
+        """Finish a live case.
 
-        `fetch` returns the value, None if it is unavailable, or for a panel a mapping of its columns to
-        values. `answers` are those known already. If `fetch` raises, `AcquisitionInterrupted` holds what
-        was paid for.
+        Parameters
+        ----------
+        fetch : callable
+            Called with each purchase's name. It returns the value, None if that is unavailable, or for a
+            panel a mapping of its columns to values.
+        answers : mapping, optional
+            What is known already.
+
+        Returns
+        -------
+        Stop
+
+        Raises
+        ------
+        AcquisitionInterrupted
+            If `fetch` fails. It holds what was paid for.
         """
-        from askless.live.acquiring import acquire
-
         return acquire(self._model, fetch, answers)
 
     async def acquire_async(
         self, fetch: Callable[[str], Awaitable[Any]], answers: Mapping[str, Any] | None = None
     ) -> Stop:
         """Like `acquire`, with a `fetch` that is awaited."""
-        from askless.live.acquiring import acquire_async
-
         return await acquire_async(self._model, fetch, answers)
 
     def adjust(
@@ -219,24 +204,79 @@ class Acquirer(BaseEstimator):  # type: ignore[misc]
         costs: Any = None,
         given: Iterable[str] | None = None,
         calibrate: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
-        """Return a copy with other spending, prices or given columns. Nothing is retrained.
+        """Set other spending, prices or given columns. Nothing is retrained.
 
-        A cap stays until another replaces it; the cost weight gives way to any spending option.
-        Under other prices, given columns or cap, `mean_cost` needs rows to `calibrate` on.
+        Parameters
+        ----------
+        max_cost, mean_cost, cost_weight, costs, given : optional
+            As for the estimator. A cap stays until another replaces it; the cost weight gives way to any
+            spending option.
+        calibrate : array-like or data frame, optional
+            Rows on which to meet `mean_cost`, or else the model's own mean cost. They are needed under other
+            prices, given columns or cap.
+        groups, sample_weight : array-like, optional
+            Those of the rows of `calibrate`, as in `fit`.
+
+        Returns
+        -------
+        estimator
+            A copy.
         """
+        if calibrate is None and (groups is not None or sample_weight is not None):
+            raise AsklessError("groups= and sample_weight= describe the rows of calibrate=. Pass those too.")
         spending, model = Spending(max_cost, mean_cost, cost_weight), self._model
         prices, known = as_prices(costs, model.schema.inputs), None if given is None else as_names(given)
-        rows = None if calibrate is None else self._rows(calibrate)
+        cases = None if calibrate is None else self._cases(calibrate, group=groups, weight=sample_weight)
         other = copy.copy(self)
         with parallel.using(self.n_jobs):
-            other._fitted = model.adjusted(spending, prices, known, rows)
+            other._fitted = model.adjusted(spending, prices, known, cases)
         changes = {"max_cost": max_cost, "costs": costs, "given": known}
         other.set_params(**{name: value for name, value in changes.items() if value is not None})
-        if spending:
-            other.set_params(mean_cost=mean_cost, cost_weight=cost_weight)
+        if spending or (cases is not None and model.mean_cost is not None):
+            other.set_params(mean_cost=other._fitted.mean_cost, cost_weight=cost_weight)
         return other
 
     def save(self, path: PathLike) -> None:
-        """Write the model to a file that `askless.load` and the command can read."""
+        """Write the model to a file that `askless.load` and the command can read.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         save_model(self._model, path)
+
+
+def as_columns(rows: int, **vectors: Any) -> Columns:
+    """Vectors by role, each with one entry per row of X, as tables of one column. None is left out."""
+    columns = {}
+    for role, values in vectors.items():
+        if values is None:
+            continue
+        name, own_name = _ARGUMENTS.get(role, role), getattr(values, "name", None)
+        cells = flat(values, name)
+        if len(cells) != rows:
+            raise AsklessError(
+                f"X has {rows} rows but {name} has {len(cells)}: inconsistent numbers of samples."
+            )
+        shown = own_name if isinstance(own_name, str) and own_name else name
+        columns[role] = replace(as_table(cells[:, None], name), names=(shown,))
+    return columns
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise AsklessError("This estimator requires y to be passed, but the target y is None.")
+
+
+def flat(values: Any, name: str) -> np.ndarray:
+    """A vector from a list, series, or single column."""
+    cells = np.asarray(values)
+    if cells.dtype.kind == "U" and isinstance(values, list | tuple):  # or NaN among texts would become "nan"
+        cells = np.asarray(values, dtype=object)
+    try:
+        return cells if cells.ndim == 1 else np.asarray(column_or_1d(cells, warn=True))
+    except ValueError as error:
+        raise AsklessError(name + str(error).removeprefix("y")) from None

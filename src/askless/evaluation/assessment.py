@@ -1,41 +1,33 @@
-"""A policy's run over recorded cases, and everything that is measured on it."""
+"""A policy's run over recorded cases, all that is measured on it, and the part that users are promised."""
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Bools, Floats
+from askless.core.arrays import Bools, Floats, Rows
 from askless.core.errors import AsklessError, warn
+from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Trace
-from askless.core.sampling import effective_size
-from askless.evaluation import value
-from askless.evaluation.baselines import EVERYTHING, SINGLE, Baselines, count_bought
-from askless.evaluation.cases import Cases
-from askless.evaluation.curves import Curves, trace_curves
-from askless.evaluation.intervals import Estimate, mean_of
-from askless.evaluation.metrics import (
-    AGREEMENT,
-    COVERAGE,
-    RECALL,
-    VALUE,
-    Metric,
-    Run,
-    estimates,
-    hits_by_class,
-    record,
-    score,
-)
+from askless.core.sampling import Estimate
+from askless.evaluation.baselines import Baselines, Curves, as_run, trace_curves
 from askless.fitted.model import Model
+from askless.tables.categories import segments
+from askless.tables.table import as_table
+from askless.tasks import metrics
+from askless.tasks.classify import ACCURACY, RECALL
+from askless.tasks.conformal import Intervals, Sets
+from askless.tasks.metrics import MEAN_COST, Cases, Metric, Run, Scored, record
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 DOUBTFUL_SHARE = 0.1
 """When more requests than this come back unavailable, the estimate says little about complete cases."""
+OVERSPENDING = 1.1
+"""A mean bill that is clearly over this many times the one that was set gives a warning."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +36,8 @@ class Assessment:
     cases: Cases
     trace: Trace
     beliefs: Floats
-    conformal: NDArray[Any] | None
-    """Per case, a mask over the classes or the two ends of an interval."""
+    regions: NDArray[Any] | None
+    """Each case's conformal set or interval."""
     seconds: float
 
     @classmethod
@@ -54,25 +46,10 @@ class Assessment:
             raise AsklessError("There are no rows to simulate. Give at least one.")
         start = time.perf_counter()
         trace, beliefs = model.replay(cases.rows)
-        seconds, conformal = time.perf_counter() - start, None
-        if rule := model.conformal:
-            conformal = rule.sets(beliefs) if model.task.kind == "classify" else rule.intervals(beliefs)
-        return cls(model, cases, trace, beliefs, conformal, seconds)
+        return cls(model, cases, trace, beliefs, model.regions(beliefs), time.perf_counter() - start)
 
     def __len__(self) -> int:
         return len(self.cases)
-
-    @cached_property
-    def predictions(self) -> NDArray[Any]:
-        return self.model.task.answers(self.beliefs)
-
-    @property
-    def probabilities(self) -> Floats | None:
-        return self.beliefs if self.model.task.kind == "classify" else None
-
-    @property
-    def costs(self) -> Floats:
-        return self.trace.cost
 
     @cached_property
     def acquired(self) -> list[tuple[str, ...]]:
@@ -83,79 +60,91 @@ class Assessment:
         return self._named(self.refused)
 
     @cached_property
-    def prediction_sets(self) -> list[tuple[Any, ...]] | None:
-        if self.conformal is None or self.probabilities is None:
-            return None
-        return [tuple(compress(self.model.task.originals, members)) for members in self.conformal]
-
-    @property
-    def intervals(self) -> Floats | None:
-        return self.conformal if self.probabilities is None else None
-
-    @cached_property
     def metrics(self) -> dict[str, Any]:
-        task, cases = self.model.task, self.cases
+        cases, bills = self.cases, self.trace.cost
         found: dict[str, Any] = {"n": len(self), "n_scored": int(cases.scored.sum()), "seconds": self.seconds}
-        found |= record(self.estimates) | {"max_cost": float(self.costs.max())}
-        quantiles = np.quantile(self.costs, QUANTILES, method="inverted_cdf").tolist()
-        found["cost_quantiles"] = dict(zip(map(str, QUANTILES), quantiles, strict=True))
-        if by_class := hits_by_class(task, self.run, cases):
+        found |= record(self.estimates) | {"max_cost": float(bills.max())}
+        quantiles = np.quantile(bills, QUANTILES, method="inverted_cdf", weights=cases.sampling.weights)
+        found["cost_quantiles"] = dict(zip(map(str, QUANTILES), quantiles.tolist(), strict=True))
+        if recalls := self.recalls(self.run):
             found["classes"] = {
-                label: {"n": len(hits)} | RECALL.estimate(hits, groups).record(RECALL.key)
-                for label, (hits, groups) in by_class.items()
+                label: {"n": int(self.members[label].sum())} | recall.record(RECALL.key)
+                for label, recall in recalls.items()
             }
-        return found | self._conformal_metrics() | self._decision_metrics() | self._gaps_in_the_data()
+        return found | self._conformal_metrics() | self.model.task.figures(self) | self._gaps_in_the_data()
 
     def compare(self) -> list[dict[str, Any]]:
-        task, records = self.model.task, []
-        for name, run in self.baselines.items():
-            own = record(estimates(task, run, self.cases))
-            records.append({"baseline": name, **own, **record(self.gaps(run), "_gap")})
-        return records
+        return [
+            {"baseline": name, **record(self.estimate(run)), **record(self.gaps(run), "_gap")}
+            for name, run in self.baselines.items()
+        ]
 
     def breakdown(self, parts: Mapping[str, Bools]) -> list[dict[str, Any]]:
         return [
-            {"value": label, "n": int(rows.sum())}
-            | record(estimates(self.model.task, self.run[rows], self.cases[rows]))
+            {"value": label, "n": int(rows.sum()), **record(self.estimate(self.run, rows))}
             for label, rows in parts.items()
         ]
 
     @cached_property
     def run(self) -> Run:
-        return Run(
-            self.costs, count_bought(self.model.market, self.cases.rows, self.trace.asked), self.beliefs
-        )
+        return as_run(self.model.market, Evidence.reveal(self.cases.rows, self.trace.asked), self.beliefs)
 
     @cached_property
     def estimates(self) -> dict[Metric, Estimate]:
-        return estimates(self.model.task, self.run, self.cases)
+        return self.estimate(self.run)
+
+    @property
+    def main_metric(self) -> Metric | None:
+        """The measure of quality by which runs are judged; None without targets."""
+        return next(
+            (metric for metric in self.estimates if metric not in (MEAN_COST, metrics.MEAN_FEATURES)), None
+        )
 
     @cached_property
     def baselines(self) -> dict[str, Run]:
-        return Baselines(self.model, self.cases.rows).at(float(self.costs.mean()))
+        return Baselines(self.model, self.cases).at(self.estimates[MEAN_COST].value)
 
     def baseline(self, name: str) -> Run:
-        """All features, or the single treatment, without the work of the other baselines."""
-        others = Baselines(self.model, self.cases.rows)
-        return {EVERYTHING: others.everything, SINGLE: others.single}[name]()
-
-    @cached_property
-    def personalising(self) -> tuple[Metric, Estimate] | None:
-        """The value less that of the best single treatment; None unless logged treatments were scored."""
-        if self.cases.counterfactuals is None:
-            return None
-        return next(pair for pair in self.gaps(self.baseline(SINGLE)).items() if pair[0].key == VALUE.key)
+        """All features, or one of the task's own, without the work of the other baselines."""
+        if name == metrics.EVERYTHING:
+            return Baselines(self.model, self.cases).everything()
+        return self.model.task.baselines(len(self))[name]
 
     @cached_property
     def curves(self) -> Curves:
-        if self.cases.truth is None:
+        if self.main_metric is None:
             raise AsklessError("A curve of quality against cost needs targets. Simulate with y.")
-        return trace_curves(self.model, self.cases, self.run)
+        return trace_curves(self.model, self.cases, self.run, self.main_metric)
+
+    def estimate(self, run: Run, rows: Rows = slice(None)) -> dict[Metric, Estimate]:
+        """Each metric of a run, on some of the cases or on all."""
+        cases = self.cases[rows]
+        scores = self._score(run[rows], cases)
+        return {metric: metric.estimate(each, cases.sampling) for metric, each in scores.items()}
 
     def gaps(self, other: Run) -> dict[Metric, Estimate]:
         """Each metric of this policy less that of another run, paired case by case."""
-        ours, theirs = (score(self.model.task, run, self.cases) for run in (self.run, other))
-        return {metric: mean_of(ours[metric] - theirs[metric], self.cases.groups) for metric in ours}
+        ours, theirs = self._score(self.run, self.cases), self._score(other, self.cases)
+        return {metric: self.cases.sampling.estimate_mean(ours[metric] - theirs[metric]) for metric in ours}
+
+    def _score(self, run: Run, cases: Cases) -> Scored:
+        spent: Scored = {MEAN_COST: run.cost, metrics.MEAN_FEATURES: run.features.astype(float)}
+        return spent if cases.truth is None else spent | self.model.task.score(run, cases.truth, cases)
+
+    @cached_property
+    def members(self) -> dict[str, Bools]:
+        """The cases of each true class; none unless classes were scored."""
+        return {} if self.cases.truth is None else self.model.task.members(self.cases.truth)
+
+    def recalls(self, run: Run, less: Run | None = None) -> dict[str, Estimate]:
+        """The share of each class that a run recognises, or the paired difference from another run's."""
+        if not self.members:
+            return {}
+        hits, sampling = self._score(run, self.cases)[ACCURACY], self.cases.sampling
+        if less is None:
+            return {label: sampling[own].estimate_share(hits[own]) for label, own in self.members.items()}
+        gaps = hits - self._score(less, self.cases)[ACCURACY]
+        return {label: sampling[own].estimate_mean(gaps[own]) for label, own in self.members.items()}
 
     @cached_property
     def answered(self) -> Bools:
@@ -167,29 +156,27 @@ class Assessment:
 
     @property
     def refused(self) -> Bools:
-        refused: Bools = (self.trace.requests != STOP) & ~self.answered
-        return refused
+        return np.asarray((self.trace.requests != STOP) & ~self.answered)
 
     @cached_property
     def doubts(self) -> list[str]:
         """Why the estimates are doubtful, if they are."""
-        task = self.model.task
-        return self._doubt_of_gaps() + value.doubts(
-            self.cases, task.objective.answer(self.beliefs), task.labels
-        )
-
-    def _doubt_of_gaps(self) -> list[str]:
-        share, market = self.metrics["unavailable_share"], self.model.market
-        if share <= DOUBTFUL_SHARE:
-            return []
-        in_full = market.subset_prices(market.per_item(self.trace.asked, np.logical_or)).mean()
-        bill = f" Paying for every request would have cost {in_full:,.2f} a case." * (
-            not market.charge_unavailable
-        )
-        return [
-            f"{share:.0%} of the requests came back unavailable, so these figures hold only where live cases "
-            f"lack values as these rows do.{bill}"
-        ]
+        model, market, lines = self.model, self.model.market, []
+        if (share := self.metrics["unavailable_share"]) > DOUBTFUL_SHARE:
+            evidence = Evidence.reveal(self.cases.rows, self.trace.asked)
+            charged = self.cases.sampling.mean(replace(market, charge_unavailable=True).bill(evidence))
+            in_full = f" Paying for every request would have cost {charged:,.2f} a case."
+            lines.append(
+                f"{share:.0%} of the requests came back unavailable, so these figures hold only where live "
+                f"cases lack values as these rows do.{'' if market.charge_unavailable else in_full}"
+            )
+        spent = self.estimates[MEAN_COST]
+        if model.mean_cost is not None and spent.low > OVERSPENDING * model.mean_cost:
+            lines.append(
+                f"These cases cost {spent.value:.3g} on average, though the model was set to a mean cost of "
+                f"{model.mean_cost:.3g}. To meet that, calibrate it on rows like them."
+            )
+        return lines + model.task.doubts(self)
 
     def warn_if_doubtful(self) -> "Assessment":
         for line in self.doubts:
@@ -202,52 +189,119 @@ class Assessment:
         return [tuple(names[item] for item in row if item != STOP) for row in rows]
 
     def _conformal_metrics(self) -> dict[str, Any]:
-        if self.conformal is None or self.model.conformal is None:
+        form, conformal, cases = self.model.task.regions, self.model.conformal, self.cases
+        if self.regions is None or form is None or conformal is None:
             return {}
-        held, truth, classify = self.conformal, self.cases.truth, self.probabilities is not None
-        size = float(held.sum(axis=1).mean() if classify else np.diff(held).mean())
-        found: dict[str, Any] = {"coverage_promised": self.model.conformal.coverage}
-        found["mean_set_size" if classify else "mean_interval_width"] = size if np.isfinite(size) else None
-        if truth is None:
+        sizes = form.sizes(self.regions)
+        size = float(cases.sampling.mean(sizes)) if np.isfinite(sizes).all() else None
+        found = {"coverage_promised": conformal.coverage, form.size_key: size}
+        if cases.truth is None:
             return found
-        covered = (
-            (held * truth).sum(axis=1)
-            if classify
-            else (held[:, 0] <= truth[:, 0]) & (truth[:, 0] <= held[:, 1])
-        )
-        hits = np.where(self.cases.scored, covered, np.nan)
-        return found | COVERAGE.estimate(hits, self.cases.groups).record(COVERAGE.key)
-
-    def _decision_metrics(self) -> dict[str, Any]:
-        task, cases = self.model.task, self.cases
-        if task.kind != "decide":
-            return {}
-        choices, in_full = map(task.objective.answer, (self.beliefs, self.baseline(EVERYTHING).beliefs))
-        shares = np.bincount(choices, minlength=len(task.labels)) / len(self)
-        found: dict[str, Any] = {"treatment_shares": dict(zip(task.labels, shares.tolist(), strict=True))}
-        found |= AGREEMENT.estimate((choices == in_full) * 1.0, cases.groups).record(AGREEMENT.key)
-        if self.personalising is None or cases.counterfactuals is None:
-            return found
-        metric, gap = self.personalising
-        return found | {
-            "personalising_helps": gap.sign == (1 if metric.higher_is_better else -1),
-            "effective_n": effective_size(value.weights_followed(cases, choices)),
-            "clipped_propensities": int(cases.counterfactuals.clipped.sum()),
-            "poor_overlap_share": float(cases.counterfactuals.lopsided[cases.scored].mean()),
-        }
+        hits = np.where(cases.scored, form.hold(self.regions, cases.truth), np.nan)
+        return found | metrics.COVERAGE.estimate(hits, cases.sampling).record(metrics.COVERAGE.key)
 
     def _gaps_in_the_data(self) -> dict[str, Any]:
-        requests, refused = int((self.trace.requests != STOP).sum()), self.refused
+        requests, refused = (self.trace.requests != STOP).sum(axis=1), self.refused.sum(axis=1)
+        weights = self.cases.sampling.row_weights(len(self))
         strangers = {
             column.name: int((self.cases.rows[:, index] == len(column.levels)).sum())
             for index, column in enumerate(self.model.schema.columns)
             if column.levels is not None
         }
         return {
-            "requests": requests,
-            "unavailable_share": int(refused.sum()) / max(1, requests),
-            "cases_with_unavailable": int(refused.any(axis=1).sum()),
+            "requests": int(requests.sum()),
+            "unavailable_share": float(weights @ refused / (weights @ requests or 1)),
+            "cases_with_unavailable": int(np.count_nonzero(refused)),
             "unseen_categories": {name: count for name, count in strangers.items() if count},
             "unseen_labels": self.cases.unseen,
             "respelled_labels": self.cases.respelled,
         }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """What a model did with recorded rows when it had to buy each value, as it would live."""
+
+    _assessment: Assessment
+
+    def __len__(self) -> int:
+        return len(self._assessment)
+
+    def __repr__(self) -> str:
+        estimates = self._assessment.estimates.items()
+        shown = ", ".join(f"{metric.key}={found.value:.4g}" for metric, found in estimates)
+        return f"Simulation(n={len(self)}, {shown})"
+
+    @property
+    def predictions(self) -> NDArray[Any]:
+        """Each case's class, number or treatment."""
+        return self._assessment.model.task.answers(self._assessment.beliefs)
+
+    @property
+    def probabilities(self) -> Floats | None:
+        """For classification, of shape (cases, classes)."""
+        return self._assessment.beliefs if self._assessment.model.task.has_classes else None
+
+    @property
+    def costs(self) -> Floats:
+        """Each case's bill."""
+        return self._assessment.trace.cost
+
+    @property
+    def acquired(self) -> list[tuple[str, ...]]:
+        """What each case bought, in order. Given columns are left out."""
+        return self._assessment.acquired
+
+    @property
+    def unavailable(self) -> list[tuple[str, ...]]:
+        """What each case asked for that came back empty, in order."""
+        return self._assessment.unavailable
+
+    @property
+    def prediction_sets(self) -> list[tuple[Any, ...]] | None:
+        """For a classifier with a coverage, the classes that hold the truth that often."""
+        task, regions = self._assessment.model.task, self._assessment.regions
+        if regions is None or not isinstance(task.regions, Sets):
+            return None
+        return [task.regions.members(region, task.originals) for region in regions]
+
+    @property
+    def intervals(self) -> Floats | None:
+        """For a regressor with a coverage, the range that holds the truth that often: (cases, 2)."""
+        form = self._assessment.model.task.regions
+        return self._assessment.regions if isinstance(form, Intervals) else None
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """What `askless evaluate --json` prints."""
+        return self._assessment.metrics
+
+    def compare(self) -> list[dict[str, Any]]:
+        """Run the baselines: a fixed subset and random purchases at about the same cost, and all features.
+
+        Returns
+        -------
+        list of dict
+            Per `baseline`, its metrics, and for each metric this policy's paired `_gap`.
+        """
+        return self._assessment.compare()
+
+    def by(self, column: Any) -> list[dict[str, Any]]:
+        """Break the metrics down by a column.
+
+        Parameters
+        ----------
+        column : array-like of shape (cases,)
+            Categories, or numbers, which are cut into quartiles.
+
+        Returns
+        -------
+        list of dict
+            Per segment, its `value`, its `n` and its metrics.
+        """
+        cells = np.asarray(column, dtype=object if isinstance(column, list | tuple) else None)
+        if cells.shape != (len(self),):
+            raise AsklessError(
+                f"The column has shape {cells.shape}; give one value for each of {len(self)} cases."
+            )
+        return self._assessment.breakdown(segments(as_table(cells[:, None], "The column"), "x0"))

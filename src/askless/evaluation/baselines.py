@@ -1,63 +1,60 @@
-"""What a policy is compared with: a fixed subset, random purchases, and all features."""
+"""What a policy is compared with: a fixed subset, random purchases and all features, at one cost or many."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from askless.core import progress
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
-from askless.core.loop import Trace
-from askless.core.market import ROUNDING, Market
+from askless.core.loop import CELLS_PER_CHUNK, roll_out
+from askless.core.market import ROUNDING, Market, at_most
 from askless.core.parallel import chunks, thread_map
-from askless.core.rollouts import CELLS_PER_CHUNK, roll_out
-from askless.evaluation.metrics import Run
+from askless.core.protocols import Predictor
+from askless.core.sampling import Estimate
 from askless.fitted.model import Model
-from askless.policies.random import Random
-from askless.policies.static import Static
+from askless.fitted.spending import affordable_rows
+from askless.policies.baselines import Random, Static
+from askless.tasks.metrics import EVERYTHING, FIXED, RANDOM, Cases, Metric, Run
 
-FIXED, RANDOM, EVERYTHING, SINGLE = "fixed_subset", "random", "all_features", "single_treatment"
 SEEDS = 64
-"""Cases that start alike share their first random draw, so they are dealt among this many seeds."""
+"""Cases that start alike share their first random draw, so they are spread over this many seeds."""
 PROBE_ROWS = 1000
+POLICY, IN_USE = "policy", "in_use"
+LEVELS = 9
 
 
-def count_bought(market: Market, rows: Floats, asked: Bools) -> Ints:
-    """Per row, the columns that were bought and had a value."""
-    counts: Ints = (asked & ~np.isnan(rows) & ~market.columns_of(market.given)).sum(axis=1)
-    return counts
+def as_run(market: Market, evidence: Evidence, beliefs: Floats) -> Run:
+    """Where cases with this evidence stand."""
+    bought = evidence.observed & ~market.columns_of(market.given)
+    return Run(market.bill(evidence), bought.sum(axis=1), beliefs)
 
 
 @dataclass(frozen=True, eq=False)
 class Baselines:
-    """Other ways to buy from `rows` on the model's terms. They see no targets, and share one predictor."""
+    """Other ways to buy from the cases on the model's terms. They see no targets, and share one predictor."""
 
     model: Model
-    rows: Floats
+    cases: Cases
 
     def at(self, mean_cost: float) -> dict[str, Run]:
-        """All three, with the first two spending as near to `mean_cost` as they can; and one treatment."""
+        """All three, with the first two spending as near to `mean_cost` as they can; and the task's own."""
         runs = {
             FIXED: self.fixed(self.nearest_prefix(mean_cost)),
             RANDOM: self.random(self.random_budget(mean_cost)),
             EVERYTHING: self.everything(),
         }
-        return runs | {SINGLE: self.single()} if self.model.task.kind == "decide" else runs
-
-    def single(self) -> Run:
-        """Buy nothing, and give every case the treatment that did best in training."""
-        task, count = self.model.task, len(self.rows)
-        beliefs = np.tile(np.eye(len(task.labels))[task.treatments.best], (count, 1))
-        return Run(np.zeros(count), np.zeros(count, dtype=int), beliefs)
+        return runs | self.model.task.baselines(len(self.cases))
 
     def nearest_prefix(self, mean_cost: float) -> Ints:
         """The start of the best fixed order whose mean bill is nearest to `mean_cost`; the longest such."""
-        order, market, rows = self._order, self.model.market, self._probe
+        order = self._order
 
         def bill(length: int) -> float:
-            return float(market.bill(Evidence.reveal(rows, self._asked(order[:length], rows))).mean())
+            return self._mean_bill(self._asked(order[:length], self._probe.rows))
 
         def longest_within(cost: float) -> int:
             return max(0, bisect_right(range(len(order) + 1), cost * (1 + ROUNDING), key=bill) - 1)
@@ -69,19 +66,18 @@ class Baselines:
 
     def fixed(self, items: Ints) -> Run:
         """Buy the same items for every case."""
-        return self._answered(self._asked(items, self.rows))
+        return self._answered(self._asked(items, self.cases.rows))
 
     def everything(self) -> Run:
         """Buy all that is for sale, whatever the cap."""
-        return self._answered(
-            self._asked(np.flatnonzero(self.model.market.for_sale), self.rows), complete=True
-        )
+        asked = self._asked(np.flatnonzero(self.model.market.for_sale), self.cases.rows)
+        return self._answered(asked, self.model.complete)
 
     def random_budget(self, mean_cost: float) -> float:
         """The budget at which random purchases spend about `mean_cost`. Uneven prices set the two apart."""
         misses, budget, low, high = {}, mean_cost, 0.0, np.inf
         for _ in range(8):
-            spent = float(self._random_trace(budget, self._probe).cost.mean())
+            spent = self._mean_bill(self._asked_at_random(budget, self._probe.rows))
             misses[budget] = abs(spent - mean_cost)
             if misses[budget] <= 0.01 * mean_cost:
                 break
@@ -92,32 +88,32 @@ class Baselines:
 
     def random(self, budget: float) -> Run:
         """Buy at random until the bill reaches `budget`."""
-        trace = self._random_trace(budget, self.rows)
-        return self._answered(trace.asked, trace.cost)
+        return self._answered(self._asked_at_random(budget, self.cases.rows))
 
     @cached_property
-    def _probe(self) -> Floats:
-        if len(self.rows) <= PROBE_ROWS:
-            return self.rows
-        return self.rows[
-            np.random.default_rng(self.model.history.seed).permutation(len(self.rows))[:PROBE_ROWS]
-        ]
+    def _probe(self) -> Cases:
+        return self.cases[np.sort(self._shuffled(len(self.cases))[:PROBE_ROWS])]
+
+    def _shuffled(self, count: int) -> Ints:
+        return np.random.default_rng(self.model.history.seed).permutation(count)
+
+    def _mean_bill(self, asked: Bools) -> float:
+        bills = self.model.market.bill(Evidence.reveal(self._probe.rows, asked))
+        return float(self._probe.sampling.mean(bills))
 
     @cached_property
     def _order(self) -> Ints:
         """The fixed order, less the items that would take the bill past the cap."""
         market, kept = self.model.market, list[int]()
         for item in cast(Static, self.model.baseline.policy).items(market)[0].tolist():
-            if market.subset_prices(self._wanted([*kept, item])) <= self.model.terms.max_cost * (
-                1 + ROUNDING
-            ):
+            if at_most(market.subset_prices(self._wanted([*kept, item])), self.model.terms.max_cost):
                 kept.append(item)
         return np.array(kept, dtype=int)
 
     def _wanted(self, items: Ints | list[int]) -> Bools:
         """`items`, and what every case buys anyway."""
         market = self.model.market
-        wanted = market.mandatory | (market.prices + market.fees == 0)
+        wanted = market.mandatory | (market.prices_alone == 0)
         wanted[items] = True
         return market.with_prerequisites(wanted & market.for_sale, market.for_sale)
 
@@ -129,27 +125,77 @@ class Baselines:
             asked[np.ix_(~allowed, market.item_of == item)] = False
         return asked
 
-    def _random_trace(self, budget: float, rows: Floats) -> Trace:
-        model = self.model
-        hands = np.array_split(
-            np.random.default_rng(model.history.seed).permutation(len(rows)), min(SEEDS, len(rows))
-        )
+    def _asked_at_random(self, budget: float, rows: Floats) -> Bools:
+        model, asked = self.model, np.empty(rows.shape, dtype=bool)
+        parts = np.array_split(self._shuffled(len(rows)), min(SEEDS, len(rows)))
 
-        def play(hand: int) -> Trace:
-            policy = Random(budget, model.history.seed * SEEDS + hand)
-            return roll_out(policy, model.market, rows[hands[hand]], 1.0, model.terms.max_cost)
+        def play(part: int) -> None:
+            policy, own = Random(budget, model.history.seed * SEEDS + part), parts[part]
+            asked[own] = roll_out(policy, model.market, rows[own], 1.0, model.terms.max_cost).asked
 
-        trace, back = Trace.join(thread_map(play, range(len(hands)))), np.argsort(np.concatenate(hands))
-        return Trace(trace.asked[back], trace.cost[back], trace.requests[back])
+        thread_map(play, range(len(parts)))
+        return asked
 
-    def _answered(self, asked: Bools, cost: Floats | None = None, complete: bool = False) -> Run:
-        market = self.model.market
-        predictor = self.model.complete if complete else self.model.baseline.predictor
+    def _answered(self, asked: Bools, predictor: Predictor | None = None) -> Run:
+        rows, predict = self.cases.rows, (predictor or self.model.baseline.predictor).predict
 
         def answer(part: slice) -> Run:
-            evidence = Evidence.reveal(self.rows[part], asked[part])
-            bills = market.bill(evidence).round(10) if cost is None else cost[part]
-            return Run(bills, count_bought(market, self.rows[part], asked[part]), predictor.predict(evidence))
+            evidence = Evidence.reveal(rows[part], asked[part])
+            return as_run(self.model.market, evidence, predict(evidence))
 
-        parts = chunks(len(self.rows), min(2048, CELLS_PER_CHUNK // self.rows.shape[1]))
+        parts = chunks(len(rows), min(2048, CELLS_PER_CHUNK // rows.shape[1]))
         return Run.join(thread_map(answer, parts, "Running the baselines"))
+
+
+class Point(NamedTuple):
+    mean_cost: float
+    quality: Estimate
+
+
+@dataclass(frozen=True)
+class Curves:
+    metric: Metric
+    points: dict[str, list[Point]]
+    """By rising cost: the policy at other levels, the level in use, and each baseline."""
+    cases: int
+    """How many cases every point was measured on."""
+
+
+def trace_curves(model: Model, cases: Cases, in_use: Run, metric: Metric) -> Curves:
+    """Rerun the cases that have a target; a sample of them if they are many or the policy is slow."""
+    most = min(affordable_rows(plan.policy) for plan in model.plans)
+    shuffled = np.random.default_rng(model.history.seed).permutation(np.flatnonzero(cases.scored))
+    picks = np.sort(shuffled[:most])
+    cases, baselines = cases[picks], Baselines(model, cases[picks])
+
+    def point(run: Run) -> Point:
+        assert cases.truth is not None
+        scores = model.task.score(run, cases.truth, cases)[metric]
+        return Point(float(cases.sampling.mean(run.cost)), metric.estimate(scores, cases.sampling))
+
+    now = point(in_use[picks])
+    points = {POLICY: [now], IN_USE: [now], EVERYTHING: [point(baselines.everything())]}
+    others = _other_levels(model, now.mean_cost)
+    with progress.task("Tracing the curves", len(others)) as advance:
+        for other in others:
+            trace, beliefs = other.replay(cases.rows, label="")
+            evidence = Evidence.reveal(cases.rows, trace.asked)
+            points[POLICY].append(point(as_run(model.market, evidence, beliefs)))
+            advance()
+    spent = [cost for cost, _ in points[POLICY]]
+    top = max(spent) or points[EVERYTHING][0].mean_cost
+    prefixes = map(baselines.nearest_prefix, [*np.linspace(0, top, LEVELS), *spent])
+    distinct = {len(prefix): prefix for prefix in prefixes}
+    points[FIXED] = [point(baselines.fixed(prefix)) for prefix in distinct.values()]
+    points[RANDOM] = [point(baselines.random(budget)) for budget in np.linspace(0, top, LEVELS - 2)]
+    return Curves(metric, {name: sorted(each) for name, each in points.items()}, len(cases))
+
+
+def _other_levels(model: Model, spent: float) -> list[Model]:
+    """The model from buying nothing to well past what it spends now, with each level's own winner."""
+    top = min(model.levels[-1], max(2.5 * spent, 0.25 * model.levels[-1]))
+    settings = []
+    for level in np.linspace(0, top, LEVELS):
+        chosen = model.winner_at(level)
+        settings.append((chosen, model.plans[chosen].curve.weight_for(level)))
+    return [replace(model, chosen=chosen, cost_weight=weight) for chosen, weight in dict.fromkeys(settings)]

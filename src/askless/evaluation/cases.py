@@ -1,75 +1,93 @@
-"""Recorded cases to test on, and what was right for each."""
+"""Recorded cases in and out: their weights, groups and truth, and the file of their results."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
-from askless.core.errors import AsklessError, listing, warn
-from askless.fitted.task import Task
-from askless.tables.categories import MISSING_CODE
+from askless.core.arrays import Floats
+from askless.core.errors import AsklessError, warn
+from askless.core.files import PathLike
+from askless.core.sample import Sample
+from askless.core.sampling import Sampling
+from askless.evaluation.assessment import Assessment
+from askless.fitted.model import Model
 from askless.tables.table import Table
-from askless.tables.targets import match_labels, read_labels
-from askless.training.causal import Counterfactuals
+from askless.tables.writing import csv_file, guard_cell
+from askless.tasks.base import Columns
+from askless.tasks.metrics import Cases
 
 
-@dataclass(frozen=True, eq=False)
-class Cases:
-    rows: Floats
-    truth: Floats | None = None
-    """Targets per case and output: NaN where there is none, and all zero for a class that the model lacks."""
-    groups: Ints | None = None
-    """Cases of one group are not independent, which widens every interval."""
-    respelled: dict[str, str] = field(default_factory=dict)
-    unseen: dict[str, int] = field(default_factory=dict)
-    counterfactuals: Counterfactuals | None = None
-    """For treatments, where `truth` holds their doubly robust scores."""
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, cases: Ints | Bools) -> "Cases":
-        parts = {name: getattr(self, name) for name in ("rows", "truth", "groups", "counterfactuals")}
-        return replace(self, **{name: part[cases] for name, part in parts.items() if part is not None})
-
-    @property
-    def scored(self) -> Bools:
-        """The cases that have a target."""
-        return np.zeros(len(self), dtype=bool) if self.truth is None else ~np.isnan(self.truth[:, 0])
+def read_sampling(columns: Columns) -> Sampling:
+    """Read the columns of the roles "weight" and "group", if there are any."""
+    weights = _read_weights(columns["weight"]) if "weight" in columns else None
+    if "group" not in columns:
+        return Sampling(weights)
+    names = np.array([name.strip() for name in columns["group"].text(columns["group"].names[0])])
+    alone = -1 - np.arange(len(names))  # a row without a group is a group of its own
+    return Sampling(weights, np.where(names == "", alone, np.unique(names, return_inverse=True)[1]))
 
 
-def with_targets(cases: Cases, table: Table, name: str, task: Task) -> Cases:
-    """Read the target column of the cases' table, and report whatever is not plainly a known answer."""
-    if task.kind == "classify":
-        cases = _with_classes(cases, table, name, task)
-    else:
-        cases = replace(cases, truth=table.numbers(name)[:, None])
-    if not cases.scored.any():
-        warn(f"No row of {table.source} has a value for {name!r}, so there are only costs and predictions.")
-        return replace(cases, truth=None)
-    if absent := np.count_nonzero(~cases.scored):
-        warn(f"{absent:,} of {len(cases):,} rows have no {name!r}. They count towards the costs only.")
-    return cases
-
-
-def _with_classes(cases: Cases, table: Table, name: str, task: Task) -> Cases:
-    match = match_labels(read_labels(table, name), task.labels)
-    known = match.index >= 0
-    if match.unseen and not known.any():
+def _read_weights(column: Table) -> Floats | None:
+    weights = column.numbers(name := column.names[0])
+    if (wrong := ~(weights >= 0)).any():
         raise AsklessError(
-            f"Column {name!r} of {table.source} holds {listing(match.unseen)}, but the model's classes are "
-            f"{listing(task.labels)}. Write the labels as in training."
+            f"{column.cite(name, int(wrong.argmax()))}. Give every row a weight, zero or more."
         )
-    if match.respelled:
-        pairs = ", ".join(f"{label!r} as {own!r}" for label, own in list(match.respelled.items())[:6])
-        warn(f"Labels of {name!r} are spelled differently than in training. Read {pairs}.")
-    if match.unseen:
+    if not weights.any():
+        raise AsklessError(f"Every weight in {name!r} is zero. Give some rows a weight above zero.")
+    return weights / weights[weights > 0].mean() if np.ptp(weights) else None
+
+
+def read_cases(model: Model, rows: Floats, columns: Columns) -> Cases:
+    """Join encoded rows with the columns that weight, group and score them, and report what is irregular."""
+    task, sampling = model.task, read_sampling(columns)
+    needed = [role for role in task.columns if role not in task.optional_roles]
+    if not all(role in columns for role in needed):
+        return Cases(rows, None, sampling)
+    records, names = task.read(columns), [repr(columns[role].names[0]) for role in needed]
+    absent, weightless = np.isnan(records.values[:, 0]), sampling.row_weights(len(rows)) == 0
+    if (absent | weightless).all():
         warn(
-            f"{sum(match.unseen.values()):,} rows have a label that training never saw "
-            f"({listing(match.unseen)}). They count as mistakes in accuracy and coverage, and are left out "
-            "of the other scores."
+            f"No row of {columns['target'].source} has a value for {' and '.join(names)}, so there are only "
+            "costs and predictions."
         )
-    truth = np.zeros((len(cases), len(task.labels)))
-    truth[known, match.index[known]] = 1
-    truth[match.index == MISSING_CODE] = np.nan
-    return replace(cases, truth=truth, respelled=match.respelled, unseen=match.unseen)
+        return Cases(rows, None, sampling)
+    if absent.any():
+        warn(
+            f"{absent.sum():,} of {len(rows):,} rows have no {' or no '.join(names)}. They count towards the "
+            "costs only."
+        )
+    values = np.where(weightless[:, None], np.nan, records.values)
+    recorded = Sample(rows, values, model.schema.n_codes, task.has_classes, sampling)
+    cases = task.cases(recorded, model.history.seed)
+    return replace(cases, respelled=records.respelled, unseen=records.unseen)
+
+
+def check_name(path: PathLike) -> None:
+    """Refuse a name that promises another format."""
+    if Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
+        raise AsklessError(f"The cases are written as CSV; use a name like {Path(path).with_suffix('.csv')}.")
+
+
+def write_cases(assessment: Assessment, path: PathLike) -> None:
+    task, beliefs = assessment.model.task, assessment.beliefs
+    columns: dict[str, Iterable[object]] = {
+        "prediction": map(task.answer_text, task.answers(beliefs).tolist()),
+        "cost": assessment.trace.cost.tolist(),
+        "acquired": map(_joined, assessment.acquired),
+        "unavailable": map(_joined, assessment.unavailable),
+    }
+    columns |= {f"{task.wording.case_column}_{label}": beliefs[:, k] for k, label in enumerate(task.labels)}
+    if assessment.regions is not None and task.regions:
+        cells = (task.regions.cells(region, task.labels) for region in assessment.regions)
+        columns.update(zip(task.regions.case_columns, zip(*cells, strict=True), strict=True))
+    with csv_file(path, "\t" if ".tsv" in Path(str(path).lower()).suffixes else ",") as write:
+        write([list(columns)])
+        write(zip(*columns.values(), strict=True))
+
+
+def _joined(names: Sequence[str]) -> str:
+    # Each is guarded, since a spreadsheet that splits at semicolons starts a cell with each.
+    return ";".join(map(guard_cell, names))

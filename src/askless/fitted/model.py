@@ -1,28 +1,30 @@
 """A fitted model. It never changes; other spending or other prices make a new one."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from askless.core.arrays import Floats, Ints
-from askless.core.errors import AsklessError, warn
+from askless.core.errors import AsklessError, option, warn
 from askless.core.evidence import Evidence
-from askless.core.loop import Moves, Trace, replay, step
-from askless.core.market import ROUNDING, Market
-from askless.core.objectives import ErrorCosts
+from askless.core.loop import Moves, Trace, chunk_size, replay, step
+from askless.core.market import ROUNDING, TIE, Market, at_most
 from askless.core.parallel import chunks, spread
-from askless.core.prices import Price
-from askless.core.protocols import Policy, Predictor
-from askless.core.rollouts import chunk_size
-from askless.core.schema import Schema, fold_name
-from askless.fitted.conformal import Conformal
-from askless.fitted.spending import Curve, Spending
-from askless.fitted.sweeps import Sweeper, affordable_rows, trace_curve
-from askless.fitted.task import Task
-from askless.tables.markets import build_market
+from askless.core.protocols import Policy, Predictor, TiedToPrices
+from askless.core.schema import Price, Schema, fold_name
+from askless.fitted.spending import Curve, Spending, Sweeper, affordable_rows, measure_spending
+from askless.tables.price_lists import build_market
+from askless.tasks.base import Task
+from askless.tasks.conformal import Conformal
+from askless.tasks.metrics import Cases
+
+Part = TypeVar("Part")
+CALIBRATION_POINTS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,47 +51,60 @@ class Terms:
     def market(self, schema: Schema) -> Market:
         market = build_market(schema, self.prices, self.given, self.charge_unavailable)
         required = market.with_prerequisites(market.mandatory & market.for_sale, market.for_sale)
-        if (least := float(market.subset_prices(required))) > self.max_cost * (1 + ROUNDING):
+        if not at_most(least := float(market.subset_prices(required)), self.max_cost):
             raise AsklessError(
                 f"The mandatory features cost {least:g}, more than the cap of {self.max_cost:g}. "
                 "Raise the cap, or make fewer features mandatory."
             )
         return market
 
-    def same_as(self, other: "Terms") -> bool:
-        def essence(terms: Terms) -> tuple[object, ...]:
-            return frozenset(terms.prices or ()), frozenset(map(fold_name, terms.given)), terms.max_cost
+    def same_prices(self, other: "Terms") -> bool:
+        same_list = set(self.prices or ()) == set(other.prices or ())
+        return same_list and set(map(fold_name, self.given)) == set(map(fold_name, other.given))
 
-        return essence(self) == essence(other)
+    def same_as(self, other: "Terms") -> bool:
+        return self.same_prices(other) and self.max_cost == other.max_cost
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What one plan spent on rows that were given after the fit."""
+
+    terms: Terms
+    plan: int
+    curve: Curve
 
 
 @dataclass(frozen=True)
-class Standing:
-    """How a candidate did on held-out training rows, at about the model's default spending."""
+class CandidateScore:
+    """How a candidate did on held-out training rows, at about the spending of the fit."""
 
     name: str
     mean_cost: float
     loss: float
     accuracy: float | None
     behind: float
-    """How far it trails the winner in the race's own measure, and the paired standard error of that."""
+    """How far it trails the winner in the task's selection loss, and the paired standard error of that."""
     error: float
 
 
 @dataclass(frozen=True)
 class History:
-    """What the fit did, for `fit` and `info` to tell."""
+    """What the fit did, for `fit` and `info` to tell, and for a clone to repeat."""
 
     policy: str
     rows: int
     held_out_rows: int
     folds: int
     seed: int
-    standings: tuple[Standing, ...]
+    scores: tuple[CandidateScore, ...]
     dropped: dict[str, str]
-    """Why each other candidate left the race."""
-    settings: dict[str, Any] = field(default_factory=dict)
-    """The effort, the predictor and the policy's options."""
+    """Why each other candidate was not run to the end."""
+    parameters: dict[str, Any]
+    """Those of the estimator that nothing else in the model records."""
+    imported_trees: bool
+    sampled_by: dict[str, str]
+    """The names of the columns that had the roles "group" and "weight", if any did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +119,7 @@ class Model:
     """The best fixed subsets. Its predictor also answers for random purchases."""
     complete: Predictor
     """Calibrated for cases of which everything is known."""
-    curve_terms: Terms
+    fit_terms: Terms
     """The conditions under which the plans' curves were measured."""
     terms: Terms
     chosen: int
@@ -112,12 +127,19 @@ class Model:
     cost_weight: float
     history: History
     conformal: Conformal | None = None
-    stopgap: float = np.inf
+    mean_cost: float | None = None
+    """What the cost weight was set to spend, if it was set that way."""
+    mean_cap: float = np.inf
     """A cap that stands in for a mean cost which no weight reaches. It gives way to other spending."""
+    calibration: Calibration | None = None
+    rounding: float = ROUNDING
+    tie: float = TIE
+    batch_worlds: int = 9
+    """How many imagined results vote on each further purchase of a batch."""
 
     @cached_property
     def market(self) -> Market:
-        return self.terms.market(self.schema)
+        return replace(self.terms.market(self.schema), rounding=self.rounding, tie=self.tie)
 
     @property
     def plan(self) -> Plan:
@@ -125,7 +147,19 @@ class Model:
 
     @property
     def cap(self) -> float:
-        return min(self.terms.max_cost, self.stopgap)
+        return min(self.terms.max_cost, self.mean_cap)
+
+    @property
+    def usual_cost(self) -> float | None:
+        """The mean bill at the present setting, if that was measured under the present terms."""
+        plan, curve = self._measured_curve(self.chosen)
+        if curve is None or plan != self.chosen or self.mean_cap < np.inf:
+            return None
+        return curve.at_weight(self.cost_weight, curve.costs)
+
+    def parts(self, kind: type[Part]) -> Iterator[Part]:
+        """Whatever of a kind the policies and predictors hold, those in use first."""
+        return (part for part in _walk((self.plan, self.plans, self.baseline)) if isinstance(part, kind))
 
     def step(self, evidence: Evidence) -> Moves:
         """Decide what each case buys next."""
@@ -138,30 +172,39 @@ class Model:
         traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
         return Trace.join(list(traces)), np.concatenate(beliefs)
 
+    def regions(self, beliefs: Floats) -> NDArray[Any] | None:
+        """The conformal set or interval of each case that the policy stopped, if there are any."""
+        if self.conformal is None or self.task.regions is None:
+            return None
+        return self.task.regions.around(beliefs, self.conformal.radius)
+
     def adjusted(
         self,
         spending: Spending,
         prices: tuple[Price, ...] | None = None,
         given: tuple[str, ...] | None = None,
-        calibration_rows: Floats | None = None,
+        calibrate_on: Cases | None = None,
     ) -> "Model":
         """The same predictors and policies under other spending, prices or given columns.
 
         A cap stays until another replaces it; the cost weight gives way to any spending option.
         """
-        changes = {"prices": prices, "given": given, "max_cost": spending.max_cost}
-        terms = replace(self.terms, **{k: v for k, v in changes.items() if v is not None})  # type: ignore[arg-type]
-        model = replace(self, terms=terms, stopgap=np.inf if spending else self.stopgap)
-        model = model._spending(spending, calibration_rows)
-        repriced = not replace(terms, max_cost=self.terms.max_cost).same_as(self.terms)
-        if repriced and getattr(model.plan.policy, "tied_to_prices", False):
-            warn(
-                f"The {model.plan.name} policy was planned for other prices or given columns, and adapts "
-                "only in part. For the best result, fit with the new ones."
-            )
-        in_use = attrgetter("chosen", "cost_weight", "cap")
-        same = terms.same_as(self.terms) and in_use(model) == in_use(self)
-        if self.conformal is None or same:
+        changes: dict[str, Any] = {"prices": prices, "given": given, "max_cost": spending.max_cost}
+        terms = replace(self.terms, **{name: value for name, value in changes.items() if value is not None})
+        model = replace(self, terms=terms)
+        market = model.market  # refuses bad terms now, not at the first step
+        if prices is not None:
+            market.warn_of_uneven_fees()
+        if calibrate_on is not None and spending.mean_cost is None and spending.cost_weight is None:
+            spending = replace(spending, mean_cost=self.mean_cost)
+        if calibrate_on is not None and spending.mean_cost is None:
+            warn(f"{option('calibrate')} only serves to meet a mean cost. Add {option('mean_cost')}.")
+        if spending:
+            model = model._spending(spending, calibrate_on)
+        if not terms.same_prices(self.terms):
+            model._warn_of_new_prices(is_retuned=bool(spending))
+        setting = attrgetter("chosen", "cost_weight", "cap")
+        if self.conformal is None or (terms.same_as(self.terms) and setting(model) == setting(self)):
             return model
         warn(
             "The conformal sets or intervals hold only for the spending and prices of the fit, so "
@@ -169,51 +212,90 @@ class Model:
         )
         return replace(model, conformal=None)
 
-    def _spending(self, spending: Spending, calibration_rows: Floats | None) -> "Model":
-        market = self.market  # refuses bad terms now, not at the first step
+    def _warn_of_new_prices(self, is_retuned: bool) -> None:
+        if isinstance(self.plan.policy, TiedToPrices) and self.plan.policy.tied_to_prices:
+            warn(
+                f"The {self.plan.name} policy was planned for other prices or given columns, and adapts "
+                "only in part. For the best result, fit with the new ones."
+            )
+        if self.mean_cost is not None and not is_retuned:
+            warn(
+                f"The model was set to a mean cost of {self.mean_cost:.3g} under other prices or given "
+                "columns, and may now spend more or less. To meet that mean again, give rows with "
+                f"{option('calibrate')}."
+            )
+
+    def _spending(self, spending: Spending, calibrate_on: Cases | None) -> "Model":
+        model = replace(self, mean_cost=spending.mean_cost, mean_cap=np.inf)
         if spending.mean_cost is not None:
-            return self._at_mean_cost(spending.mean_cost, calibration_rows)
+            return model._at_mean_cost(spending.mean_cost, calibrate_on)
         if (weight := spending.cost_weight) is not None:
             totals = [
-                p.curve.at_weight(weight, p.losses) + weight * p.curve.at_weight(weight, p.curve.costs)
-                for p in self.plans
+                plan.curve.at_weight(weight, plan.losses + weight * plan.curve.costs) for plan in self.plans
             ]
-            return replace(self, chosen=int(np.argmin(totals)), cost_weight=weight)
-        if spending.max_cost is None:
-            return self
-        if isinstance(self.task.objective, ErrorCosts):
-            return self.at_least_total_cost()
-        return replace(
-            self, chosen=self._winner_at(min(spending.max_cost, market.full_price)), cost_weight=0.0
-        )
+            return replace(model, chosen=int(np.argmin(totals)), cost_weight=weight)
+        if self.task.prices_mistakes:
+            return model.at_least_total_cost()
+        most = min(self.terms.max_cost, self.market.full_price)
+        return replace(model, chosen=self.winner_at(most), cost_weight=0.0)
 
     def at_least_total_cost(self) -> "Model":
         """With mistakes priced in money, the best possible is the least sum of prices and mistakes."""
         totals = [plan.losses + plan.curve.costs for plan in self.plans]
         chosen = int(np.argmin([total.min() for total in totals]))
-        return replace(
-            self, chosen=chosen, cost_weight=float(self.plans[chosen].curve.weights[totals[chosen].argmin()])
-        )
+        weight = self.plans[chosen].curve.weights[totals[chosen].argmin()]
+        return replace(self, chosen=chosen, cost_weight=float(weight))
 
-    def _winner_at(self, mean_cost: float) -> int:
-        level = int(np.searchsorted(self.levels, mean_cost * (1 + ROUNDING), side="right")) - 1
-        return int(self.winners[max(level, 0)])
+    def winner_at(self, mean_cost: float) -> int:
+        """The index of the plan that won at a mean cost."""
+        reached = int(np.count_nonzero(at_most(self.levels, mean_cost)))
+        return int(self.winners[max(reached - 1, 0)])
 
-    def _at_mean_cost(self, mean_cost: float, rows: Floats | None) -> "Model":
-        chosen = self._winner_at(mean_cost)
-        policy, curve = self.plans[chosen].policy, self.plans[chosen].curve
-        if rows is not None:
-            picks = np.random.default_rng(self.history.seed).permutation(len(rows))[: affordable_rows(policy)]
-            curve = trace_curve(Sweeper(policy, self.market, rows[picks], self.terms.max_cost), mean_cost)
-        elif not self.terms.same_as(self.curve_terms):
+    def _at_mean_cost(self, mean_cost: float, cases: Cases | None) -> "Model":
+        model = self if cases is None else replace(self, calibration=self._calibrate(mean_cost, cases))
+        chosen, curve = model._measured_curve(self.winner_at(mean_cost))
+        if curve is None:
             raise AsklessError(
                 "The spending curve was measured under other prices, given columns or cap, so a mean cost "
-                "needs rows. Pass --calibrate FILE (in Python, calibrate=X), or use a cost weight."
+                f"needs rows. Give them with {option('calibrate')}, or use a cost weight."
             )
-        weight, stopgap = curve.setting_for(mean_cost, self.market.full_price)
-        return replace(self, chosen=chosen, cost_weight=weight, stopgap=stopgap)
+        weight, mean_cap = curve.setting_for(mean_cost, self.market.full_price)
+        return replace(model, chosen=chosen, cost_weight=weight, mean_cap=mean_cap)
+
+    def _calibrate(self, mean_cost: float, cases: Cases) -> Calibration:
+        lacking = {"group": cases.sampling.groups is None, "weight": cases.sampling.weights is None}
+        for role, name in self.history.sampled_by.items():
+            if lacking[role]:
+                warn(
+                    f"The fit had the {role} column {name!r}, but the rows to calibrate on come without one."
+                )
+        chosen = self.winner_at(mean_cost)
+        policy = self.plans[chosen].policy
+        order = np.random.default_rng(self.history.seed).permutation(len(cases))
+        cases = cases[order[: affordable_rows(policy)]]
+        sweeper = Sweeper(policy, self.market, cases.rows, self.terms.max_cost)
+        weights = sweeper.useful_weights(CALIBRATION_POINTS, mean_cost)
+        curve, _ = measure_spending([sweeper], cases.sampling, weights, mean_cost, "Calibrating the spending")
+        return Calibration(self.terms, chosen, curve)
+
+    def _measured_curve(self, wanted: int) -> tuple[int, Curve | None]:
+        """A plan, if possible the one `wanted`, with the latest curve that holds under the present terms."""
+        of_fit = self.plans[wanted].curve if self.terms.same_as(self.fit_terms) else None
+        later = self.calibration
+        if later and later.terms.same_as(self.terms) and (later.plan == wanted or of_fit is None):
+            return later.plan, later.curve
+        return wanted, of_fit
 
 
 def _replay_rows(plan: Plan, market: Market, weight: float, cap: float, rows: Floats) -> tuple[Trace, Floats]:
     trace = replay(plan.policy, market, rows, weight, cap)
     return trace, plan.predictor.predict(Evidence.reveal(rows, trace.asked))
+
+
+def _walk(whole: object) -> Iterator[object]:
+    yield whole
+    if is_dataclass(whole):
+        whole = tuple(getattr(whole, field.name) for field in fields(whole))
+    if isinstance(whole, tuple):
+        for member in whole:
+            yield from _walk(member)

@@ -1,16 +1,32 @@
-"""The three spending controls, and the curve that turns a mean cost into a cost weight."""
+"""The three spending controls, and measuring the curve that turns a mean cost into a cost weight."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, group_sums
-from askless.core.errors import AsklessError, warn
-from askless.core.market import ROUNDING
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError, option, warn
+from askless.core.evidence import Evidence
+from askless.core.loop import CELLS_PER_CHUNK, STOP, WORK_PER_CHUNK, Moves, replay
+from askless.core.market import Market, at_most
+from askless.core.parallel import chunks, thread_map
+from askless.core.protocols import Policy, StopsByThreshold, work_of
+from askless.core.sampling import Sampling
 
 STEPS_IN_GAP = 4
+NEVER = 1e30
+"""A cost weight at which nothing optional is bought."""
+PROBE_ROWS = 24
+MOST_PURCHASES = 40
+"""Curves end about here on wide tables, unless a higher mean cost was asked for."""
+MOST_STEP_WORK = 3e7
+"""A policy is slow beyond this many multiply-adds per step, about 2 ms."""
+MOST_SLOW_PURCHASES = 16
+STATES_PER_ROW = 25
+SWEEP_WORK = 3e11
 
 
 @dataclass(frozen=True)
@@ -25,11 +41,8 @@ class Spending:
         for name, amount in vars(self).items():
             if amount is None:
                 continue
-            if (
-                not isinstance(amount, Real)
-                or not float(amount) >= 0
-                or (math.isinf(amount) and name != "max_cost")
-            ):
+            is_amount = isinstance(amount, Real) and float(amount) >= 0
+            if not is_amount or (math.isinf(amount) and name != "max_cost"):
                 raise AsklessError(f"The {name.replace('_', ' ')} is {amount!r}; use a number, zero or more.")
             object.__setattr__(self, name, float(amount))
         if self.mean_cost is not None and self.cost_weight is not None:
@@ -43,8 +56,7 @@ def between(values: Floats, position: Floats | float) -> Floats:
     """Interpolate along the first axis of `values`, at one fractional index or several."""
     low, high = (values[np.asarray(end(position), dtype=int)] for end in (np.floor, np.ceil))
     share = np.reshape(np.mod(position, 1), np.shape(position) + (1,) * (values.ndim - 1))
-    mixed: Floats = (1 - share) * low + share * high
-    return mixed
+    return np.asarray((1 - share) * low + share * high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,27 +71,22 @@ class Curve:
     """Per gap between points, whether the cost grows case by case rather than in one jump."""
 
     @classmethod
-    def of(cls, weights: Floats, bills: Floats, groups: Ints | None = None) -> "Curve":
-        """Summarise bills of shape (weights, rows). Each group of rows counts as one draw."""
-        costs, steps = bills.mean(axis=1), np.diff(bills, axis=0)
-        narrow = np.abs(steps.mean(axis=1)) <= 0.2 * costs[1:]
-        gradual = narrow & (np.abs(np.sign(steps).mean(axis=1)) < 0.75) & (weights[1:] > 0)
-        excess = bills - costs[:, None]
-        if groups is not None:
-            # As in a jackknife, measure each group against the others: a large one sets the mean itself.
-            others = np.maximum(len(groups) - np.unique(groups, return_counts=True)[1], 1) / len(groups)
-            excess = group_sums(excess, groups) / others
-        return cls(weights, costs, np.linalg.norm(excess, axis=1) / bills.shape[1], gradual)
+    def of(cls, weights: Floats, bills: Floats, sampling: Sampling) -> "Curve":
+        """Summarise bills of shape (weights, rows)."""
+        costs = sampling.mean(bills, axis=1)
+        narrow = np.abs(np.diff(costs)) <= 0.2 * costs[1:]
+        in_unison = np.abs(np.sign(np.diff(bills, axis=0)).mean(axis=1)) >= 0.75
+        gradual = narrow & ~in_unison & (weights[1:] > 0)
+        return cls(weights, costs, np.nan_to_num(sampling.error(bills)), gradual)
 
     def position(self, mean_cost: float) -> float:
         """The fractional index of the point that spends `mean_cost` or just under, allowing for noise."""
         ceilings = self.costs + self.cost_errors
-        within = np.flatnonzero(ceilings <= mean_cost * (1 + ROUNDING))
+        within = np.flatnonzero(at_most(ceilings, mean_cost))
         last = int(within[-1]) if len(within) else 0
         if len(within) and last < len(self.gradual) and self.gradual[last]:
-            return last + max(
-                0.0, float((mean_cost - ceilings[last]) / (ceilings[last + 1] - ceilings[last]))
-            )
+            share = (mean_cost - ceilings[last]) / (ceilings[last + 1] - ceilings[last])
+            return last + max(0.0, float(share))
         # Rather than fall far short, give up the allowance.
         next_fits = last + 1 < len(self.costs) and self.costs[last + 1] <= mean_cost
         return last + int(next_fits and self.costs[last] < 0.85 * mean_cost)
@@ -104,12 +111,12 @@ class Curve:
     def setting_for(self, mean_cost: float, full_price: float) -> tuple[float, float]:
         """A weight and a cap that spend about `mean_cost`, with a warning where none does."""
         costs, point = self.costs, int(self.position(mean_cost))
-        if costs[0] > mean_cost * (1 + ROUNDING):
+        if not at_most(costs[0], mean_cost):
             warn(f"Mandatory features alone cost {costs[0]:.3g} a case, more than {mean_cost:g}.")
         elif self.weights[-1] > 0 and costs[-1] < 0.9 * min(mean_cost, full_price):
             warn(
                 f"The spending curve ends at a mean cost of {costs[-1]:.3g}, so that is what is spent. "
-                "To spend more, pass --calibrate FILE or a small cost weight."
+                f"To spend more, give rows with {option('calibrate')}, or a small cost weight."
             )
         elif point + 1 < len(costs) and costs[point] < 0.7 * mean_cost < mean_cost < costs[point + 1]:
             leap = f"The mean cost leaps from {costs[point]:.3g} to {costs[point + 1]:.3g} at one weight."
@@ -122,3 +129,131 @@ class Curve:
     def at_weight(self, weight: float, values: Floats) -> float:
         """Interpolate `values`, one per point, at a cost weight."""
         return float(np.interp(weight, self.weights[::-1], values[::-1]))
+
+
+def affordable_rows(policy: Policy, effort: float = 1.0) -> int:
+    """How many rows a sweep of this policy may use."""
+    return int(np.clip(effort * SWEEP_WORK / (STATES_PER_ROW * work_of(policy)), 200, 3000))
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Where each row stopped under each weight: `asked` (weights, rows, columns), `bills` (weights, rows)."""
+
+    weights: Floats
+    asked: Bools
+    bills: Floats
+
+    def merged(self, other: "Sweep") -> "Sweep":
+        """Add other weights on the same rows."""
+        weights = np.concatenate([self.weights, other.weights])
+        order = np.argsort(-weights, kind="stable")
+        asked, bills = np.concatenate([self.asked, other.asked]), np.concatenate([self.bills, other.bills])
+        return Sweep(weights[order], asked[order], bills[order])
+
+
+@dataclass(frozen=True, eq=False)
+class Sweeper:
+    policy: Policy
+    market: Market
+    rows: Floats
+    max_cost: float
+
+    def run(self, weights: Floats, label: str = "") -> Sweep:
+        policy = self.policy
+        one_path = isinstance(policy, StopsByThreshold) and policy.stops_by_threshold(self.max_cost < np.inf)
+        # A row's weights stay in one chunk, where the policy can share the work on their common steps.
+        cells = (1 if one_path else len(weights)) * self.rows.shape[1]
+        size = int(np.clip(min(CELLS_PER_CHUNK / cells, WORK_PER_CHUNK / work_of(policy) / 4), 2, 1024))
+
+        def of_rows(part: slice) -> tuple[Bools, Floats]:
+            rows = self.rows[part]
+            asked = self._cut_one_path(weights, rows) if one_path else self._replay_each(weights, rows)
+            return asked, np.array([self.market.bill(Evidence.reveal(rows, cells)) for cells in asked])
+
+        asked, bills = zip(*thread_map(of_rows, chunks(len(self.rows), size), label), strict=True)
+        return Sweep(weights, np.hstack(asked), np.hstack(bills))
+
+    def _replay_each(self, weights: Floats, rows: Floats) -> Bools:
+        repeated, each = np.tile(rows, (len(weights), 1)), np.repeat(weights, len(rows))
+        return replay(self.policy, self.market, repeated, each, self.max_cost).asked.reshape(-1, *rows.shape)
+
+    def _cut_one_path(self, weights: Floats, rows: Floats) -> Bools:
+        """Where priorities are a rate less the weight, a heavier weight only ends the same path sooner."""
+        lightest, going = weights.min(), np.ones((len(weights), len(rows)), dtype=bool)
+        bought = np.tile(self.market.given, (*going.shape, 1))
+
+        def watch(active: Ints, moves: Moves) -> None:
+            best = moves.priority.max(axis=1)
+            rate = np.where(best > -np.inf, best + lightest, np.inf)  # forced purchases have no priority
+            pays = (rate > weights[:, None]) | (weights[:, None] == lightest)
+            going[:, active] &= pays & (moves.item != STOP)
+            bought[:, active, moves.item] |= going[:, active]
+
+        replay(self.policy, self.market, rows, lightest, self.max_cost, watch)
+        return self.market.columns_of(bought)
+
+    def useful_weights(self, count: int, mean_cost: float | None = None) -> Floats:
+        """Falling weights whose mean costs spread from nothing to plenty, most densely near `mean_cost`."""
+        market = self.market
+        typical = market.full_price / max(1, market.for_sale.sum())
+        reach, rungs = max(MOST_PURCHASES * typical, 1.3 * (mean_cost or 0)), 5 * count
+        if work_of(self.policy) > MOST_STEP_WORK and len(market) > MOST_PURCHASES:
+            # Long paths take nearly all of a sweep's time.
+            reach, rungs = 2 * mean_cost if mean_cost else MOST_SLOW_PURCHASES * typical, 2 * count
+        plenty = min(market.full_price, self.max_cost, reach)
+        probe = Sweeper(self.policy, market, self.rows[:PROBE_ROWS], min(self.max_cost, 3 * plenty))
+        heavy, light = probe._bracket(plenty)
+        ladder = np.geomspace(heavy, light, rungs)
+        costs = np.maximum.accumulate(probe.run(ladder).bills.mean(axis=1))
+        # Half the spacing is by cost and half by weight, as a few rows show the costs only roughly.
+        by_cost = np.log(costs + 0.5 * typical + 1e-12)
+        if mean_cost:
+            by_cost += 0.7 * np.tanh(4 * (costs / mean_cost - 1))
+        along = (by_cost - by_cost[0]) / (np.ptp(by_cost) or 1) + np.linspace(0, 0.4, len(ladder))
+        picks = np.unique(np.searchsorted(along, np.linspace(0, along[-1], count)).clip(0, len(ladder) - 1))
+        ends = [0.0] if min(market.full_price, self.max_cost) <= 1.5 * plenty else []
+        return np.array([NEVER, *ladder[picks], *ends])
+
+    def _bracket(self, plenty: float) -> tuple[float, float]:
+        """Find the weights at which buying begins and levels off. Policies differ in their units."""
+        floor = self.run(np.array([NEVER])).bills.mean()
+        heavy, light, spent = NEVER, 1e-30, [floor]
+        while heavy > 2 * light:
+            middle = float(np.sqrt(heavy * light))
+            # One purchase is enough to tell, so the cap cuts the rest short.
+            dearest = floor + self.market.prices_alone.max()
+            brief = Sweeper(self.policy, self.market, self.rows[:4], min(self.max_cost, dearest))
+            buys = brief.run(np.array([middle, NEVER])).bills.sum(axis=1)
+            heavy, light = (heavy, middle) if buys[0] > buys[1] else (middle, light)
+        for _ in range(9):
+            light /= 3
+            spent.append(self.run(np.array([light])).bills.mean())
+            if spent[-1] >= 0.95 * plenty or (len(spent) > 4 and spent[-1] <= 1.02 * spent[-3]):
+                break
+        return 1.5 * heavy, light
+
+
+def _finer_weights(curve: Curve, mean_cost: float) -> Floats:
+    """Weights to try next if the curve jumps over `mean_cost`; otherwise none."""
+    position = curve.position(mean_cost)
+    low = int(position)
+    if position > low or low + 1 == len(curve.weights) or curve.costs[low] >= 0.97 * mean_cost:
+        return np.empty(0)
+    heavy, light = curve.weights[low], curve.weights[low + 1]
+    return np.geomspace(min(heavy, 100 * light or heavy), light or heavy / 100, 8)[1:-1]
+
+
+def measure_spending(
+    sweepers: Sequence[Sweeper], sampling: Sampling, weights: Floats, mean_cost: float | None, label: str
+) -> tuple[Curve, list[Sweep]]:
+    """Pool the sweeps of several sets of rows, and add weights where the curve jumps over `mean_cost`."""
+
+    def pooled(sweeps: list[Sweep]) -> Curve:
+        return Curve.of(sweeps[0].weights, np.hstack([sweep.bills for sweep in sweeps]), sampling)
+
+    sweeps = thread_map(lambda sweeper: sweeper.run(weights, label), sweepers)
+    for _ in range(2):
+        if mean_cost is not None and len(finer := _finer_weights(pooled(sweeps), mean_cost)):
+            sweeps = [old.merged(sweeper.run(finer)) for old, sweeper in zip(sweeps, sweepers, strict=True)]
+    return pooled(sweeps), sweeps

@@ -6,33 +6,37 @@ import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass, replace
-from importlib import import_module
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
+import askless
 from askless.core import limits
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, warn
 from askless.core.evidence import Evidence
 from askless.core.files import PathLike, atomic_write
 from askless.core.protocols import work_of
-from askless.fitted.conformance import check_fields
-from askless.fitted.kinds import KINDS
+from askless.fitted.forms import FORMS, VERSION
+from askless.fitted.migrations import MIGRATIONS, Entry
 from askless.fitted.model import Model
+from askless.models.trees.training import PerSubset
 
 FORMAT = "askless-model"
-VERSION = 1
 MANIFEST = "manifest.json"
-_KIND_OF = {place: kind for kind, place in KINDS.items()}
+CHEAP_STEP = 1e7
+"""The multiply-adds up to which a model tries a purchase as it loads. AACO's first search is dearer."""
 
 
 def save_model(model: Model, path: PathLike) -> None:
     """Write a model, replacing `path` only once the file is whole."""
     packer = _Packer()
-    root = packer.pack(model)
-    manifest = {"format": FORMAT, "version": VERSION, "model": root, "objects": packer.objects}
+    manifest = {"format": FORMAT, "version": VERSION, "writer": askless.__version__}
+    manifest |= {"model": packer.pack(model), "objects": packer.objects}
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
 
         def add(name: str, data: bytes | str) -> None:
@@ -45,21 +49,14 @@ def save_model(model: Model, path: PathLike) -> None:
             add(f"arrays/{number}.npy", buffer.getvalue())
 
 
-def holds_training_rows(model: Model) -> bool:
-    """Whether the model, and so its file, contains rows of the training table."""
-    packer = _Packer(strict=False)
-    packer.pack(model)
-    return any(entry["kind"] == "sample" for entry in packer.objects)
-
-
 class _Packer:
     """Flattens a model. What two parts share is stored once."""
 
-    def __init__(self, strict: bool = True) -> None:
+    def __init__(self) -> None:
         self.objects: list[dict[str, Any]] = []
         self.arrays: list[np.ndarray] = []
         self._references: dict[int, dict[str, int]] = {}
-        self._strict = strict
+        self._kinds = {form.cls: kind for kind, form in FORMS.items()}
 
     def pack(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -80,56 +77,60 @@ class _Packer:
         if isinstance(value, np.ndarray):
             self.arrays.append(value)
             return {"array": len(self.arrays) - 1}
-        kind = _KIND_OF.get(f"{type(value).__module__.removeprefix('askless.')}.{type(value).__name__}")
-        if kind and is_dataclass(value):
-            parts = {
-                part.name: self.pack(getattr(value, part.name))
-                for part in fields(value)
-                if part.init and part.name != "sampling"
-            }
-            self.objects.append({"kind": kind, "fields": parts})
-        elif self._strict:
+        if (kind := self._kinds.get(type(value))) is None:
             raise AsklessError(
                 f"The model holds your own {type(value).__name__}, and a model file stores no code. "
                 "Keep this model with joblib or pickle instead."
             )
+        fields = {name: self.pack(member) for name, member in FORMS[kind].fields_of(value).items()}
+        self.objects.append({"kind": kind, "fields": fields})
         return {"object": len(self.objects) - 1}
 
 
 def load_model(path: PathLike) -> Model:
-    """Read a model file, or say why it cannot be read."""
+    """Read a model file of any format version, or say why it cannot be read."""
     try:
         with Path(path).open("rb") as file:
-            if file.read(2) != b"PK":
-                raise _foreign(path)
-            return _read(file, path)
+            archive, manifest = _open(file, path)
+            with _as_damage(path):
+                entries, root = _read_entries(archive, manifest)
+                for older in range(manifest["version"], VERSION):
+                    MIGRATIONS[older](entries)
+                model = _tried_out(_build(root, {}))
     except OSError as error:
         raise AsklessError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from None
+    if manifest["version"] == 1 and model.market.warn_of_uneven_fees():
+        warn(f"{path} was fitted under a lower bill, so its steps and spending have changed. Fit it again.")
+    for part in islice(model.parts(PerSubset), 1):
+        if part.library_version != version("scikit-learn"):
+            warn(
+                f"{path} trains its per-subset predictor as it is used. It was fitted with scikit-learn "
+                f"{part.library_version or 'of an unrecorded version'}, and this is "
+                f"{version('scikit-learn')}, so its steps and answers may differ. Evaluate it again, or fit "
+                "it again."
+            )
+    return model
 
 
-def _foreign(path: PathLike) -> AsklessError:
-    return AsklessError(f"{path} is not an askless model. Give a file that `askless fit` or `save` wrote.")
-
-
-def _read(file: io.BufferedReader, path: PathLike) -> Model:
+def _open(file: BinaryIO, path: PathLike) -> tuple[zipfile.ZipFile, dict[str, Any]]:
+    foreign = AsklessError(f"{path} is not an askless model. Give a file that `askless fit` or `save` wrote.")
+    if file.read(2) != b"PK":
+        raise foreign
     with _as_damage(path):
         archive = zipfile.ZipFile(file)
-    if MANIFEST not in archive.namelist():
-        raise _foreign(path)
     limits.UNPACKED_BYTES.check(sum(entry.file_size for entry in archive.infolist()), str(path))
     with _as_damage(path):
-        manifest = json.loads(archive.read(MANIFEST))
+        manifest: Any = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else None
         is_ours = isinstance(manifest, dict) and manifest.get("format") == FORMAT
         is_newer = is_ours and manifest["version"] > VERSION
     if not is_ours:
-        raise _foreign(path)
+        raise foreign
     if is_newer:
         raise AsklessError(
-            f"{path} has format version {manifest['version']}, and this askless reads up to {VERSION}. "
-            "Upgrade askless."
+            f"{path} has format version {manifest['version']}, from askless {manifest.get('writer')}, and "
+            f"this askless reads up to version {VERSION}. Upgrade askless."
         )
-    with _as_damage(path):
-        return _tried_out(_Unpacker(archive).model(manifest))
+    return archive, manifest
 
 
 @contextmanager
@@ -143,45 +144,47 @@ def _as_damage(path: PathLike) -> Iterator[None]:
         ) from error
 
 
-class _Unpacker:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-        self._objects: list[Any] = []
-        self._arrays: dict[int, np.ndarray] = {}
+def _read_entries(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> tuple[list[Entry], Any]:
+    """Return every entry, and the one that is the model."""
+    entries: list[Entry] = []
 
-    def model(self, manifest: dict[str, Any]) -> Any:
-        for entry in manifest["objects"]:
-            module, _, name = KINDS[entry["kind"]].rpartition(".")
-            parts = {part: self._unpack(value) for part, value in entry["fields"].items()}
-            check_fields(kind := getattr(import_module(f"askless.{module}"), name), parts)
-            self._objects.append(kind(**parts))
-        return self._unpack(manifest["model"])
+    @cache
+    def array(number: int) -> Any:
+        return np.load(io.BytesIO(archive.read(f"arrays/{number}.npy")), allow_pickle=False)
 
-    def _unpack(self, value: Any) -> Any:
+    def unpack(value: Any) -> Any:
         if isinstance(value, list):
-            return tuple(map(self._unpack, value))
+            return tuple(map(unpack, value))
         if not isinstance(value, dict):
             return value
         ((tag, content),) = value.items()
         if tag == "mapping":
-            return {key: self._unpack(member) for key, member in content.items()}
-        if tag == "float":
-            return float(content)
-        return self._objects[content] if tag == "object" else self._array(content)
+            return {key: unpack(member) for key, member in content.items()}
+        if tag == "object":
+            return entries[content]
+        return float(content) if tag == "float" else array(content)
 
-    def _array(self, number: int) -> np.ndarray:
-        if number not in self._arrays:
-            data = self._archive.read(f"arrays/{number}.npy")
-            self._arrays[number] = np.load(io.BytesIO(data), allow_pickle=False)
-        return self._arrays[number]
+    for stored in manifest["objects"]:
+        entries.append(Entry(stored["kind"], unpack({"mapping": stored["fields"]})))
+    return entries, unpack(manifest["model"])
+
+
+def _build(value: Any, built: dict[Entry, Any]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_build(member, built) for member in value)
+    if not isinstance(value, Entry):
+        return value
+    if value not in built:
+        fields = {name: _build(member, built) for name, member in value.fields.items()}
+        built[value] = FORMS[value.kind].build(fields)
+    return built[value]
 
 
 def _tried_out(model: Any) -> Model:
     """Take one step, so that parts that do not fit together fail here."""
     if not isinstance(model, Model):
         raise TypeError("the manifest holds no model")
-    evidence = Evidence.blank(1, len(model.schema.n_codes))
-    # AACO's first search is too dear to spend on a check.
-    (model if work_of(model.plan.policy) < 1e7 else replace(model, stopgap=0.0)).step(evidence)
+    evidence = Evidence.blank(1, len(model.schema.columns))
+    (model if work_of(model.plan.policy) < CHEAP_STEP else replace(model, mean_cap=0.0)).step(evidence)
     model.task.answers(model.plan.predictor.predict(evidence))
     return model

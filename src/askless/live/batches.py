@@ -5,9 +5,6 @@ holds, take the step in each of those worlds, and let them vote. A near copy of 
 world, so no world votes for it.
 """
 
-from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
-
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, uniforms
@@ -19,49 +16,52 @@ from askless.fitted.model import Model
 from askless.models.circuits.circuit import Circuit
 from askless.models.scenarios import CircuitScenarios, Relabelled
 
-WORLDS = 9
-
 
 def extend_to_batches(model: Model, evidence: Evidence, first: Moves, size: int) -> tuple[Ints, Floats]:
     """Return up to `size` items per case, padded with `STOP`, and what each case's items add to its bill."""
     market = model.market
-    items, totals = np.full((len(evidence), min(size, len(market))), STOP), first.price.copy()
+    items = np.full((len(evidence), min(size, len(market))), STOP)
     items[:, 0] = first.item
     cases = np.flatnonzero(first.item != STOP)
-    if items.shape[1] == 1 or not len(cases):
-        return items, totals
-    worlds, weights = _imagine(model, evidence[cases])
+    if items.shape[1] > 1 and len(cases):
+        items[cases] = _extend(model, evidence[cases], items[cases])
+    return items, market.subset_prices(_as_mask(items, len(market)), first.offer.paid)
+
+
+def _extend(model: Model, evidence: Evidence, items: Ints) -> Ints:
+    """Fill the places after the first, one at a time."""
+    market, cases = model.market, np.arange(len(items))
+    worlds, weights = _imagine(model, evidence)
     for place in range(1, items.shape[1]):
         known = evidence[cases]
-        ordered = (market.item_of[:, None] == items[cases, None, :place]).any(axis=2) & ~known.asked
-        allowed, prices = _orderable(model, known, ordered)
-        winners = _vote(model, known, ordered, worlds, weights, allowed)
-        going = winners != STOP
-        cases, worlds, weights = cases[going], worlds[going], weights[going]
-        items[cases, place] = winners[going]
-        totals[cases] += prices[going, winners[going]]
-        if not len(cases):
+        ordered = market.columns_of(_as_mask(items[cases], len(market))) & ~known.asked
+        items[cases, place] = _vote(model, known, ordered, worlds[cases], weights[cases])
+        if not len(cases := cases[items[cases, place] != STOP]):
             break
-    return items, totals
+    return items
 
 
-def _orderable(model: Model, known: Evidence, ordered: Bools) -> tuple[Bools, Floats]:
-    """What can join the batch whatever its results are, and at what price.
+def _as_mask(items: Ints, count: int) -> Bools:
+    mask = np.zeros((len(items), count + 1), dtype=bool)  # STOP indexes the last column
+    np.put_along_axis(mask, items, True, axis=1)
+    return mask[:, :STOP]
+
+
+def _orderable(model: Model, known: Evidence, ordered: Bools) -> Bools:
+    """What can join the batch whatever its results are.
 
     The cap must hold if all of it is billed, and a prerequisite must hold already.
     """
     all_billed = Evidence(np.where(ordered, 0.0, known.values), known.unavailable)
-    offer = model.market.offer(all_billed, model.cost_weight, model.cap)
-    allowed = offer.available.copy()
+    allowed = model.market.offer(all_billed, model.cost_weight, model.cap).available
     for item, condition in model.market.prerequisites:
         allowed[:, item] &= condition.holds(known.values)
-    return allowed, offer.prices
+    return allowed
 
 
-def _vote(
-    model: Model, known: Evidence, ordered: Bools, worlds: Floats, weights: Floats, allowed: Bools
-) -> Ints:
+def _vote(model: Model, known: Evidence, ordered: Bools, worlds: Floats, weights: Floats) -> Ints:
     """Per case, the item that most worlds buy next, or `STOP` if most would buy nothing that is allowed."""
+    allowed = _orderable(model, known, ordered)
     case = np.repeat(np.arange(len(known)), worlds.shape[1])
     rows = np.where(ordered[case], worlds.reshape(len(case), -1), known.values[case])
     moves = model.step(Evidence.reveal(rows, (known.asked | ordered)[case]))
@@ -75,26 +75,17 @@ def _vote(
 
 def _imagine(model: Model, evidence: Evidence) -> tuple[Floats, Floats]:
     """Plausible completions of each case (cases, worlds, columns), and their weights (cases, worlds)."""
-    seed = model.history.seed
-    for part in _parts((model.plan, model.plans, model.baseline)):
+    seed, count = model.history.seed, model.batch_worlds
+    for part in model.parts(object):
         source = CircuitScenarios(part, seed) if isinstance(part, Circuit) else part
         if isinstance(source, Scenarios) and not isinstance(source, Relabelled):
-            draws = source.draw(evidence, WORLDS)
+            draws = source.draw(evidence, count)
             return draws.values, draws.weights
     columns = model.schema.columns
-    lots = uniforms(evidence.keys(seed), WORLDS * len(columns)).reshape(len(evidence), WORLDS, -1)
-    levels = (lots.argsort(axis=1) + 0.5) / WORLDS  # each column's range is covered evenly
+    lots = uniforms(evidence.keys(seed), count * len(columns)).reshape(len(evidence), count, -1)
+    levels = (lots.argsort(axis=1) + 0.5) / count  # each column's range is covered evenly
     values = [_spread_over(column, levels[..., index]) for index, column in enumerate(columns)]
-    return np.stack(values, axis=2), np.full((len(evidence), WORLDS), 1 / WORLDS)
-
-
-def _parts(whole: object) -> Iterator[object]:
-    yield whole
-    if is_dataclass(whole):
-        whole = tuple(getattr(whole, field.name) for field in fields(whole))
-    if isinstance(whole, tuple):
-        for member in whole:
-            yield from _parts(member)
+    return np.stack(values, axis=2), np.full((len(evidence), count), 1 / count)
 
 
 def _spread_over(column: Column, levels: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Moves, Reason
+from askless.core.protocols import TellsSpread
 from askless.fitted.model import Model
-from askless.fitted.task import Task
 
 RUNNERS_UP = 3
 REASONS = {
@@ -28,7 +27,13 @@ FINISHED_EARLY = "finished early, on request"
 
 @dataclass(frozen=True)
 class Alternative:
-    """A purchase that came close. `gain` is None if the policy does not estimate one."""
+    """A purchase that came close.
+
+    Attributes
+    ----------
+    feature, price, gain
+        As in `Ask`.
+    """
 
     feature: str
     price: float
@@ -102,34 +107,31 @@ class Stop(_Step):
 
 def take_steps(model: Model, evidence: Evidence) -> list[Ask | Stop]:
     """Step each case once, and describe the result."""
-    return describe_moves(model, evidence, model.step(evidence))
+    return describe_moves(model, evidence, model.step(evidence), model.plan.predictor.predict(evidence))
 
 
-def describe_moves(model: Model, evidence: Evidence, moves: Moves) -> list[Ask | Stop]:
+def describe_moves(model: Model, evidence: Evidence, moves: Moves, beliefs: Floats) -> list[Ask | Stop]:
     """Put a step in the user's terms, with what the model believes of each case."""
     predictor, task = model.plan.predictor, model.task
-    beliefs, bills = predictor.predict(evidence), model.market.bill(evidence).round(10).tolist()
-    spreads = predictor.spread(evidence).tolist() if hasattr(predictor, "spread") else [None] * len(evidence)
+    bills, regions = model.market.bill(evidence).tolist(), model.regions(beliefs)
+    spreads = predictor.spread(evidence).tolist() if isinstance(predictor, TellsSpread) else None
     rankings = np.argsort(-moves.priority, axis=1, kind="stable")[:, : RUNNERS_UP + 1]
     steps: list[Ask | Stop] = []
     for case, prediction in enumerate(task.answers(beliefs).tolist()):
-        by_label = dict(zip(task.originals, beliefs[case].tolist(), strict=False))
-        common: dict[str, Any] = {
-            "reason": REASONS[moves.reason[case]],
-            "prediction": prediction,
-            "probabilities": by_label if task.kind == "classify" else None,
-            "benefits": by_label if task.kind == "decide" else None,
-            "spread": spreads[case],
-            "cost": bills[case],
-        }
-        if moves.item[case] == STOP:
-            steps.append(Stop(**common, **_guarantee(model, beliefs[case, None])))
-        else:
-            steps.append(Ask(**common, **_request(model, evidence, moves, case, rankings[case])))
+        parts: dict[str, Any] = {"probabilities": None, "benefits": None, "spread": spreads and spreads[case]}
+        parts |= {"reason": REASONS[moves.reason[case]], "prediction": prediction, "cost": bills[case]}
+        if task.wording.step_field:
+            parts[task.wording.step_field] = dict(zip(task.originals, beliefs[case].tolist(), strict=True))
+        if moves.item[case] != STOP:
+            steps.append(Ask(**parts, **_request(model, evidence, moves, case, rankings[case])))
+            continue
+        if regions is not None and task.regions:
+            parts[task.regions.field] = task.regions.members(regions[case], task.originals)
+        steps.append(Stop(**parts))
     return steps
 
 
-def finish(step: Ask | Stop) -> Stop:
+def finish_early(step: Ask | Stop) -> Stop:
     """End a case where it stands. Conformal sets hold only where the policy stops, so this adds none."""
     if isinstance(step, Stop):
         return step
@@ -137,28 +139,13 @@ def finish(step: Ask | Stop) -> Stop:
     return replace(Stop(**belief), reason=FINISHED_EARLY)
 
 
-def answer_text(task: Task, answer: Any) -> str:
-    """Write a class, a treatment or a number as the training file did."""
-    return task.labels[task.originals.index(answer)] if task.labels else f"{answer:.10g}"
-
-
-def _guarantee(model: Model, beliefs: Floats) -> dict[str, Any]:
-    if model.conformal is None:
-        return {}
-    if model.task.kind == "classify":
-        return {"prediction_set": tuple(compress(model.task.originals, model.conformal.sets(beliefs)[0]))}
-    return {"interval": tuple(model.conformal.intervals(beliefs)[0].tolist())}
-
-
 def _request(model: Model, evidence: Evidence, moves: Moves, case: int, ranking: Ints) -> dict[str, Any]:
     market, item = model.market, int(moves.item[case])
     priority, gains, prices = moves.priority[case], moves.gain[case], moves.offer.prices[case]
 
     def terms(item: int) -> Alternative:
-        gain = float(gains[item])
-        return Alternative(
-            market.names[item], round(float(prices[item]), 10), gain if math.isfinite(gain) else None
-        )
+        price, gain = round(float(prices[item]), 10), float(gains[item])
+        return Alternative(market.names[item], price, gain if math.isfinite(gain) else None)
 
     others = [other for other in ranking.tolist() if other != item and priority[other] > -math.inf]
     revealed = ((market.item_of == item) & ~evidence.asked[case]).nonzero()[0]

@@ -1,29 +1,34 @@
 """One step for each row of a spreadsheet of open cases."""
 
+import operator
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from askless.core.arrays import Bools, Ints
+from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP
+from askless.core.protocols import TellsSpread
 from askless.core.schema import Column, Schema
 from askless.fitted.model import Model
 from askless.live.batches import extend_to_batches
-from askless.live.steps import Ask, Stop, answer_text, describe_moves
+from askless.live.steps import Ask, Stop, describe_moves
 from askless.tables.cells import fold
-from askless.tables.encoding import encode
+from askless.tables.columns import encode
 from askless.tables.table import Table
 
 UNAVAILABLE = "unavailable"
 """What to write in a cell that was asked for and cannot be had. "?" is short for it."""
 PREFIX = "askless_"
+MOST_REMEMBERED = 100
 _MAIN = ("action", "feature", "prediction")
 _DETAILS = ("columns", "price", "reason", "cost", "confidence", "benefit", "spread", "set", "low", "high")
+"""What an earlier run may have written, with this model or another."""
 
 
 @dataclass(frozen=True)
@@ -50,23 +55,27 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Answered:
-    """A chunk's output, and what deserves a mention once the whole file is done."""
+class Totals:
+    """What deserves a mention once the whole file is done."""
 
-    rows: list[tuple[Any, ...]]
-    cases: int
-    asking: int
-    price: float
-    spellings: Counter[str]
+    cases: int = 0
+    asking: int = 0
+    price: float = 0.0
+    strange_cells: int = 0
+    unseen: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """The commonest of those: per column, a category that training never saw."""
+    spellings: Counter[str] = field(default_factory=Counter)
     """Of missing, other than the marker."""
-    unseen: Counter[tuple[str, str]]
-    """Per column and category that training never saw."""
+
+    def __add__(self, other: "Totals") -> "Totals":
+        total = Totals(*map(operator.add, vars(self).values(), vars(other).values()))
+        return replace(total, unseen=Counter(dict(total.unseen.most_common(MOST_REMEMBERED))))
 
 
 def lay_out(model: Model, first: Table, batch: int = 1, not_asked: tuple[str, ...] = ()) -> Layout:
     """Settle the layout on a worklist's first chunk."""
     schema, market = model.schema, model.market
-    ours = {PREFIX + name for name in (*_MAIN, *_DETAILS)}
+    ours = {PREFIX + name for name in (*_MAIN, *_DETAILS, *_details(model))}
     if taken := ours.intersection(schema.names):
         raise AsklessError(f"The feature {listing(taken)} is named like a result. Rename it, and fit again.")
     theirs = first.drop(name for name in first.names if name in ours | _earlier_results(first, schema))
@@ -91,7 +100,8 @@ def _earlier_results(table: Table, schema: Schema) -> set[str]:
     if PREFIX + "reason" in table.names:
         return plain
     complete = set(_MAIN) <= plain.intersection(table.names)
-    return plain if complete and set() < set(table.text("action")) - {""} <= {"ask", "stop"} else set()
+    actions = set(table.text("action")) - {""} if complete else set()
+    return plain if actions and actions <= {"ask", "stop"} else set()
 
 
 def _sources(table: Table, schema: Schema) -> tuple[str | None, ...]:
@@ -102,19 +112,20 @@ def _sources(table: Table, schema: Schema) -> tuple[str | None, ...]:
     return tuple(None if np.isnan(position) else table.names[int(position)] for position in positions)
 
 
-def _details(model: Model) -> tuple[str, ...]:
-    kind, conformal = model.task.kind, model.conformal is not None
-    absent = {
-        "columns": not model.market.has_panels,
-        "confidence": kind != "classify",
-        "benefit": kind != "decide",
-        "spread": not hasattr(model.plan.predictor, "spread"),
-        "set": not conformal or kind != "classify",
-    } | dict.fromkeys(("low", "high"), not conformal or kind == "classify")
-    return tuple(name for name in _DETAILS if not absent.get(name))
+def _details(model: Model) -> Iterator[str]:
+    task = model.task
+    if model.market.has_panels:
+        yield "columns"
+    yield from ("price", "reason", "cost")
+    if task.wording.worklist_column:
+        yield task.wording.worklist_column
+    if isinstance(model.plan.predictor, TellsSpread):
+        yield "spread"
+    if model.conformal and task.regions:
+        yield from task.regions.worklist_columns
 
 
-def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
+def answer_chunk(model: Model, layout: Layout, chunk: Table) -> tuple[list[tuple[Any, ...]], Totals]:
     """Step each row. Arguments and result can be pickled, and nothing else is read or changed."""
     chunk = replace(chunk.drop(set(chunk.names) - set(layout.kept)), missing=chunk.missing + layout.not_asked)
     texts = {name: chunk.text(name) for name in layout.kept}
@@ -123,11 +134,11 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     asked |= model.market.columns_of(model.market.given)
 
     evidence, index = Evidence.reveal(encoded.values, asked).distinct()
-    moves = model.step(evidence)
+    moves, beliefs = model.step(evidence), model.plan.predictor.predict(evidence)
     items, prices = extend_to_batches(model, evidence, moves, layout.batch)
     results = []
-    for case, step in enumerate(describe_moves(model, evidence, moves)):
-        cells = _belief(model, step)
+    for case, step in enumerate(describe_moves(model, evidence, moves, beliefs)):
+        cells = _belief(model, step, beliefs[case])
         if isinstance(step, Ask):
             cells |= _order(model, items[case], evidence.asked[case]) | {"price": round(prices[case], 10)}
         results.append((*[""] * len(layout.added), *map(cells.get, layout.results)))
@@ -142,7 +153,8 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     unseen = {(name, text): n for name, counts in encoded.unseen.items() for text, n in counts.items()}
     cases = index[is_case]
     asking = int(np.count_nonzero(moves.item[cases] != STOP))
-    return Answered(rows, len(cases), asking, float(prices[cases].sum()), spellings, Counter(unseen))
+    price, strange_cells = float(prices[cases].sum()), sum(unseen.values())
+    return rows, Totals(len(cases), asking, price, strange_cells, Counter(unseen), spellings)
 
 
 def _asked(
@@ -162,21 +174,16 @@ def _asked(
     return asked, spellings
 
 
-def _belief(model: Model, step: Ask | Stop) -> dict[str, Any]:
-    task, answer = model.task, answer_text(model.task, step.prediction)
+def _belief(model: Model, step: Ask | Stop, belief: Floats) -> dict[str, Any]:
+    task, answer = model.task, model.task.answer_text(step.prediction)
     cells: dict[str, Any] = {"action": step.action, "reason": step.reason, "cost": step.cost}
     cells["prediction"] = answer if task.labels else float(answer)
-    if step.probabilities:
-        cells["confidence"] = round(step.probabilities[step.prediction], 4)
-    if step.benefits:
-        second, best = sorted(step.benefits.values())[-2:]
-        cells["benefit"] = _short(best - second)
+    cells[task.wording.worklist_column] = task.certainty(belief)
     if step.spread is not None:
-        cells["spread"] = _short(step.spread)
-    if isinstance(step, Stop) and step.prediction_set:
-        cells["set"] = ";".join(answer_text(task, member) for member in step.prediction_set)
-    if isinstance(step, Stop) and step.interval:
-        cells["low"], cells["high"] = (float(f"{end:.10g}") for end in step.interval)
+        cells["spread"] = float(f"{step.spread:.4g}")
+    if isinstance(step, Stop) and task.regions and (regions := model.regions(belief[None])) is not None:
+        region = task.regions.cells(regions[0], task.labels)
+        cells.update(zip(task.regions.worklist_columns, region, strict=True))
     return cells
 
 
@@ -187,7 +194,3 @@ def _order(model: Model, items: Ints, asked: Bools) -> dict[str, str]:
         revealed = (compress(model.schema.names, (market.item_of == item) & ~asked) for item in bought)
         cells["columns"] = ";".join(name for names in revealed for name in names)
     return cells
-
-
-def _short(number: float) -> float:
-    return float(f"{number:.4g}")

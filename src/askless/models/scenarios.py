@@ -55,12 +55,14 @@ class Relabelled:
 class Neighbours:
     """Nearest rows by squared distance over standardised numbers.
 
-    A different category counts 2, as two unrelated standard scores do on average. A row's empty cell counts
-    what a random row's would. Rows at equal distance are drawn at random, not in file order.
+    A row's empty cell counts what a random row's would. Rows at equal distance are drawn at random, not in
+    file order. Each row that is drawn counts by its weight.
     """
 
     sample: Sample
     seed: int
+    category_gap: float = 2.0
+    """What a different category counts: as much as two unrelated standard scores do on average."""
 
     @cached_property
     def _standardised(self) -> tuple[Floats, Floats, Floats]:
@@ -69,29 +71,33 @@ class Neighbours:
         centres = np.where(numeric, cells.mean(axis=0).filled(0), 0.0)
         spreads = cells.std(axis=0).filled(0)
         scales = np.where(numeric & (spreads > 0), spreads, 1.0)
-        return centres, scales, np.ascontiguousarray(((self.sample.values - centres) / scales).T, np.float32)
+        scores = (self.sample.values - centres) / scales
+        return centres, scales, np.ascontiguousarray(scores.T, np.float32)
 
     def draw(self, evidence: Evidence, count: int) -> Draws:
         centres, scales, by_column = self._standardised
         cases = np.clip((evidence.values - centres) / scales, -1e6, 1e6).astype(np.float32, order="C")
         nearest = np.zeros((len(evidence), min(count, len(self.sample))), np.int64)
         lots = scramble(counters(len(self.sample)))
-        _find_nearest(cases, by_column, self.sample.n_codes, evidence.keys(self.seed), lots, nearest)
-        weights = np.full(nearest.shape, 1 / nearest.shape[1])
-        return Draws(self.sample.values[nearest], self.sample.targets[nearest], weights)
+        gaps = np.where(self.sample.n_codes > 0, self.category_gap, np.nan).astype(np.float32)
+        _find_nearest(cases, by_column, gaps, evidence.keys(self.seed), lots, nearest)
+        weights = self.sample.sampling.row_weights(len(self.sample))[nearest]
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        return Draws(self.sample.values[nearest], self.sample.targets[nearest], shares)
 
 
 @kernel
 def _find_nearest(
-    cases: Floats, by_column: Floats, n_codes: Ints, keys: Keys, lots: Keys, nearest: Ints
+    cases: Floats, by_column: Floats, gaps: Floats, keys: Keys, lots: Keys, nearest: Ints
 ) -> None:
+    """`gaps` holds what a different category counts in each column, or NaN if that is numeric."""
     distances = np.empty(by_column.shape[1], np.float32)
     best, best_lots = np.empty(nearest.shape[1], np.float32), np.zeros(nearest.shape[1], np.uint64)
     for case in range(len(cases)):
         distances[:] = 0
         for column in range(cases.shape[1]):
             if not np.isnan(cases[case, column]):
-                _add_gaps(cases[case, column], by_column[column], n_codes[column] > 0, distances)
+                _add_gaps(cases[case, column], by_column[column], gaps[column], distances)
         best[:] = np.inf
         for row in range(len(distances)):
             distance, place = distances[row], len(best)
@@ -108,10 +114,10 @@ def _find_nearest(
 
 
 @kernel
-def _add_gaps(value: np.float32, cells: Floats, categorical: bool, distances: Floats) -> None:
-    if categorical:
+def _add_gaps(value: np.float32, cells: Floats, category_gap: np.float32, distances: Floats) -> None:
+    if not np.isnan(category_gap):
         for row in range(len(cells)):
-            distances[row] += np.float32(1 if np.isnan(cells[row]) else 2 * (cells[row] != value))
+            distances[row] += category_gap * np.float32(0.5 if np.isnan(cells[row]) else cells[row] != value)
     else:
         unknown = np.float32(1) + value * value
         for row in range(len(cells)):

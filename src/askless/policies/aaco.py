@@ -1,21 +1,153 @@
-"""The approximate acquisition conditioned oracle (Valancius, Lennon and Oliva, 2024)."""
+"""The approximate acquisition conditioned oracle (Valancius, Lennon and Oliva, 2024), and its searches."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, scramble
+from askless.core.arrays import Bools, Floats, Ints, counters, scramble
 from askless.core.evidence import Evidence
 from askless.core.market import Offer
 from askless.core.objectives import Objective
 from askless.core.parallel import chunks
 from askless.core.protocols import Draws, Predictor, Scenarios, Scores, predict_masked, work_of
-from askless.policies.subsets import Candidates, LocalSearch, SampledSearch
 
-FIRST_DRAWS = 512
-"""With nothing observed every row is a neighbour, so the first purchase uses many, once."""
-SIZE_PENALTY = 1e-6
+
+class Candidates(NamedTuple):
+    """Subsets (cases, subsets, items), with the expected loss and the price of each (cases, subsets)."""
+
+    subsets: Bools
+    losses: Floats
+    prices: Floats
+
+    def pick(self, index: Any) -> "Candidates":
+        return Candidates(self.subsets[index], self.losses[index], self.prices[index])
+
+    @classmethod
+    def join(cls, parts: list["Candidates"]) -> "Candidates":
+        return cls(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Values subsets for a batch of cases."""
+
+    evidence: Evidence
+    offer: Offer
+    drawn: list[tuple[Predictor, Draws]]
+    objective: Objective
+
+    def complete(self, subsets: Bools) -> tuple[Bools, Floats]:
+        """Drop what cannot be bought, add prerequisites, and price the subsets."""
+        market, available = self.offer.market, self.offer.available[:, None]
+        subsets = market.with_prerequisites(subsets & available, available)
+        return subsets, market.subset_prices(subsets, self.offer.paid[:, None])
+
+    def __call__(self, subsets: Bools) -> Candidates:
+        subsets, prices = self.complete(subsets)
+        masks = self.offer.market.columns_of(subsets) | self.evidence.asked[:, None]
+        losses = np.zeros(prices.shape)
+        for predictor, draws in self.drawn:
+            for part in chunks(draws.weights.shape[1], 2**21 // (prices.size * draws.targets.shape[2])):
+                beliefs = predict_masked(predictor, draws.values[:, part], masks)
+                each = self.objective.loss(beliefs, draws.targets[:, part, None])
+                for draw, weights in enumerate(draws.weights[:, part].T):
+                    losses += weights[:, None] * each[:, draw]
+        return Candidates(subsets, losses, prices)
+
+
+@dataclass(frozen=True)
+class SampledSearch:
+    """The paper's search: every subset if there are at most `count`, otherwise `count` random ones."""
+
+    count: int
+    seed: int
+    largest: int = 20
+    """The most items in a random subset."""
+
+    batch = 1
+    """Pruning leaves each case its own number of subsets."""
+
+    def size(self, items: int) -> int:
+        return min(self.count, 1 << items)
+
+    def explore(self, judge: Judge) -> Candidates:
+        """The empty subset, each single item in order, then the larger subsets that could win."""
+        available = judge.offer.available[0]
+        basics = judge(np.eye(len(available) + 1, len(available), -1, dtype=bool)[None])
+        pool = subset_pool(int(available.sum()), self.count, self.seed, self.largest)
+        subsets = np.zeros((1, len(pool), len(available)), dtype=bool)
+        subsets[0][:, available] = pool
+        prices = judge.complete(subsets)[1][0]
+        # No loss is negative, so a subset whose price alone exceeds a total in hand cannot win.
+        weight, budget = judge.offer.cost_weight[0], judge.offer.budget[0]
+        worthwhile = (weight * prices <= basics.losses[0, 0]) & (prices <= budget)
+        return Candidates.join([basics, judge(subsets[:, worthwhile])]) if worthwhile.any() else basics
+
+
+@lru_cache(maxsize=128)
+def subset_pool(items: int, count: int, seed: int, largest: int) -> Bools:
+    """Subsets of two or more items. Sizes are drawn first, as uniform subsets are nearly all too dear."""
+    if 1 << items <= count:
+        subsets: Bools = (np.arange(1 << items)[:, None] >> np.arange(items)) & 1 > 0
+    else:
+        rng = np.random.default_rng(seed)
+        sizes = rng.integers(2, max(2, min(items, largest)) + 1, size=(count, 1))
+        subsets = rng.permuted(np.arange(items) < sizes, axis=1)
+        subsets = subsets[np.unique(subsets @ scramble(counters(items)), return_index=True)[1]]
+    return np.compress(subsets.sum(axis=1) > 1, subsets, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class LocalSearch:
+    """Forward and backward selection over a shortlist that is drawn up for each case.
+
+    An item is shortlisted for what it gives alone or for what all the others lose without it.
+    The second test, and the backward pass, find features that only help together.
+    """
+
+    columns: Bools
+    """The columns worth considering at all; this bounds the work on wide tables."""
+    shortlist: int = 7
+
+    batch = 16
+
+    def size(self, items: int) -> int:
+        return 2 * min(items, int(self.columns.sum())) + self.shortlist**2
+
+    def explore(self, judge: Judge) -> Candidates:
+        offer = judge.offer
+        items = np.flatnonzero(offer.market.per_item(self.columns, np.logical_or))
+        singles = np.eye(len(offer.market), dtype=bool)[items]
+        everything = singles.any(axis=0)
+        opening = np.vstack([np.zeros_like(everything), singles, everything, everything & ~singles])
+        found = [judge(np.broadcast_to(opening, (len(offer.prices), *opening.shape)))]
+        none, alone, whole, without = np.split(found[0].losses, [1, 1 + len(items), 2 + len(items)], axis=1)
+        merit = np.maximum(none - alone, without - whole) / np.maximum(offer.prices[:, items], 1e-12)
+        merit[~offer.available[:, items]] = -np.inf
+        shortlist = items[np.argsort(-merit, axis=1, kind="stable")[:, : self.shortlist]]
+        listed = np.any(_as_subsets(shortlist, len(offer.market)), axis=1)[:, None]
+        found.append(judge(listed))
+        empty = found[0].pick(np.s_[:, :1])
+        return Candidates.join(found + _walk(judge, empty, shortlist) + _walk(judge, found[1], shortlist))
+
+
+def _as_subsets(items: Ints, count: int) -> Bools:
+    return np.asarray(items[..., None] == np.arange(count))
+
+
+def _walk(judge: Judge, here: Candidates, moves: Ints) -> list[Candidates]:
+    """Toggle the items of `moves` one at a time, each time taking the best change of loss per price."""
+    cases, found = np.arange(len(moves)), []
+    while moves.shape[1] > 1:
+        tried = judge(here.subsets ^ _as_subsets(moves, here.subsets.shape[2]))
+        found.append(tried)
+        change = (tried.losses - here.losses) / np.maximum(np.abs(tried.prices - here.prices), 1e-12)
+        best = change.argmin(axis=1)
+        here = tried.pick(np.s_[cases, best, None])
+        moves = moves[np.arange(moves.shape[1]) != best[:, None]].reshape(len(cases), -1)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +171,12 @@ class Aaco:
     draws: int
     """Scenarios per step, the paper's k, shared among the views."""
     columns: int
+    first_draws: int = 512
+    """With nothing observed every row is a neighbour, so the first purchase uses up to this many, once."""
+    first_work: int = 10**6
+    """The most scenarios times subsets that it takes."""
+    size_penalty: float = 1e-6
+    """A hair of the loss per member, which settles ties in favour of the smaller subset."""
 
     @property
     def work(self) -> float:
@@ -61,20 +199,18 @@ class Aaco:
             found = explore(states[batch], terms[batch])
             for place, state in enumerate(batch):
                 cases = cases_of[state]
-                scores.priority[cases], scores.gain[cases] = _choose(found.pick(place), offer[cases])
+                choice = _choose(found.pick(place), offer[cases], self.size_penalty)
+                scores.priority[cases], scores.gain[cases] = choice
         return scores
 
     def _explore(self, evidence: Evidence, offer: Offer, draws: int = 0) -> Candidates:
         shares = np.diff(np.linspace(0, draws or self.draws, len(self.views) + 1).round())
-        drawn = [
-            (
-                view.predictor,
-                _keeping_own_values(evidence, view.scenarios.draw(evidence, int(n)), n / shares.sum()),
-            )
-            for view, n in zip(self.views, shares, strict=True)
-            if n
-        ]
-        return self.search.explore(_Judge(evidence, offer, drawn, self.objective))
+        drawn = []
+        for view, count in zip(self.views, shares, strict=True):
+            if count:
+                scenarios = view.scenarios.draw(evidence, int(count))
+                drawn.append((view.predictor, _keeping_own_values(evidence, scenarios, count / shares.sum())))
+        return self.search.explore(Judge(evidence, offer, drawn, self.objective))
 
     @cached_property
     def _first_searches(self) -> dict[bytes, Candidates]:
@@ -82,20 +218,11 @@ class Aaco:
 
     def _explore_first(self, evidence: Evidence, offer: Offer) -> Candidates:
         market, remembered = offer.market, self._first_searches
-        terms = (
-            evidence.unavailable,
-            offer.available,
-            offer.prices,
-            offer.budget,
-            market.prices,
-            market.item_of,
-        )
-        key = (
-            b"".join(array.tobytes() for array in (*terms, *market.groups))
-            + repr(market.prerequisites).encode()
-        )
+        of_case = (evidence.unavailable, offer.available, offer.prices, offer.budget)
+        of_market = (market.prices, market.item_of, *market.groups)
+        key = b"".join(array.tobytes() for array in of_case + of_market) + repr(market.prerequisites).encode()
         if (found := remembered.get(key)) is None:
-            draws = max(self.draws, min(FIRST_DRAWS, 10**6 // self.search.size(self.columns)))
+            draws = max(self.draws, min(self.first_draws, self.first_work // self.search.size(self.columns)))
             found = self._explore(evidence, replace(offer, cost_weight=np.zeros(1)), draws)
             if len(remembered) < 64:
                 remembered[key] = found
@@ -107,40 +234,14 @@ def _keeping_own_values(evidence: Evidence, draws: Draws, share: float) -> Draws
     return Draws(values, draws.targets, draws.weights * share)
 
 
-@dataclass(frozen=True, eq=False)
-class _Judge:
-    evidence: Evidence
-    offer: Offer
-    drawn: list[tuple[Predictor, Draws]]
-    objective: Objective
-
-    def complete(self, subsets: Bools) -> tuple[Bools, Floats]:
-        market, available = self.offer.market, self.offer.available[:, None]
-        subsets = market.with_prerequisites(subsets & available, available)
-        return subsets, market.subset_prices(subsets, self.offer.paid[:, None])
-
-    def __call__(self, subsets: Bools) -> Candidates:
-        subsets, prices = self.complete(subsets)
-        masks = self.offer.market.columns_of(subsets) | self.evidence.asked[:, None]
-        losses = np.zeros(prices.shape)
-        for predictor, draws in self.drawn:
-            for part in chunks(draws.weights.shape[1], 2**21 // (prices.size * draws.targets.shape[2])):
-                beliefs = predict_masked(predictor, draws.values[:, part], masks)
-                each = self.objective.loss(beliefs, draws.targets[:, part, None])
-                for draw, weights in enumerate(draws.weights[:, part].T):
-                    losses += weights[:, None] * each[:, draw]
-        return Candidates(subsets, losses, prices)
-
-
-def _choose(candidates: Candidates, offer: Offer) -> Scores:
+def _choose(candidates: Candidates, offer: Offer, size_penalty: float) -> Scores:
     """Score one state's items under each of the offer's cost weights. The first candidate is empty."""
     subsets, losses, prices = candidates
     sizes = subsets.sum(axis=1)
     gains = losses[0] - losses
     alone = np.zeros(subsets.shape[1])
     alone[subsets[sizes == 1].argmax(axis=1)] = gains[sizes == 1]
-    # A hair per member settles ties in favour of the smaller subset.
-    worth = np.where(prices <= offer.budget[0], gains - SIZE_PENALTY * abs(losses[0]) * sizes, -np.inf)
+    worth = np.where(prices <= offer.budget[0], gains - size_penalty * abs(losses[0]) * sizes, -np.inf)
     weights, index = np.unique(offer.cost_weight, return_inverse=True)
     best = np.array([np.argmax(worth - weight * prices) for weight in weights])[index]
     surplus = worth[best] - offer.cost_weight * prices[best]

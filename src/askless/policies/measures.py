@@ -10,22 +10,13 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
-from askless.core.logarithms import softmax
+from askless.core.kernels import softmax
 from askless.core.market import Market, Offer
 from askless.core.objectives import LogLoss, Objective
 from askless.core.protocols import Scores, gain_per_price
-from askless.models.circuits.circuit import Circuit
-from askless.models.circuits.mixture import Mixture
-from askless.models.predictors.frozen import DRAWS, FrozenModel
-from askless.models.trees.expectations import Conditional
+from askless.models.circuits.circuit import Circuit, Mixture
 from askless.models.trees.forest import Forest
-
-STEP_WORK = 4_000_000
-"""The multiply-adds of a step that set how many of a mixture's components take part."""
-FEWEST_COMPONENTS = 16
-PANEL_OUTCOMES = 48
-"""A panel with more joint outcomes than this is scored on this many draws."""
-MOST_DRAWS = 8192
+from askless.models.trees.frozen import Conditional, FrozenModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +32,12 @@ class Measures:
     objective : Objective
         Turns class probabilities into that answer.
     components : int, optional
-        How many of a mixture's components take part in a step. By default, as many as `STEP_WORK` allows.
+        How many of a mixture's components take part in a step. By default, as many as fit into
+        `step_work` multiply-adds, and at least `fewest_components`.
+    panel_outcomes : int
+        A panel with more joint outcomes than this is scored on this many draws.
+    flip_draws : (int, int)
+        The fewest and the most draws from which the flip risk is estimated.
     """
 
     forest: Forest
@@ -50,10 +46,12 @@ class Measures:
     flip_risk: float | None = None
     objective: Objective = field(default_factory=LogLoss)
     components: int | None = None
+    step_work: int = 4_000_000
+    fewest_components: int = 16
+    panel_outcomes: int = 48
+    flip_draws: tuple[int, int] = (256, 8192)
 
     def __post_init__(self) -> None:
-        if self.components is not None and self.components < 1:
-            raise AsklessError(f"The number of components is {self.components}; use 1 or more.")
         if self.flip_risk is not None and not 0 < self.flip_risk < 1:
             raise AsklessError(
                 f"The flip risk is {self.flip_risk}; use a chance between 0 and 1, such as 0.05."
@@ -68,7 +66,7 @@ class Measures:
     @cached_property
     def kept(self) -> int:
         """The number of components that a step uses at most, if the circuit is a mixture."""
-        wanted = self.components or max(FEWEST_COMPONENTS, STEP_WORK // self._unit_work // 8 * 8)
+        wanted = self.components or max(self.fewest_components, self.step_work // self._unit_work // 8 * 8)
         return min(wanted, len(self.circuit.priors))
 
     @property
@@ -87,7 +85,7 @@ class Measures:
 
     @property
     def _flip_draws(self) -> int:
-        return min(MOST_DRAWS, max(DRAWS, math.ceil(8 / self.flip_risk))) if self.flip_risk else 0
+        return int(np.clip(math.ceil(8 / self.flip_risk), *self.flip_draws)) if self.flip_risk else 0
 
     @cached_property
     def _least_gain(self) -> float:
@@ -124,16 +122,16 @@ class Measures:
         """The variance of E[margins | the panel's values], summed over the outputs."""
         atoms = case.model.atoms
         choices = [range(atoms.starts[column], atoms.starts[column + 1] - 1) for column in columns]
-        if math.prod(map(len, choices)) <= PANEL_OUTCOMES:
+        if math.prod(map(len, choices)) <= self.panel_outcomes:
             outcomes = np.array(list(product(*choices)))
             rows = np.tile(case.values, (len(outcomes), 1))
             rows[:, columns] = seen = atoms.value[outcomes]
             logs = self.circuit.log_probability(self.circuit.bins.encode(rows))
             chances = softmax(logs + np.log(atoms.share[outcomes]).sum(axis=1))
         else:
-            seen = case.complete(self.seed, PANEL_OUTCOMES)[:, columns]
+            seen = case.complete(self.seed, self.panel_outcomes)[:, columns]
             seen, counts = np.unique(seen, axis=0, return_counts=True)
-            chances = counts / PANEL_OUTCOMES
+            chances = counts / self.panel_outcomes
         means = np.array([case.given(columns, values).mean(self.kept) for values in seen])
         news = means - np.einsum("s,so->o", chances, means)
         return float(np.einsum("s,so,so->", chances, news, news))

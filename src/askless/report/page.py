@@ -1,30 +1,36 @@
 """The report: one HTML page that needs nothing else."""
 
-from collections import Counter
+import io
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+from xml.etree import ElementTree
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
+from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from askless.core import progress
 from askless.core.arrays import Bools
 from askless.core.files import PathLike, atomic_write
 from askless.evaluation import patterns
-from askless.evaluation.assessment import Assessment
-from askless.evaluation.metrics import MEAN_COST
-from askless.evaluation.simulation import Simulation
-from askless.report import grids, plots, stories, words
-from askless.report.figures import counted, number, printable, show
-from askless.report.svg import as_svg
+from askless.evaluation.assessment import Assessment, Simulation
+from askless.report import plots, stories, words
+from askless.report.plots import INK, printable
+from askless.tasks.metrics import MEAN_COST, counted, number
 
 WIDE, NARROW = 9.0, 4.2
 """Inches. A wide plot is drawn twice, as its text would be too small if a phone only scaled it."""
 FEATURES_SHOWN = 15
 CLASSES_SHOWN = (10, 4)
 """In the wide and in the narrow drawing."""
+_STYLE = {"svg.fonttype": "none", "font.size": 9.5} | dict.fromkeys(
+    ("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK
+)
 
 
 def write_report(simulation: Simulation, path: PathLike, *, source: str = "", examples: bool = True) -> None:
@@ -32,6 +38,8 @@ def write_report(simulation: Simulation, path: PathLike, *, source: str = "", ex
 
     Parameters
     ----------
+    simulation : Simulation
+    path : str or path-like
     source : str
         What to call the test cases, such as their file's name.
     examples : bool
@@ -49,20 +57,20 @@ def write_page(
 ) -> None:
     """`breakdowns` has, per table title, a mask over the cases for each of its rows."""
     with progress.task("Writing the report"):
-        lines = grids.remarks(assessment)
+        lines = words.remarks(assessment)
         page = _template().render(
             task=assessment.model.task,
             tested=counted(len(assessment), "recorded case") + f" from {source}" * bool(source),
             saved=words.saved(assessment),
             lost=words.lost(assessment),
             against_fixed=words.against_fixed(assessment),
-            personalising=grids.personalising(assessment),
+            conclusion=assessment.model.task.conclusion(assessment),
             cautions=words.cautions(assessment),
             curve=_curve(assessment),
-            overview=grids.overview(assessment),
-            differences=grids.differences(assessment),
-            recalls=grids.recalls(assessment),
-            breakdowns=[grids.breakdown(assessment, *pair) for pair in breakdowns.items()],
+            overview=words.overview(assessment),
+            differences=words.differences(assessment),
+            recalls=words.recalls(assessment),
+            breakdowns=[words.breakdown(assessment, *pair) for pair in breakdowns.items()],
             paths=_paths(assessment),
             purchases=_purchases(assessment),
             costs=as_svg(
@@ -109,25 +117,23 @@ def _curve(assessment: Assessment) -> dict[str, Any] | None:
 def _paths(assessment: Assessment) -> list[dict[str, Any]]:
     task, rows = assessment.model.task, []
     for path in patterns.commonest_paths(assessment):
-        beliefs = assessment.beliefs[path.cases]
+        answers = task.objective.answer(assessment.beliefs[path.cases])
+        mean = assessment.cases.sampling[path.cases].mean
         if task.labels:
-            label, count = Counter(task.answer_texts(beliefs)).most_common(1)[0]
-            answer = f"the answer is {label} in {count / len(beliefs):.0%} of these cases"
+            shares = mean(answers[:, None] == np.arange(len(task.labels)))
+            answer = f"the answer is {task.labels[shares.argmax()]} in {shares.max():.0%} of these cases"
         else:
-            answer = f"mean answer {number(task.answers(beliefs).mean())}"
-        cost = show(MEAN_COST, assessment.costs[path.cases].mean())
-        rows.append(
-            {"path": path, "share": len(path.cases) / len(assessment), "cost": cost, "answer": answer}
-        )
+            answer = f"mean answer {number(float(mean(answers)))}"
+        cost = MEAN_COST.show(float(mean(assessment.trace.cost[path.cases])))
+        rows.append({"path": path, "share": path.share, "cost": cost, "answer": answer})
     return rows
 
 
 def _purchases(assessment: Assessment) -> dict[str, Any]:
     found = patterns.purchases(assessment, max(CLASSES_SHOWN) + 1)
     shown = min(len(found.items), FEATURES_SHOWN)
-    wide, narrow = (
-        partial(plots.purchases, Simulation(assessment), count=shown, classes=most) for most in CLASSES_SHOWN
-    )
+    draw = partial(plots.purchases, Simulation(assessment), count=shown)
+    wide, narrow = (partial(draw, classes=most) for most in CLASSES_SHOWN)
     wide_is_cut, narrow_is_cut = (len(found.shares) > most for most in CLASSES_SHOWN)
     return _both_widths(wide, narrow, 0.85 + 0.26 * shown, "Purchases by feature and class") | {
         "rarer": len(found.items) - shown,
@@ -140,9 +146,32 @@ def _purchases(assessment: Assessment) -> dict[str, Any]:
 def _calibration(assessment: Assessment) -> Markup | None:
     if not patterns.calibration(assessment):
         return None
-    return as_svg(
-        partial(plots.calibration, Simulation(assessment)),
-        (NARROW, 3),
-        "calibration",
-        "Stated against observed",
-    )
+    draw = partial(plots.calibration, Simulation(assessment))
+    return as_svg(draw, (NARROW, 3), "calibration", "Stated against observed")
+
+
+def as_svg(
+    draw: Callable[[Axes], object], inches: tuple[float, float], name: str, description: str
+) -> Markup:
+    """Draw on new axes. `name` must be unique in the page; `description` is for screen readers."""
+    drawn = io.BytesIO()
+    with style.context(["default", _STYLE | {"svg.hashsalt": name}]), warnings.catch_warnings():
+        # The browser sets the text.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure(figsize=inches, layout="constrained")
+        draw(figure.subplots())
+        figure.savefig(drawn, format="svg", transparent=True)
+    root = ElementTree.fromstring(drawn.getvalue())
+    for element in list(root.iter()):
+        # HTML needs no namespaces, and the style sheet and group names would leak into the whole page.
+        element[:] = [child for child in element if _local(child.tag) not in ("metadata", "style")]
+        element.tag = _local(element.tag)
+        element.attrib = {
+            _local(key): value for key, value in element.items() if (element.tag, key) != ("g", "id")
+        }
+    root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": description}
+    return Markup(ElementTree.tostring(root, encoding="unicode"))
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]

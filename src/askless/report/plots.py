@@ -1,4 +1,11 @@
-"""The plots of the report. Each draws a `Simulation` on the given axes, or new ones, and returns them."""
+"""The plots of the report. Each has these parameters, and returns the Matplotlib axes that it drew on.
+
+Parameters
+----------
+simulation : Simulation
+ax : matplotlib.axes.Axes, optional
+    New ones by default.
+"""
 
 import textwrap
 from typing import Any
@@ -10,11 +17,9 @@ from matplotlib.ticker import MaxNLocator
 
 from askless.core.errors import AsklessError
 from askless.evaluation import patterns
-from askless.evaluation.baselines import EVERYTHING, FIXED, RANDOM
-from askless.evaluation.curves import IN_USE, POLICY, Point
-from askless.evaluation.metrics import MEAN_COST
-from askless.evaluation.simulation import Simulation
-from askless.report.figures import printable, show
+from askless.evaluation.assessment import Simulation
+from askless.evaluation.baselines import IN_USE, POLICY, Point
+from askless.tasks.metrics import EVERYTHING, FIXED, MEAN_COST, RANDOM
 
 __all__ = ["calibration", "costs", "curve", "paths", "purchases"]
 
@@ -36,7 +41,7 @@ def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
         ax.fill_between(cost, low, high, color=style["color"], alpha=0.13, linewidth=0)
         ax.plot(cost, value, markersize=3.5, **style)
     (cost_in_full, in_full), (spent, own) = curves.points[EVERYTHING][0], curves.points[IN_USE][0]
-    label = f"All features, at {show(MEAN_COST, cost_in_full)}"
+    label = f"All features, at {MEAN_COST.show(cost_in_full)}"
     ax.axhline(in_full.value, color=INK, linewidth=1, linestyle=(0, (6, 3)), label=label)
     ax.plot(spent, own.value, "o", markersize=11, mfc="none", mec=INK, mew=1.6, zorder=5, label="As set now")
     metric = curves.metric
@@ -55,7 +60,7 @@ def paths(simulation: Simulation, ax: Axes | None = None, count: int = 6) -> Axe
     found, ax = patterns.commonest_paths(simulation._assessment, count), _axes(ax, grid="x")
     chains = [[*map(_short, path.purchases), *["\u2026"] * path.goes_on] for path in found]
     labels = [textwrap.fill(" \u2192 ".join(chain) or "(nothing)", 40) for chain in chains]
-    ax.barh(range(len(found)), [len(path.cases) / len(simulation) for path in found], color=BLUE, height=0.6)
+    ax.barh(range(len(found)), [path.share for path in found], color=BLUE, height=0.6)
     ax.set_yticks(range(len(found)), labels, **_LITERAL)
     ax.set_ylim(len(found) - 0.5, -0.5)
     ax.set_xlabel("Share of cases")
@@ -92,11 +97,12 @@ def purchases(simulation: Simulation, ax: Axes | None = None, count: int = 15, c
 
 def costs(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """The spread of the cost per case."""
-    bills, ax = simulation.costs, _axes(ax)
+    bills, sampling, ax = simulation.costs, simulation._assessment.cases.sampling, _axes(ax)
+    weights, mean = sampling.row_weights(len(bills)), float(sampling.mean(bills))
     whole = bool((bills == bills.round()).all()) and bills.max() <= 60
     edges = np.arange(bills.max() + 2) - 0.5 if whole else np.linspace(0, bills.max(), 25)
-    ax.hist(bills, edges.tolist(), weights=np.full(len(bills), 1 / len(bills)), color=BLUE, rwidth=0.88)
-    ax.axvline(bills.mean(), color=ORANGE, linestyle="--", label=f"Mean, {show(MEAN_COST, bills.mean())}")
+    ax.hist(bills, edges.tolist(), weights=weights / weights.sum(), color=BLUE, rwidth=0.88)
+    ax.axvline(mean, color=ORANGE, linestyle="--", label=f"Mean, {MEAN_COST.show(mean)}")
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=whole, steps=[1, 2, 5, 10]))
     ax.set(xlabel="Cost of a case", ylabel="Share of cases")
     _in_percent(ax.yaxis)
@@ -106,24 +112,20 @@ def costs(simulation: Simulation, ax: Axes | None = None) -> Axes:
 
 def calibration(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """What the model stated where it stopped against what happened, with 95% intervals."""
-    if not (bins := patterns.calibration(simulation._assessment)):
+    if not (found := patterns.calibration(simulation._assessment)):
         raise AsklessError("A calibration plot needs true classes or numbers. Simulate with y.")
-    task, ax = simulation._assessment.model.task, _axes(ax, grid="both")
+    (statements, bins), ax = found, _axes(ax, grid="both")
     stated, value, low, high = _columns([Point(one.stated, one.observed) for one in bins])
     sizes = np.array([one.cases for one in bins])
     ax.axline((stated[0], stated[0]), slope=1, color=GREY, linewidth=1, linestyle="--")
     ax.vlines(stated, low, high, color=BLUE, linewidth=1.2, alpha=0.6)
     ax.scatter(stated, value, 14 + 70 * np.sqrt(sizes / sizes.max()), color=BLUE, zorder=3)
-    titles = (f"Predicted {_short(task.target)}", f"Mean true {_short(task.target)}")
-    if task.kind == "classify":
-        second = f"{_short(task.target, 14)} = {_short(task.labels[1], 14)}"
-        subject = second if len(task.labels) == 2 else "the likeliest class"
-        titles = (f"Stated chance of {subject}", "How often it was so")
+    if statements.are_chances:
         ax.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
         _in_percent(ax.xaxis)
         _in_percent(ax.yaxis)
-    ax.set_xlabel(titles[0], **_LITERAL)
-    ax.set_ylabel(titles[1], **_LITERAL)
+    ax.set_xlabel(_short(statements.titles[0], 48), **_LITERAL)
+    ax.set_ylabel(_short(statements.titles[1], 34), **_LITERAL)
     return ax
 
 
@@ -154,3 +156,10 @@ def _short(text: str, most: int = 24) -> str:
     """Cut the middle, since long names often differ at their ends."""
     text = printable(text)
     return text if len(text) <= most else f"{text[: most - 8]}\u2026{text[-7:]}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could reorder a line or break a drawing."""
+    return "".join(
+        sign if sign.isprintable() else " " if sign.isspace() else ascii(sign)[1:-1] for sign in text
+    )

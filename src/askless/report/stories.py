@@ -9,8 +9,8 @@ from askless.core.loop import STOP
 from askless.core.schema import Column
 from askless.evaluation.assessment import Assessment
 from askless.live.steps import Ask, Stop, take_steps
-from askless.report.figures import amount, number
-from askless.report.grids import Grid
+from askless.report.words import Grid
+from askless.tasks.metrics import amount, number
 
 MOST_STEPS = 12
 MOST_VALUES = 3
@@ -24,29 +24,13 @@ class Story:
 
 
 def examples(assessment: Assessment) -> list[Story]:
-    """A cheap, a typical and a dear case, picked by cost alone, and a bad answer."""
-    by_cost = np.argsort(assessment.costs, kind="stable")
-    picks = {
-        "A typical case": by_cost[len(by_cost) // 2],
-        "The cheapest": by_cost[0],
-        "The dearest": by_cost[-1],
-    }
-    by_bill = {assessment.costs[case]: (title, int(case)) for title, case in reversed(picks.items())}
-    chosen = [(title, int(case)) for title, case in picks.items() if (title, case) in by_bill.values()]
-    if (mistake := _mistake(assessment)) is not None:
-        chosen.append(mistake)
-    return [tell(assessment, case, title) for title, case in chosen]
-
-
-def _mistake(assessment: Assessment) -> tuple[str, int] | None:
-    task, truth = assessment.model.task, assessment.cases.truth
-    if truth is None or task.kind not in ("classify", "regress"):
-        return None
-    answers = task.objective.answer(assessment.beliefs)
-    if task.kind == "regress":
-        return "The largest error", int(np.nanargmax(np.abs(answers - truth[:, 0])))
-    wrong = np.flatnonzero(truth[np.arange(len(truth)), answers] == 0)
-    return ("The first mistake", int(wrong[0])) if len(wrong) else None
+    """A typical, a cheap and a dear case, each bill only once, and a bad answer."""
+    bills, truth = assessment.trace.cost, assessment.cases.truth
+    order, by_bill = np.argsort(bills, kind="stable"), dict[float, tuple[str, int]]()
+    for title, place in (("A typical case", len(order) // 2), ("The cheapest", 0), ("The dearest", -1)):
+        by_bill.setdefault(bills[order[place]], (title, int(order[place])))
+    mistake = None if truth is None else assessment.model.task.bad_case(assessment.beliefs, truth)
+    return [tell(assessment, case, title) for title, case in filter(None, [*by_bill.values(), mistake])]
 
 
 def tell(assessment: Assessment, case: int, title: str) -> Story:
@@ -56,9 +40,8 @@ def tell(assessment: Assessment, case: int, title: str) -> Story:
     lengths = list(range(len(requests) + 1))
     if len(requests) > MOST_STEPS:
         lengths = [*lengths[: MOST_STEPS - 1], len(requests)]
-    asked = np.array(
-        [np.isin(np.arange(len(market)), requests[:length]) | market.given for length in lengths]
-    )
+    items = np.arange(len(market))
+    asked = np.array([np.isin(items, requests[:length]) for length in lengths]) | market.given
     evidence = Evidence.reveal(np.tile(row, (len(lengths), 1)), market.columns_of(asked))
     steps = take_steps(assessment.model, evidence)
     rows = [["(at the start)", "", amount(steps[0].cost), _belief(assessment, steps[0])]]
@@ -66,13 +49,18 @@ def tell(assessment: Assessment, case: int, title: str) -> Story:
         if length > before + 1:
             rows.append([f"({length - before - 1} more)", "", "", ""])
         item = requests[length - 1]
-        bill = assessment.costs[case] if step is steps[-1] else step.cost
-        rows.append(
-            [market.names[item], _values(assessment, case, item), amount(bill), _belief(assessment, step)]
-        )
+        result = _values(assessment, case, item)
+        rows.append([market.names[item], result, amount(step.cost), _belief(assessment, step)])
     grid = Grid("", ["Asks for", "Result", "Bill", "Best answer"], rows)
     ending = f"It stops, as {steps[-1].reason}, and answers {_answer(assessment, steps[-1])}."
-    return Story(title, grid, ending + _truth(assessment, case))
+    cases = assessment.cases
+    if (
+        cases.truth is not None
+        and cases.scored[case]
+        and (truth := assessment.model.task.truth_text(cases.truth[case]))
+    ):
+        ending += f" The truth was {truth}."
+    return Story(title, grid, ending)
 
 
 def _values(assessment: Assessment, case: int, item: int) -> str:
@@ -89,11 +77,7 @@ def _value(column: Column, value: float) -> str:
 
 def _answer(assessment: Assessment, step: Ask | Stop) -> str:
     task = assessment.model.task
-    return (
-        task.labels[task.originals.index(step.prediction)]
-        if task.labels
-        else number(step.prediction, digits=4)
-    )
+    return task.answer_text(step.prediction) if task.labels else number(step.prediction, digits=4)
 
 
 def _belief(assessment: Assessment, step: Ask | Stop) -> str:
@@ -101,13 +85,3 @@ def _belief(assessment: Assessment, step: Ask | Stop) -> str:
         return _answer(assessment, step)
     chance = step.probabilities[step.prediction]
     return f"{_answer(assessment, step)} ({'over 99%' if chance > 0.99 else f'{chance:.0%}'})"
-
-
-def _truth(assessment: Assessment, case: int) -> str:
-    task, truth = assessment.model.task, assessment.cases.truth
-    if truth is None or not assessment.cases.scored[case]:
-        return ""
-    if task.kind == "classify":
-        label = task.labels[truth[case].argmax()] if truth[case].any() else "a class that training never saw"
-        return f" The truth was {label}."
-    return f" The truth was {truth[case, 0]:,.10g}." if task.kind == "regress" else ""

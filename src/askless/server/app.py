@@ -1,25 +1,27 @@
-"""The routes."""
+"""The routes. Whatever is wrong with a request ends in a 4xx that names the place."""
 
 import asyncio
 import json
 import logging
 import re
+import secrets
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.security import HTTPBearer
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 import askless
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, keeping_wording, option
 from askless.fitted.model import Model
-from askless.live.acquiring import acquire
-from askless.live.answers import AnswerError
+from askless.live.case import AnswerError, acquire
 from askless.live.interviews import Interviewer
 from askless.server.messages import Case, Description, Problem, Step, description, step_message
-from askless.server.requests import Refusal, check_token, read_case
 
 _PAGE = {
     "index.html": "text/html",
@@ -35,6 +37,13 @@ _PAGE_HEADERS = _HEADERS | {
 _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem, "description": "A bad request."}}
 _CASE_BODY = {"required": True, "content": {"application/json": {"schema": Case.model_json_schema()}}}
 _LONGEST_MESSAGE = 600
+_EXAMPLE = 'Send a JSON object such as {"answers": {"age": 61}}.'
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.field = status, field
 
 
 def create_app(
@@ -48,26 +57,34 @@ def create_app(
     app = FastAPI(title="askless", version=askless.__version__, docs_url=None, redoc_url=None)
     app.add_exception_handler(Refusal, _refuse)
     app.add_exception_handler(HTTPException, _refuse)
-    pool, described = ThreadPoolExecutor(threads), description(interviewer).model_dump_json()
+    pool = ThreadPoolExecutor(threads)
+    described = description(interviewer).model_dump_json()
+    # Requests run in other contexts, so the wording is settled here.
+    answer = keeping_wording(_answer)
+    too_large = f"The body is over {max_body:,} bytes. Send less, or raise {option('max_body')}."
 
     async def authorise(
         request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
     ) -> None:
-        check_token(request, token)
+        _check_token(request, str(token))
 
     guarded: dict[str, Any] = {"dependencies": [Depends(authorise)] if token else [], "responses": _PROBLEMS}
 
     @app.post("/v1/next", response_model=Step, openapi_extra={"requestBody": _CASE_BODY}, **guarded)
     async def next_step(request: Request) -> Response:
         """Say what to get next for one case, or give its answer."""
-        case = await read_case(request, max_body)
-        return _json(await asyncio.get_running_loop().run_in_executor(pool, _answer, interviewer, case))
+        _check_site(request)
+        case = _parse_case(await _body(request, max_body, too_large))
+        step = await asyncio.get_running_loop().run_in_executor(pool, answer, interviewer, case)
+        return _json(step)
 
+    @app.head("/v1/model", include_in_schema=False, **guarded)
     @app.get("/v1/model", response_model=Description, **guarded)
     async def describe_model() -> Response:
         """List the features, with their wording and their answers."""
         return _json(described)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, str]:
         """Answer once the model is warm."""
@@ -84,6 +101,58 @@ def _warm(model: Model) -> None:
         column.name: column.levels[0] if column.levels else column.low for column in model.schema.columns
     }
     acquire(model, lambda _: usual)
+
+
+def _check_token(request: Request, token: str) -> None:
+    scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secrets.compare_digest(offered.strip().encode(), token.encode()):
+        raise Refusal(
+            401, "The token is missing or wrong. Send 'Authorization: Bearer TOKEN'.", "Authorization"
+        )
+
+
+def _check_site(request: Request) -> None:
+    # Without this, any page that the user visits could post interviews to a server on loopback.
+    if request.headers.get("sec-fetch-site") == "cross-site":
+        raise Refusal(
+            403, "Pages of other sites may not post here. Call it from your server.", "Sec-Fetch-Site"
+        )
+
+
+def _parse_case(body: bytes) -> Case:
+    try:
+        content = json.loads(body, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, f"The body is not JSON ({error}). {_EXAMPLE}", "body") from None
+    if not isinstance(content, dict):
+        raise Refusal(422, f"The body is not an object. {_EXAMPLE}", "body")
+    try:
+        return Case.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"])) or "body"
+        raise Refusal(422, f"{field}: {first['msg']}. {_EXAMPLE}", field) from None
+
+
+async def _body(request: Request, most: int, too_large: str) -> bytes:
+    """Count what arrives, since a chunked request states no length."""
+    body = bytearray()
+    try:
+        async for part in request.stream():
+            body += part
+            if len(body) > most:
+                raise Refusal(413, too_large, "body")
+    except ClientDisconnect:
+        raise Refusal(400, "The request was cut short. Send it again.", "body") from None
+    return bytes(body)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        name = Counter(name for name, _ in pairs).most_common(1)[0][0]
+        raise Refusal(422, f"{name!r} occurs twice in one object; keep one.", name)
+    return members
 
 
 def _answer(interviewer: Interviewer, case: Case) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 import uvicorn
 from starlette.types import ASGIApp
 
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, worded
 
 BACKLOG = 2048
 SHUTDOWN_SECONDS = 5
@@ -22,7 +22,7 @@ class Listener:
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
         except (OSError, UnicodeError):
             raise AsklessError(
-                f"--host is {host!r}; use an address of this machine, such as 127.0.0.1."
+                f"The host is {host!r}; use an address of this machine, such as 127.0.0.1."
             ) from None
         family, kind, protocol, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         # asyncio turns off Nagle's 40 ms delay only on sockets that name TCP as their protocol.
@@ -34,7 +34,8 @@ class Listener:
         except OSError as error:
             self._socket.close()
             raise AsklessError(
-                f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or --host."
+                f"Cannot listen on {host}, port {port}: {error.strerror}. "
+                f"Choose another {worded('--port or --host', 'port or host')}."
             ) from None
 
     def __enter__(self) -> Self:
@@ -56,7 +57,7 @@ class Listener:
             self._socket.listen(BACKLOG)
         except OSError as error:
             raise AsklessError(
-                f"Cannot listen on port {port}: {error.strerror}. Choose another --port."
+                f"Cannot listen on port {port}: {error.strerror}. Choose another {worded('--port', 'port')}."
             ) from None
         announce(f"http://{shown}:{port}/")
         config = uvicorn.Config(

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from askless.live.interviews import Interviewer
 from askless.live.steps import Ask, Stop
 from askless.tables.questions import Question, value_text
+from askless.tasks.registry import TASKS
 
 Value: TypeAlias = bool | int | float | str
 _Answer: TypeAlias = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean", "null"]})]
@@ -85,7 +86,7 @@ class Feature(BaseModel):
 class Description(BaseModel):
     """What a client needs in order to put the questions."""
 
-    task: Literal["classify", "regress", "decide"]
+    task: str = Field(json_schema_extra={"enum": list(TASKS)})
     hides_belief: bool
     target: str | None
     outcomes: list[Choice] = Field(description="The classes or treatments; labels key the probabilities.")
@@ -109,7 +110,7 @@ def description(interviewer: Interviewer) -> Description:
     model, hidden = interviewer.model, interviewer.hide_belief
     outcomes = () if hidden else zip(model.task.originals, model.task.labels, strict=True)
     return Description(
-        task=model.task.kind,
+        task=model.task.name,
         hides_belief=hidden,
         target=None if hidden else model.task.target,
         outcomes=[Choice(value=value, label=label) for value, label in outcomes],

@@ -1,9 +1,12 @@
 """What the text of one cell means: a number, a category, or nothing."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+import numpy as np
 
 from askless.core.schema import fold_name
 
@@ -63,6 +66,22 @@ def fold(text: str) -> str:
 def write_number(number: float) -> str:
     """The shortest text for a number: 1.0 is "1"."""
     return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+
+
+def cell_text(value: object) -> str:
+    """Write a Python value as it would stand in a CSV file."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float | np.floating):
+        # Through str, so that a float32 of 0.1 is not written as 0.10000000149.
+        return "" if np.isnan(value) else write_number(float(str(value)))
+    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return ""
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, list | tuple):
+        return ";".join(map(cell_text, value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def real_categories(words: Iterable[str]) -> set[str]:
@@ -131,6 +150,15 @@ class Notation:
 
 PLAIN = Notation()
 """For values from Python and JSON, and for canonical texts."""
+
+
+def read_number(text: str, notation: Notation, flags: bool) -> float | None:
+    """A cell of a numeric column: NaN if it is missing, and None if it is no number."""
+    number = notation.number(text)
+    if number is not None:
+        return number
+    folded = fold(text)
+    return np.nan if folded in MISSING else FLAGS.get(folded) if flags else None
 
 
 def _without_signs(text: str) -> tuple[str, float]:

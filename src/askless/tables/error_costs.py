@@ -5,30 +5,27 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing
 from askless.tables.categories import matcher
-from askless.tables.cells import LARGEST, PLAIN
-from askless.tables.frames import cell_text, is_frame
+from askless.tables.cells import LARGEST, PLAIN, cell_text
+from askless.tables.names import find_fields, spellings
 from askless.tables.options import DETECT, ReadOptions
-from askless.tables.price_lists import header_words
 from askless.tables.reading import read_table
-from askless.tables.table import Table, as_table
+from askless.tables.table import Table, as_table, is_frame
 
 _SOURCE = "The table of error costs"
-_TRUTH = ("truth", "true", "actual", "true class", "actual class", "class", "label")
-_ANSWER = ("answer", "predicted", "prediction", "predicted class", "decision")
-_COST = ("cost", "price", "loss", "penalty")
-
-
-class _Entry(NamedTuple):
-    truth: object
-    answer: object
-    cost: object
+_HEADERS = {
+    "truth": ("truth", "true", "actual", "true class", "actual class", "class", "label"),
+    "answer": ("answer", "predicted", "prediction", "predicted class", "decision"),
+    "cost": ("cost", "price", "loss", "penalty"),
+}
+_Entry: TypeAlias = tuple[object, object, object]
+"""The truth, the answer and the cost."""
 
 
 def as_error_costs(costs: Any, classes: Sequence[str], options: ReadOptions = DETECT) -> Floats:
@@ -37,7 +34,7 @@ def as_error_costs(costs: Any, classes: Sequence[str], options: ReadOptions = DE
     source = _SOURCE
     if isinstance(costs, str | os.PathLike):
         source = str(costs)
-        table = read_table(costs, options.for_prices(), [*known, *_TRUTH, *_ANSWER, *_COST])
+        table = read_table(costs, options.for_prices(), [*known, *spellings(_HEADERS)])
         entries = _from_table(table, known)
     elif is_frame(costs):
         entries = _from_frame(costs, known)
@@ -86,15 +83,15 @@ def _class_index(label: object, classes: tuple[str, ...], source: str) -> int:
 
 def _misses(truth: object, cost: object, classes: tuple[str, ...], source: str) -> Iterator[_Entry]:
     index = _class_index(truth, classes, source)
-    return (_Entry(truth, answer, cost) for other, answer in enumerate(classes) if other != index)
+    return ((truth, answer, cost) for other, answer in enumerate(classes) if other != index)
 
 
 def _from_mapping(costs: Mapping[Any, Any], classes: tuple[str, ...]) -> Iterator[_Entry]:
     for key, value in costs.items():
         if isinstance(key, tuple) and len(key) == 2:
-            yield _Entry(key[0], key[1], value)
+            yield key[0], key[1], value
         elif isinstance(value, Mapping):
-            yield from (_Entry(key, answer, cost) for answer, cost in value.items())
+            yield from ((key, answer, cost) for answer, cost in value.items())
         else:
             yield from _misses(key, value, classes, _SOURCE)
 
@@ -109,9 +106,7 @@ def _from_array(costs: Any, classes: tuple[str, ...]) -> Iterator[_Entry]:
             f"{_SOURCE} must be {len(classes)} by {len(classes)} numbers: a row for each true class and a "
             f"column for each answer, in the order {listing(classes)}."
         )
-    return (
-        _Entry(classes[row], classes[column], float(cost)) for (row, column), cost in np.ndenumerate(array)
-    )
+    return ((classes[row], classes[column], float(cost)) for (row, column), cost in np.ndenumerate(array))
 
 
 def _from_frame(frame: Any, classes: tuple[str, ...]) -> Iterator[_Entry]:
@@ -131,21 +126,19 @@ def _from_frame(frame: Any, classes: tuple[str, ...]) -> Iterator[_Entry]:
 def _square(table: Table, truths: Sequence[object], answers: Mapping[str, object]) -> Iterator[_Entry]:
     for name, answer in answers.items():
         costs = table.numbers(name, flags=False).tolist()
-        yield from (_Entry(truth, answer, cost) for truth, cost in zip(truths, costs, strict=True))
+        yield from ((truth, answer, cost) for truth, cost in zip(truths, costs, strict=True))
 
 
 def _from_table(table: Table, classes: tuple[str, ...]) -> Iterator[_Entry]:
-    def column(spellings: tuple[str, ...]) -> str | None:
-        return next((name for name in table.names if header_words(name) in spellings), None)
-
     def labels(name: str) -> list[str]:
         return list(map(table.notation.spell, table.text(name)))
 
-    truth, answer, cost = column(_TRUTH), column(_ANSWER), column(_COST)
+    fields = find_fields(table.names, _HEADERS)
+    truth, answer, cost = (next(iter(fields.get(field, ())), None) for field in _HEADERS)
     if truth and cost and matcher(classes).code(cost) < 0:
         costs = table.numbers(cost, flags=False).tolist()
         if answer:
-            yield from map(_Entry, labels(truth), labels(answer), costs)
+            yield from zip(labels(truth), labels(answer), costs, strict=True)
             return
         if len(table.names) > 2:
             raise AsklessError(f"{table.source} has no column 'answer'. Use the header: truth,answer,cost")
@@ -154,6 +147,6 @@ def _from_table(table: Table, classes: tuple[str, ...]) -> Iterator[_Entry]:
         return
     used = [name for name in table.names if not name.startswith("Unnamed: ") or any(table.text(name))]
     first = truth if truth and matcher(classes).code(truth) < 0 else used[0]
-    if header_words(first) in _ANSWER:
+    if first in fields.get("answer", ()):
         raise AsklessError(f"{table.source} has answers in its rows. Give each true class a row instead.")
     yield from _square(table, labels(first), {name: name for name in used if name != first})

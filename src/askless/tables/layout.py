@@ -7,9 +7,9 @@ from statistics import median_low
 from typing import NamedTuple
 
 from askless.core import limits
-from askless.core.errors import AsklessError, warn
+from askless.core.errors import AsklessError, option, warn, worded
 from askless.tables.cells import FLAGS, MISSING, Notation, fold, tidy
-from askless.tables.table import name_key
+from askless.tables.names import name_key
 
 HEADER_SEARCH = 100
 """The header is looked for in this many rows."""
@@ -52,7 +52,9 @@ def find_header(head: list[Row], source: str, header_row: int | None, expected: 
         for row in head:
             if row.number == header_row and _filled(row.cells):
                 return row
-        raise AsklessError(f"Row {header_row} of {source} is empty. Check --header-row; rows count from 1.")
+        raise AsklessError(
+            f"Row {header_row} of {source} is empty. Check {option('header_row')}; rows count from 1."
+        )
     rows = [row for row in head if _filled(row.cells) and not _RULE.fullmatch("".join(row.cells)[:200])]
     rows = rows[:HEADER_SEARCH]
     if not rows:
@@ -75,7 +77,7 @@ def find_header(head: list[Row], source: str, header_row: int | None, expected: 
     if header is None or not (max(matches) or _filled(header.cells) >= fullest / 2):
         raise AsklessError(
             f"{source} seems to have no header: no row of column names stands above the data. "
-            "Add one, or point to it with --header-row."
+            f"Add one{worded(', or point to it with --header-row', '')}."
         )
     return header
 
@@ -126,8 +128,8 @@ def body_rows(
         if len(cells) > width and _extent(cells) > width:
             raise AsklessError(
                 f"{source}, row {row.number}: {_extent(cells)} cells, but the header in row {header.number} "
-                f"has {width}. Put quotes round any cell that holds the separator, "
-                "or check --separator and --header-row."
+                f"has {width}. Put quotes round any cell that holds the separator"
+                f"{worded(', or check --separator and --header-row', '')}."
             )
         if len(cells) < width and not warned:
             warned = True

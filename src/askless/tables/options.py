@@ -3,7 +3,7 @@
 import codecs
 from dataclasses import dataclass
 
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, option
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 _DECIMAL_NAMES = {".": ".", ",": ",", "point": ".", "dot": ".", "comma": ","}
@@ -11,22 +11,7 @@ _DECIMAL_NAMES = {".": ".", ",": ",", "point": ".", "dot": ".", "comma": ","}
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a file. Whatever is None is detected.
-
-    Parameters
-    ----------
-    separator : str, optional
-        One character, or "tab", "comma", "semicolon", "space" or "pipe".
-    decimal : {".", ","}, optional
-    encoding : str, optional
-        A name that Python knows, such as "cp1250".
-    header_row : int, optional
-        The line or sheet row that holds the column names, counted from 1.
-    sheet : str or int, optional
-        A workbook's sheet, by name or counted from 1.
-    missing : tuple of str
-        More spellings of a missing value: "-999", or "glucose=0" for one column.
-    """
+    """How to read a file. Whatever is None is detected. Rows and sheets count from 1."""
 
     separator: str | None = None
     decimal: str | None = None
@@ -34,6 +19,7 @@ class ReadOptions:
     header_row: int | None = None
     sheet: str | int | None = None
     missing: tuple[str, ...] = ()
+    """More spellings of a missing value: "-999", or "glucose=0" for one column."""
 
     def __post_init__(self) -> None:
         markers = (self.missing,) if isinstance(self.missing, str) else tuple(map(str, self.missing))
@@ -41,20 +27,22 @@ class ReadOptions:
         if self.separator is not None:
             separator = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
             if len(separator) != 1 or separator in '"\r\n\0':
-                raise AsklessError(f"--separator is {self.separator!r}; use one character, or 'tab'.")
+                raise AsklessError(
+                    f"{option('separator')} is {self.separator!r}; use one character, or 'tab'."
+                )
             object.__setattr__(self, "separator", separator)
         if self.decimal is not None:
             if self.decimal.lower() not in _DECIMAL_NAMES:
-                raise AsklessError(f"--decimal is {self.decimal!r}; use '.' or ','.")
+                raise AsklessError(f"{option('decimal')} is {self.decimal!r}; use '.' or ','.")
             object.__setattr__(self, "decimal", _DECIMAL_NAMES[self.decimal.lower()])
         if self.header_row is not None and self.header_row < 1:
-            raise AsklessError(f"--header-row is {self.header_row}; rows are counted from 1.")
+            raise AsklessError(f"{option('header_row')} is {self.header_row}; rows are counted from 1.")
         if self.encoding is not None:
             try:
                 "a".encode(codecs.lookup(self.encoding).name)
             except (LookupError, ValueError):
                 raise AsklessError(
-                    f"--encoding is {self.encoding!r}; use a name like utf-8 or cp1252."
+                    f"{option('encoding')} is {self.encoding!r}; use a name like utf-8 or cp1252."
                 ) from None
 
     def for_prices(self) -> "ReadOptions":

@@ -1,37 +1,41 @@
-"""Read a price list from a file, a data frame or plain Python values."""
+"""Read a price list from a file, a data frame or Python values, and lay it over a model's columns."""
 
 import difflib
 import math
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 
+from askless.core.arrays import Ints
 from askless.core.errors import AsklessError, listing, warn
-from askless.core.prices import Price
+from askless.core.market import ORDERINGS, Market, Prerequisite
+from askless.core.schema import Column, Price, Schema, fold_name
 from askless.tables.categories import matcher, merge_spellings
 from askless.tables.cells import FLAGS, MISSING, fold, real_categories, tidy
-from askless.tables.frames import is_frame
+from askless.tables.columns import encode_value
+from askless.tables.names import (
+    COLUMN_FORMS,
+    FEATURE_HEADERS,
+    HEADER_REMARK,
+    Lookup,
+    find_fields,
+    name_words,
+    spellings,
+)
 from askless.tables.options import DETECT, ReadOptions
 from askless.tables.reading import read_table
-from askless.tables.table import Table, as_table, name_key
+from askless.tables.table import Table, as_table, is_frame
 
 _HEADERS = {
-    "feature": (
-        "feature",
-        "features",
-        "feature name",
-        "name",
-        "column",
-        "variable",
-        "test",
-        "item",
-        "question",
-    ),
+    "feature": (*FEATURE_HEADERS, "question"),
     "cost": ("cost", "costs", "price", "prices", "unit cost", "unit price", "fee", "amount"),
     "group": ("group", "groups", "cost group", "fee group", "group name"),
     "cost_in_group": ("cost in group", "price in group", "group cost", "group price", "discounted cost"),
@@ -40,11 +44,11 @@ _HEADERS = {
     "mandatory": ("mandatory", "compulsory", "always"),
     "forbidden": ("forbidden", "banned", "prohibited", "excluded", "never"),
 }
-_FIELD_OF = {spelling: field for field, spellings in _HEADERS.items() for spelling in spellings}
 _REMARKS = re.compile(
     r"notes?|comments?|remarks?|description|label|text|source|units?|currency|id|unnamed \d+"
 )
 _TICKS = FLAGS | dict.fromkeys(("1", "x", "✓", "✔"), 1.0) | {"0": 0.0}
+_CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.+)")
 
 
 def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -> tuple[Price, ...] | None:
@@ -53,16 +57,13 @@ def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -
         return None
     if isinstance(costs, str | os.PathLike):
         # A feature called "total" must not be taken for a sum.
-        expected = [*_FIELD_OF, *(name for name in names if "total" in fold(name) or fold(name) == "sum")]
-        return _from_table(read_table(costs, options.for_prices(), expected), names)
+        totals = [name for name in names if "total" in fold(name) or fold(name) == "sum"]
+        table = read_table(costs, options.for_prices(), spellings(_HEADERS) + totals)
+        return _from_table(table, names)
     if is_frame(costs):
-        is_indexed = hasattr(costs, "reset_index") and costs.index.inferred_type == "string"
-        frame = (
-            costs.rename_axis(costs.index.name or "name").reset_index(allow_duplicates=True)
-            if is_indexed
-            else costs
-        )
-        return _from_table(as_table(frame, "The price list"), names)
+        if hasattr(costs, "reset_index") and costs.index.inferred_type == "string":
+            costs = costs.rename_axis(costs.index.name or "name").reset_index(allow_duplicates=True)
+        return _from_table(as_table(costs, "The price list"), names)
     if hasattr(costs, "items") and (
         isinstance(costs, Mapping) or list(costs.keys()) != list(range(len(costs)))
     ):
@@ -86,33 +87,20 @@ def _price(name: str, cost: Any) -> Price:
     return Price(name, float(cost) if isinstance(cost, Decimal) else cost)
 
 
-def header_words(name: str) -> str:
-    """A header without its punctuation or a remark in brackets: "Cost_in_group ($)" is "cost in group"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(
-        re.findall(r"[^\W_]+", re.sub(r"[(\[].*|\b(usd|cad|eur|gbp)$", "", fold(spaced.replace("_", " "))))
-    )
-
-
 def _find_fields(table: Table) -> dict[str, str]:
-    """Map each field to its column. A field's own name beats a synonym."""
-    fields: dict[str, str] = {}
-    others = []
-    words = {name: header_words(name) for name in table.names}
-    for name in sorted(table.names, key=lambda name: words[name].replace(" ", "_") not in _HEADERS):
-        field = _FIELD_OF.get(words[name])
-        if field is None or (field == "feature" and field in fields):
-            others.append(name)
-        elif fields.setdefault(field, name) != name:
-            raise AsklessError(
-                f"{table.source} gives {field} twice, as {fields[field]!r} and {name!r}. Keep one."
-            )
-    ignored = [name for name in others if any(table.text(name)) and not _REMARKS.fullmatch(words[name])]
+    """Map each field to its column. Of several that could name the feature, "feature" wins, or the first."""
+    fields = {}
+    for field, columns in find_fields(table.names, _HEADERS).items():
+        if len(columns) > 1 and field != "feature":
+            raise AsklessError(f"{table.source} gives {field} twice, as {listing(columns)}. Keep one.")
+        fields[field] = min(columns, key=lambda name: columns[name] != field)
+    others = {name: name_words(name, HEADER_REMARK) for name in table.names if name not in fields.values()}
+    ignored = [name for name in others if any(table.text(name)) and not _REMARKS.fullmatch(others[name])]
+    unused = {spelling: field for field in _HEADERS if field not in fields for spelling in _HEADERS[field]}
     for name in ignored:
-        unused = [spelling for spelling, field in _FIELD_OF.items() if field not in fields]
-        if near := difflib.get_close_matches(words[name], unused, n=1, cutoff=0.75):
+        if near := difflib.get_close_matches(others[name], unused, n=1, cutoff=0.75):
             raise AsklessError(
-                f"{table.source} has a column {name!r}. Did you mean {_FIELD_OF[near[0]]!r}? "
+                f"{table.source} has a column {name!r}. Did you mean {unused[near[0]]!r}? "
                 "Rename it so, or call it 'notes' if it is no rule."
             )
     if absent := [field for field in ("feature", "cost") if field not in fields]:
@@ -126,11 +114,11 @@ def _find_fields(table: Table) -> dict[str, str]:
 
 
 def _from_table(table: Table, names: Sequence[str]) -> tuple[Price, ...]:
-    keys = Counter(map(name_key, names))
-    spellings = {name_key(name): name for name in names if keys[name_key(name)] == 1}
+    features = Lookup(names, COLUMN_FORMS)
 
     def respell(text: str) -> str:
-        return spellings.get(name_key(text), tidy(text))
+        index = features.find(text)
+        return tidy(text) if index is None else names[index]
 
     terms: dict[str, list[Any]] = {}
     for field, name in _find_fields(table).items():
@@ -197,3 +185,122 @@ def _ticks(table: Table, name: str) -> list[bool]:
         if key and key not in _TICKS:
             raise AsklessError(f"{table.cite(name, row)}; use yes or no, or leave it empty.")
     return [bool(_TICKS.get(key)) for key in keys]
+
+
+def build_market(
+    schema: Schema,
+    prices: Sequence[Price] | None = None,
+    given: Iterable[str] = (),
+    charge_unavailable: bool = False,
+) -> Market:
+    """Lay `prices` over the schema's columns. Without prices, every feature costs 1."""
+    terms = _terms_by_column(schema, [Price(name) for name in schema.names] if prices is None else prices)
+    free = _given_columns(schema, prices or (), given)
+    terms |= {index: Price(schema.names[index], 0.0) for index in free}
+    if unpriced := [name for index, name in enumerate(schema.names) if index not in terms]:
+        raise AsklessError(
+            f"The price list has no price for {listing(unpriced)}. "
+            "Add a price (0 if it is free), or drop the column, or name it as given."
+        )
+    by_column = [terms[index] for index in range(len(schema.names))]
+    names: dict[Price, str] = {}
+    for item, column in zip(by_column, schema.names, strict=True):
+        names.setdefault(item, item.feature if item.columns else column)
+    items = list(names)
+    positions = {item: position for position, item in enumerate(items)}
+    item_of = np.array([positions[item] for item in by_column])
+    group_of = np.array([fold_name(str(item.group or "")) for item in items])
+    return Market(
+        names=tuple(names.values()),
+        item_of=item_of,
+        prices=np.array([item.cost if item.cost_in_group is None else item.cost_in_group for item in items]),
+        fees=np.array([_shared_fee(item) for item in items]),
+        groups=tuple(np.flatnonzero(group_of == name) for name in sorted(set(group_of) - {""})),
+        mandatory=np.array([item.mandatory for item in items]),
+        forbidden=np.array([item.forbidden for item in items]),
+        given=np.isin(np.arange(len(items)), item_of[free]),
+        prerequisites=_ordered_prerequisites(schema, items, item_of),
+        charge_unavailable=charge_unavailable,
+    )
+
+
+def _given_columns(schema: Schema, prices: Sequence[Price], given: Iterable[str]) -> list[int]:
+    """A panel's name stands for its columns, unless it is also the name of one of them."""
+    panels = {fold_name(price.feature): price.columns for price in prices if price.columns}
+    panels = {name: columns for name, columns in panels.items() if name not in map(fold_name, columns)}
+    names = [column for name in given for column in panels.get(fold_name(name), [name])]
+    found = [schema.find(name, "The list of given columns") for name in names]
+    return [index for index in found if index is not None]
+
+
+def _shared_fee(item: Price) -> float:
+    """Rounded to 12 digits of the cost, so that 22.78 - 20.68 equals 11.41 - 9.31."""
+    if item.cost_in_group is None or item.cost == 0:
+        return 0.0
+    decimals = 11 - math.floor(math.log10(item.cost))
+    return round(item.cost - item.cost_in_group, decimals)
+
+
+def _terms_by_column(schema: Schema, prices: Sequence[Price]) -> dict[int, Price]:
+    terms: dict[int, Price] = {}
+    taken = {fold_name(name) for name in schema.names}
+    for price in prices:
+        if price.columns:
+            name = fold_name(price.feature)
+            if name in taken and name not in map(fold_name, price.columns):
+                raise AsklessError(
+                    f"The panel {price.feature!r} shares its name with another item; rename it."
+                )
+            taken.add(name)
+        for name in price.columns or (price.feature,):
+            index = schema.find(name, "The price list")
+            if index in terms:
+                raise AsklessError(
+                    f"The price list prices {name!r} twice. Keep one price: its own, or its panel's."
+                )
+            if index is not None:
+                terms[index] = price
+    return terms
+
+
+def _ordered_prerequisites(
+    schema: Schema, items: list[Price], item_of: Ints
+) -> tuple[tuple[int, Prerequisite], ...]:
+    conditions = [
+        [parse_prerequisite(text, item.feature, schema) for text in item.requires] for item in items
+    ]
+    needs = {item: [int(item_of[rule.column]) for rule in rules] for item, rules in enumerate(conditions)}
+    try:
+        order = list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        circle = " needs ".join(repr(items[item].feature) for item in reversed(error.args[1]))
+        raise AsklessError(f"The prerequisites are circular: {circle}. Remove one of them.") from None
+    return tuple((item, rule) for item in order for rule in conditions[item])
+
+
+def parse_prerequisite(text: str, feature: str, schema: Schema) -> Prerequisite:
+    """Read "sex", "sex=female", "ward=a|b" or "age>=50", as a prerequisite of `feature`."""
+    where = f"The prerequisite of {feature!r}"
+    match = None if text in schema.names else _CONDITION.fullmatch(text.strip())
+    name, relation, wanted = match.groups() if match else (text, "", "")
+    index = schema.find(name, where)
+    if index is None:
+        raise AsklessError(f"{where} names {name!r}, which was set aside; keep that column or drop the rule.")
+    column = schema.columns[index]
+    if relation in ORDERINGS and (column.levels is not None or "|" in wanted):
+        raise AsklessError(f"{where} is {text!r}; {relation} compares a numeric column with one number.")
+    values = tuple(_encode(part, column, where) for part in wanted.split("|")) if relation else ()
+    return Prerequisite(index, relation, values)
+
+
+def _encode(text: str, column: Column, where: str) -> float:
+    """Read a value as a cell of its column. A marker of missing is a value here, as in "glucose>0"."""
+    if column.levels is None:
+        with suppress(ValueError):
+            return float(text)
+    with suppress(AsklessError):
+        value = encode_value(text, replace(column, missing=()))
+        if value < (math.inf if column.levels is None else len(column.levels)):  # neither NaN nor "other"
+            return value
+    wanted = "a number" if column.levels is None else f"one of {listing(column.levels)}"
+    raise AsklessError(f"{where} compares {column.name!r} with {text!r}; use {wanted}.")

@@ -7,16 +7,16 @@ from askless.core.errors import AsklessError, listing, warn
 from askless.core.files import PathLike
 from askless.core.schema import Column, Schema
 from askless.tables.cells import fold, tidy, write_number
-from askless.tables.encoding import encode_value
+from askless.tables.columns import encode_value
+from askless.tables.names import FEATURE_HEADERS, find_fields, spellings
 from askless.tables.options import DETECT, ReadOptions
-from askless.tables.price_lists import header_words
 from askless.tables.reading import read_table
 from askless.tables.table import Table
 
 MOST_BUTTONS = 11
 """A column of whole numbers with at most this many values is offered as a scale."""
 _HEADERS = {
-    "feature": ("feature", "item", "column", "variable", "name"),
+    "feature": FEATURE_HEADERS,
     "text": ("text", "question", "wording", "label", "prompt"),
     "help": ("help", "hint", "description"),
     "unit": ("unit", "units"),
@@ -59,7 +59,7 @@ def read_questions(
     questions = {column.name: Question.plain(column) for column in schema.columns}
     if path is None:
         return questions
-    table = read_table(path, options, [word for words in _HEADERS.values() for word in words])
+    table = read_table(path, options, spellings(_HEADERS))
     headers, strangers, seen = _find_headers(table), [], set()
     cells = {field: [tidy(text) for text in table.text(name)] for field, name in headers.items()}
     for row, name in enumerate(cells["feature"]):
@@ -86,12 +86,10 @@ def read_questions(
 
 
 def _find_headers(table: Table) -> dict[str, str]:
-    names = {header_words(name): name for name in table.names}
-    headers = {
-        field: found[0]
-        for field, words in _HEADERS.items()
-        if (found := [names[word] for word in words if word in names])
-    }
+    headers = {}
+    for field, columns in find_fields(table.names, _HEADERS).items():
+        by_words = {words: name for name, words in columns.items()}
+        headers[field] = by_words[min(by_words, key=_HEADERS[field].index)]
     if "feature" not in headers or len(headers) == 1:
         raise AsklessError(
             f"{table.source} has the columns {listing(table.names)}. A feature table needs 'feature', and "

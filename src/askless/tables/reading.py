@@ -20,14 +20,10 @@ from askless.core.errors import AsklessError, suggest, warn
 from askless.core.files import PathLike
 from askless.tables import layout
 from askless.tables.cells import PLAIN, Notation, detect_notation
-from askless.tables.delimited import delimited_rows
-from askless.tables.frames import JOINT, pack
+from askless.tables.formats import delimited_rows, workbook_rows
 from askless.tables.layout import Row
 from askless.tables.options import DETECT, ReadOptions
-from askless.tables.table import Table, from_frame
-from askless.tables.workbooks import workbook_rows
-
-__all__ = ["ReadOptions", "read_chunks", "read_table"]
+from askless.tables.table import JOINT, Table, from_frame, pack
 
 _UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -50,7 +46,7 @@ def read_table(
     is a case of which nothing is known; a line without separators never is.
     """
     chunks, length = [], 0
-    for chunk in _chunks(path, options, expected, None, keep_empty_rows):
+    for chunk in read_chunks(path, options, expected, None, keep_empty_rows):
         length += len(chunk)
         limits.check_shape(length, len(chunk.names), chunk.source)
         chunks.append(chunk)
@@ -65,16 +61,10 @@ def read_chunks(
     path: PathLike,
     options: ReadOptions = DETECT,
     expected: Sequence[str] = (),
-    rows: int = 10_000,
+    rows: int | None = 10_000,
     keep_empty_rows: bool = False,
 ) -> Iterator[Table]:
     """Read a file as `read_table` does, in tables of at most `rows` rows. A workbook is held whole."""
-    return _chunks(path, options, expected, rows, keep_empty_rows)
-
-
-def _chunks(
-    path: PathLike, options: ReadOptions, expected: Sequence[str], size: int | None, keep_empty_rows: bool
-) -> Iterator[Table]:
     source = str(path)
     if "\0" in source:
         raise AsklessError(f"{source!r} is not a file name.")
@@ -83,15 +73,15 @@ def _chunks(
             stream = _open(Path(path), stack)
             start = _peek(stream)
             if start.startswith(_PARQUET):
-                yield from _parquet_chunks(stream, source, options, size)
+                yield from _parquet_chunks(stream, source, options, rows)
                 return
             notation, separator = None, None
             if start.startswith((_ZIP, _OLD_EXCEL)):
-                rows, notation = workbook_rows(stream, source, options, expected)
+                lines, notation = workbook_rows(stream, source, options, expected)
             else:
-                rows, separator = delimited_rows(stream, source, options, expected)
-            empty, body = _find_table(rows, source, options, expected, keep_empty_rows, separator, notation)
-            yield from _text_chunks(empty, body, size or max(1, _CHUNK_CELLS // len(empty.names)))
+                lines, separator = delimited_rows(stream, source, options, expected)
+            empty, body = _find_table(lines, source, options, expected, keep_empty_rows, separator, notation)
+            yield from _text_chunks(empty, body, rows or max(1, _CHUNK_CELLS // len(empty.names)))
     except FileNotFoundError:
         folder = Path(path).parent
         hint = suggest(Path(path).name, (file.name for file in folder.glob("*"))) or " Check the path."
@@ -217,9 +207,8 @@ def _parquet_chunks(
         first = 1
         for batch in batches:
             table = from_frame(batch, source)
-            yield replace(
-                table, row_numbers=table.row_numbers + first, notation=notation, missing=options.missing
-            )
+            numbers = table.row_numbers + first
+            yield replace(table, row_numbers=numbers, notation=notation, missing=options.missing)
             first += len(table)
     except AsklessError:
         raise

@@ -1,21 +1,30 @@
-"""A table of named columns, whatever it was read from."""
+"""A table of named columns, and how arrays, lists of rows and data frames become one."""
 
 import re
+import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from askless.core import limits
 from askless.core.arrays import Bools, Floats, Ints
-from askless.core.errors import AsklessError, listing, suggest
-from askless.tables.cells import FLAGS, LARGEST, MISSING, PLAIN, Notation, fold
-from askless.tables.frames import JOINT, Cells, cell_text, take_apart
+from askless.core.errors import AsklessError, listing, suggest, worded
+from askless.tables.cells import LARGEST, PLAIN, Notation, cell_text, read_number
+from askless.tables.names import COLUMN_FORMS, Lookup, name_key
 
+Cells: TypeAlias = NDArray[Any] | str
+"""One column: numbers, or texts joined by `JOINT`, which takes a tenth of the memory of a list."""
+JOINT = "\0"
 _NOT_PLAIN = re.compile(r"[^-+0-9.eE\0]")
-_GAP = re.compile(r"(?<!\d) | (?!\d)")
+
+
+class CellTypeError(AsklessError, TypeError):
+    """A cell is neither text nor a number. scikit-learn expects a TypeError for that."""
 
 
 class NotANumberError(AsklessError):
@@ -54,11 +63,11 @@ class Table:
         return self.notation.decimal
 
     def has(self, name: str) -> bool:
-        return bool(self._matches(name))
+        return bool(self._lookup.matches(name))
 
     def find(self, name: str, where: str) -> str:
-        """Return the table's own spelling of a name. `where` opens the error: "--target"."""
-        matches = self._matches(name)
+        """Return the table's own spelling of a name. `where` opens the error: "The model"."""
+        matches = [self.names[index] for index in self._lookup.matches(name)]
         if len(matches) > 1:
             raise AsklessError(
                 f"{where} names {name!r}, but {self.source} has {listing(matches)}. Rename one."
@@ -132,13 +141,17 @@ class Table:
     def not_a_number(self, name: str, row: int, remedy: str = "") -> NotANumberError:
         """The error for a cell that should be a number."""
         if self.notation.is_doubtful(self.text(name)[row]):
-            return NotANumberError(
-                f"{self.cite(name, row)}, in which the mark could group thousands or start decimals. "
-                "Give the decimal mark: --decimal . or --decimal ,"
+            remedy = worded(
+                "Give the decimal mark: --decimal . or --decimal ,",
+                "Write the likes of 1,234 as 1234 or as 1.2340.",
             )
+            return NotANumberError(
+                f"{self.cite(name, row)}, in which the mark could group thousands or start decimals. {remedy}"
+            )
+        as_missing = worded("name it with --missing", "leave the cell empty")
         return NotANumberError(
             f"{self.cite(name, row)}, which is not a finite number. "
-            f"Correct it, or name it with --missing if it means that there is no value{remedy}."
+            f"Correct it, or {as_missing} if it means that there is no value{remedy}."
         )
 
     def take(self, rows: Ints | Bools | Sequence[int] | slice) -> "Table":
@@ -163,17 +176,8 @@ class Table:
         return dict(zip(self.names, self.columns, strict=True))
 
     @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        spellings: dict[str, list[str]] = {}
-        for name in self.names:
-            spellings.setdefault(name_key(name), []).append(name)
-        return spellings
-
-    def _matches(self, name: str) -> list[str]:
-        if name in self._by_name:
-            return [name]
-        near = self._by_key.get(name_key(str(name)), [])
-        return [other for other in near if fold(other) == fold(str(name))] or near
+    def _lookup(self) -> Lookup:
+        return Lookup(self.names, COLUMN_FORMS)
 
     def _cells(self, name: str) -> Cells:
         return self._by_name[self.find(name, "The request")]
@@ -190,18 +194,12 @@ class Table:
         return markers
 
 
-def name_key(name: str) -> str:
-    """How column names are compared: "Blood Pressure" is "blood_pressure", but Q1_1 is not Q11."""
-    return _GAP.sub("", re.sub(r"(?<=\w)[-.](?=\w)", " ", fold(name.replace("_", " "))))
-
-
-def read_number(text: str, notation: Notation, flags: bool) -> float | None:
-    """A cell of a numeric column: NaN if it is missing, and None if it is no number."""
-    number = notation.number(text)
-    if number is not None:
-        return number
-    folded = fold(text)
-    return np.nan if folded in MISSING else FLAGS.get(folded) if flags else None
+def pack(texts: Sequence[str]) -> str:
+    """Join the texts of one column."""
+    joined = JOINT.join(texts)
+    if joined.count(JOINT) >= len(texts):
+        return JOINT.join(text.replace(JOINT, "") for text in texts)
+    return joined
 
 
 def as_table(data: Any, source: str = "X") -> Table:
@@ -218,14 +216,139 @@ def as_table(data: Any, source: str = "X") -> Table:
     return table
 
 
+def is_frame(data: object) -> bool:
+    """Whether this is a pandas, Polars or Arrow table."""
+    return any(kind.__name__ in ("DataFrame", "LazyFrame", "Table") for kind in type(data).__mro__)
+
+
 def from_frame(data: Any, source: str) -> Table:
     """Like `as_table`, but infinity is an error only in a column that is used."""
-    names, columns, length, categorical = take_apart(data, source)
-    return Table(
-        names=names or tuple(f"x{index}" for index in range(len(columns))),
-        columns=tuple(columns),
-        row_numbers=np.arange(length),
-        source=source,
-        named=names is not None,
-        categorical=categorical,
-    )
+    if hasattr(data, "toarray") and hasattr(data, "nnz"):
+        raise AsklessError(f"{source} is sparse, and sparse input is not supported. Use {source}.toarray().")
+    if isinstance(data, np.ndarray | list | tuple):
+        return _from_rows(data, source)
+    if isinstance(data, Mapping):
+        return _from_mapping(data, source)
+    import narwhals as nw
+
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame):
+        return _from_pandas(data, source)
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise AsklessError(f"{source} has two columns of the same name. Rename one.") from None
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        return _from_rows(data, source)
+    _check_shape(frame.shape, source)
+    declared = [name for name, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)]
+    columns = [_from_series(series, source) for series in frame.iter_columns()]
+    return _table(source, frame.columns, columns, len(frame), declared)
+
+
+def _table(
+    source: str, names: Iterable[object] | None, columns: list[Cells], rows: int, declared: Iterable[str] = ()
+) -> Table:
+    stand_ins = (f"x{index}" for index in range(len(columns)))
+    own = tuple(map(str, names or stand_ins))
+    return Table(own, tuple(columns), np.arange(rows), source, names is not None, frozenset(declared))
+
+
+def _from_mapping(data: Mapping[Any, Any], source: str) -> Table:
+    vectors = [np.asarray(cells, dtype=object) for cells in data.values()]
+    if len({vector.shape for vector in vectors}) != 1 or vectors[0].ndim != 1:
+        raise AsklessError(f"{source} must map each column's name to a list of its cells, all of one length.")
+    _check_shape((len(vectors[0]), len(vectors)), source)
+    columns = [_from_vector(vector, source) for vector in vectors]
+    return _table(source, data, columns, len(vectors[0]))
+
+
+def _from_series(series: Any, source: str) -> Cells:
+    if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
+        return _from_vector(series.to_numpy(), source)
+    return _from_objects(series.to_list())
+
+
+def _from_pandas(frame: Any, source: str) -> Table:
+    """Not through narwhals, which takes neither repeated nor numeric names, nor columns of mixed objects."""
+    _check_shape(frame.shape, source)
+    names = tuple(" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame)
+    columns, declared = [], set()
+    for name, (_, series) in zip(names, frame.items(), strict=True):
+        if series.dtype.name == "category":
+            declared.add(name)
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iufc":
+            columns.append(_from_vector(series.to_numpy(), source))
+        elif series.dtype.kind == "f":
+            columns.append(series.to_numpy(getattr(series.dtype, "numpy_dtype", float), na_value=np.nan))
+        else:
+            columns.append(_from_objects(series.tolist()))
+    if list(frame.columns) == list(range(len(names))):  # pandas' stand-in for no names
+        return _table(source, None, columns, len(frame), [f"x{name}" for name in declared])
+    return _table(source, names, columns, len(frame), declared)
+
+
+def _from_rows(data: Any, source: str) -> Table:
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        names = list(dict.fromkeys(name for row in data for name in row))
+        _check_shape((len(data), len(names)), source)
+        columns = [_from_objects([row.get(name) for row in data]) for name in names]
+        return _table(source, names, columns, len(data))
+    array = _as_array(data, source)
+    if array.dtype.names and array.ndim == 1:
+        _check_shape((len(array), len(array.dtype.names)), source)
+        columns = [_from_vector(array[name], source) for name in array.dtype.names]
+        return _table(source, array.dtype.names, columns, len(array))
+    if array.ndim != 2:
+        raise AsklessError(
+            f"Expected a 2D array or a data frame for {source}, got a {array.ndim}D {type(data).__name__}. "
+            "Reshape your data to one row per case and one column per feature."
+        )
+    _check_shape(array.shape, source)
+    kinds = set(map(type, array.flat)) if array.dtype == object else ()
+    if odd := [kind.__name__ for kind in kinds if issubclass(kind, dict | list | set | tuple | np.ndarray)]:
+        raise CellTypeError(
+            f"{source} holds a {min(odd)}; each cell of this argument must be a string or a number."
+        )
+    by_column = np.empty(array.shape[::-1], dtype=np.uint8 if array.dtype == bool else array.dtype)
+    for start in range(0, len(array), 256):  # in strips that stay in the cache
+        by_column[:, start : start + 256] = array[start : start + 256].T
+    return _table(source, None, [_from_vector(column, source) for column in by_column], len(array))
+
+
+def _as_array(data: Any, source: str) -> NDArray[Any]:
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.array(None), data.data)
+    try:
+        array = np.asarray(data)
+        # NumPy writes the numbers and NaN of a mixed list as text in its own way.
+        return np.asarray(data, dtype=object) if array.dtype.kind in "US" else array
+    except (ValueError, TypeError):
+        raise AsklessError(f"The rows of {source} differ in length. Put None in the empty cells.") from None
+
+
+def _check_shape(shape: tuple[int, ...], source: str) -> None:
+    for count, what in zip(shape, ("sample", "feature"), strict=True):
+        if not count:
+            raise AsklessError(f"{source} has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    limits.check_shape(shape[0], shape[1], source)
+
+
+def _from_vector(vector: NDArray[Any], source: str) -> Cells:
+    if vector.dtype.kind == "c":
+        raise AsklessError(f"Complex data not supported: {source} holds complex numbers. Use real ones.")
+    if vector.dtype.kind in "iuf" and vector.ndim == 1:
+        return vector
+    return _from_objects(list(vector) if vector.dtype.kind in "mM" else vector.tolist())
+
+
+def _from_objects(values: list[Any]) -> Cells:
+    absent = {kind for kind in set(map(type, values)) if kind.__name__ in ("NoneType", "NAType")}
+    if set(map(type, values)) - absent <= {float, int, np.float64, np.int64}:
+        numbers = [np.nan if type(value) in absent else value for value in values] if absent else values
+        # Longer whole numbers are identifiers, which a float would round.
+        if all(abs(number) < 2**53 for number in numbers if not isinstance(number, float)):
+            return np.array(numbers, dtype=np.float64)
+    return pack([cell_text(value) for value in values])

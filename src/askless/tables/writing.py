@@ -12,7 +12,7 @@ from typing import TextIO, TypeAlias
 import numpy as np
 
 from askless.core.files import PathLike, atomic_write
-from askless.tables.frames import cell_text
+from askless.tables.cells import cell_text
 
 WriteRows: TypeAlias = Callable[[Iterable[Sequence[object]]], None]
 

@@ -9,11 +9,10 @@ from askless.core import progress
 from askless.core.errors import AsklessError, warn
 from askless.core.loop import Trace
 from askless.evaluation.assessment import Assessment
-from askless.evaluation.cases import Cases
-from askless.evaluation.metrics import Run
-from askless.evaluation.value import with_log
-from askless.training.fit import Problem, fit_model
-from askless.training.splits import deal
+from askless.tasks.metrics import Run
+from askless.training.fit import fit_model
+from askless.training.settings import Problem
+from askless.training.splits import assign_folds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,38 +31,29 @@ class CrossValidation(Assessment):
         return self.fold_baselines[name]
 
 
-def cross_validate(problem: Problem, folds: int) -> CrossValidation:
-    """Repeat the whole fit, with its race and its choice of spending, without each fold in turn."""
-    if folds < 2:
-        raise AsklessError(f"The number of folds is {folds}; use 2 or more.")
+def cross_validate(problem: Problem, count: int) -> CrossValidation:
+    """Repeat the whole fit, with its choice of policy and spending, without each of `count` folds in turn."""
+    if count < 2:
+        raise AsklessError(f"The number of folds is {count}; use 2 or more.")
     if problem.imported is not None:
         warn("The tree model is not refitted. If it was trained on these rows, the estimate is too good.")
-    sample = problem.sample
-    cases = Cases(sample.values, sample.targets, problem.groups)
-    if problem.log is not None:
-        treatments, seed = len(problem.task.labels), problem.settings.seed
-        cases = with_log(cases, np.arange(len(sample)), sample, problem.log, treatments, seed)
-    hand = deal(sample, problem.groups, folds, problem.settings.seed + 3)
-    traces, beliefs, conformal, baselines, winners, seconds = [], [], [], [], [], 0.0
-    with progress.task("Cross-validating", folds) as advance:
-        for fold in range(folds):
-            model = fit_model(problem.on_rows(np.flatnonzero(hand != fold)))
-            tested = Assessment.of(model, cases[hand == fold])
-            traces.append(tested.trace)
-            beliefs.append(tested.beliefs)
-            conformal += [] if tested.conformal is None else [tested.conformal]
-            baselines.append(tested.baselines)
-            winners.append(model.plan.name)
-            seconds += tested.seconds
+    recorded, seed = problem.recorded, problem.settings.seed
+    cases = problem.task.cases(recorded, seed)
+    folds = assign_folds(recorded.sampling, recorded.classes, count, seed + 3)
+    tests: list[Assessment] = []
+    with progress.task("Cross-validating", count) as advance:
+        for fold in range(count):
+            tests.append(Assessment.of(fit_model(problem.on_rows(folds != fold)), cases[folds == fold]))
             advance()
-    back, trace = np.argsort(np.argsort(hand, kind="stable")), Trace.join(traces)
+    back = np.argsort(np.argsort(folds, kind="stable"))
+    regions = [test.regions for test in tests if test.regions is not None]
     return CrossValidation(
-        model,
+        tests[-1].model,
         cases,
-        Trace(trace.asked[back], trace.cost[back], trace.requests[back]),
-        np.concatenate(beliefs)[back],
-        np.concatenate(conformal)[back] if conformal else None,
-        seconds,
-        {name: Run.join([runs[name] for runs in baselines])[back] for name in baselines[0]},
-        tuple(winners),
+        Trace.join([test.trace for test in tests])[back],
+        np.concatenate([test.beliefs for test in tests])[back],
+        np.concatenate(regions)[back] if regions else None,
+        sum(test.seconds for test in tests),
+        {name: Run.join([test.baselines[name] for test in tests])[back] for name in tests[0].baselines},
+        tuple(test.model.plan.name for test in tests),
     )

@@ -1,192 +1,196 @@
-"""From a table and its target to a fitted model."""
+"""From a prepared problem to a fitted model: split, train, screen, score, choose and calibrate."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
 
 import numpy as np
 
-from askless.core.arrays import Ints
-from askless.core.errors import AsklessError, listing, warn
-from askless.core.objectives import ErrorCosts
+from askless.core.arrays import Floats
+from askless.core.parallel import thread_map
+from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.sample import Sample
-from askless.core.schema import Column, Schema, fold_name
-from askless.fitted.conformal import Conformal
-from askless.fitted.model import History, Model, Terms
-from askless.fitted.task import Task
-from askless.models.trees.forest import Forest
-from askless.models.trees.importing import ImportedEnsemble, read_ensemble
-from askless.models.trees.matching import match_columns
-from askless.tables.encoding import encode
-from askless.tables.inference import infer_schema
-from askless.tables.price_lists import as_prices
-from askless.tables.table import Table
-from askless.training import judging
-from askless.training.benefits import Logged
-from askless.training.causal import Log
-from askless.training.race import Outcome, race
-from askless.training.recipes import BASELINE, warn_of_idle_options
-from askless.training.screening import warn_of_leaks, warn_of_mismatch
-from askless.training.settings import Settings
-from askless.training.splits import FOLDS, check_enough, deal, warn_of_few_groups
-from askless.training.targets import read_targets
-from askless.training.workshop import Brief
+from askless.fitted.model import History, Model, Plan
+from askless.fitted.spending import MOST_STEP_WORK, NEVER, Spending, affordable_rows
+from askless.models.circuits.circuit import CircuitPredictor
+from askless.tasks.conformal import Conformal
+from askless.training import choosing
+from askless.training.candidates import BASELINE, build_policy, candidate_names, fit_fixed_order, has_student
+from askless.training.choosing import Choice, Fold, Result, choose, first_rows, score_candidate
+from askless.training.predictors import Experts, fit_base_models, fit_experts, with_check_rows
+from askless.training.settings import Problem
+from askless.training.splits import MOST_HELD_OUT, Split, rows_for_coverage, split
+
+SCREENING_ROWS = 600
+FROZEN_ROWS = 1000
+"""A frozen model samples for each answer, which is dearer than its policy's step."""
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """Training rows, read and checked, before any training."""
-
-    settings: Settings
-    schema: Schema
-    task: Task
-    terms: Terms
-    sample: Sample
-    groups: Ints | None = None
-    imported: Forest | None = None
-    log: Log | None = None
-    """The treatments that were given, if one is to be chosen. The sample's target is then their outcome."""
-
-    def on_rows(self, rows: Ints) -> "Problem":
-        groups, log = (None if part is None else part[rows] for part in (self.groups, self.log))
-        return replace(self, sample=self.sample[rows], groups=groups, log=log)  # type: ignore[arg-type]
+class Shortlist:
+    names: list[str]
+    """The candidates that run to the end, simplest first."""
+    weights: dict[str, Floats]
+    """The cost weights at which they and the baseline are tried."""
+    dropped: dict[str, str]
+    """Why each other candidate does not."""
 
 
-def pose(
-    features: Table,
-    target: Table,
-    kind: Literal["classify", "regress"] | None,
-    settings: Settings,
-    groups: Table | None = None,
-    dropped: dict[str, str] | None = None,
-    spelled: object = None,
-) -> Problem:
-    """Read and check a prediction problem. `target` and `groups` have one column each.
+@dataclass(frozen=True, eq=False)
+class Finalists:
+    """The winners and the baseline, as they go into the model."""
 
-    `dropped` names the other columns of the user's table, with the reason why each is no feature.
-    `spelled` is the target as Python gave it, whose labels the model is to answer in.
-    """
-    ensemble = None
-    if settings.trees is not None:
-        ensemble = read_ensemble(settings.trees)
-        kind = kind or ("classify" if ensemble.task == "classify" else "regress")
-    task, targets, usable = read_targets(target, kind, settings, spelled)
-    features = features.take(usable)
-    needed = _used_by(ensemble, features) if ensemble else ()
-    schema, terms = read_features(features, settings, dropped or {}, needed)
-    schema = ensemble.widen(schema, features.names) if ensemble else schema
-    sample = Sample(encode(features, schema).values, targets, schema.n_codes, task.kind == "classify")
-    warn_of_leaks(sample, schema, task.target)
-    imported = ensemble.bind(schema, sample.values, task.labels or None, features.names) if ensemble else None
-    if ensemble and imported:
-        warn_of_mismatch(imported, sample, by_position=ensemble.feature_names is None and features.named)
-    return Problem(settings, schema, task, terms, sample, group_codes(groups, usable), imported)
-
-
-def _used_by(ensemble: ImportedEnsemble, features: Table) -> tuple[str, ...]:
-    if ensemble.feature_names is None and ensemble.n_features != len(features.names):
-        return ()  # by position, it can only match the columns that are not set aside
-    every = Schema(tuple(map(Column, features.names)))
-    columns = match_columns(ensemble.feature_names, ensemble.n_features, ensemble.used, every, None)
-    return tuple(features.names[column] for column in columns.values())
-
-
-def read_features(
-    features: Table, settings: Settings, dropped: dict[str, str], needed: tuple[str, ...] = ()
-) -> tuple[Schema, Terms]:
-    """Type the columns, and check the prices and given columns against them.
-
-    `needed` are the columns that the user's own model uses. One that would be set aside is given instead.
-    """
-    check_enough(len(features), "rows", FOLDS)
-    schema = infer_schema(features, settings.categorical, settings.numeric, settings.keep)
-    if rescued := tuple(name for name in needed if name in schema.set_aside):
-        warn(f"The tree model uses {listing(rescued)}, which would be set aside. It is given instead.")
-        schema = infer_schema(features, settings.categorical, settings.numeric, settings.keep + rescued)
-    if not schema.columns:
-        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(schema.set_aside.items())[:5])
-        raise AsklessError(f"{features.source} has no usable feature ({reasons}). Add one, or use --keep.")
-    columns = tuple(replace(c, missing=tuple(sorted(features.markers(c.name)))) for c in schema.columns)
-    schema = Schema(columns, schema.set_aside | dropped, features.names, features.named)
-    if idle := [name for name in settings.given if fold_name(name) in map(fold_name, dropped)]:
-        warn(f"{listing(idle)} is no feature here, so giving it has no effect.")
-    prices = as_prices(settings.costs, features.names, settings.read_options)
-    cap = settings.spending.max_cost
-    terms = Terms(
-        prices, settings.given + rescued, np.inf if cap is None else cap, settings.charge_unavailable
-    )
-    terms.market(schema)
-    return schema, terms
-
-
-def group_codes(groups: Table | None, usable: Ints) -> Ints | None:
-    """Number the groups of the usable rows. A row without a group is a group of its own."""
-    if groups is None:
-        return None
-    names = np.array([name.strip() for name in groups.text(groups.names[0])])[usable]
-    return np.where(names == "", -1 - np.arange(len(names)), np.unique(names, return_inverse=True)[1])
+    choice: Choice
+    policies: dict[str, Policy]
+    experts: Experts
+    results: dict[str, Result]
 
 
 def fit_model(problem: Problem) -> Model:
-    """Train, race and calibrate."""
-    coverage, sample = problem.settings.coverage, problem.sample
-    if coverage is None:
-        return _fit_plans(problem)
-    # The guarantee needs rows drawn at random, not by class.
-    hand = deal(
-        replace(sample, classify=False),
-        problem.groups,
-        max(5, len(sample) // 2000),
-        problem.settings.seed + 2,
-    )
-    model, kept_back = _fit_plans(problem.on_rows(np.flatnonzero(hand))), sample[hand == 0]
-    beliefs = model.replay(kept_back.values, "Calibrating the coverage")[1]
-    return replace(model, conformal=Conformal.fit(beliefs, kept_back.targets, sample.classify, coverage))
+    """Fit, and with a coverage calibrate its guarantee on rows that took no part in that."""
+    coverage, form = problem.settings.coverage, problem.task.regions
+    if coverage is None or form is None:
+        return _fit(problem)
+    is_kept_back = rows_for_coverage(problem)
+    model, kept_back = _fit(problem.on_rows(~is_kept_back)), problem.recorded[is_kept_back]
+    _, beliefs = model.replay(kept_back.values, "Calibrating the coverage")
+    conformal = Conformal.fit(form.misses(beliefs, kept_back.targets), kept_back.sampling, coverage)
+    return replace(model, conformal=conformal)
 
 
-def _fit_plans(problem: Problem) -> Model:
-    settings, terms = problem.settings, problem.terms
-    brief = Brief(
-        settings, terms.market(problem.schema), problem.task.objective, terms.max_cost, problem.imported
+def _fit(problem: Problem) -> Model:
+    settings, names = problem.settings, candidate_names(problem)
+    task, everyone = problem.task.learn_targets(problem.recorded, settings.seed)
+    folds = thread_map(partial(_train, problem, names), split(problem), "Fitting the policies")
+    shortlist = _screen(problem, folds, names)
+
+    folds = _affordable(problem, folds, shortlist)
+    experts = thread_map(lambda fold: fit_experts(problem, fold.models, fold.usage(shortlist.weights)), folds)
+    results = {
+        name: score_candidate(problem, folds, experts, name, weights, settings.spending.mean_cost)
+        for name, weights in shortlist.weights.items()
+    }
+    if len(folds) == 1:
+        choice = choose([results[name] for name in shortlist.names], settings.spending.mean_cost)
+        answering = with_check_rows(settings, folds[0].models, experts[0])
+        finalists = Finalists(choice, folds[0].policies, answering, results)
+    else:
+        finalists = _refit_on_all_rows(problem, everyone, shortlist, results)
+
+    complete = choosing.score_all_features(problem, folds, experts).predictor(
+        finalists.experts, task.has_classes
     )
-    warn_of_idle_options(brief)
-    task, sample, divide = problem.task, problem.sample, None
-    if problem.log is not None:
-        logged = Logged(task, sample, problem.log, problem.groups, settings.seed)
-        (task, sample), divide = logged.learn(), logged.divide
-    outcome = race(brief, sample, problem.groups, divide)
-    if problem.groups is not None:
-        warn_of_few_groups(problem.groups)
-    results = [result for result in outcome.results if result.name in outcome.winners]
-    names = [result.name for result in results]
-    chosen, cost = judging.cheapest_within_noise(results)
-    curve = outcome.plans[names[chosen]].curve
-    # With nothing to learn, any gain was luck.
-    weight = curve.weight_near(cost) if np.ptp(sample.targets, axis=0).any() else curve.weights[0]
-    rows = (len(problem.sample), outcome.held_out_rows, outcome.folds)
-    model = Model(
+    history = History(
+        settings.policy_name,
+        rows=len(everyone),
+        held_out_rows=sum(len(fold.held) for fold in folds),
+        folds=len(folds),
+        seed=settings.seed,
+        scores=(),
+        dropped=shortlist.dropped,
+        parameters=settings.history(),
+        imported_trees=problem.imported is not None,
+        sampled_by=problem.sampled_by,
+    )
+    model = _assemble(replace(problem, task=task), finalists, complete, history)
+    has_signal = np.ptp(everyone.targets, axis=0).any()
+    model = _set_spending(model, settings.spending, finalists, has_signal)
+    return _with_scores(model, list(finalists.results.values()))
+
+
+def _train(problem: Problem, names: list[str], rows: Split) -> Fold:
+    models = fit_base_models(problem, rows.train, rows.held[:MOST_HELD_OUT], has_student(names))
+    fixed = fit_fixed_order(problem, models)
+    policies = {name: build_policy(name, problem, models, fixed) for name in (BASELINE, *names)}
+    return Fold(models, policies, rows.held, rows.truth)
+
+
+def _screen(problem: Problem, folds: list[Fold], names: list[str]) -> Shortlist:
+    """Drop the candidates that are too slow, and those that clearly lose on a few rows."""
+    first, always_kept = folds[0], 2 if names[0] == BASELINE else 1
+    slow = [name for name in names[always_kept:] if work_of(first.policies[name]) > MOST_STEP_WORK]
+    names, losers = [name for name in names if name not in slow], []
+    weights = {name: first.useful_weights(problem, name) for name in dict.fromkeys([BASELINE, *names])}
+    if len(names) > 2:
+        few = first_rows(folds, SCREENING_ROWS)
+        at_hand = [Experts((fold.models.predictor, CircuitPredictor(fold.models.circuit()))) for fold in few]
+        results = [score_candidate(problem, few, at_hand, name, weights[name], None) for name in names]
+        hopeful = choosing.still_in_reach(results, problem.settings.spending.mean_cost)
+        names, losers = hopeful, [name for name in names if name not in hopeful]
+    dropped = dict.fromkeys(slow, "too much work per step")
+    dropped |= dict.fromkeys(losers, "clearly behind on the first held-out rows")
+    return Shortlist(names, {name: weights[name] for name in (BASELINE, *names)}, dropped)
+
+
+def _affordable(problem: Problem, folds: list[Fold], shortlist: Shortlist) -> list[Fold]:
+    policies = [folds[0].policies[name] for name in shortlist.weights]
+    rows = min(affordable_rows(policy, problem.settings.effort) for policy in policies)
+    return first_rows(folds, min(rows, FROZEN_ROWS) if problem.settings.uses_frozen_model else rows)
+
+
+def _refit_on_all_rows(
+    problem: Problem, everyone: Sample, shortlist: Shortlist, results: dict[str, Result]
+) -> Finalists:
+    """After cross-fitting, choose the winners and fit them again."""
+    rows = everyone[np.random.default_rng(problem.settings.seed).permutation(len(everyone))]
+    models = fit_base_models(problem, rows, None, teaches=False)
+    fixed = fit_fixed_order(problem, models)
+    final = Fold(models, {BASELINE: fixed}, rows, rows.targets)
+    # Each fold's subset grows at its own weights, so pooled they pass through costs that none can spend.
+    results = results | {BASELINE: choosing.as_refitted(problem, results[BASELINE], final)}
+    choice = choose([results[name] for name in shortlist.names], problem.settings.spending.mean_cost)
+
+    others = [name for name in shortlist.names if name in choice.winners and name != BASELINE]
+    policies = final.policies | {name: build_policy(name, problem, models, fixed) for name in others}
+    final = replace(final, policies=policies)
+    results |= {name: choosing.as_refitted(problem, results[name], final) for name in others}
+    return Finalists(choice, policies, fit_experts(problem, models, final.usage(shortlist.weights)), results)
+
+
+def _assemble(problem: Problem, finalists: Finalists, complete: Predictor, history: History) -> Model:
+    """The model, set to buy nothing optional."""
+
+    def plan(name: str) -> Plan:
+        result = finalists.results[name]
+        predictor = result.predictor(finalists.experts, problem.task.has_classes)
+        return Plan(name, finalists.policies[name], predictor, result.curve, result.losses)
+
+    choice = finalists.choice
+    plans = {name: plan(name) for name in finalists.results if name in choice.winners}
+    return Model(
         problem.schema,
-        task,
-        plans=tuple(outcome.plans[name] for name in names),
-        levels=outcome.levels,
-        winners=np.array([names.index(name) for name in outcome.winners]),
-        baseline=outcome.plans[BASELINE],
-        complete=outcome.complete,
-        curve_terms=terms,
-        terms=terms,
-        chosen=chosen,
-        cost_weight=float(weight),
-        history=History(settings.policy_name, *rows, settings.seed, (), outcome.dropped, settings.plain()),
+        problem.task,
+        plans=tuple(plans.values()),
+        levels=choice.levels,
+        winners=np.array([list(plans).index(name) for name in choice.winners]),
+        baseline=plans.get(BASELINE) or plan(BASELINE),
+        complete=complete,
+        fit_terms=problem.terms,
+        terms=problem.terms,
+        chosen=0,
+        cost_weight=NEVER,
+        history=history,
     )
-    if isinstance(task.objective, ErrorCosts):
-        model = model.at_least_total_cost()
-    return _with_standings(model.adjusted(settings.spending), outcome, settings.spending.mean_cost)
 
 
-def _with_standings(model: Model, outcome: Outcome, mean_cost: float | None) -> Model:
-    results = list({result.name: result for result in (*outcome.results, outcome.baseline)}.values())
+def _set_spending(model: Model, spending: Spending, finalists: Finalists, has_signal: bool) -> Model:
+    if spending:
+        return model.adjusted(spending)
+    if model.task.prices_mistakes:
+        return model.at_least_total_cost()
+    if not has_signal:  # with nothing to learn, any gain was luck
+        return model
+    chosen, cost = choosing.cheapest_within_noise([finalists.results[plan.name] for plan in model.plans])
+    return replace(model, chosen=chosen, cost_weight=model.plans[chosen].curve.weight_near(cost))
+
+
+def _with_scores(model: Model, results: list[Result]) -> Model:
+    """Record how every candidate did at the spending that the model now has."""
+    curve, level = model.plan.curve, model.mean_cost
+    if model.cost_weight == 0 and model.mean_cap == np.inf:
+        level = model.levels[-1]
+    elif level is None:
+        level = curve.at_weight(model.cost_weight, curve.costs + curve.cost_errors)
     winner = next(result for result in results if result.name == model.plan.name)
-    curve = model.plan.curve
-    if mean_cost is None:
-        mean_cost = curve.at_weight(model.cost_weight, curve.costs + curve.cost_errors)
-    level = outcome.levels[-1] if model.cost_weight == 0 and model.cap == model.terms.max_cost else mean_cost
-    return replace(model, history=replace(model.history, standings=judging.standings(results, winner, level)))
+    return replace(
+        model, history=replace(model.history, scores=choosing.candidate_scores(results, winner, level))
+    )

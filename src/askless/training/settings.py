@@ -1,17 +1,25 @@
 """What a fit is asked to do, checked before any training."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
+from askless.core.arrays import Bools, Ints
 from askless.core.errors import AsklessError, listing, suggest
+from askless.core.market import Market
 from askless.core.protocols import Policy, Predictor, Scenarios
+from askless.core.sample import Sample
+from askless.core.schema import Schema
+from askless.fitted.model import Terms
 from askless.fitted.spending import Spending
-from askless.tables.options import ReadOptions
+from askless.models.trees.forest import Forest
+from askless.tables.options import DETECT, ReadOptions
+from askless.tasks.base import Task
 
-POLICIES = ("auto", "aaco", "measures", "information", "learned", "static", "random")
 PREDICTORS = ("auto", "network", "trees", "per-subset", "circuit")
+_COLUMN_TYPES = ("categorical", "numeric", "keep")
 
 
 def _choice(*choices: object, role: type | None = None) -> Any:
@@ -52,7 +60,7 @@ class Options:
             if rule is None:
                 hint = suggest(key, rules) or f" The options are {listing(rules, len(rules))}."
                 raise AsklessError(f"There is no policy option {name!r}.{hint}")
-            values[key] = _pick(key, value, **rule) if "choices" in rule else _measure(key, value, **rule)
+            values[key] = pick(key, value, **rule) if "choices" in rule else _measure(key, value, **rule)
         return cls(**values)
 
     def changed(self) -> dict[str, Any]:
@@ -61,7 +69,7 @@ class Options:
         return {rule.name: value for rule, value in values if value != rule.default}
 
 
-def _pick(name: str, value: Any, choices: tuple[object, ...], role: type | None) -> Any:
+def pick(name: str, value: Any, choices: tuple[object, ...], role: type | None) -> Any:
     if isinstance(value, type):
         raise AsklessError(f"The {name} is the class {value.__name__}; pass an instance of it.")
     if role is Predictor and hasattr(value, "get_params"):
@@ -88,42 +96,60 @@ def _measure(name: str, value: Any, kind: type, range: tuple[float, float]) -> A
     raise AsklessError(f"The option {name} is {value!r}; use {sort} from {range[0]} to {range[1]}.")
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Everything that the command line and the estimators can ask of a fit, apart from the rows."""
+@dataclass(eq=False, repr=False)
+class Parameters:
+    """What every estimator takes. Its docstring describes them."""
 
     policy: str | Policy = "auto"
-    predictor: str | Predictor = "auto"
-    options: Options = field(default_factory=Options)
-    spending: Spending = field(default_factory=Spending)
+    _: KW_ONLY
     costs: Any = None
-    error_costs: Any = None
-    trees: Any = None
-    given: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    charge_unavailable: bool = False
-    coverage: float | None = None
+    given: Iterable[str] = ()
+    max_cost: float | None = None
+    mean_cost: float | None = None
+    cost_weight: float | None = None
+    predictor: str | Predictor = "auto"
+    options: Mapping[str, Any] | None = None
     effort: float = 1.0
-    seed: int = 0
-    read_options: ReadOptions = field(default_factory=ReadOptions)
-    """For the price list and the error costs, where those are files."""
+    categorical: Iterable[str] = ()
+    numeric: Iterable[str] = ()
+    keep: Iterable[str] = ()
+    charge_unavailable: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "policy", _pick("policy", self.policy, POLICIES, Policy))
-        object.__setattr__(self, "predictor", _pick("predictor", self.predictor, PREDICTORS, Predictor))
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PredictionParameters(Parameters):
+    trees: Any = None
+    coverage: float | None = None
+
+
+class Settings(PredictionParameters):
+    """The parameters of one fit, checked. `for_task` holds them all, with those that only its task reads."""
+
+    options: Options  # type: ignore[assignment]
+    given: tuple[str, ...]
+    categorical: tuple[str, ...]
+    numeric: tuple[str, ...]
+    keep: tuple[str, ...]
+
+    def __init__(self, read_options: ReadOptions = DETECT, **parameters: Any) -> None:
+        super().__init__(**{own.name: parameters[own.name] for own in fields(self) if own.name in parameters})
+        self.read_options, self.for_task = read_options, parameters | {"read_options": read_options}
+        self.policy = self.policy.lower() if isinstance(self.policy, str) else self.policy
+        self.predictor = pick("predictor", self.predictor, PREDICTORS, Predictor)
+        self.options = Options.parse(parameters.get("options"))
+        self.spending = Spending(self.max_cost, self.mean_cost, self.cost_weight)
+        self.seed = _as_seed(self.random_state)
+        for name in ("given", *_COLUMN_TYPES):
+            setattr(self, name, as_names(getattr(self, name)))
         if not isinstance(self.effort, Real) or not 0.01 <= float(self.effort) <= 100:
             raise AsklessError(f"The effort is {self.effort!r}; use a number from 0.01 to 100.")
-        if self.coverage is not None and not (
-            isinstance(self.coverage, Real) and 0 < float(self.coverage) < 1
-        ):
+        is_chance = isinstance(self.coverage, Real) and 0 < float(self.coverage) < 1
+        if self.coverage is not None and not is_chance:
             raise AsklessError(
                 f"The coverage is {self.coverage!r}; use a chance between 0 and 1, such as 0.9."
             )
-        if not isinstance(self.seed, Integral) or not 0 <= int(self.seed) < 2**32:
-            raise AsklessError(f"The seed is {self.seed!r}; use a whole number from 0 to {2**32 - 1}.")
-        object.__setattr__(self, "seed", int(self.seed))
         if self.uses_frozen_model and (self.predictor, self.options.answer) != ("auto", "auto"):
             raise AsklessError(
                 "A tree model gives the answers here; leave out the predictor and answer options."
@@ -138,7 +164,51 @@ class Settings:
     def policy_name(self) -> str:
         return self.policy if isinstance(self.policy, str) else f"your {type(self.policy).__name__}"
 
-    def plain(self) -> dict[str, Any]:
-        """The effort, predictor and options, as far as a model file can hold them."""
-        settings = {"effort": float(self.effort), "predictor": self.predictor, **self.options.changed()}
-        return {name: value for name, value in settings.items() if isinstance(value, str | int | float)}
+    def history(self) -> dict[str, Any]:
+        """The parameters that a model records nowhere else, as far as a file can hold them."""
+        changed = self.options.changed()
+        options = {name: value for name, value in changed.items() if isinstance(value, str | Real)}
+        predictor = self.predictor if isinstance(self.predictor, str) else "auto"
+        columns = {name: getattr(self, name) for name in _COLUMN_TYPES}
+        return {"effort": float(self.effort), "predictor": predictor, "options": options or None, **columns}
+
+
+def _as_seed(random_state: Any) -> int:
+    if not isinstance(random_state, Integral):
+        from sklearn.utils import check_random_state
+
+        return int(check_random_state(random_state).randint(2**31))
+    if not 0 <= int(random_state) < 2**32:
+        raise AsklessError(f"The seed is {random_state!r}; use a whole number from 0 to {2**32 - 1}.")
+    return int(random_state)
+
+
+def as_names(names: Iterable[str | int] | None) -> tuple[str, ...]:
+    """One name or many. The columns of a plain array are x0, x1, ..., or their positions."""
+    if names is None or isinstance(names, str):
+        return () if names is None else (names,)
+    return tuple(f"x{name}" if isinstance(name, Integral) else str(name) for name in names)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Training rows, read and checked, with all that the stages of a fit need to know."""
+
+    settings: Settings
+    schema: Schema
+    task: Task
+    terms: Terms
+    recorded: Sample
+    """The usable rows. Their targets are the task's records."""
+    rows: Ints
+    """Where they are in the user's table."""
+    imported: Forest | None = None
+    sampled_by: dict[str, str] = field(default_factory=dict)
+    """The names of the columns that group and weight the rows."""
+
+    @cached_property
+    def market(self) -> Market:
+        return self.terms.market(self.schema)
+
+    def on_rows(self, rows: Ints | Bools) -> "Problem":
+        return replace(self, recorded=self.recorded[rows], rows=self.rows[rows])

@@ -1,16 +1,30 @@
-"""Which training rows are held out."""
+"""The second stage of a fit: which training rows are held out."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from askless.core.arrays import Bools, Ints
-from askless.core.errors import AsklessError, warn
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError
 from askless.core.sample import Sample
+from askless.core.sampling import Sampling
+from askless.training.settings import Problem
 
 FEW_ROWS = 2500
 """Below this every row is held out once, in turn, and the model is then fitted on all of them."""
 FOLDS = 4
 MOST_HELD_OUT = 5000
-FEW_GROUPS = 10
+MOST_FOR_COVERAGE = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Rows to learn from and rows to score on, each in random order."""
+
+    train: Sample
+    held: Sample
+    truth: Floats
+    """What the held-out rows are scored against."""
 
 
 def check_enough(count: int, what: str, needed: int) -> None:
@@ -19,40 +33,29 @@ def check_enough(count: int, what: str, needed: int) -> None:
         raise AsklessError(f"There are too few {what} ({found}); at least {needed} are needed.")
 
 
-def groups_of(groups: Ints | None, rows: Ints | Bools | slice) -> Ints | None:
-    return None if groups is None else groups[rows]
+def assign_folds(sampling: Sampling, strata: Ints, count: int, seed: int) -> Ints:
+    """Give each row a fold, or refuse if some fold would be empty."""
+    units = sampling.units(len(strata)).max() + 1
+    check_enough(units, "rows" if sampling.groups is None else "groups", count)
+    return sampling.assign_folds(strata, count, np.random.default_rng(seed))
 
 
-def warn_of_few_groups(groups: Ints) -> None:
-    sizes = np.unique(groups, return_counts=True)[1]
-    if (effective := sizes.sum() ** 2 / np.square(sizes).sum()) < FEW_GROUPS:
-        warn(
-            f"Of the {len(sizes):,} groups, the largest holds {sizes.max() / sizes.sum():.0%} of the rows, "
-            f"and together they count as about {effective:.0f}. So scores and spending on new groups may "
-            "differ much from the held-out ones. Add groups, or thin out any that dominates."
-        )
+def split(problem: Problem) -> list[Split]:
+    """One split if rows and groups are plenty, and otherwise one for each fold."""
+    recorded, seed = problem.recorded, problem.settings.seed
+    units = recorded.sampling.units(len(recorded)).max() + 1
+    are_few = len(recorded) < FEW_ROWS or units < FEW_ROWS / 10
+    count = FOLDS if are_few else min(max(5, len(recorded) // MOST_HELD_OUT), units // 50)
+    order = np.random.default_rng(seed + 1).permutation(len(recorded))
+    folds = assign_folds(recorded.sampling, recorded.classes, count, seed)[order]
+    return [
+        Split(*problem.task.fold_targets(recorded, order[folds != fold], order[folds == fold], seed))
+        for fold in range(count if are_few else 1)
+    ]
 
 
-def deal(sample: Sample, groups: Ints | None, hands: int, seed: int) -> Ints:
-    """Deal the rows into `hands` of about equal size and class shares, keeping each group together."""
-    rng = np.random.default_rng(seed)
-    units = np.arange(len(sample)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    count = units.max() + 1
-    check_enough(count, "rows" if groups is None else "groups", hands)
-    strata = np.zeros(count, int)
-    if sample.classify:
-        strata[units] = sample.targets.argmax(axis=1)
-    hand = np.empty(count, int)
-    hand[np.lexsort((rng.random(count), strata))] = np.arange(count) % hands
-    return hand[units]
-
-
-def split(sample: Sample, groups: Ints | None, seed: int) -> list[tuple[Ints, Ints]]:
-    """Return the training and held-out rows of each fold, in random order: one fold if rows are plenty."""
-    few = len(sample) < FEW_ROWS or (groups is not None and len(np.unique(groups)) < FEW_ROWS / 10)
-    hands = FOLDS if few else max(5, len(sample) // MOST_HELD_OUT)
-    if groups is not None and not few:
-        hands = min(hands, len(np.unique(groups)) // 50)
-    hand = deal(sample, groups, hands, seed)
-    order = np.random.default_rng(seed + 1).permutation(len(sample))
-    return [(order[hand[order] != fold], order[hand[order] == fold]) for fold in range(hands if few else 1)]
+def rows_for_coverage(problem: Problem) -> Bools:
+    """The rows that take no part in the fit. The guarantee needs them drawn at random, not by class."""
+    rows, seed = len(problem.recorded), problem.settings.seed + 2
+    count = max(5, rows // MOST_FOR_COVERAGE)
+    return np.equal(assign_folds(problem.recorded.sampling, np.zeros(rows, int), count, seed), 0)

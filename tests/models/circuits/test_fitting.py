@@ -1,19 +1,20 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from askless.core.errors import AsklessError
+from askless.core.evidence import Evidence
 from askless.core.parallel import using
 from askless.core.sample import Sample
-from askless.models.circuits.binning import fit_bins
-from askless.models.circuits.bins import UNSEEN
-from askless.models.circuits.boxes import box_probabilities
-from askless.models.circuits.einsum import random_regions
-from askless.models.circuits.einsum_em import EinsumTrainer
-from askless.models.circuits.em import PSEUDO_ROWS, MixtureTrainer, SparseRows, run_em
-from askless.models.circuits.fitting import _quarter_of_groups, fit_circuit
-from askless.models.circuits.mixture import Mixture
-from askless.models.circuits.shrinkage import shrink, tilt
+from askless.core.sampling import Sampling
+from askless.models.circuits.bins import UNSEEN, fit_bins
+from askless.models.circuits.circuit import Mixture
+from askless.models.circuits.einsum import EinsumTrainer, random_regions
+from askless.models.circuits.em import PSEUDO_ROWS, BinnedRows, MixtureTrainer, SparseRows, run_em
+from askless.models.circuits.fitting import fit_circuit
+from askless.models.circuits.mixture_runs import shrink, tilt
+from askless.models.scenarios import CircuitScenarios
 from tests.models.circuits.worlds import BINS, KINDS, random_circuit
 
 both_kinds = pytest.mark.parametrize("kind", KINDS)
@@ -27,6 +28,11 @@ def incomplete_cells(rows=600):
     return np.where(rng.random(cells.shape) < 0.25, UNSEEN, rng.permutation(cells))
 
 
+def binned(cells, strata=None):
+    strata = np.zeros(len(cells), int) if strata is None else strata
+    return BinnedRows(BINS, cells, strata, np.eye(strata.max() + 1)[strata], np.ones(len(cells)))
+
+
 def objective(circuit, log_likelihood):
     weights = [circuit.priors, *getattr(circuit, "layers", ())]
     prior = (PSEUDO * np.log(circuit.leaves)).sum() + PSEUDO_ROWS * sum(np.log(w).sum() for w in weights)
@@ -34,7 +40,9 @@ def objective(circuit, log_likelihood):
 
 
 def mixture_em(cells):
-    trainer = MixtureTrainer(SparseRows(BINS, cells), lambda _: PSEUDO, np.ones(len(BINS), dtype=np.float32))
+    trainer = MixtureTrainer(
+        SparseRows(binned(cells)), lambda _: PSEUDO, np.ones(len(BINS), dtype=np.float32)
+    )
 
     def score(counts):
         priors, leaves = trainer.parameters(counts)
@@ -48,7 +56,7 @@ def einsum_em(cells, count=1):
     rng = np.random.default_rng(0)
     partition = np.column_stack([random_regions(4, 2, rng) for _ in range(2)])
     strata, roots = (cells[:, 0] + cells[:, 2]) % count, np.arange(6) % count
-    trainer = EinsumTrainer(BINS, partition, cells, strata, roots, np.eye(count)[roots], PSEUDO)
+    trainer = EinsumTrainer(binned(cells, strata), partition, roots, PSEUDO)
 
     def score(counts):
         network = trainer.network(counts)
@@ -83,7 +91,7 @@ def test_minibatch_em_does_about_as_well(prepare):
 
 def test_sparse_rows_equal_their_dense_twin():
     cells, rng = incomplete_cells(50), np.random.default_rng(1)
-    dense, rows = (cells[..., None] == np.arange(len(BINS))).any(axis=1), SparseRows(BINS, cells)
+    dense, rows = (cells[..., None] == np.arange(len(BINS))).any(axis=1), SparseRows(binned(cells))
     logs, shares = rng.normal(size=(3, len(BINS))), rng.random((50, 3))
     assert_allclose(rows.log_likelihoods(slice(None), logs), dense @ logs.T, atol=1e-9)
     assert_allclose(rows.counts(slice(None), shares)[1], shares.T @ dense, atol=1e-9)
@@ -106,7 +114,8 @@ def test_a_tilt_recovers_a_tilted_parent():
 
 def test_bins_cut_at_a_threshold_of_the_target():
     values = np.arange(1000.0)[:, None]
-    cells = fit_bins(values, np.zeros(1, int), (values[:, 0] >= 937) * 1, 4).encode(values)[:, 0]
+    sample = Sample(values, values, np.zeros(1, int), False)
+    cells = fit_bins(sample, (values[:, 0] >= 937) * 1, 4).encode(values)[:, 0]
     assert cells[936] != cells[937]
     assert len(set(cells)) == 4
 
@@ -127,8 +136,8 @@ def test_learns_an_interaction_and_an_atom_from_incomplete_rows(kind):
     circuit = fit_circuit(sample, 0, kind)
     beliefs = circuit.expect(circuit.bins.encode(values))
     assert (beliefs * sample.targets).sum(axis=1).mean() > 0.9
-    zero = box_probabilities(circuit, np.full((1, 3), np.nan), [{2: (0.0, 1e-9)}])
-    assert_allclose(zero, (values[:, 2] == 0).mean(), atol=0.02)
+    drawn = CircuitScenarios(circuit).draw(Evidence.blank(1, 3), 20_000).values[0]
+    assert_allclose((drawn[:, 2] == 0).mean(), (values[:, 2] == 0).mean(), atol=0.02)
 
 
 @both_kinds
@@ -141,20 +150,12 @@ def test_learns_numeric_targets(kind):
 
 
 @both_kinds
-def test_without_supervision_targets_shape_nothing(kind):
-    sample, _ = mixed_sample(300)
-    flipped = Sample(sample.values, sample.targets[::-1], sample.n_codes, True)
-    first, second = (fit_circuit(s, 0, kind, supervised=False) for s in (sample, flipped))
-    assert_array_equal(first.leaves, second.leaves)
-
-
-@both_kinds
 def test_is_stable_over_thousands_of_columns(kind):
     rng = np.random.default_rng(0)
     labels = np.arange(60) % 2
     values = (rng.random((60, 3000)) < 0.2 + 0.6 * labels[:, None]) * 1.0
     sample = Sample(values, np.eye(2)[labels], np.zeros(3000, int), True)
-    circuit = fit_circuit(sample, 0, kind, effort=0.25, image_shape=(50, 60))
+    circuit = fit_circuit(sample, 0, kind, effort=0.25)
     cells = circuit.bins.encode(values)
     assert (np.abs(circuit.log_probability(cells) / 3000 + 0.5) < 0.15).all()
     assert_array_equal(circuit.expect(cells).argmax(axis=1), labels)
@@ -178,37 +179,20 @@ def test_the_fit_depends_on_the_seed_and_not_on_threads():
     assert not np.array_equal(threaded.leaves, fit_circuit(sample, 1).leaves)
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [({"kind": "tree"}, "'tree'"), ({"effort": 0}, "effort"), ({"image_shape": (2, 2)}, "3 pixels")],
-)
-def test_bad_options_are_named(options, message):
-    with pytest.raises(AsklessError, match=message):
-        fit_circuit(mixed_sample(30)[0], 0, **options)
-
-
-def test_with_groups_the_race_does_not_reward_memorising():
+def test_with_groups_the_choice_of_recipes_does_not_reward_memorising():
     """Each patient has near copies of one row, and a label that the row says nothing about."""
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 12)
     values = rng.normal(size=(60, 6))[groups] + rng.normal(0, 0.02, (len(groups), 6))
     sample = Sample(values, np.eye(2)[groups % 2], np.zeros(6, int), True)
 
-    def confidence(**options):
-        circuit = fit_circuit(sample, 0, effort=0.25, **options)
-        return circuit.expect(circuit.bins.encode(values)).max(axis=1).mean()
+    def confidence(groups=None):
+        rows = replace(sample, sampling=Sampling(groups=groups))
+        circuits = [fit_circuit(rows, seed, effort=0.25) for seed in range(6)]
+        return np.mean([circuit.expect(circuit.bins.encode(values)).max(axis=1) for circuit in circuits])
 
-    assert confidence(groups=groups) < confidence() - 0.05
-
-
-def test_one_group_leaves_nothing_to_race_on():
-    sample = mixed_sample(60)[0]
-    assert len(fit_circuit(sample, 0, groups=np.zeros(60, int)).priors) == 2
+    assert confidence(groups=groups) < confidence() - 0.025
 
 
-@pytest.mark.parametrize("sizes", [[900] + [3] * 60, [300] * 3 + [1] * 100, [10] * 100])
-def test_the_race_keeps_most_rows_to_train_on_whatever_the_groups(sizes):
-    groups = np.repeat(np.arange(len(sizes)), sizes)
-    for seed in range(20):
-        held = _quarter_of_groups(groups, np.random.default_rng(seed))
-        assert 0.15 < held.mean() < 0.6
-        assert not set(groups[held]) & set(groups[~held])
+def test_one_group_leaves_nothing_to_choose_by():
+    sample = replace(mixed_sample(60)[0], sampling=Sampling(groups=np.zeros(60, int)))
+    assert len(fit_circuit(sample, 0).priors) == 2

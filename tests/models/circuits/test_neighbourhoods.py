@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from askless.core.sample import Sample
 from askless.models.circuits import fitting
 from askless.models.circuits.fitting import NEIGHBOURHOODS, fit_circuit
-from askless.models.circuits.neighbourhoods import FALL, Neighbourhoods
+from askless.models.circuits.mixture_runs import FALL, Neighbourhoods
 
 
 @given(st.integers(0, 999), st.integers(1, 6))
@@ -26,7 +26,9 @@ def test_shares_equal_their_plain_twin(seed, overlap):
 
 
 def test_identical_rows_still_get_whole_shares():
-    found = Neighbourhoods.fit(np.zeros((9, 5), np.float32), 3, 4, np.random.default_rng(0))
+    found = Neighbourhoods.fit(
+        np.zeros((9, 5), np.float32), np.ones((9, 1), np.float32), 3, 4, np.random.default_rng(0)
+    )
     assert_allclose(found.shares(slice(None)), 1 / 3, rtol=1e-6)
 
 
@@ -40,7 +42,7 @@ def bumps(rows, seed):
 
 
 def test_neighbourhoods_learn_from_numbers_categories_and_gaps(monkeypatch):
-    monkeypatch.setattr(fitting, "_race", lambda *_: [NEIGHBOURHOODS])
+    monkeypatch.setattr(fitting, "_pick_recipes", lambda *_: [NEIGHBOURHOODS])
     circuit, test = fit_circuit(bumps(1000, 0), 0), bumps(300, 1)
     assert_allclose(circuit.bins.totals(circuit.leaves), 1, rtol=1e-5)
     assert (circuit.expect(circuit.bins.encode(test.values)) * test.targets).sum(axis=1).mean() > 0.95

@@ -7,31 +7,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from askless.core.evidence import Evidence
-from askless.models.circuits.binning import fit_bins
-from askless.models.circuits.bins import UNSEEN
-from askless.models.circuits.boxes import box_probabilities
-from askless.models.circuits.einsum import spatial_regions
-from askless.models.predictors.circuit import CircuitPredictor
+from askless.core.sample import Sample
+from askless.models.circuits.bins import UNSEEN, fit_bins
+from askless.models.circuits.circuit import CircuitPredictor
 from askless.models.scenarios import CircuitScenarios
 from tests.models.circuits.worlds import BINS, KINDS, World, random_circuit
 
 both_kinds = pytest.mark.parametrize("kind", KINDS)
-
-BOXES = [
-    {},
-    {0: (0.25, 1.0)},
-    {0: (-np.inf, 0.5), 1: (0.5, np.inf)},
-    {1: (0.0, 4.0), 2: frozenset({1}), 3: frozenset({1, 2})},
-    {1: (2.0, 3.0)},
-]
-
-
-def inside(world, box):
-    result = np.ones(len(world.values), dtype=bool)
-    for column, rule in box.items():
-        is_interval = isinstance(rule, tuple)
-        result &= [rule[0] <= v < rule[1] if is_interval else v in rule for v in world.values[:, column]]
-    return result
 
 
 def per_bin(world, amounts):
@@ -57,16 +39,6 @@ def test_marginals_and_conditionals_equal_enumeration(kind, seed, classify):
         assert_allclose(joint[0, unknown], per_bin(world, weights)[unknown], atol=1e-6)
         expected = per_bin(world, weights[:, None] * world.targets)[unknown]
         assert_allclose(joint[1:, unknown].T, expected, atol=1e-5)
-
-
-@both_kinds
-def test_boxes_equal_enumeration(kind):
-    circuit = random_circuit(kind, 1)
-    world = World(circuit)
-    rows = world.partial_rows(1)
-    for box, chances in zip(BOXES, box_probabilities(circuit, rows, BOXES).T, strict=True):
-        for row, chance in zip(rows, chances, strict=True):
-            assert_allclose(chance, (world.given(row) * inside(world, box)).sum(), atol=1e-6)
 
 
 def test_entanglement_is_the_information_about_the_component():
@@ -126,14 +98,6 @@ def test_numbers_count_as_the_nearest_point():
     assert BINS.encode(rows).tolist() == [[0, 2, 5, 7], [0, 3, 6, 8], [1, 4, UNSEEN, 7], [1, 4, 5, 7]]
 
 
-def test_spatial_regions_are_nested_rectangles():
-    regions = spatial_regions((12, 9), 3, np.random.default_rng(0)).reshape(12, 9)
-    for level in range(3):
-        for region in range(8 >> level):
-            patch = regions >> level == region
-            assert patch.sum() == patch.any(axis=0).sum() * patch.any(axis=1).sum() > 0
-
-
 def test_damaged_fields_are_refused():
     network = random_circuit("einsum", 0)
     for whole, damage in [
@@ -153,7 +117,7 @@ def test_damaged_fields_are_refused():
 def test_the_kernels_of_bins_equal_their_plain_twins(seed):
     rng = np.random.default_rng(seed)
     values = np.column_stack([rng.normal(size=80).round(1), rng.integers(5, size=80), np.zeros(80)])
-    bins = fit_bins(values, np.array([0, 7, 0]), rng.integers(2, size=80), 4)
+    bins = fit_bins(Sample(values, values, np.array([0, 7, 0]), False), rng.integers(2, size=80), 4)
     amounts = rng.random((2, 3, len(bins)))
     assert_allclose(bins.totals(amounts), amounts @ np.eye(3)[bins.column_of])
 
@@ -161,12 +125,6 @@ def test_the_kernels_of_bins_equal_their_plain_twins(seed):
     for cell, level, value in zip(cells, levels, bins.values_at(cells, levels), strict=True):
         inside = bins.point_bins == cell
         assert value == bins.points[inside][np.argmax(bins.point_shares[inside].cumsum() >= level)]
-
-
-@pytest.mark.parametrize(("cells", "levels"), [([0, 0], [0.5]), ([UNSEEN], [0.5]), ([len(BINS)], [0.5])])
-def test_values_are_drawn_only_from_real_bins(cells, levels):
-    with pytest.raises(ValueError, match="Each cell"):
-        BINS.values_at(np.array(cells), np.array(levels))
 
 
 def test_totals_count_booleans():

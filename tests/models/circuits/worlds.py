@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from askless.models.circuits.bins import Bins
+from askless.models.circuits.circuit import Mixture
 from askless.models.circuits.einsum import EinsumNetwork, random_regions
-from askless.models.circuits.mixture import Mixture
 
 KINDS = ("mixture", "einsum")
 

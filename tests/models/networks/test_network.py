@@ -1,10 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askless.models.networks.encoder import CLIP, Encoder
-from askless.models.networks.network import Network, Trainer
+from askless.models.networks.network import Encoder, Network, Trainer
 
 N_CODES = np.array([0, 3, 0, 0])
 SOFTNESS = 0.5
@@ -30,7 +31,9 @@ def plain_inputs(encoder, values, extras):
         if N_CODES[column]:
             blocks.append(cells[:, None] == np.arange(N_CODES[column]))
         else:
-            score = np.clip((cells - encoder.centres[column]) / encoder.scales[column], -CLIP, CLIP)
+            score = np.clip(
+                (cells - encoder.centres[column]) / encoder.scales[column], -encoder.clip, encoder.clip
+            )
             rank = np.interp(cells, encoder.knots[column], encoder.ranks[column])
             blocks.append(np.nan_to_num(np.column_stack([cells * 0 + 1, score, rank])))
     return np.hstack([*blocks, extras])
@@ -46,6 +49,8 @@ def plain_forward(layers, inputs):
 @given(st.integers(0, 999))
 def test_the_kernels_equal_dense_algebra_in_any_batch(seed):
     encoder, network, values, extras = example(seed)
+    if seed % 3 == 0:  # as a file from a version with other constants would hold it
+        encoder = replace(encoder, knots=encoder.knots[:, ::4], ranks=encoder.ranks[:, ::4], clip=1.5)
     outputs = network.forward(encoder.encode(values, extras))
     np.testing.assert_allclose(
         outputs, plain_forward(network.layers, plain_inputs(encoder, values, extras)), atol=1e-5

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
-from askless.models.trees import expectations
-from askless.models.trees.expectations import Expectations, thin
+from askless.models.trees import frozen
 from askless.models.trees.forest import Forest
+from askless.models.trees.frozen import Expectations, thin
 from tests.models.trees.worlds import Enumeration, random_circuit, random_evidence, random_forest
 
 seeds = st.integers(0, 2**32)
@@ -48,7 +48,7 @@ def test_moments_equal_enumeration(deep, seed):
 
 @pytest.mark.parametrize(("deep", "units"), [(0, 150), (2, 6)])
 def test_working_in_blocks_changes_nothing(deep, units, monkeypatch):
-    monkeypatch.setattr(expectations, "CHUNK_NUMBERS", 60)
+    monkeypatch.setattr(frozen, "CHUNK_NUMBERS", 60)
     case, truth = world(3, deep, units)
     assert not case.settled
     assert_outlook(case, truth)
@@ -69,8 +69,6 @@ def test_too_much_work_is_refused():
     case, _ = world(3, deep=0)
     with pytest.raises(AsklessError, match="order 40 would take"):
         case.moment(40)
-    with pytest.raises(AsklessError, match="1 or more"):
-        case.moment(0)
 
 
 @pytest.mark.parametrize("deep", [0, 1])

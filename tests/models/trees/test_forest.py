@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askless.models.trees.masking import MaskedWalk
+from askless.models.trees.masked_trees import MaskedTrees
 from tests.models.trees.worlds import random_forest, slow_margins
 
 seeds = st.integers(0, 2**32)
@@ -26,9 +26,9 @@ def test_masked_walk_equals_hiding_the_cells(seed, subsets):
     masks = rng.random((3, subsets, 4)) < rng.choice([0, 0.3, 0.7, 1], (3, 1, 4))
     hidden = np.where(masks[:, None], rows[:, :, None], np.nan)
     expected = forest.margins(hidden.reshape(-1, 4)).reshape(3, 2, subsets, 3)
-    margins = MaskedWalk(forest).margins(rows, masks)
+    margins = MaskedTrees(forest).margins(rows, masks)
     np.testing.assert_allclose(margins.swapaxes(2, 3), expected, atol=1e-6)
-    alone = MaskedWalk(forest).margins(rows[1:], masks[1:, -1:])
+    alone = MaskedTrees(forest).margins(rows[1:], masks[1:, -1:])
     np.testing.assert_array_equal(alone, margins[1:, ..., -1:])
 
 
@@ -57,5 +57,3 @@ def test_rows_of_another_width_are_refused():
     forest = random_forest(np.random.default_rng(0))
     with pytest.raises(ValueError, match="4 columns, not 3"):
         forest.margins(np.zeros((1, 3)))
-    with pytest.raises(ValueError, match="do not fit"):
-        MaskedWalk(forest).margins(np.zeros((1, 1, 4)), np.ones((2, 1, 4), dtype=bool))

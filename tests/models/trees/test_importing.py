@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from askless.core.errors import AsklessError, AsklessWarning
 from askless.core.schema import Column, Schema
-from askless.models.trees.importing import read_ensemble
+from askless.models.trees.importing import StoredTrees, read_ensemble
 from askless.models.trees.sources.native import single_precision_limit
 
 WARDS = ["north", "east", "south", "west"]
@@ -183,7 +183,7 @@ def test_early_stopping_keeps_the_rounds_that_the_model_uses(tmp_path):
     for source in (model, tmp_path / "m.json"):
         assert len(assert_same(source, model, TABLE).roots) == model.best_iteration + 1
     with pytest.warns(AsklessWarning, match="all its rounds"):
-        assert len(read_ensemble(model.get_booster()).native.trees) == model.best_iteration + 6
+        assert len(read_ensemble(model.get_booster()).trees) == model.best_iteration + 6
     model.get_booster().save_model(tmp_path / "bare.json")
     with pytest.warns(AsklessWarning, match="stopped early"):
         assert_same(tmp_path / "bare.json", model, TABLE)
@@ -204,7 +204,7 @@ def test_a_model_describes_itself():
     assert imported.feature_names == tuple(table.columns)
     assert imported.used == (0, 1, 2, 3, 4)
     assert imported.categories == {1: tuple(WARDS), 3: (10, 20, 30)}
-    assert (imported.task, imported.classes) == ("classify", None)
+    assert (imported.classify, imported.classes) == (True, None)
     assert imported.bind(*encode(TABLE), [0, 1]).n_columns == 5
 
 
@@ -296,9 +296,71 @@ def test_a_widened_schema_keeps_categories_that_the_rows_lack():
     np.testing.assert_allclose(forest.predict(encode(TABLE)[1])[:, 0], model.predict(TABLE))
 
 
+@pytest.mark.parametrize(
+    ("model", "target", "table"),
+    [
+        (xgboost_model("two"), "two", TABLE),
+        (xgboost_model("number", missing=0.0), "number", NUMBERS),
+        (lightgbm_model("three"), "three", TABLE),
+        (lightgbm_model("number", zero_as_missing=True), "number", TABLE),
+        (lightgbm_model("share", objective="cross_entropy"), "share", TABLE),
+        (sk.HistGradientBoostingClassifier(max_iter=5), "three", TABLE),
+        (sk.RandomForestClassifier(4, random_state=0), "three", NUMBERS),
+        (sk.GradientBoostingRegressor(n_estimators=5), "number", NUMBERS.fillna(0)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::askless.AsklessWarning")
+def test_stored_trees_bind_to_another_table_as_their_source_does(model, target, table):
+    source = read_ensemble(model.fit(table, TARGETS[target]))
+    classes = tuple(map(str, model.classes_)) if source.classify else None
+    schema, values = encode(table)
+    stored = pickle.loads(pickle.dumps(StoredTrees(source.bind(schema, values, classes), schema, classes)))
+    assert len(repr(stored)) < 50
+    assert_same(stored, model, table)
+
+    other = make_table(seed=3)[0]
+    other["ward"] = other.ward.cat.rename_categories({"east": "annex"})
+    other["floor"] = other.floor.astype(str)
+    schema, values = encode(other[table.columns[::-1]].assign(extra=1.0))
+    schema, classes = read_ensemble(stored).widen(schema), classes and classes[::-1]
+    expected = source.bind(schema, values, classes)
+    found = read_ensemble(stored).bind(schema, values, classes)
+    if "ward" in table:
+        assert schema.columns[2].levels == ("annex", "north", "south", "west", "east")
+        values[:50, 2], values[50:60, 2] = 4, 5
+    np.testing.assert_array_equal(found.predict(values), expected.predict(values))
+    assert found.takes_missing == expected.takes_missing
+
+
+def test_stored_trees_from_a_plain_array_match_by_position():
+    schema, values = encode(NUMBERS)
+    model = xgboost_model("number").fit(np.column_stack([np.ones(len(values)), values]), SCORE)
+    first = replace(schema, set_aside={"one": "constant"}, inputs=("one", *schema.names), named=False)
+    forest = read_ensemble(model).bind(first, values, None, first.inputs)
+    second = Schema(tuple(map(Column, "abcd")))
+    rows = np.column_stack([np.arange(len(values)), values])
+    found = read_ensemble(StoredTrees(forest, first, None)).bind(second, rows, None)
+    np.testing.assert_allclose(found.predict(rows)[:, 0], model.predict(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("classify", [False, True])
+def test_histogram_boosting_with_many_categories_and_splits_on_missing_alone(classify):
+    rng = np.random.default_rng(0)
+    codes, gap = rng.integers(100, size=3000), rng.random(3000) < 0.3
+    table = pd.DataFrame({"x": np.where(gap, np.nan, rng.random(3000)), "town": pd.Categorical(codes)})
+    table["town"] = table.town.cat.rename_categories(lambda code: f"t{code}").mask(codes == 7)
+    targets = rng.integers(2, size=100)[codes] + gap
+    kind = sk.HistGradientBoostingClassifier if classify else sk.HistGradientBoostingRegressor
+    model = kind(max_iter=5).fit(table, targets)
+    schema, values = encode(table)
+    forest = read_ensemble(model).bind(schema, values, [0, 1, 2] if classify else None)
+    expected = model.predict_proba(table) if classify else model.predict(table)[:, None]
+    np.testing.assert_allclose(forest.predict(values), expected, atol=1e-12)
+
+
 def test_a_copy_that_differs_from_its_source_is_refused():
     imported = read_ensemble(xgboost_model("number").fit(NUMBERS.fillna(0), SCORE))
-    tree = imported.native.trees[0]
+    tree = imported.trees[0]
     tree.missing_left[0] = not tree.missing_left[0]
     with pytest.raises(AsklessError, match="differs from the model's own predictions"):
         imported.bind(*encode(NUMBERS.fillna(0)), None)

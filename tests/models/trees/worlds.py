@@ -7,8 +7,8 @@ import numpy as np
 
 from askless.core.evidence import Evidence
 from askless.models.circuits.bins import Bins
+from askless.models.circuits.circuit import Mixture
 from askless.models.circuits.einsum import EinsumNetwork, random_regions
-from askless.models.circuits.mixture import Mixture
 from askless.models.trees.forest import LEAF, Forest, Tree
 
 POINTS = [[-1.0, 0.0, 0.5, 2.0], [0.0, 1.0, 2.0], [0.0, 1.0], [0.0, 1.0, 2.0, 3.0]]

@@ -1,15 +1,25 @@
-"""How a column's values map to the bins on which every leaf of a circuit is a categorical distribution."""
+"""How a circuit makes a table discrete: each column's values into bins, and the target into strata.
+
+Every leaf is a categorical distribution over bins. Strata let one circuit serve classes and numbers alike.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Floats, Ints
 from askless.core.kernels import kernel
+from askless.core.sample import Sample
 
 UNSEEN = -1
 """The cell of a column whose value is not known."""
+MOST_POINTS = 1024
+MOST_CATEGORIES = 48
+"""Categories rarer than this many others share a bin."""
+SPREAD = 0.3
+"""How much an even spread of rows over the bins counts, against what the bins say about the target."""
+MOST_STRATA = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +80,8 @@ class Bins:
         values = np.ascontiguousarray(values, dtype=np.float64)
         return _encode(values, self.point_starts, self.points, self.point_bins)
 
-    def points_of(self, column: int) -> Floats:
-        return self.points[self.point_starts[column] : self.point_starts[column + 1]]
-
-    def shares(self, column: int, inside: Bools) -> Floats:
-        """The share of each of a column's bins that lies in a set, given as a mask over `points_of`."""
-        span = slice(self.point_starts[column], self.point_starts[column + 1])
-        sums = np.bincount(self.point_bins[span] - self.starts[column], self.point_shares[span] * inside)
-        return sums.astype(np.float64)
-
     def totals(self, per_bin: Floats) -> Floats:
         """Sum over the bins of each column, along the last axis."""
-        if per_bin.shape[-1] != len(self):
-            raise ValueError(f"The circuit has {len(self)} bins; got an array of shape {per_bin.shape}.")
         rows = np.ascontiguousarray(per_bin, np.result_type(per_bin, np.float32)).reshape(-1, len(self))
         return _totals(rows, self.starts).reshape(*per_bin.shape[:-1], self.columns)
 
@@ -92,8 +91,6 @@ class Bins:
 
     def values_at(self, cells: Ints, levels: Floats) -> Floats:
         """The value at a quantile in [0, 1) within each bin."""
-        if cells.shape != levels.shape or cells.min(initial=0) < 0 or cells.max(initial=0) >= len(self):
-            raise ValueError("Each cell must be a bin of the circuit, and have one level.")
         return _values_at(cells.ravel(), levels.ravel(), *self._by_bin).reshape(cells.shape)
 
     @cached_property
@@ -149,3 +146,106 @@ def _encode(values: Floats, starts: Ints, points: Floats, point_bins: Ints) -> I
                     high = middle
             cells[case, column] = point_bins[low]
     return cells
+
+
+def fit_bins(sample: Sample, strata: Ints, most: int) -> Bins:
+    """Cut each numeric column into at most `most` bins, finest where the rows' `strata` change.
+
+    The cuts follow the rows, which limit what can be learned. The shares within a bin follow their weights.
+    """
+    weights, columns = sample.sampling.row_weights(len(sample)), []
+    for column, codes in zip(sample.values.T, sample.n_codes, strict=True):
+        seen = ~np.isnan(column)
+        if codes:
+            columns.append(_categories(column[seen].astype(np.int64), weights[seen], codes))
+        else:
+            columns.append(_numbers(column[seen], weights[seen], strata[seen], most))
+    points, point_masses, local = zip(*columns, strict=True)
+    starts = np.cumsum([0, *(bins.max() + 1 for bins in local)])
+    point_starts = np.cumsum([0, *map(len, points)])
+    point_bins = np.concatenate(local) + np.repeat(starts[:-1], np.diff(point_starts))
+    masses = np.concatenate(point_masses)
+    shares = masses / np.bincount(point_bins, masses)[point_bins]
+    return Bins(starts, point_starts, np.concatenate(points), point_bins, shares)
+
+
+def _categories(codes: Ints, weights: Floats, count: int) -> tuple[Floats, Floats, Ints]:
+    counts = np.bincount(codes, minlength=count)
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    # Codes never seen in training share a bin too, which no component prefers.
+    shared = (ranks >= MOST_CATEGORIES) | (counts == 0)
+    bins = np.unique(np.where(shared, count, np.arange(count)), return_inverse=True)[1]
+    return np.arange(count, dtype=float), np.bincount(codes, weights, count) + 0.01, bins
+
+
+def _numbers(numbers: Floats, weights: Floats, strata: Ints, most: int) -> tuple[Floats, Floats, Ints]:
+    if not len(numbers):
+        return np.zeros(1), np.ones(1), np.zeros(1, dtype=np.int64)
+    points, index = np.unique(numbers, return_inverse=True)
+    if len(points) > MOST_POINTS:
+        levels = (np.arange(MOST_POINTS) + 0.5) / MOST_POINTS
+        points = np.unique(np.quantile(numbers, levels, method="inverted_cdf"))
+        index = np.searchsorted(points[:-1] / 2 + points[1:] / 2, numbers)
+    width = int(strata.max()) + 1
+    table = np.bincount(index * width + strata, minlength=len(points) * width).reshape(-1, width)
+    bins = np.arange(len(points))
+    if len(points) > most:
+        bins = np.searchsorted(_cuts(table, most), bins, side="right")
+    masses = np.bincount(index, weights, len(points))
+    return points, np.where(masses > 0, masses, 0.01), bins
+
+
+def _cuts(table: Ints, most: int) -> list[int]:
+    """Split the points, whose rows per stratum are in `table`, greedily into at most `most` runs."""
+    below = np.vstack([np.zeros(table.shape[1]), table.cumsum(axis=0)])
+    # Evenness is worth less than any real news about the target, but more than chance differences.
+    evenness = SPREAD + most * table.shape[1] / below[-1].sum()
+
+    def disorder(counts: Floats) -> Floats:
+        sizes = counts.sum(axis=-1)
+        spread: Floats = sizes * np.log(sizes + 1e-12)
+        purity: Floats = np.einsum("...s,...s->...", counts, np.log(counts + 1e-12))
+        return np.asarray((1 + evenness) * spread - purity)
+
+    def best_split(start: int, stop: int) -> tuple[float, int, int, int]:
+        if stop - start < 2:
+            return -np.inf, start, start, stop
+        inner = below[start + 1 : stop]
+        left = disorder(inner - below[start]) + disorder(below[stop] - inner)
+        gain = float(disorder(below[stop] - below[start]) - left.min())
+        return gain, start, start + 1 + int(left.argmin()), stop
+
+    runs, cuts = [best_split(0, len(table))], []
+    for _ in range(most - 1):
+        runs.sort()
+        _, start, cut, stop = runs.pop()
+        cuts.append(cut)
+        runs += [best_split(start, cut), best_split(cut, stop)]
+    return sorted(cuts)
+
+
+def find_strata(sample: Sample) -> Ints:
+    """Number each row's class, or its group of similar targets. Every number from 0 up is used."""
+    if sample.classify:
+        return np.unique(sample.classes, return_inverse=True)[1]
+    count = int(np.clip(len(sample) ** (1 / 3) * 0.75, 2, MOST_STRATA))
+    strata = np.zeros(len(sample), dtype=np.int64)
+    for new in range(1, count):
+        groups = [np.flatnonzero(strata == stratum) for stratum in range(new)]
+        splits = [_split(sample.targets[rows], max(1, len(sample) // (8 * count))) for rows in groups]
+        best = int(np.argmax([gain for gain, _ in splits]))
+        if splits[best][0] <= 0:
+            break
+        strata[groups[best][splits[best][1]]] = new
+    return strata
+
+
+def _split(targets: Floats, least: int) -> tuple[float, Ints]:
+    """The best cut across the targets' main axis: its drop in squared error, and the rows above it."""
+    centred = targets - targets.mean(axis=0)
+    scores = np.einsum("ro,o->r", centred, np.linalg.eigh(centred.T @ centred)[1][:, -1])
+    order = np.argsort(scores, kind="stable")
+    scores, below = scores[order], np.arange(1, len(scores))
+    gains = scores.cumsum()[:-1] ** 2 * (1 / below + 1 / below[::-1])
+    gains *= (np.diff(scores) > 0) & (np.minimum(below, below[::-1]) >= least)
+    return (float(gains.max()), order[gains.argmax() + 1 :]) if gains.any() else (0.0, order)

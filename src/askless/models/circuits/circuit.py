@@ -14,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from askless.core.arrays import Floats, Ints, Keys, scramble, uniforms
-from askless.core.kernels import kernel
-from askless.core.logarithms import softmax
+from askless.core.arrays import Bools, Floats, Ints, Keys, scramble, uniforms
+from askless.core.evidence import Evidence
+from askless.core.kernels import kernel, softmax
 from askless.core.parallel import chunks
 from askless.models.circuits.bins import UNSEEN, Bins
 
@@ -26,7 +26,10 @@ CHUNK_NUMBERS = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Circuit(ABC):
-    """A joint distribution of the columns, with the mean of the target under each of its roots."""
+    """A joint distribution of the columns, with the mean of the target under each of its roots.
+
+    As written here it has no layers. A deep circuit overrides the members from `region_of` to `_descend`.
+    """
 
     bins: Bins
     leaves: Floats
@@ -43,35 +46,35 @@ class Circuit(ABC):
             raise ValueError("The leaves, priors and means of a circuit do not match.")
 
     @property
-    @abstractmethod
     def region_of(self) -> Ints:
         """(columns, repetitions): the region of each column."""
+        return np.zeros((self.bins.columns, 1), dtype=np.int64)
 
     @property
-    @abstractmethod
     def regions(self) -> int:
         """The number of regions in one repetition."""
+        return 1
 
     @property
     @abstractmethod
     def work(self) -> int:
         """The multiply-adds of `joint` for one case."""
 
-    @abstractmethod
     def upward(self, region_logs: Floats) -> Floats:
         """From the log value of each unit in each region (cases, regions, units), that of each root."""
+        return region_logs[:, 0]
 
-    @abstractmethod
     def downward(self, region_logs: Floats, root_flows: Floats) -> Floats:
         """Pass amounts (cases, kinds, units) from the roots to the regions: (cases, kinds, regions, units).
 
         Each sum splits what it gets by its children's share of its value. So the posterior over the roots
         becomes the posterior probability that each unit's leaves generate the region.
         """
+        return root_flows[:, :, None]
 
-    @abstractmethod
     def _descend(self, region_logs: Floats, roots: Ints, keys: Keys) -> Ints:
         """Given roots (cases, draws), draw the unit that generates each region: (cases, draws, regions)."""
+        return roots[..., None]
 
     @cached_property
     def log_leaves(self) -> Floats:
@@ -102,8 +105,7 @@ class Circuit(ABC):
         """The log value of the whole circuit: (cases,)."""
         scores = self.upward(region_logs) + self.log_priors
         top = scores.max(axis=1, keepdims=True)
-        total: Floats = np.log(np.exp(scores - top).sum(axis=1)) + top[:, 0]
-        return total
+        return np.asarray(np.log(np.exp(scores - top).sum(axis=1)) + top[:, 0])
 
     def posterior(self, region_logs: Floats) -> Floats:
         """The probability of each root: (cases, units)."""
@@ -172,6 +174,50 @@ class Circuit(ABC):
         return chunks(len(cells), size)
 
 
+@dataclass(frozen=True, eq=False)
+class Mixture(Circuit):
+    """The flat circuit: its units are components, within each of which the columns are independent."""
+
+    @property
+    def work(self) -> int:
+        return int(np.count_nonzero(self._moments[int(self._has_shares) :])) * len(self.bins)
+
+    def joint(self, cells: Ints, keep: int | None = None) -> Floats:
+        floor = 1 / keep if keep and keep < len(self.priors) else 0.0
+        posterior = self.posterior(self.region_logs(cells))
+        return _joint(posterior, floor, self.leaves, self.means, self._has_shares)
+
+    @cached_property
+    def _has_shares(self) -> bool:
+        """Whether the outputs sum to 1, so that their sum gives each bin's probability for free."""
+        return bool(np.abs(self.means.sum(axis=1) - 1).max() < 1e-12)
+
+
+@dataclass(frozen=True, eq=False)
+class CircuitPredictor:
+    """The exact mean of the target under a circuit, with everything unseen summed out."""
+
+    circuit: Circuit
+
+    @property
+    def work(self) -> int:
+        """Multiply-adds per case, for a typical dozen observed columns. An exponential counts as 20."""
+        return len(self.circuit.priors) * (32 + len(self.circuit.means.T)) * self.circuit.regions + 20_000
+
+    def predict(self, evidence: Evidence) -> Floats:
+        return self.circuit.expect(self.circuit.bins.encode(evidence.values))
+
+    def predict_masked(self, rows: Floats, masks: Bools) -> Floats:
+        """As `core.protocols.predict_masked`, but each row is binned only once."""
+        columns, shape = rows.shape[2], (*rows.shape[:2], masks.shape[1])
+        cells = self.circuit.bins.encode(rows.reshape(-1, columns)).reshape(rows.shape)
+        beliefs = np.empty((int(np.prod(shape)), self.circuit.means.shape[1]))
+        for part in chunks(len(beliefs), CHUNK_NUMBERS // columns):
+            case, draw, subset = np.unravel_index(np.arange(part.start, part.stop), shape)
+            beliefs[part] = self.circuit.expect(np.where(masks[case, subset], cells[case, draw], UNSEEN))
+        return beliefs.reshape(*shape, beliefs.shape[1])
+
+
 @kernel
 def _region_logs(cells: Ints, log_leaves: Floats, region_of: Ints, regions: int) -> Floats:
     width = log_leaves.shape[1] // region_of.shape[1]
@@ -219,3 +265,28 @@ def _draw_bins(units: Ints, levels: Floats, leaves: Floats, region_of: Ints, sta
                     cell += 1
                 cells[case, draw, column] = cell
     return cells
+
+
+@kernel
+def _joint(posterior: Floats, floor: float, leaves: Floats, means: Floats, has_shares: bool) -> Floats:
+    joint = np.zeros((len(posterior), 1 + means.shape[1], leaves.shape[1]))
+    for case in range(len(posterior)):
+        pooled = 0.0
+        for unit in range(len(leaves)):
+            weight = posterior[case, unit]
+            if weight < floor:
+                # Light components pool their weight, and one in each floor's worth stands for the rest.
+                pooled += weight
+                if pooled < floor / 2:
+                    continue
+                weight, pooled = floor, pooled - floor
+            for row in range(has_shares, joint.shape[1]):
+                amount = weight * means[unit, row - 1] if row else weight
+                if amount != 0:
+                    for cell in range(leaves.shape[1]):
+                        joint[case, row, cell] += amount * leaves[unit, cell]
+        if has_shares:
+            for row in range(1, joint.shape[1]):
+                for cell in range(leaves.shape[1]):
+                    joint[case, 0, cell] += joint[case, row, cell]
+    return joint

@@ -1,11 +1,22 @@
-"""The deep circuit: an Einsum network (Peharz et al. 2020) over binary trees of regions."""
+"""The deep circuit, and its EM: an Einsum network (Peharz et al. 2020) over binary trees of regions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from askless.core.arrays import Floats, Ints, Keys, uniforms
+from askless.core.kernels import kernel, softmax
+from askless.core.parallel import chunks
+from askless.models.circuits.bins import UNSEEN
 from askless.models.circuits.circuit import Circuit
+from askless.models.circuits.em import BinnedRows, Counts, run_em, sum_weights
+
+UPDATES = 80
+BATCH = 2000
+Halving: TypeAlias = Callable[[int, int, np.random.Generator], Ints]
+"""Like `random_regions`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +56,13 @@ class EinsumNetwork(Circuit):
         return 2 * sums + len(self._moments) * (sums + self.leaves.size)
 
     def upward(self, region_logs: Floats) -> Floats:
-        values, log_scales = self.forward(region_logs)
-        return (np.log(values[-1][:, :, 0]) + log_scales[..., None]).reshape(-1, len(self.priors))
+        return self.forward(region_logs)[1]
 
     def downward(self, region_logs: Floats, root_flows: Floats) -> Floats:
         return self.backward(self.forward(region_logs)[0], root_flows)[0]
 
     def forward(self, region_logs: Floats) -> tuple[list[Floats], Floats]:
-        """Each level's values (cases, repetitions, nodes, width), and the log of the roots' scale.
+        """Each level's values (cases, repetitions, nodes, width), and the log value of each root.
 
         Every node is rescaled to a largest value of 1, so nothing underflows over thousands of columns.
         """
@@ -66,7 +76,8 @@ class EinsumNetwork(Circuit):
             top = sums.max(axis=-1, keepdims=True)
             values.append(sums / top)
             log_scales += np.log(top).sum(axis=(2, 3))
-        return values, log_scales
+        root_logs = np.log(values[-1][:, :, 0]) + log_scales[..., None]
+        return values, root_logs.reshape(-1, len(self.priors))
 
     def backward(self, values: list[Floats], root_flows: Floats) -> tuple[Floats, list[Floats]]:
         """Return `downward`'s flows, and per layer each sum's flow over its value."""
@@ -93,8 +104,7 @@ class EinsumNetwork(Circuit):
             totals = (layer[repetition, joins, chosen] * products(below)[case, repetition, joins]).cumsum(-1)
             pair = (totals[..., :-1] <= levels[..., len(joins) + joins, None] * totals[..., -1:]).sum(axis=-1)
             chosen = np.stack(np.divmod(pair, width), axis=-1).reshape(*roots.shape, -1)
-        units: Ints = repetition * width + chosen
-        return units
+        return np.asarray(repetition * width + chosen)
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -112,16 +122,79 @@ def random_regions(columns: int, depth: int, rng: np.random.Generator) -> Ints:
     return (rng.permutation(columns) << depth) // columns
 
 
-def spatial_regions(shape: tuple[int, int], depth: int, rng: np.random.Generator) -> Ints:
-    """Cut an image near the middle of its longer side, `depth` times over, and return each pixel's region."""
-    regions = np.zeros(shape, dtype=np.int64)
-    patches = [regions]
-    for _ in range(depth):
-        regions *= 2
-        halves = []
-        for patch in patches:
-            axis = int(np.argmax(patch.shape + rng.random(2)))
-            halves += np.split(patch, [round(patch.shape[axis] * rng.uniform(0.4, 0.6))], axis=axis)
-            halves[-1] += 1
-        patches = halves
-    return regions.ravel()
+def fit_einsum(rows: BinnedRows, effort: float, halve: Halving, rng: np.random.Generator) -> EinsumNetwork:
+    """Fit a network whose size follows from that of the table."""
+    bins, strata = rows.bins, len(rows.means)
+    depth = int(np.clip(np.log2(bins.columns) // 2, 1, 3))
+    width = int(np.clip(np.sqrt(len(rows)) / 6, 2, 20))
+    repetitions = max(round(4 * effort), -(-strata // width))
+    regions = [halve(bins.columns, depth, rng) for _ in range(repetitions)]
+    root_strata = np.arange(repetitions * width) % strata
+    pseudo_counts = rows.marginals * np.where(bins.sizes > 3, bins.sizes, 1)[bins.column_of]
+    trainer = EinsumTrainer(rows, np.column_stack(regions), root_strata, pseudo_counts)
+    epochs = int(np.clip(UPDATES * BATCH / len(rows), 2, 20))
+    roots, *others = run_em(trainer.start(depth, rng), trainer.recount, len(rows), epochs, BATCH)
+    return trainer.network((roots * rows.stratum_weights[root_strata], *others))
+
+
+@dataclass(frozen=True, eq=False)
+class EinsumTrainer:
+    """Maximises the log likelihood of the cells and their strata, plus the log of a Dirichlet prior.
+
+    Each root belongs to one stratum. Counts are those of the roots, the leaves, then each layer.
+    """
+
+    rows: BinnedRows
+    partition: Ints
+    root_strata: Ints
+    pseudo_counts: Floats
+    """Per bin."""
+
+    def start(self, depth: int, rng: np.random.Generator) -> Counts:
+        """Random counts: each unit's leaves lean toward one row, and each sum toward a few products."""
+        units, repetitions = len(self.root_strata), self.partition.shape[1]
+        width, leaves = units // repetitions, np.zeros((units, len(self.rows.bins)))
+        for unit, stratum in enumerate(self.root_strata):
+            row = self.rows.cells[rng.choice(np.flatnonzero(self.rows.strata == stratum))]
+            leaves[unit, row[row != UNSEEN]] = 0.5
+        shapes = [(repetitions, 2**level, width, width**2) for level in reversed(range(depth))]
+        # Joining like with like at first lets information reach the roots; EM cannot start that from noise.
+        alike = np.eye(width**2)[:: width + 1]
+        return np.ones(units), leaves, *(alike + rng.exponential(size=shape) / width**2 for shape in shapes)
+
+    def network(self, counts: Counts) -> EinsumNetwork:
+        priors, *layers = (sum_weights(part) for part in (counts[0], *counts[2:]))
+        leaves = self.rows.bins.normalised(counts[1] + self.pseudo_counts).astype(np.float32)
+        means = self.rows.means[self.root_strata]
+        return EinsumNetwork(self.rows.bins, leaves, priors, means, self.partition, tuple(layers))
+
+    def recount(self, counts: Counts, rows: slice) -> Counts:
+        network, cells, strata = self.network(counts), self.rows.cells[rows], self.rows.strata[rows]
+        weights = self.rows.relative_weights[rows, None]
+        roots, leaves = np.zeros_like(counts[0]), np.zeros(counts[1].shape[::-1])
+        layers = [np.zeros_like(layer) for layer in network.layers]
+        for part in chunks(len(cells), 128):
+            values, logs = network.forward(network.region_logs(cells[part]))
+            own = strata[part, None] == self.root_strata
+            posterior = weights[part] * softmax(np.where(own, logs + network.log_priors, -np.inf))
+            flows, ratios = network.backward(values, np.where(posterior > 1e-30, posterior, 0)[:, None])
+            roots += posterior.sum(axis=0)
+            _count_leaves(leaves, cells[part], np.ascontiguousarray(flows[:, 0]), self.partition)
+            for total, ratio, below in zip(layers, ratios, values, strict=False):
+                total += np.moveaxis(ratio[..., 0, :], 0, -1) @ np.moveaxis(products(below), 0, -2)
+        return roots, leaves.T, *(total * old for total, old in zip(layers, network.layers, strict=True))
+
+
+@kernel
+def _count_leaves(counts: Floats, cells: Ints, flows: Floats, region_of: Ints) -> None:
+    width = counts.shape[1] // region_of.shape[1]
+    for row in range(len(cells)):
+        for column in range(cells.shape[1]):
+            if cells[row, column] == UNSEEN:
+                continue
+            for repetition in range(region_of.shape[1]):
+                first = repetition * width
+                total = counts[cells[row, column], first : first + width]
+                flow = flows[row, region_of[column, repetition], first : first + width]
+                for unit in range(width):
+                    total[unit] += flow[unit]

@@ -1,13 +1,15 @@
 """Expectation maximisation from incomplete rows, in full batches or minibatches."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
-from askless.core.arrays import Floats, Ints
-from askless.core.logarithms import softmax
+from askless.core.arrays import Floats, Ints, Rows
+from askless.core.kernels import softmax
 from askless.core.parallel import chunks
 from askless.models.circuits.bins import UNSEEN, Bins
 
@@ -17,6 +19,60 @@ Counts: TypeAlias = tuple[Floats, ...]
 MINIBATCH_RATE = 0.5
 PSEUDO_ROWS = 1e-3
 """What each child of a sum counts before it sees any row."""
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedRows:
+    """Training rows as a circuit sees them.
+
+    A stratum is fitted under `relative_weights`, and its roots are then scaled by its `stratum_weights`.
+    So a class that was oversampled is smoothed only as much as its many rows need.
+    """
+
+    bins: Bins
+    cells: Ints
+    strata: Ints
+    """Every number from 0 up is used."""
+    targets: Floats
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, rows: Rows) -> "BinnedRows":
+        strata = np.unique(self.strata[rows], return_inverse=True)[1]
+        return BinnedRows(self.bins, self.cells[rows], strata, self.targets[rows], self.weights[rows])
+
+    @cached_property
+    def stratum_weights(self) -> Floats:
+        """Per stratum, the mean weight of its rows, against that of all rows."""
+        totals = np.bincount(self.strata, self.weights / self.weights.mean())
+        return np.asarray(totals / np.bincount(self.strata))
+
+    @cached_property
+    def relative_weights(self) -> Floats:
+        """float32 per row. They average 1 in each stratum."""
+        usual = self.weights.mean() * self.stratum_weights[self.strata]
+        return np.asarray(self.weights / usual, np.float32)
+
+    @cached_property
+    def means(self) -> Floats:
+        """The mean target: (strata, outputs)."""
+        members = (self.strata == stratum for stratum in range(self.strata.max() + 1))
+        return np.array([np.average(self.targets[rows], 0, self.weights[rows]) for rows in members])
+
+    @cached_property
+    def marginals(self) -> Floats:
+        """The share of each bin among its column's known cells; never zero."""
+        known = self.cells != UNSEEN
+        weights = np.repeat(self.weights / self.weights.mean(), known.sum(axis=1))
+        return self.bins.normalised(np.bincount(self.cells[known], weights, len(self.bins)) + 0.5)
+
+
+def sum_weights(counts: Floats) -> Floats:
+    """The weights of a sum's children, from their counts along the last axis."""
+    smoothed = counts + PSEUDO_ROWS
+    return np.asarray(smoothed / smoothed.sum(axis=-1, keepdims=True))
 
 
 def run_em(
@@ -31,7 +87,8 @@ def run_em(
     With one batch this is plain EM. Otherwise each batch moves the counts part of the way (stepwise EM),
     so the rows should be in random order.
     """
-    batches = chunks(rows, -(-rows // -(-rows // (batch or rows))))
+    batch_count = math.ceil(rows / (batch or rows))
+    batches = chunks(rows, math.ceil(rows / batch_count))
     for epoch in range(epochs):
         for index, part in enumerate(batches):
             # The last epoch averages its batches, so that every row counts equally in the result.
@@ -42,22 +99,18 @@ def run_em(
     return counts
 
 
-def bin_marginals(bins: Bins, cells: Ints) -> Floats:
-    """The share of each bin among its column's known cells; never zero."""
-    return bins.normalised(np.bincount(cells[cells != UNSEEN], minlength=len(bins)) + 0.5)
-
-
 class SparseRows:
     """Rows held as their departures from each column's commonest bin, which makes images cheap.
 
     The commonest bin's own slot marks an unknown cell.
     """
 
-    def __init__(self, bins: Bins, cells: Ints) -> None:
+    def __init__(self, binned: BinnedRows) -> None:
         from scipy.sparse import csr_array
 
-        self.bins = bins
-        self.common = np.lexsort((-bin_marginals(bins, cells), bins.column_of))[bins.starts[:-1]]
+        bins, cells = binned.bins, binned.cells
+        self.bins, self.weights = bins, binned.relative_weights[:, None]
+        self.common = np.lexsort((-binned.marginals, bins.column_of))[bins.starts[:-1]]
         rows, columns = np.nonzero(cells != self.common)
         slots = np.where(cells[rows, columns] == UNSEEN, self.common[columns], cells[rows, columns])
         ones = np.ones(len(rows), dtype=np.float32)
@@ -69,11 +122,10 @@ class SparseRows:
         usual = logs[self.common]
         logs[self.common] = 0
         logs -= np.repeat(usual, self.bins.sizes, axis=0)
-        total: Floats = self.matrix[rows] @ logs + usual.sum(axis=0)
-        return total
+        return np.asarray(self.matrix[rows] @ logs + usual.sum(axis=0))
 
     def counts(self, rows: slice | Ints, shares: Floats) -> Counts:
-        """Given each row's share in each component, the components' sizes and their counts per bin."""
+        """From what each row counts in each component, the components' sizes and their counts per bin."""
         sizes, counts = shares.sum(axis=0), np.ascontiguousarray((self.matrix[rows].T @ shares).T)
         counts[:, self.common] = np.maximum(sizes[:, None] - self.bins.totals(counts), 0)
         return sizes, counts
@@ -91,11 +143,10 @@ class MixtureTrainer:
 
     def parameters(self, counts: Counts) -> tuple[Floats, Floats]:
         """The priors and leaves that the counts imply."""
-        sizes = counts[0] + PSEUDO_ROWS
-        return sizes / sizes.sum(), self.rows.bins.normalised(counts[1] + self.pseudo_counts(counts[1]))
+        return sum_weights(counts[0]), self.rows.bins.normalised(counts[1] + self.pseudo_counts(counts[1]))
 
     def recount(self, counts: Counts, rows: slice) -> Counts:
-        return self.rows.counts(rows, self.shares(counts, rows))
+        return self.rows.counts(rows, self.shares(counts, rows) * self.rows.weights[rows])
 
     def shares(self, counts: Counts, rows: slice) -> Floats:
         """Each row's share in each component."""

@@ -5,20 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
-from askless.core.errors import AsklessError
+from askless.core.arrays import Floats, Ints
 from askless.core.objectives import LogLoss, SquaredError
 from askless.core.parallel import thread_map
 from askless.core.sample import Sample
-from askless.models.circuits.binning import fit_bins
-from askless.models.circuits.bins import UNSEEN, Bins
-from askless.models.circuits.circuit import Circuit
-from askless.models.circuits.einsum import EinsumNetwork, random_regions, spatial_regions
-from askless.models.circuits.einsum_em import EinsumTrainer
-from askless.models.circuits.em import bin_marginals, run_em
-from askless.models.circuits.mixture import Mixture
-from askless.models.circuits.mixture_runs import MixtureRuns, Recipe, average
-from askless.models.circuits.strata import find_strata, stratum_means
+from askless.models.circuits.bins import UNSEEN, find_strata, fit_bins
+from askless.models.circuits.circuit import Circuit, Mixture
+from askless.models.circuits.einsum import Halving, fit_einsum, random_regions
+from askless.models.circuits.em import BinnedRows
+from askless.models.circuits.mixture_runs import MixtureRuns, Recipe
 
 RECIPES = (
     Recipe(0.0),
@@ -31,91 +26,54 @@ RECIPES = (
 )
 NEIGHBOURHOODS = Recipe(5.0, 0.7, overlap=8)
 WIDE = 95
-"""On tables of more columns, neighbourhoods join the race. On narrower ones they gain nothing."""
+"""On tables of more columns, neighbourhoods are tried too. On narrower ones they gain nothing."""
 RUNS = 12
 """At effort 1, like the two limits that follow."""
 MOST_LEAF_NUMBERS = 20_000_000
-RACE_ROWS = 10_000
-RACE_MASKS = 6_000
-EINSUM_UPDATES = 80
+TRIAL_ROWS = 10_000
+TRIAL_MASKS = 6_000
 
 
 def fit_circuit(
-    sample: Sample,
-    seed: int,
-    kind: str = "mixture",
-    effort: float = 1.0,
-    supervised: bool = True,
-    image_shape: tuple[int, int] | None = None,
-    groups: Ints | None = None,
+    sample: Sample, seed: int, kind: str = "mixture", effort: float = 1.0, halve: Halving = random_regions
 ) -> Circuit:
-    """Fit a joint distribution of the columns and the target.
+    """Fit a joint distribution of the columns and the target, as a "mixture" or an "einsum" network.
 
-    Parameters
-    ----------
-    kind : "mixture" or "einsum"
-    effort : float
-        Scales the work: the runs averaged in a mixture, the repetitions of an Einsum network.
-    supervised : bool
-        If False the targets shape nothing, and the circuit always expects their mean.
-    image_shape : (height, width), optional
-        Says that the columns are an image, row by row. An Einsum network then has patches as its regions.
-    groups : int array of shape (rows,), optional
-        Marks related rows. Recipes are then judged on whole groups, or those that memorise would win.
+    `effort` scales the runs averaged in a mixture, or the repetitions of a network, which `halve` lays out.
     """
-    columns = sample.values.shape[1]
-    if kind not in ("mixture", "einsum"):
-        raise AsklessError(f"The kind of circuit is {kind!r}; use 'mixture' or 'einsum'.")
-    if not 0 < effort < np.inf:
-        raise AsklessError(f"The effort is {effort}; use a number above zero.")
-    if not sample.values.size:
-        raise AsklessError("A circuit needs at least one training row and one feature.")
-    if image_shape and (min(image_shape) < 1 or np.prod(image_shape) != columns):
-        raise AsklessError(f"An image of shape {image_shape} does not have {columns} pixels; correct it.")
-
     rng = np.random.default_rng(seed)
-    raced = min(len(sample), max(1000, int(RACE_ROWS * min(1, effort))))
-    order, held = rng.permutation(len(sample)), raced // 4
-    if groups is not None:
-        if len(groups) != len(sample):
-            raise ValueError(f"There are {len(sample)} rows, but groups for {len(groups)}.")
-        judges = _quarter_of_groups(groups[order[:raced]], rng)
-        order[:raced], held = order[np.argsort(~judges, kind="stable")], int(judges.sum())
-    strata = find_strata(sample) if supervised else np.zeros(len(sample), dtype=np.int64)
-    most = int(np.clip(min(0.75 * len(sample) ** (1 / 3), 3200 / columns), 3, 16))
-    bins = fit_bins(sample.values, sample.n_codes, strata, most)
-    cells, strata, targets = bins.encode(sample.values)[order], strata[order], sample.targets[order]
-    if not supervised:
-        targets = np.broadcast_to(targets.mean(axis=0), targets.shape)
+    rows, order = _binned(sample), rng.permutation(len(sample))
     if kind == "einsum":
-        return _fit_einsum(bins, cells, strata, targets, effort, image_shape, rng)
+        return fit_einsum(rows[order], effort, halve, rng)
 
-    def prepare(rows: slice) -> MixtureRuns:
-        return MixtureRuns(bins, cells[rows], strata[rows], targets[rows], sample.n_codes == 0)
-
-    picks = [RECIPES[0]]
-    if held >= 5:
-        picks = _race(prepare(slice(held, raced)), cells[:held], targets[:held], sample.classify, effort, rng)
-    # Beyond the size of a race, keep the rows per component that won it.
-    growth = max(1.0, len(sample) / RACE_ROWS) ** 0.5
+    tried = min(len(sample), max(1000, int(TRIAL_ROWS * min(1, effort))))
+    # Groups are held out whole, or the recipes that memorise would be picked.
+    train, check = sample.sampling.hold_out(rows.strata, tried // 4, rng)
+    numeric, picks = sample.n_codes == 0, [RECIPES[0]]
+    if len(check) >= 5:
+        runs = MixtureRuns(rows[train[: tried - tried // 4]], numeric)
+        picks = _pick_recipes(runs, rows[check], sample.classify, effort, rng)
+    # On more rows than were tried, keep the rows per component that did best.
+    growth = max(1.0, len(sample) / TRIAL_ROWS) ** 0.5
     picks = [replace(recipe, density=recipe.density * growth) for recipe in picks]
-    return _fit_picks(prepare(slice(None)), picks, effort, rng)
+    return _fit_picks(MixtureRuns(rows[order], numeric), picks, effort, rng)
 
 
-def _quarter_of_groups(groups: Ints, rng: np.random.Generator) -> Bools:
-    """Mark whole groups that make up about a quarter of the rows, and never over three fifths."""
-    distinct, sizes = np.unique(groups, return_counts=True)
-    order = rng.permutation(np.flatnonzero(sizes <= len(groups) / 3))
-    return np.isin(groups, distinct[order[sizes[order].cumsum() - sizes[order] < len(groups) / 4]])
+def _binned(sample: Sample) -> BinnedRows:
+    strata = find_strata(sample)
+    wanted = min(0.75 * len(sample) ** (1 / 3), 3200 / sample.values.shape[1])
+    bins = fit_bins(sample, strata, most=int(np.clip(wanted, 3, 16)))
+    weights = sample.sampling.row_weights(len(sample))
+    return BinnedRows(bins, bins.encode(sample.values), strata, sample.targets, weights)
 
 
-def _race(
-    runs: MixtureRuns, cells: Ints, targets: Floats, classify: bool, effort: float, rng: np.random.Generator
+def _pick_recipes(
+    runs: MixtureRuns, check: BinnedRows, classify: bool, effort: float, rng: np.random.Generator
 ) -> list[Recipe]:
     """Try each recipe, then pick the runs, each time the one that most helps the average on held-out rows."""
     count = max(1, round(RUNS * effort))
-    rows = np.arange(RACE_MASKS) % len(cells)
-    masked, targets = _mask(cells[rows], runs.relevance, rng), targets[rows]
+    check = check[np.arange(TRIAL_MASKS) % len(check)]
+    masked = _mask(check.cells, runs.relevance, rng)
 
     def attempt(task: tuple[Recipe, np.random.Generator]) -> tuple[Floats, Floats]:
         mixture = runs.run(*task)
@@ -132,8 +90,8 @@ def _race(
     for _ in range(count):
         mass = masses + masses[picks].sum(axis=0)
         blends = (masses * beliefs + (masses[picks] * beliefs[picks]).sum(axis=0)) / mass
-        losses = objective.loss(blends, targets) if len(runs.sizes) > 1 else -np.log(mass[..., 0])
-        means = losses.mean(axis=1)
+        losses = objective.loss(blends, check.targets) if len(runs.sizes) > 1 else -np.log(mass[..., 0])
+        means = np.average(losses, 1, check.weights)
         # Neighbourhoods take all the runs or none: mixed with EM's, they guide a policy less well.
         if not picks and recipes[-1] is dense and _about_the_best(means):
             return [dense] * count
@@ -144,7 +102,7 @@ def _race(
 def _about_the_best(losses: Floats) -> bool:
     """Whether the last recipe has nearly all that any gains over the first, the simplest.
 
-    Neighbourhoods win such a tie, as they are quicker to fit and gain more from the rows beyond a race's.
+    Neighbourhoods win such a tie, as they are quicker to fit and gain more from further rows.
     """
     return bool(losses[-1] - losses.min() <= 0.05 * (losses[0] - losses.min()))
 
@@ -153,7 +111,8 @@ def _mask(cells: Ints, relevance: Floats, rng: np.random.Generator) -> Ints:
     """Keep a few cells of each row, mostly relevant ones, as a policy would."""
     waits = rng.exponential(size=cells.shape) / (relevance + 0.02)
     last = rng.integers(min(cells.shape[1], 20), size=len(cells))
-    return np.where(waits <= np.sort(waits)[np.arange(len(cells)), last, None], cells, UNSEEN)
+    longest = np.sort(waits)[np.arange(len(cells)), last, None]
+    return np.where(waits <= longest, cells, UNSEEN)
 
 
 def _fit_picks(runs: MixtureRuns, picks: list[Recipe], effort: float, rng: np.random.Generator) -> Mixture:
@@ -163,29 +122,6 @@ def _fit_picks(runs: MixtureRuns, picks: list[Recipe], effort: float, rng: np.ra
     repeats = Counter((recipe, index if recipe.density else 0) for index, recipe in enumerate(picks))
     tasks = zip((recipe for recipe, _ in repeats), rng.spawn(len(repeats)), strict=True)
     mixtures = thread_map(lambda task: runs.run(*task), tasks, "Fitting a circuit")
-    return average(mixtures, np.array(list(repeats.values()), dtype=float))
-
-
-def _fit_einsum(
-    bins: Bins,
-    cells: Ints,
-    strata: Ints,
-    targets: Floats,
-    effort: float,
-    image_shape: tuple[int, int] | None,
-    rng: np.random.Generator,
-) -> EinsumNetwork:
-    count, depth = int(strata.max()) + 1, int(np.clip(np.log2(bins.columns) // 2, 1, 3))
-    width = int(np.clip(np.sqrt(len(cells)) / 6, 2, 20))
-    repetitions = max(round(4 * effort), -(-count // width))
-    regions = [
-        spatial_regions(image_shape, depth, rng) if image_shape else random_regions(bins.columns, depth, rng)
-        for _ in range(repetitions)
-    ]
-    root_strata = np.arange(repetitions * width) % count
-    means = stratum_means(targets, strata)[root_strata]
-    pseudo_counts = bin_marginals(bins, cells) * np.where(bins.sizes > 3, bins.sizes, 1)[bins.column_of]
-    trainer = EinsumTrainer(bins, np.column_stack(regions), cells, strata, root_strata, means, pseudo_counts)
-    batch = 2000
-    epochs = int(np.clip(EINSUM_UPDATES * batch / len(cells), 2, 20))
-    return trainer.network(run_em(trainer.start(depth, rng), trainer.recount, len(cells), epochs, batch))
+    priors = np.concatenate([run.priors * n for run, n in zip(mixtures, repeats.values(), strict=True)])
+    leaves, means = np.vstack([run.leaves for run in mixtures]), np.vstack([run.means for run in mixtures])
+    return Mixture(runs.bins, leaves, priors / priors.sum(), means)

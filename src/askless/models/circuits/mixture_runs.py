@@ -1,6 +1,7 @@
 """One run of fitting: a flat mixture with its own components for each stratum of the target."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -8,13 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
+from askless.core.kernels import softmax
 from askless.core.parallel import chunks
 from askless.models.circuits.bins import Bins
-from askless.models.circuits.em import MixtureTrainer, SparseRows, bin_marginals, run_em
-from askless.models.circuits.mixture import Mixture
-from askless.models.circuits.neighbourhoods import Neighbourhoods
-from askless.models.circuits.shrinkage import bin_positions, shrink, tilt
-from askless.models.circuits.strata import stratum_means
+from askless.models.circuits.circuit import Mixture
+from askless.models.circuits.em import BinnedRows, MixtureTrainer, SparseRows, run_em
 
 EPOCHS = 12
 BATCH = 4096
@@ -28,6 +27,17 @@ NEIGHBOURHOOD_ROWS = 0.5
 """How strongly a neighbourhood's leaf is tied to its stratum's. The overlap does most of the smoothing."""
 Shares: TypeAlias = Callable[[slice], Floats]
 """Given some of a stratum's rows, each one's share in each component."""
+DIRECTIONS = 64
+"""Neighbourhoods are found among this many main directions of the rows."""
+DIRECTION_ROWS = 5000
+ROUNDS = 3
+FALL = 3.0
+"""The log of how much more a row counts in its nearest component than in the farthest that it joins."""
+NEWTON_STEPS = 4
+RIDGES = (1.0, 4.0)
+"""In rows: how strongly a tilt's shift and stretch are held at zero."""
+STRENGTHS = (0.5, 4.0, 32.0, 256.0, 4096.0)
+"""In rows: how strongly a leaf may be tied to a parent."""
 
 
 @dataclass(frozen=True)
@@ -48,19 +58,16 @@ class Recipe:
 class MixtureRuns:
     """Training rows, prepared once for any number of runs."""
 
-    def __init__(self, bins: Bins, cells: Ints, strata: Ints, targets: Floats, numeric: Bools) -> None:
-        strata = np.unique(strata, return_inverse=True)[1]
-        self.bins, self.sizes, self.means = bins, np.bincount(strata), stratum_means(targets, strata)
-        self.cells, self.strata = cells, strata
-        self.rows = [SparseRows(bins, cells[strata == stratum]) for stratum in range(len(self.sizes))]
-        self.residuals = [targets[strata == stratum] - mean for stratum, mean in enumerate(self.means)]
-        self.marginals = bin_marginals(bins, cells)
-        self.positions = bin_positions(bins, self.marginals, numeric & (bins.sizes > 4)).astype(np.float32)
-        everyone = (np.ones((size, 1)) for size in self.sizes)
-        counts = np.vstack([r.counts(slice(None), w)[1] for r, w in zip(self.rows, everyone, strict=True)])
-        self.parents = self._leaves(counts, [self.marginals])
-        news = bins.totals((counts * np.log(self.parents / self.marginals)).sum(axis=0)).clip(0) + 1
-        self.relevance: Floats = news / news.max() if len(self.sizes) > 1 else np.ones(bins.columns)
+    def __init__(self, rows: BinnedRows, numeric: Bools) -> None:
+        self.rows, self.bins, self.sizes = rows, rows.bins, np.bincount(rows.strata)
+        self.by_stratum = [SparseRows(rows[rows.strata == stratum]) for stratum in range(len(self.sizes))]
+        ordered = numeric & (self.bins.sizes > 4)
+        self.positions = bin_positions(self.bins, rows.marginals, ordered).astype(np.float32)
+        counts = np.vstack([own.counts(slice(None), own.weights.astype(float))[1] for own in self.by_stratum])
+        self.parents = self._leaves(counts, [rows.marginals])
+        information = rows.stratum_weights @ (counts * np.log(self.parents / rows.marginals))
+        news = self.bins.totals(information).clip(0) + 1
+        self.relevance: Floats = news / news.max() if len(self.sizes) > 1 else np.ones(len(news))
 
     def components(self, recipe: Recipe) -> Ints:
         """Per stratum."""
@@ -79,31 +86,33 @@ class MixtureRuns:
     def _fit_stratum(
         self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Floats]:
-        """Return the sizes, leaves and mean targets of the stratum's components."""
-        rows, size, parent = self.rows[stratum], int(self.sizes[stratum]), self.parents[stratum]
+        """Return the masses, leaves and mean targets of the stratum's components."""
+        rows, size, parent = self.by_stratum[stratum], int(self.sizes[stratum]), self.parents[stratum]
+        mass, mean = size * self.rows.stratum_weights[stratum], self.rows.means[stratum]
         if count == 1:
-            return np.full(1, float(size)), parent[None], self.means[stratum, None]
+            return np.full(1, mass), parent[None], mean[None]
+        residuals = self.rows.targets[self.rows.strata == stratum] - mean
         shares_of = (self._by_distance if recipe.overlap else self._by_em)(stratum, count, recipe, rng)
         sizes, squares, tallies = np.zeros(count), np.zeros(count), np.zeros((count, len(self.bins)))
-        offsets = np.zeros((count, self.means.shape[1]))
+        offsets = np.zeros((count, len(mean)))
         for part in chunks(size, BATCH):
-            shares = shares_of(part)
+            shares = shares_of(part) * rows.weights[part]
             sizes += shares.sum(axis=0)
             squares += np.square(shares, dtype=np.float64).sum(axis=0)
             tallies += rows.counts(part, shares)[1]
-            offsets += shares.T @ self.residuals[stratum][part]
+            offsets += shares.T @ residuals[part]
         alive = sizes > 0.5
         # Many small shares say more than a few whole rows of the same total.
         effective = tallies[alive] * (sizes[alive] / squares[alive]).clip(max=10)[:, None]
-        means = self.means[stratum] + offsets[alive] / (sizes[alive, None] + MEAN_ROWS)
+        means = mean + offsets[alive] / (sizes[alive, None] + MEAN_ROWS)
         if recipe.overlap:
             leaves = self.bins.normalised(effective + NEIGHBOURHOOD_ROWS * parent).clip(1e-30)
         else:
-            leaves = self._leaves(effective, [parent, self.marginals])
-        return sizes[alive] * size / sizes[alive].sum(), leaves, means
+            leaves = self._leaves(effective, [parent, self.rows.marginals])
+        return sizes[alive] * mass / sizes[alive].sum(), leaves, means
 
     def _by_em(self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator) -> Shares:
-        rows, size = self.rows[stratum], int(self.sizes[stratum])
+        rows, size = self.by_stratum[stratum], int(self.sizes[stratum])
         attention = self.relevance**recipe.focus
         attention *= min(recipe.sharpness, MOST_ATTENTION / attention[self.bins.sizes > 1].sum().clip(1))
         shape = self.parents[stratum].astype(np.float32)
@@ -115,18 +124,18 @@ class MixtureRuns:
             attention[self.bins.column_of].astype(np.float32),
         )
         counts = rows.counts(rng.choice(size, count, replace=False), np.eye(count, dtype=np.float32))
-        epochs = max(3, EPOCHS // -(-size // BATCH))
+        epochs = max(3, EPOCHS // math.ceil(size / BATCH))
         return partial(trainer.shares, run_em(counts, trainer.recount, size, epochs, BATCH))
 
     def _by_distance(self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator) -> Shares:
         bins = self.bins
         # A cell counts as its rank in the column. Categories have no order, but equal ones stay together.
-        ranks = self.marginals.cumsum() - self.marginals / 2
+        ranks = self.rows.marginals.cumsum() - self.rows.marginals / 2
         ranks -= bins.totals(ranks * self.parents[stratum])[bins.column_of]
         ranks *= self.relevance[bins.column_of] ** recipe.focus
         # An unseen cell is -1, so it takes the appended zero: the stratum's mean.
-        rows = np.append(ranks, 0).astype(np.float32)[self.cells[self.strata == stratum]]
-        return Neighbourhoods.fit(rows, count, recipe.overlap, rng).shares
+        rows = np.append(ranks, 0).astype(np.float32)[self.rows.cells[self.rows.strata == stratum]]
+        return Neighbourhoods.fit(rows, self.by_stratum[stratum].weights, count, recipe.overlap, rng).shares
 
     def _leaves(self, counts: Floats, parents: list[Floats]) -> Floats:
         if self.positions.any():
@@ -134,8 +143,110 @@ class MixtureRuns:
         return shrink(self.bins, counts, parents).clip(1e-30)
 
 
-def average(mixtures: Sequence[Mixture], weights: Floats) -> Mixture:
-    """The mixture of mixtures over the same bins."""
-    priors = np.concatenate([m.priors * weight for m, weight in zip(mixtures, weights, strict=True)])
-    leaves, means = np.vstack([m.leaves for m in mixtures]), np.vstack([m.means for m in mixtures])
-    return Mixture(mixtures[0].bins, leaves, priors / priors.sum(), means)
+@dataclass(frozen=True, eq=False)
+class Neighbourhoods:
+    """Components as overlapping neighbourhoods of rows, for tables too wide for EM.
+
+    Over hundreds of columns a row's likelihoods differ so much that EM gives it to one component alone. Here
+    every row counts in several, so that a leaf is estimated from many similar rows.
+    """
+
+    points: Floats
+    """The rows, in their main directions."""
+    centres: Floats
+    overlap: int
+    """How many components each row counts in."""
+
+    @classmethod
+    def fit(
+        cls, rows: Floats, weights: Floats, count: int, overlap: int, rng: np.random.Generator
+    ) -> "Neighbourhoods":
+        """Start from `count` random rows, and move each centre to the mean of its share of the rows.
+
+        `weights` has shape (rows, 1).
+        """
+        from sklearn.utils.extmath import randomized_svd
+
+        seed = int(rng.integers(2**32))
+        directions = randomized_svd(rows[:DIRECTION_ROWS], DIRECTIONS, n_iter=2, random_state=seed)[2]
+        points = rows @ directions.T
+        found = cls(points, points[rng.choice(len(points), count, replace=False)], min(overlap, count))
+        for _ in range(ROUNDS):
+            # The trace of the old centre keeps one that no row joins in its place.
+            sums, sizes = 1e-6 * found.centres, np.full(count, 1e-6, np.float32)
+            for part in chunks(len(points), BATCH):
+                shares = found.shares(part) * weights[part]
+                sums, sizes = sums + shares.T @ points[part], sizes + shares.sum(axis=0)
+            found = cls(points, sums / sizes[:, None], found.overlap)
+        return found
+
+    def shares(self, rows: slice) -> Floats:
+        """Each row's share in each component."""
+        distances = np.square(self.centres).sum(axis=1) - 2 * self.points[rows] @ self.centres.T
+        nearest = np.argpartition(distances, self.overlap - 1, axis=1)[:, : self.overlap]
+        beyond = np.take_along_axis(distances, nearest, axis=1)
+        beyond -= beyond.min(axis=1, keepdims=True)
+        shares: Floats = np.zeros_like(distances)
+        weights = softmax(-FALL * beyond / (beyond.max(axis=1, keepdims=True) + 1e-12))
+        np.put_along_axis(shares, nearest, weights, axis=1)
+        return shares
+
+
+def shrink(bins: Bins, counts: Floats, parents: list[Floats]) -> Floats:
+    """The posterior mean of each leaf, given its `counts` (components, bins).
+
+    A leaf is drawn from a Dirichlet around one of the `parents`, with one of several strengths. How often
+    each occurs is learned per column. So a leaf departs from its parents only where its rows insist.
+    """
+    from scipy.special import gammaln
+
+    priors = [(strength, strength * parent) for parent in parents for strength in STRENGTHS]
+    sizes = bins.totals(counts)
+    fits = [
+        bins.totals(gammaln(counts + prior) - gammaln(prior)) - gammaln(sizes + strength) + gammaln(strength)
+        for strength, prior in priors
+    ]
+    likelihoods = softmax(np.stack(fits, axis=-1))
+    chances = likelihoods
+    for _ in range(5):
+        chances = likelihoods * (chances.sum(axis=0) + 1 / len(priors))
+        chances /= chances.sum(axis=-1, keepdims=True)
+    leaves = np.zeros(counts.shape)
+    for option, (strength, prior) in enumerate(priors):
+        leaves += (counts + prior) * np.repeat(chances[..., option] / (sizes + strength), bins.sizes, axis=1)
+    return leaves
+
+
+def tilt(bins: Bins, counts: Floats, parent: Floats, positions: Floats) -> Floats:
+    """Shift and stretch `parent` toward each component's counts, keeping its shape: (components, bins).
+
+    The result is `parent * exp(a * position + b * position**2)`, fitted by a few Newton steps with a ridge.
+    """
+
+    if not positions.any():
+        return parent
+
+    def spread(per_column: Floats) -> Floats:
+        return np.repeat(per_column, bins.sizes, axis=-1)
+
+    sizes, bends = bins.totals(counts), (positions**2 - 1) / 2
+    slope, bend = np.zeros((2, *sizes.shape), dtype=counts.dtype)
+    leaves = np.broadcast_to(parent, counts.shape)
+    for _ in range(NEWTON_STEPS):
+        first, second = (f - spread(bins.totals(leaves * f)) for f in (positions, bends))
+        a, b, c = (sizes * bins.totals(leaves * f) for f in (first * first, first * second, second * second))
+        a, c = a + RIDGES[0], c + RIDGES[1]
+        u = bins.totals(counts * first) - RIDGES[0] * slope
+        v = bins.totals(counts * second) - RIDGES[1] * bend
+        step = np.array([c * u - b * v, a * v - b * u]) / (a * c - b * b)
+        slope, bend = (slope, bend) + step / np.maximum(1, np.abs(step).max(axis=0) / 1.5)
+        leaves = bins.normalised(parent * np.exp(spread(slope) * positions + spread(bend) * bends))
+    return np.maximum(leaves, 1e-7)
+
+
+def bin_positions(bins: Bins, marginals: Floats, ordered: Bools) -> Floats:
+    """Each bin's normal score in its column, or 0 in columns that are not `ordered`."""
+    from scipy.special import ndtri
+
+    middles = marginals.cumsum() - marginals / 2 - bins.column_of
+    return np.asarray(ndtri(middles.clip(1e-3, 1 - 1e-3)) * ordered[bins.column_of])

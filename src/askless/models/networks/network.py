@@ -1,15 +1,87 @@
-"""A network of two hidden layers over sparse inputs, and its training by Adam."""
+"""A network of two hidden layers over partly observed rows, and its training by Adam."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from askless.core.arrays import Floats, Ints
 from askless.core.kernels import kernel
 from askless.core.parallel import chunks, thread_map
-from askless.models.networks.encoder import Encoder, Inputs
+
+KNOTS = 33
+
+
+class Inputs(NamedTuple):
+    """Compressed sparse rows: row r has `values[k]` at input `slots[k]`, for k in `starts[r]:starts[r+1]`."""
+
+    starts: Ints
+    slots: Ints
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Rows as sparse inputs, to which a hidden cell contributes nothing.
+
+    A category is one input. A number is three: its presence, its standard score and its rank.
+    The score keeps sums and differences linear; the rank resolves thresholds in a skewed column.
+    """
+
+    n_codes: Ints
+    centres: Floats
+    scales: Floats
+    knots: Floats
+    """Per column, evenly spaced quantiles. Equal knots share the mean of their ranks."""
+    ranks: Floats
+    clip: float = 4.0
+    """The largest standard score."""
+
+    def __post_init__(self) -> None:
+        per_column = {self.n_codes.shape, self.centres.shape, self.scales.shape, self.knots.shape[:-1]}
+        has_knots = self.knots.shape == self.ranks.shape and self.knots.shape[-1] > 1
+        if per_column != {(len(self.n_codes),)} or not has_knots or (self.n_codes < 0).any():
+            raise ValueError("the encoder's arrays do not fit together")
+
+    @classmethod
+    def fit(cls, values: Floats, n_codes: Ints) -> "Encoder":
+        width = values.shape[1]
+        centres, scales = np.zeros(width), np.ones(width)
+        knots, ranks = np.zeros((width, KNOTS)), np.zeros((width, KNOTS))
+        even = np.linspace(-1.7, 1.7, KNOTS)
+        for column, cells in enumerate(values[:: 1 + len(values) // 20_000].T):
+            if len(cells := cells[~np.isnan(cells)]):
+                # Entry errors must not set the scale.
+                tame = np.clip(cells, *np.quantile(cells, [0.002, 0.998]))
+                centres[column], scales[column] = tame.mean(), tame.std() or cells.std() or 1.0
+                knots[column] = np.quantile(cells, np.linspace(0, 1, KNOTS))
+                equal = knots[column] == knots[column, :, None]
+                ranks[column] = equal @ even / equal.sum(axis=1)
+        return cls(n_codes, centres, scales, knots, ranks)
+
+    @cached_property
+    def _offsets(self) -> Ints:
+        return np.concatenate([[0], np.cumsum(np.where(self.n_codes > 0, self.n_codes, 3))])
+
+    @property
+    def size(self) -> int:
+        return int(self._offsets[-1])
+
+    def encode(self, values: Floats, extras: Floats | None = None) -> Inputs:
+        """Encode rows with NaN in their hidden cells. Dense `extras` take the inputs after `size`."""
+        if values.shape[1] != len(self.n_codes):
+            raise ValueError("the rows do not fit the encoder")
+        extras = np.empty((len(values), 0)) if extras is None else extras
+        rows, extras = np.ascontiguousarray(values, float), np.ascontiguousarray(extras, float)
+        room = 3 * (rows.size - np.count_nonzero(np.isnan(rows))) + extras.size
+        starts = np.zeros(len(rows) + 1, np.int64)
+        inputs = Inputs(starts, np.empty(room, np.uint32), np.empty(room, np.float32))
+        columns = (self.n_codes, self._offsets, self.centres, self.scales, self.knots, self.ranks)
+        _encode(rows, extras, columns, float(self.clip), inputs)
+        return inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +95,8 @@ class Network:
     """The rectifier is rounded off within this distance of zero, which suits smooth functions."""
 
     def __post_init__(self) -> None:
-        if any(layer.ndim != 2 or layer.dtype != np.float32 for layer in self.layers) or (
-            (len(self.second), len(self.last)) != (self.first.shape[1] + 1, self.second.shape[1] + 1)
-        ):
+        are_matrices = all(layer.ndim == 2 and layer.dtype == np.float32 for layer in self.layers)
+        if not are_matrices or any(len(high) != low.shape[1] + 1 for low, high in pairwise(self.layers)):
             raise ValueError("the network's layers do not fit together")
 
     @classmethod
@@ -34,9 +105,8 @@ class Network:
             return np.vstack([rng.normal(0, scale, (rows, columns)), np.zeros(columns)]).astype(np.float32)
 
         first = layer(inputs, width, 1 / np.sqrt(min(inputs, 100)))
-        return cls(
-            first, layer(width, width, 1 / np.sqrt(width)), layer(width, outputs, 0.1 / np.sqrt(width))
-        )
+        second = layer(width, width, 1 / np.sqrt(width))
+        return cls(first, second, layer(width, outputs, 0.1 / np.sqrt(width)))
 
     @property
     def layers(self) -> tuple[Floats, Floats, Floats]:
@@ -48,8 +118,9 @@ class Network:
         return 36 * int(self.first.shape[1]) + self.second.size + self.last.size
 
     @cached_property
-    def _by_unit(self) -> tuple[Floats, Floats]:
-        return np.ascontiguousarray(self.second.T), np.ascontiguousarray(self.last.T)
+    def _for_kernel(self) -> tuple[Floats, Floats, Floats]:
+        """The dense layers are laid out unit by unit."""
+        return self.first, np.ascontiguousarray(self.second.T), np.ascontiguousarray(self.last.T)
 
     def forward(self, inputs: Inputs) -> Floats:
         """The outputs. Unlike those of a BLAS product, a row's are the same in any batch."""
@@ -57,7 +128,7 @@ class Network:
             raise ValueError("the inputs do not fit the network")
         rows = len(inputs.starts) - 1
         outputs = np.empty((-(-rows // 4) * 4, self.last.shape[1]))
-        _forward(*inputs, self.first, *self._by_unit, np.float32(self.softness), outputs)
+        _forward(inputs, self._for_kernel, np.float32(self.softness), outputs)
         return outputs[:rows]
 
     def run(self, encoder: Encoder, values: Floats, extras: Floats | None = None) -> Floats:
@@ -66,9 +137,8 @@ class Network:
         def of_rows(part: slice) -> Floats:
             return self.forward(encoder.encode(values[part], None if extras is None else extras[part]))
 
-        return np.concatenate(
-            thread_map(of_rows, chunks(len(values), 2**18 // values.shape[1]) or [slice(0)])
-        )
+        parts = chunks(len(values), 2**18 // values.shape[1]) or [slice(0)]
+        return np.concatenate(thread_map(of_rows, parts))
 
 
 class Trainer:
@@ -113,10 +183,40 @@ class Trainer:
         step = rate * np.sqrt(1 - 0.99**self._updates) / (1 - 0.9**self._updates)
         recent = max(1 / self._memory, 4 / (self._updates + 3))
         settings = np.array([step, 1 - rate * self._decay, recent], np.float32)
-        for layer, gradient, state in zip(
-            self._weights, self.gradients(inputs, slope), self._states, strict=True
-        ):
-            _adam(layer.ravel(), gradient.ravel(), state[0], state[1], state[2], settings)
+        gradients = self.gradients(inputs, slope)
+        for layer, gradient, state in zip(self._weights, gradients, self._states, strict=True):
+            _adam(layer.ravel(), gradient.ravel(), state, settings)
+
+
+@kernel
+def _encode(rows: Floats, extras: Floats, columns: tuple[Any, ...], clip: float, inputs: Inputs) -> None:
+    n_codes, offsets, centres, scales, knots, ranks = columns
+    starts, slots, values = inputs
+    end = 0
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            cell = rows[row, column]
+            if np.isnan(cell):
+                continue
+            if n_codes[column]:
+                slots[end], values[end] = offsets[column] + min(max(int(cell), 0), n_codes[column] - 1), 1.0
+                end += 1
+                continue
+            below = 0
+            for knot in range(1, knots.shape[1] - 1):
+                below += knots[column, knot] < cell
+            gap = knots[column, below + 1] - knots[column, below]
+            share = min(max((cell - knots[column, below]) / gap, 0.0), 1.0) if gap > 0 else 0.0
+            values[end] = 1.0
+            values[end + 1] = min(max((cell - centres[column]) / scales[column], -clip), clip)
+            values[end + 2] = (1 - share) * ranks[column, below] + share * ranks[column, below + 1]
+            for channel in range(3):
+                slots[end + channel] = offsets[column] + channel
+            end += 3
+        for extra in range(extras.shape[1]):
+            slots[end], values[end] = offsets[-1] + extra, extras[row, extra]
+            end += 1
+        starts[row + 1] = end
 
 
 @kernel
@@ -169,16 +269,9 @@ def _dense_layer(by_unit: Floats, rows: Floats, out: Floats) -> None:
 
 
 @kernel
-def _forward(
-    starts: Ints,
-    slots: Ints,
-    values: Floats,
-    first: Floats,
-    second: Floats,
-    last: Floats,
-    softness: np.float32,
-    out: Floats,
-) -> None:
+def _forward(inputs: Inputs, layers: tuple[Floats, ...], softness: np.float32, out: Floats) -> None:
+    starts, slots, values = inputs
+    first, second, last = layers
     low, high = np.empty((4, first.shape[1]), np.float32), np.empty((4, len(second)), np.float32)
     spare = np.empty(max(low.size, high.size), np.float32)
     for top in range(0, len(out), 4):
@@ -205,9 +298,8 @@ def _scatter(starts: Ints, slots: Ints, values: Floats, slopes: Floats, gradient
 
 
 @kernel
-def _adam(
-    weights: Floats, gradient: Floats, mean: Floats, square: Floats, average: Floats, settings: Floats
-) -> None:
+def _adam(weights: Floats, gradient: Floats, state: Floats, settings: Floats) -> None:
+    mean, square, average = state[0], state[1], state[2]
     step, keep, recent = settings[0], settings[1], settings[2]
     # The offset keeps the moments of unused inputs from decaying into slow subnormal numbers.
     offset = np.float32(1e-15)

@@ -1,19 +1,25 @@
-"""The finite world that a forest and a circuit share.
+"""The finite world that a forest and a circuit share, and the kernels that sum over it.
 
 An *atom* is a run of a column's values that neither a split nor a bin tells apart. An *event* is a set of
 one column's atoms: those that can reach some node. A *box* is an event on each of a few columns.
+
+Each kernel works on one case, with the circuit's units innermost.
+`below[atom, unit]` is the probability of the earlier atoms of the same column, so that a run of atoms has its
+probability as one difference. Likewise `steps[atom, unit]` holds a function of the atom as its differences,
+so that adding to it on a run takes two entries.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.kernels import kernel
 from askless.models.circuits.bins import Bins
-from askless.models.trees.forest import LEAF, ZERO, Forest
+from askless.models.trees.forest import LEAF, ZERO, Arrays, Forest
 
 NONE = -1
+TINY = 1e-150
 
 
 class OpenTrees(NamedTuple):
@@ -49,9 +55,7 @@ class Atoms:
 
     def __init__(self, forest: Forest, bins: Bins) -> None:
         if forest.n_columns != bins.columns:
-            raise ValueError(
-                f"The trees have {forest.n_columns} columns, but the circuit has {bins.columns}."
-            )
+            raise ValueError(f"The trees have {forest.n_columns} columns, and the circuit {bins.columns}.")
         self.forest = forest
         order = np.argsort(forest.column, kind="stable")
         splits = np.split(order, np.searchsorted(forest.column[order], np.arange(bins.columns)))[1:]
@@ -72,7 +76,7 @@ class Atoms:
         return len(self.value)
 
     @property
-    def events(self) -> tuple[Any, ...]:
+    def events(self) -> Arrays:
         """The arrays that a kernel needs to read events."""
         return self.event_column, self.run_starts, self.runs, self.starts
 
@@ -88,10 +92,8 @@ class Atoms:
             if (column := columns[node]) == LEAF:
                 continue
             arriving = path.get(column, everything[column])
-            for child, atoms in (
-                (lefts[node], arriving & go_left[node]),
-                (rights[node], arriving & ~go_left[node]),
-            ):
+            to_left, to_right = arriving & go_left[node], arriving & ~go_left[node]
+            for child, atoms in ((lefts[node], to_left), (rights[node], to_right)):
                 if atoms:
                     event[child] = numbers.setdefault((column, atoms), len(numbers))
                 # Even with no atoms: a missing value, or one beyond the circuit's points, can come this way.
@@ -101,7 +103,7 @@ class Atoms:
     def open_trees(self, values: Floats, unknown: Bools) -> OpenTrees:
         """Follow one case's known cells down the trees. A known NaN takes the missing branch."""
         forest = self.forest
-        return OpenTrees(*_open(forest.prepare(values), unknown, forest.roots, forest.splits, self.event))
+        return OpenTrees(*_open(forest.prepare(values), unknown, forest.structure, self.event))
 
     def boxes(self, trees: OpenTrees) -> tuple[Ints, Floats]:
         """Write the open trees as a sum: boxes (events padded with `NONE`), and what each adds per output."""
@@ -116,9 +118,8 @@ class Atoms:
             boxes = np.column_stack([boxes, np.where(implied, NONE, trees.event[entries])])
             entries = parent[entries]
         boxes = -np.sort(-boxes, axis=1)
-        boxes, index = np.unique(
-            boxes[:, : max(1, (boxes != NONE).any(axis=0).sum())], axis=0, return_inverse=True
-        )
+        depth = max(1, (boxes != NONE).any(axis=0).sum())
+        boxes, index = np.unique(boxes[:, :depth], axis=0, return_inverse=True)
         outputs = forest.outputs[np.searchsorted(trees.starts, leaves, side="right") - 1]
         amounts = np.zeros((len(boxes), len(forest.base)))
         cells = index.reshape(-1, 1), outputs[:, None] + np.arange(forest.values.shape[1])
@@ -131,28 +132,22 @@ def _cut(forest: Forest, bins: Bins, column: int, nodes: Ints) -> tuple[Floats, 
     points, point_bins, thresholds = bins.points[span], bins.point_bins[span], forest.threshold[nodes]
     special = np.abs(points - forest.blanks[column]) <= ZERO
     if np.isnan(thresholds).any():
-        special |= np.isin(points, np.concatenate([_members(forest, node) for node in nodes]))
+        special |= np.isin(points, np.concatenate([forest.members_of(node) for node in nodes]))
     changes = np.diff(np.searchsorted(np.sort(thresholds), points)) | np.diff(point_bins)
     firsts = np.flatnonzero(np.append(True, (changes != 0) | special[1:] | special[:-1]))
     shares = np.add.reduceat(bins.point_shares[span], firsts)
     return np.append(points[firsts], np.nan), point_bins[np.append(firsts, 0)], np.append(shares, 0.0)
 
 
-def _members(forest: Forest, node: int) -> Floats:
-    return forest.members[forest.member_starts[node] : forest.member_starts[node + 1]]
-
-
 def _going_left(forest: Forest, column: int, nodes: Ints, values: Floats) -> dict[int, int]:
     """For each node that tests a column, a bit for each of its atoms that goes left."""
     left = values <= forest.threshold[nodes, None]
     for index in np.flatnonzero(np.isnan(forest.threshold[nodes])):
-        left[index] = np.isin(values, _members(forest, nodes[index]))
+        left[index] = np.isin(values, forest.members_of(nodes[index]))
     left[:, np.abs(values - forest.blanks[column]) <= ZERO] = forest.missing_left[nodes, None]
     packed = np.packbits(left, axis=1, bitorder="little")
-    return {
-        node: int.from_bytes(row.tobytes(), "little")
-        for node, row in zip(nodes.tolist(), packed, strict=True)
-    }
+    bits = (int.from_bytes(row.tobytes(), "little") for row in packed)
+    return dict(zip(nodes.tolist(), bits, strict=True))
 
 
 def _runs(bits: int) -> list[int]:
@@ -166,9 +161,9 @@ def _runs(bits: int) -> list[int]:
 
 @kernel
 def _open(
-    row: Floats, unknown: Bools, roots: Ints, splits: tuple[Any, ...], event_of: Ints
+    row: Floats, unknown: Bools, structure: Arrays, event_of: Ints
 ) -> tuple[Ints, Ints, Ints, Ints, Bools]:
-    column, threshold, members, member_starts, left, right, missing_left = splits
+    roots, _, column, threshold, members, member_starts, left, right, missing_left = structure
     starts = np.zeros(len(roots) + 1, dtype=np.int64)
     nodes = np.empty(len(column), dtype=np.int64)
     children, events = np.empty_like(nodes), np.empty_like(nodes)
@@ -198,3 +193,183 @@ def _open(
             entry += 1
         starts[tree + 1] = count
     return starts, nodes[: starts[-1]], children[: starts[-1]], events[: starts[-1]], tested
+
+
+@kernel
+def cumulate(leaves: Floats, units: Ints, columns: Bools, starts: Ints, bins: Ints, shares: Floats) -> Floats:
+    """Return `below`, filled in for some columns."""
+    below = np.empty((len(bins), len(units)))
+    for column in range(len(columns)):
+        if not columns[column]:
+            continue
+        first, last = starts[column], starts[column + 1] - 1
+        for unit in range(len(units)):
+            below[first, unit] = 0.0
+        for atom in range(first, last):
+            for unit in range(len(units)):
+                below[atom + 1, unit] = below[atom, unit] + shares[atom] * leaves[units[unit], bins[atom]]
+    return below
+
+
+@kernel
+def mixture_pass(
+    trees: Arrays, leaves: Arrays, output: int, events: Arrays, below: Floats, weights: Floats, steps: Floats
+) -> tuple[Floats, Bools]:
+    """Return weight * E[output] per component, and the columns where `steps` say how an atom changes it.
+
+    Knowing an atom turns the chances at each split on its column into certainties. The change is the chance
+    of reaching the split (passed down) times the gap between its children's means (passed up).
+    """
+    starts, nodes, children, event_of = trees
+    outputs, values = leaves
+    event_column, run_starts, runs, column_starts = events
+    units, room = len(weights), 1
+    for tree in range(len(outputs)):
+        room = max(room, starts[tree + 1] - starts[tree])
+    reach, chance, mean = np.empty((room, units)), np.empty((room, units)), np.empty((room, units))
+    total, touched = np.zeros(units), np.zeros(len(column_starts) - 1, dtype=np.bool_)
+    for tree in range(len(outputs)):
+        offset, first, size = output - outputs[tree], starts[tree], starts[tree + 1] - starts[tree]
+        if not 0 <= offset < values.shape[1]:
+            continue
+        for unit in range(units):
+            reach[0, unit] = weights[unit]
+        for entry in range(size):
+            if children[first + entry] == NONE:
+                for unit in range(units):
+                    mean[entry, unit] = values[nodes[first + entry], offset]
+                continue
+            left = children[first + entry] - first
+            for child in range(left, left + 2):
+                event = event_of[first + child]
+                for unit in range(units):
+                    chance[child, unit] = TINY
+                for run in range(run_starts[event], run_starts[event + 1]):
+                    low, high = runs[run, 0], runs[run, 1]
+                    for unit in range(units):
+                        chance[child, unit] += max(below[high, unit] - below[low, unit], 0.0)
+            for unit in range(units):
+                # From here on, `reach` is the chance of reaching the split given any atom that can.
+                scale = 1 / (chance[left, unit] + chance[left + 1, unit])
+                chance[left, unit] *= scale
+                chance[left + 1, unit] *= scale
+                reach[left, unit] = reach[entry, unit] * chance[left, unit]
+                reach[left + 1, unit] = reach[entry, unit] * chance[left + 1, unit]
+                reach[entry, unit] *= scale
+        for entry in range(size - 1, -1, -1):
+            if children[first + entry] == NONE:
+                continue
+            left = children[first + entry] - first
+            touched[event_column[event_of[first + left]]] = True
+            for unit in range(units):
+                from_left = chance[left, unit] * mean[left, unit]
+                mean[entry, unit] = from_left + chance[left + 1, unit] * mean[left + 1, unit]
+            for child in range(left, left + 2):
+                event = event_of[first + child]
+                for run in range(run_starts[event], run_starts[event + 1]):
+                    low, high = runs[run, 0], runs[run, 1]
+                    for unit in range(units):
+                        change = reach[entry, unit] * (mean[child, unit] - mean[entry, unit])
+                        steps[low, unit] += change
+                        steps[high, unit] -= change
+        for unit in range(units):
+            total[unit] += weights[unit] * mean[0, unit]
+    return total, touched
+
+
+@kernel
+def integrate(steps: Floats, below: Floats, columns: Bools, starts: Ints, within: Floats) -> None:
+    """Add to `within[atom]` its probability times the steps so far, over all units, and clear the steps."""
+    running = np.empty(below.shape[1])
+    for column in range(len(columns)):
+        if not columns[column]:
+            continue
+        running[:] = 0.0
+        last = starts[column + 1] - 1
+        for atom in range(starts[column], last):
+            total = 0.0
+            for unit in range(len(running)):
+                running[unit] += steps[atom, unit]
+                steps[atom, unit] = 0.0
+                total += running[unit] * (below[atom + 1, unit] - below[atom, unit])
+            within[atom] += total
+        steps[last] = 0.0
+
+
+@kernel
+def variance_drops(
+    mean: Floats, by_bin: Floats, within: Floats, unknown: Bools, starts: Ints, bins: Ints, shares: Floats
+) -> Floats:
+    """Per unknown column, the variance over its atoms of E[trees | atom], summed over the outputs."""
+    drops = np.zeros(len(unknown))
+    for column in range(len(unknown)):
+        if not unknown[column]:
+            continue
+        for atom in range(starts[column], starts[column + 1] - 1):
+            chance, squares = shares[atom] * by_bin[0, bins[atom]], 0.0
+            for output in range(len(mean)):
+                joint = shares[atom] * by_bin[1 + output, bins[atom]] + within[output, atom]
+                news = joint - mean[output] * chance
+                squares += news * news
+            drops[column] += squares / max(chance, 1e-12)
+    return drops
+
+
+@kernel
+def confine(boxes: Ints, events: Arrays, below: Floats, region_of: Ints, regions: int) -> Floats:
+    """Each unit's probability of each box's events within each region: (boxes, regions, units).
+
+    A box may hold several events on one column. `region_of` has shape (columns, units).
+    """
+    event_column, run_starts, runs, starts = events
+    factors = np.ones((len(boxes), regions, below.shape[1]))
+    mass, cover = np.empty(below.shape[1]), np.zeros(len(below), dtype=np.int64)
+    for box in range(len(boxes)):
+        for place in range(boxes.shape[1]):
+            if boxes[box, place] == NONE:
+                continue
+            column, sharing, is_first = event_column[boxes[box, place]], 0, True
+            for other in range(boxes.shape[1]):
+                if boxes[box, other] != NONE and event_column[boxes[box, other]] == column:
+                    sharing += 1
+                    is_first &= other >= place
+            if not is_first:
+                continue
+            for other in range(place, boxes.shape[1]):
+                event = boxes[box, other]
+                if event != NONE and event_column[event] == column:
+                    for run in range(run_starts[event], run_starts[event + 1]):
+                        cover[runs[run, 0]] += 1
+                        cover[runs[run, 1]] -= 1
+            mass[:] = 0.0
+            depth, low = 0, 0
+            for atom in range(starts[column], starts[column + 1]):
+                if cover[atom]:
+                    if depth == sharing:  # a run that lies in all the column's events ends here
+                        for unit in range(len(mass)):
+                            mass[unit] += below[atom, unit] - below[low, unit]
+                    depth, low, cover[atom] = depth + cover[atom], atom, 0
+            for unit in range(len(mass)):
+                factors[box, region_of[column, unit], unit] *= mass[unit]
+    return factors
+
+
+@kernel
+def box_steps(
+    boxes: Ints, amounts: Floats, events: Arrays, below: Floats, flows: Floats, region_of: Ints, steps: Floats
+) -> None:
+    """Add to `steps` how each box gathers its flow, on each of its columns, onto the atoms of its event."""
+    event_column, run_starts, runs, starts = events
+    for box in range(len(boxes)):
+        for event in boxes[box]:
+            if event == NONE or amounts[box] == 0:
+                continue
+            column = event_column[event]
+            for unit in range(below.shape[1]):
+                flow, mass = amounts[box] * flows[box, region_of[column, unit], unit], TINY
+                for run in range(run_starts[event], run_starts[event + 1]):
+                    mass += max(below[runs[run, 1], unit] - below[runs[run, 0], unit], 0.0)
+                steps[starts[column], unit] -= flow
+                for run in range(run_starts[event], run_starts[event + 1]):
+                    steps[runs[run, 0], unit] += flow / mass
+                    steps[runs[run, 1], unit] -= flow / mass

@@ -1,16 +1,18 @@
 """One plain-array form for every tree ensemble, trained here or imported."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
-from askless.core.kernels import kernel
-from askless.core.logarithms import softmax
+from askless.core.kernels import kernel, softmax
 
+Arrays: TypeAlias = tuple[Any, ...]
+"""Related arrays, as one argument of a kernel."""
 LEAF = -1
 LINKS = ("identity", "softmax", "exp", "sigmoid", "sigmoid_shares")
 ZERO = float(np.float32(1e-35))
@@ -173,15 +175,29 @@ class Forest:
             classify=classify,
         )
 
+    def trees(self) -> Iterator[Tree]:
+        """Take apart what `of` joined."""
+        for tree, (start, stop) in enumerate(pairwise([*self.roots, len(self.column)])):
+            nodes = np.arange(start, stop)
+            categorical = nodes[np.isnan(self.threshold[nodes])]
+            members = {int(node - start): self.members_of(node) for node in categorical}
+            column, threshold = self.column[nodes], self.threshold[nodes]
+            left, right = self.left[nodes] - start, self.right[nodes] - start
+            missing_left, values = self.missing_left[nodes], self.values[nodes]
+            yield Tree(column, threshold, left, right, missing_left, values, int(self.outputs[tree]), members)
+
+    def members_of(self, node: int) -> Floats:
+        return self.members[self.member_starts[node] : self.member_starts[node + 1]]
+
     @property
     def n_columns(self) -> int:
         return len(self.blanks)
 
     @cached_property
-    def splits(self) -> tuple[Any, ...]:
+    def structure(self) -> Arrays:
         """The arrays that a kernel needs to walk the trees."""
         tests = (self.column, self.threshold, self.members, self.member_starts)
-        return (*tests, self.left, self.right, self.missing_left)
+        return (self.roots, self.outputs, *tests, self.left, self.right, self.missing_left)
 
     def prepare(self, rows: Floats) -> Floats:
         """Return `rows` as the kernels read them."""
@@ -194,7 +210,7 @@ class Forest:
     def margins(self, rows: Floats) -> Floats:
         """Sum the trees for each row: (rows, outputs). NaN takes the missing branch."""
         margins = np.tile(self.base, (len(rows), 1))
-        _add_leaves(self.prepare(rows), self.roots, self.outputs, self.splits, self.values, margins)
+        _add_leaves(self.prepare(rows), self.structure, self.values, margins)
         return margins
 
     def predict(self, rows: Floats) -> Floats:
@@ -212,10 +228,8 @@ class Forest:
 
 
 @kernel
-def _add_leaves(
-    rows: Floats, roots: Ints, outputs: Ints, splits: tuple[Any, ...], values: Floats, margins: Floats
-) -> None:
-    column, threshold, members, member_starts, left, right, missing_left = splits
+def _add_leaves(rows: Floats, structure: Arrays, values: Floats, margins: Floats) -> None:
+    roots, outputs, column, threshold, members, member_starts, left, right, missing_left = structure
     for first in range(0, len(rows), 64):  # a block of rows shares each tree while it is in the cache
         for tree in range(len(roots)):
             for row in range(first, min(first + 64, len(rows))):

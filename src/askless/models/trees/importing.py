@@ -11,49 +11,72 @@ import numpy as np
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.schema import Column, Schema
+from askless.models.trees import matching
 from askless.models.trees.forest import LEAF, ZERO, Forest, Tree
-from askless.models.trees.matching import (
-    Recoding,
-    match_classes,
-    match_columns,
-    match_values,
-    with_categories,
-)
+from askless.models.trees.matching import Recoding, match_columns
 from askless.models.trees.sources import lightgbm, scikit, xgboost
 from askless.models.trees.sources.native import Native
 
 CHECKED_ROWS = 1000
 
 
+@dataclass(frozen=True, eq=False)
+class StoredTrees:
+    """Trees that were imported before, as a source to bind to another table."""
+
+    forest: Forest
+    """Over the encoded columns of `schema`."""
+    schema: Schema
+    classes: Sequence[str] | None
+    """In the order of the outputs; None for a number."""
+
+    def __repr__(self) -> str:
+        return f"StoredTrees({len(self.forest.roots)} trees on {self.forest.n_columns} columns)"
+
+    def native(self) -> Native:
+        forest, schema = self.forest, self.schema
+        # Columns that were set aside keep their places, for a table that is matched by position.
+        names = schema.inputs or schema.names
+        features = [names.index(name) for name in schema.names]
+        feature_of = np.array([*features, LEAF])  # a leaf's column is -1
+        return Native(
+            [replace(tree, column=feature_of[tree.column]) for tree in forest.trees()],
+            base=forest.base,
+            link=forest.link,
+            classify=forest.classify,
+            n_features=len(names),
+            predict=lambda rows: forest.predict(rows[:, features]),
+            feature_names=names if schema.named else None,
+            categories={f: c.levels for f, c in zip(features, schema.columns, strict=True) if c.levels},
+            classes=tuple(self.classes) if self.classes else None,
+            blanks=dict(zip(features, forest.blanks.tolist(), strict=True)),
+            takes_missing=forest.takes_missing,
+        )
+
+
 def read_ensemble(source: object) -> "ImportedEnsemble":
-    """Read a fitted XGBoost, LightGBM or scikit-learn model, or the path of an XGBoost or LightGBM file."""
+    """Read a fitted XGBoost, LightGBM or scikit-learn model, a file of the first two, or `StoredTrees`."""
     if isinstance(source, str | os.PathLike):
-        return ImportedEnsemble(_read_file(Path(source)), str(source))
-    name = type(source).__name__
-    if hasattr(source, "fit"):
-        _check_fitted(source)
-    makers = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
-    is_model = hasattr(source, "predict")
-    reader = (
-        xgboost
-        if is_model and "xgboost" in makers
-        else lightgbm
-        if is_model and "lightgbm" in makers
-        else scikit
-    )
-    return ImportedEnsemble(reader.read_object(source), f"the {name}")
+        return ImportedEnsemble(**vars(_read_file(Path(source))), label=str(source))
+    native = source.native() if isinstance(source, StoredTrees) else _read_object(source)
+    return ImportedEnsemble(**vars(native), label=f"the {type(source).__name__}")
 
 
-def _check_fitted(model: object) -> None:
+def _read_object(model: object) -> Native:
     from sklearn.base import BaseEstimator
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
     try:
-        if isinstance(model, BaseEstimator):
+        if isinstance(model, BaseEstimator) and hasattr(model, "fit"):
             check_is_fitted(model)
     except NotFittedError:
         raise AsklessError(f"The {type(model).__name__} is not fitted. Fit it first.") from None
+    makers = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    for maker, read in (("xgboost", xgboost.read_object), ("lightgbm", lightgbm.read_object)):
+        if maker in makers and hasattr(model, "predict"):
+            return read(model)
+    return scikit.read_object(model)
 
 
 def _read_file(path: Path) -> Native:
@@ -74,50 +97,29 @@ def _read_file(path: Path) -> Native:
         raise AsklessError(f"{path} is damaged, or is not a saved model. {remedy}") from error
 
 
-@dataclass(frozen=True, eq=False)
-class ImportedEnsemble:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImportedEnsemble(Native):
     """A model as its library holds it. `bind` lays it over a table's columns."""
 
-    native: Native
     label: str
-
-    @property
-    def feature_names(self) -> tuple[str, ...] | None:
-        return self.native.feature_names
-
-    @property
-    def n_features(self) -> int:
-        return self.native.n_features
 
     @cached_property
     def used(self) -> tuple[int, ...]:
         """The positions of the features that some tree splits on."""
         return tuple(sorted({f for tree in self._trees for f in tree.column.tolist()} - {LEAF}))
 
-    @property
-    def categories(self) -> dict[int, tuple[object, ...] | None]:
-        """By position, the categorical features, each with its categories if the model stores their names."""
-        return self.native.categories
-
-    @property
-    def task(self) -> str:
-        return "classify" if self.native.classify else "regress"
-
-    @property
-    def classes(self) -> tuple[object, ...] | None:
-        return self.native.classes
-
     @cached_property
     def _trees(self) -> list[Tree]:
-        return [tree.top_down() for tree in self.native.trees]
+        return [tree.top_down() for tree in self.trees]
 
     def widen(self, schema: Schema, order: Sequence[str] | None = None) -> Schema:
         """Return the schema with every category that the model knows. Encode the rows with this one."""
         columns = list(schema.columns)
-        for feature, index in match_columns(
-            self.feature_names, self.n_features, self.used, schema, order
-        ).items():
-            columns[index] = with_categories(columns[index], self._category_names(feature, columns[index]))
+        matched = match_columns(self.feature_names, self.n_features, self.used, schema, order)
+        for feature, index in matched.items():
+            columns[index] = matching.with_categories(
+                columns[index], self._category_names(feature, columns[index])
+            )
         return replace(schema, columns=tuple(columns))
 
     def bind(
@@ -132,38 +134,33 @@ class ImportedEnsemble:
         `classes` are the target's, in the order wanted for the outputs, or None for a numeric target.
         `order` lists the table's columns with those set aside, for a model that has no feature names.
         """
-        native = self.native
-        if native.classify != (classes is not None):
-            does, task = (
-                ("predicts classes", "classify") if native.classify else ("predicts a number", "regress")
+        if self.classify != (classes is not None):
+            what, task = ("classes", "classify") if self.classify else ("a number", "regress")
+            raise AsklessError(f"The model in {self.label} predicts {what}, so the task must be {task!r}.")
+        columns = match_columns(self.feature_names, self.n_features, self.used, schema, order)
+        recodings, blanks = {}, np.full(len(schema.names), np.nan)
+        for feature, index in columns.items():
+            column = schema.columns[index]
+            recodings[feature] = matching.match_values(
+                column, self._category_names(feature, column), values[:, index]
             )
-            raise AsklessError(f"The model in {self.label} {does}, so the task must be {task!r}.")
-        columns = match_columns(native.feature_names, native.n_features, self.used, schema, order)
-        recodings = {f: self._recoding(f, schema.columns[c], values[:, c]) for f, c in columns.items()}
+            if recodings[feature] is None:
+                blanks[index] = self.blanks.get(feature, np.nan)
         trees = [self._rebound(tree, columns, recodings) for tree in self._trees]
-        base, link, outputs = native.base, native.link, [0]
+        base, link, outputs = self.base, self.link, [0]
         if classes is not None:
             if link == "sigmoid":
-                trees, base, link = (
-                    [replace(tree, output=1) for tree in trees],
-                    np.append(0.0, base),
-                    "softmax",
-                )
-            outputs = match_classes(native.classes, len(base), list(classes))
+                trees = [replace(tree, output=1) for tree in trees]
+                base, link = np.append(0.0, base), "softmax"
+            outputs = matching.match_classes(self.classes, len(base), list(classes))
             trees = [_reordered(tree, outputs) for tree in trees]
-        forest = Forest.of(trees, base[outputs], len(schema.names), link, native.classify)
-        blanks = forest.blanks.copy()
-        for feature in (f for f in columns if f in native.blanks and recodings[f] is None):
-            blanks[columns[feature]] = native.blanks[feature]
-        forest = replace(forest, blanks=blanks, takes_missing=native.takes_missing)
+        forest = Forest.of(trees, base[outputs], len(schema.names), link, self.classify)
+        forest = replace(forest, blanks=blanks, takes_missing=self.takes_missing)
         self._compare(forest, values, columns, recodings, outputs)
         return forest
 
-    def _recoding(self, feature: int, column: Column, cells: Floats) -> Recoding | None:
-        return match_values(column, self._category_names(feature, column), cells)
-
     def _category_names(self, feature: int, column: Column) -> tuple[object, ...] | None:
-        return self.native.respell(feature, column.levels or ()) or self.categories.get(feature)
+        return self.respell(feature, column.levels or ()) or self.categories.get(feature)
 
     def _rebound(self, tree: Tree, columns: dict[int, int], recodings: dict[int, Recoding | None]) -> Tree:
         bound = tree.top_down()
@@ -171,11 +168,10 @@ class ImportedEnsemble:
             bound.column[node] = columns.get(feature, LEAF)
             if recoding := recodings.get(feature):
                 received, missing_left = recoding.received, bool(tree.missing_left[node])
-                is_set = node in tree.members
-                go_left = (
-                    np.isin(received, tree.members[node]) if is_set else received <= tree.threshold[node]
-                )
-                blank = np.abs(received - self.native.blanks.get(feature, np.nan)) <= ZERO
+                go_left = received <= tree.threshold[node]
+                if node in tree.members:
+                    go_left = np.isin(received, tree.members[node])
+                blank = np.abs(received - self.blanks.get(feature, np.nan)) <= ZERO
                 go_left[blank | np.isnan(received)] = missing_left
                 bound.split_on(node, recoding.known, go_left, others_left=missing_left)
         return bound
@@ -194,18 +190,18 @@ class ImportedEnsemble:
             recoding = recodings[feature]
             received[:, feature] = recoding(rows[:, column]) if recoding else rows[:, column]
         try:
-            theirs = np.reshape(self.native.predict(received), (len(rows), -1))
+            theirs = np.reshape(self.predict(received), (len(rows), -1))
         except ValueError as error:
             reason = str(error).partition("\n")[0]
-            raise AsklessError(
-                f"The model in {self.label} cannot predict the table's rows: {reason}"
-            ) from error
+            message = f"The model in {self.label} cannot predict the table's rows: {reason}"
+            raise AsklessError(message) from error
         if forest.classify and theirs.shape[1] < len(outputs):
             theirs = np.column_stack([1 - theirs, theirs])
         theirs = theirs[:, outputs]
         gaps = np.abs(forest.predict(rows) - theirs).max(axis=1)
         # XGBoost sums in single precision.
-        if wrong := np.count_nonzero(~(gaps <= 1e-4 * theirs.std() + 2e-5 * np.abs(theirs).max())):
+        tolerance = 1e-4 * theirs.std() + 2e-5 * np.abs(theirs).max()
+        if wrong := np.count_nonzero(~(gaps <= tolerance)):
             raise AsklessError(
                 f"The import of {self.label} differs from the model's own predictions on {wrong} of "
                 f"{len(rows)} trial rows, by up to {gaps.max():.3g}, so askless will not use it. "

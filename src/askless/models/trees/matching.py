@@ -1,7 +1,7 @@
 """Match an imported model's features, categories and classes with those of a table."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing, suggest, warn
 from askless.core.schema import Column, Schema, fold_name
+from askless.tables.names import Lookup
 
 
 def match_columns(
@@ -23,7 +24,9 @@ def match_columns(
             f"has {len(schema.names)} feature columns. Give exactly the model's columns, in its order."
         )
     known = [*schema.names, *schema.set_aside]
-    found = _match(names, known, (str, fold_name, lambda name: fold_name(name.replace("_", " "))))
+    # LightGBM writes the spaces of a name as underscores.
+    lookup = Lookup(known, (str, fold_name, lambda name: fold_name(name.replace("_", " "))))
+    found = list(map(lookup.find, names))
     if absent := [names[feature] for feature in used if found[feature] is None]:
         raise AsklessError(
             f"The model splits on {listing(absent)}, which the table does not have."
@@ -75,10 +78,9 @@ def match_values(column: Column, categories: Sequence[object] | None, cells: Flo
         seen = np.unique(cells[~np.isnan(cells)])
         _report(column, categories, [column.show(v) for v in np.setdiff1d(seen, known)], len(seen))
         return recoding
-    codes = _match(column.levels, categories, LABEL_FORMS)
-    _report(
-        column, categories, [n for n, c in zip(column.levels, codes, strict=True) if c is None], len(codes)
-    )
+    codes = _match_labels(column.levels, categories)
+    strangers = [level for level, code in zip(column.levels, codes, strict=True) if code is None]
+    _report(column, categories, strangers, len(codes))
     if lost := [name for code, name in enumerate(categories) if code not in codes]:
         warn(
             f"The model knows the categories {listing(lost)} of {column.name!r}, but the table has none of "
@@ -91,7 +93,7 @@ def with_categories(column: Column, categories: Sequence[object] | None) -> Colu
     """Add to a categorical column the model's categories that it lacks, so that later cases can have them."""
     if column.levels is None or categories is None:
         return column
-    codes = set(_match(column.levels, categories, LABEL_FORMS))
+    codes = set(_match_labels(column.levels, categories))
     if codes <= {None}:  # nothing matches, which `match_values` refuses
         return column
     taken = set(map(fold_name, column.levels))
@@ -118,7 +120,7 @@ def match_classes(own: Sequence[object] | None, count: int, classes: Sequence[ob
             "Give the target that the model was trained on, with rows of every class."
         )
     labels = own or range(count)
-    found = _match(classes, labels, LABEL_FORMS)
+    found = _match_labels(classes, labels)
     if set(found) == set(range(count)):
         return [output for output in found if output is not None]
     if list(labels) != list(range(count)):
@@ -136,17 +138,9 @@ def match_classes(own: Sequence[object] | None, count: int, classes: Sequence[ob
     return [int(output) for output in np.argsort(order)]
 
 
-def _match(
-    wanted: Sequence[object], known: Sequence[object], forms: Sequence[Callable[[str], Hashable]]
-) -> list[int | None]:
-    """Find each wanted name under the first of `forms` in which just one known name equals it."""
-    found: list[int | None] = [None] * len(wanted)
-    for form in reversed(forms):
-        keys = [form(str(name)) for name in known]
-        counts = Counter(keys)
-        unique = {key: index for index, key in enumerate(keys) if counts[key] == 1 and key == key}
-        found = [unique.get(form(str(name)), index) for name, index in zip(wanted, found, strict=True)]
-    return found
+def _match_labels(wanted: Sequence[object], known: Sequence[object]) -> list[int | None]:
+    """Categories and classes match as written, then whatever their case and spacing, then as numbers."""
+    return list(map(Lookup(known, (str, fold_name, _number)).find, wanted))
 
 
 def _number(name: object) -> float:
@@ -155,7 +149,3 @@ def _number(name: object) -> float:
         return float({"false": "0", "true": "1"}.get(text, text))
     except ValueError:
         return np.nan
-
-
-LABEL_FORMS = (str, fold_name, _number)
-"""Categories and classes match as written, then whatever their case and spacing, then as numbers."""

@@ -129,7 +129,7 @@ function showResult(model, step, trail) {
   } else {
     const label = labelOf(model.outcomes, step.prediction);
     write({
-      target: model.task === "decide" ? `Best choice for ${model.target}` : `Result: ${model.target}`,
+      target: step.benefits ? `Best choice for ${model.target}` : `Result: ${model.target}`,
       answer: label ?? rounded(step.prediction),
       confidence: confidence(model, step, label),
       reason: `${summary} Stopped: ${step.reason}.`,
@@ -153,11 +153,9 @@ function showBelief(model, steps, step) {
   const leader = labelOf(model.outcomes, step.prediction);
   const written = step.probabilities ? percent : rounded;
   const values = steps.map((one) => (leader === undefined ? one.prediction : scoresOf(one)[leader]));
-  const [title, subject] = {
-    classify: ["Belief about", `Chance of ${leader}`],
-    decide: ["Relative benefit for", `Benefit of ${leader}`],
-    regress: ["Estimate of", "Estimate"],
-  }[model.task];
+  let [title, subject] = ["Estimate of", "Estimate"];
+  if (step.probabilities) [title, subject] = ["Belief about", `Chance of ${leader}`];
+  if (step.benefits) [title, subject] = ["Relative benefit for", `Benefit of ${leader}`];
   write({
     "belief-title": `${title} ${model.target}`,
     caption: `${subject}: from ${written(values[0])} at the start to ${written(values.at(-1))} now`,

@@ -29,9 +29,8 @@ def read_file(path: Path, content: bytes) -> Native:
         raise AsklessError(f"{path} is cut short. Save the LightGBM model again.")
     # The library ends the process on some damaged files, so it gets only what we could read ourselves.
     header, blocks = _sections(text)
-    Forest.of(
-        [_tree(b, 0, 1.0) for b in blocks], np.zeros(1), int(header["max_feature_idx"]) + 1, "exp", False
-    )
+    trees = [_tree(block, 0, 1.0) for block in blocks]
+    Forest.of(trees, np.zeros(1), int(header["max_feature_idx"]) + 1, "exp", False)
     text = re.sub(r"\ntree_sizes=.*", "", text, count=1)
     return read_object(library("lightgbm", str(path)).Booster(model_str=text))
 
@@ -48,6 +47,7 @@ def read_object(model: Any) -> Native:
     scale /= len(blocks) // outputs if "average_output" in header else 1
     trees = [_tree(block, index % outputs, scale) for index, block in enumerate(blocks)]
     classes = tuple(model.classes_.tolist()) if hasattr(model, "predict_proba") else None
+    classify = objective.startswith(("binary", "multi")) or (bool(classes) and objective == "cross_entropy")
 
     def predict(rows: Any) -> Any:
         answers = booster.predict(rows, num_threads=thread_count())
@@ -57,22 +57,19 @@ def read_object(model: Any) -> Native:
         trees,
         base=np.zeros(outputs),
         link=LINKS[objective],
-        classify=objective.startswith(("binary", "multi"))
-        or (bool(classes) and objective == "cross_entropy"),
+        classify=classify,
         n_features=len(names),
         predict=predict,
         feature_names=None if names == tuple(f"Column_{f}" for f in range(len(names))) else names,
         categories=_categories(booster, header),
         classes=classes,
-        blanks={
-            int(feature): 0.0
-            for block in blocks
-            for feature, kind in zip(
-                block["split_feature"].split(), block["decision_type"].split(), strict=True
-            )
-            if int(kind) & ZERO_IS_MISSING and not int(kind) & CATEGORICAL
-        },
+        blanks={feature: 0.0 for block in blocks for feature in _zero_is_missing(block)},
     )
+
+
+def _zero_is_missing(block: dict[str, str]) -> list[int]:
+    features, kinds = (np.array(block[name].split(), int) for name in ("split_feature", "decision_type"))
+    return [int(feature) for feature in features[kinds & (ZERO_IS_MISSING | CATEGORICAL) == ZERO_IS_MISSING]]
 
 
 def _sections(text: str) -> tuple[dict[str, str], list[dict[str, str]]]:
@@ -93,14 +90,11 @@ def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
         return np.concatenate([numbers, np.full(len(leaves), for_leaves)])
 
     threshold, kinds = per_node("threshold", float), per_node("decision_type", int)
-    left, right = (
-        np.where(child < 0, len(leaves) - 1 + ~child, child)
-        for child in (per_node("left_child", int), per_node("right_child", int))
-    )
+    children = np.array([per_node("left_child", int), per_node("right_child", int)])
+    left, right = np.where(children < 0, len(leaves) - 1 + ~children, children)
     # A feature that was never missing in training reads NaN as zero.
-    missing_left = np.where(
-        kinds & (ZERO_IS_MISSING | NAN_IS_MISSING), kinds & MISSING_LEFT > 0, threshold >= 0
-    )
+    has_missing_branch = kinds & (ZERO_IS_MISSING | NAN_IS_MISSING)
+    missing_left = np.where(has_missing_branch, kinds & MISSING_LEFT > 0, threshold >= 0)
     values = scale * np.concatenate([np.zeros(len(leaves) - 1), leaves])[:, None]
     tree = Tree(per_node("split_feature", int, LEAF), threshold, left, right, missing_left, values, output)
     bounds = np.array(block.get("cat_boundaries", "").split(), dtype=int)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.models.trees.forest import LEAF, Tree
-from askless.models.trees.sources.histogram import histogram_categories, histogram_trees
 from askless.models.trees.sources.native import Native, single_precision_limit, unsupported
 
 
@@ -57,9 +57,8 @@ def _unnamed(method: Any, rows: Any) -> Floats:
 
 def _histogram(model: Any, common: Native) -> Native:
     known = histogram_categories(model)
-    trees, base = histogram_trees(
-        model, {f: np.arange(len(names), dtype=float) for f, names in known.items()}
-    )
+    codes = {feature: np.arange(len(names), dtype=float) for feature, names in known.items()}
+    trees, base = histogram_trees(model, codes)
 
     def predict(rows: Floats) -> Floats:
         table: Any = rows.astype(object if any(names.dtype == object for names in known.values()) else float)
@@ -67,13 +66,10 @@ def _histogram(model: Any, common: Native) -> Native:
             table[:, feature] = [np.nan if np.isnan(code) else names[int(code)] for code in rows[:, feature]]
         return common.predict(table)
 
-    link = (
-        _class_link(len(base)) if common.classify else "exp" if model.loss in ("poisson", "gamma") else None
-    )
+    number_link = "exp" if model.loss in ("poisson", "gamma") else "identity"
+    link = _class_link(len(base)) if common.classify else number_link
     categories: Any = {feature: tuple(names.tolist()) for feature, names in known.items()}
-    return replace(
-        common, trees=trees, base=base, link=link or "identity", predict=predict, categories=categories
-    )
+    return replace(common, trees=trees, base=base, link=link, predict=predict, categories=categories)
 
 
 def _boosting(model: Any, common: Native) -> Native:
@@ -111,3 +107,42 @@ def _tree(member: Any, scale: float, output: int) -> Tree:
         scale * nodes.value[:, 0],
         output,
     )
+
+
+def histogram_categories(model: Any) -> dict[int, NDArray[Any]]:
+    """Per categorical feature, the categories that the model knows, in the order of its codes."""
+    if model.is_categorical_ is None:
+        return {}
+    known = model._preprocessor.named_transformers_["encoder"].categories_
+    features = np.flatnonzero(model.is_categorical_).tolist()
+    return {feature: names[names == names] for feature, names in zip(features, known, strict=True)}
+
+
+def histogram_trees(model: Any, categories: dict[int, Floats]) -> tuple[list[Tree], Floats]:
+    """Return the trees and the base margins. `categories` holds the value that stands for each code.
+
+    The library has no public view of these trees, so tests hold the result against its `predict`.
+    """
+    # The model moves its categorical features to the front.
+    features = np.array([*categories, *(f for f in range(model.n_features_in_) if f not in categories)])
+    trees = []
+    for predictors in model._predictors:
+        for output, predictor in enumerate(predictors):
+            nodes = predictor.nodes
+            tree = Tree(
+                np.where(nodes["is_leaf"], LEAF, features[nodes["feature_idx"]]),
+                nodes["num_threshold"].copy(),
+                nodes["left"].astype(int),
+                nodes["right"].astype(int),
+                nodes["missing_go_to_left"].astype(bool),
+                nodes["value"][:, None].copy(),
+                output,
+            )
+            for node in np.flatnonzero(nodes["is_categorical"] & (tree.column != LEAF)).tolist():
+                known = categories[int(tree.column[node])]
+                codes = np.arange(len(known))
+                words = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
+                go_left = (words[codes // 32] >> (codes % 32)) & 1 == 1
+                tree.split_on(node, known, go_left, others_left=bool(tree.missing_left[node]))
+            trees.append(tree)
+    return trees, np.ravel(model._baseline_prediction)

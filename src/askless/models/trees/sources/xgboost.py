@@ -9,7 +9,7 @@ import numpy as np
 
 from askless.core.arrays import Floats
 from askless.core.errors import warn
-from askless.core.logarithms import softmax
+from askless.core.kernels import softmax
 from askless.core.parallel import thread_count
 from askless.models.trees.forest import LEAF, Tree
 from askless.models.trees.sources.native import Native, library, single_precision_limit, unsupported
@@ -31,9 +31,8 @@ def read_file(path: Path, content: bytes) -> Native:
             f"{path} stopped early, so askless uses its best {booster.best_iteration + 1} rounds of "
             f"{booster.num_boosted_rounds()}. To use them all, save it after set_attr(best_iteration=None)."
         )
-    return _read(
-        booster, _best_rounds(booster), np.nan, '"classifier"' in (booster.attr("scikit_learn") or "")
-    )
+    is_classifier = '"classifier"' in (booster.attr("scikit_learn") or "")
+    return _read(booster, _best_rounds(booster), np.nan, is_classifier)
 
 
 def read_object(model: Any) -> Native:
@@ -142,18 +141,14 @@ def _respelt(stored: dict[str, Any], levels: tuple[str, ...]) -> tuple[object, .
 
     That shifts the names and cuts off the last ones. Each must fit exactly one level by what is left of it.
     """
-    if (
-        "offsets" not in stored
-        or _text(stored).isascii()
-        or set(_category_names(stored) or ()) <= set(levels)
-    ):
+    is_ascii = "offsets" not in stored or _text(stored).isascii()
+    if is_ascii or set(_category_names(stored) or ()) <= set(levels):
         return None
     text = _text(stored).decode(errors="ignore")
     names: list[object] = []
     for start, stop in pairwise(stored["offsets"]):
-        fits = [
-            n for n in levels if len(n) == stop - start and n.startswith(text[start:stop]) and n not in names
-        ]
+        unused = (name for name in levels if name not in names)
+        fits = [name for name in unused if len(name) == stop - start and name.startswith(text[start:stop])]
         if len(fits) != 1:
             return None
         names += fits

@@ -1,0 +1,278 @@
+"""The estimator of each task, and a model file as one of them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias, get_args
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from askless.core.arrays import Floats
+from askless.core.errors import AsklessError
+from askless.core.files import PathLike
+from askless.estimators.base import SHARED_PARAMETERS, Acquirer, as_columns, flat, require_target
+from askless.evaluation.assessment import Simulation
+from askless.fitted.storage import load_model
+from askless.models.trees.frozen import FrozenModel
+from askless.models.trees.importing import StoredTrees
+from askless.tables.table import as_table
+from askless.tasks.classify import Classify
+from askless.tasks.regress import Regress
+from askless.tasks.treat import Treat
+from askless.training.settings import PredictionParameters
+
+_PREDICTION_PARAMETERS = """\
+    trees : fitted XGBoost, LightGBM or scikit-learn ensemble, or path, optional
+        An existing model to buy features for. It is kept unchanged.
+    coverage : float, optional
+        Keep rows back to calibrate conformal sets or intervals that hold the truth this often."""
+
+
+class _Predicting(PredictionParameters, Acquirer):
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from past rows.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (rows, columns)
+        y : array-like of shape (rows,)
+            Rows without a target are left out.
+        groups : array-like of shape (rows,), optional
+            Rows of one group stay together in every internal split, and count as one draw.
+        sample_weight : array-like of shape (rows,), optional
+            How much of the population each row stands for, such as a survey weight. Only ratios matter.
+
+        Returns
+        -------
+        self
+        """
+        features = as_table(X)
+        require_target(y)
+        columns = as_columns(len(features), target=y, group=groups, weight=sample_weight)
+        self._check_target(np.asarray(y))
+        return self._fit(features, columns, original_labels=y)
+
+    def _check_target(self, y: np.ndarray) -> None:
+        """Refuse a target that scikit-learn expects this kind of estimator to refuse."""
+
+    def simulate(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Simulation:
+        """Buy from each row as from a live case. For other spending or prices, `adjust` the model first.
+
+        Parameters
+        ----------
+        X, y, groups, sample_weight
+            As in `fit`. Without `y` the answers are not scored.
+
+        Returns
+        -------
+        Simulation
+            What was bought, answered and spent.
+        """
+        return self._simulate(X, target=y, group=groups, weight=sample_weight)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class AcquisitionClassifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
+    __doc__ = f"""Learn which features to buy for each case, and then predict its class.
+
+    Parameters
+    ----------
+{SHARED_PARAMETERS}
+{_PREDICTION_PARAMETERS}
+    error_costs : mapping, square array, data frame or path, optional
+        What each mistake costs, by true class and answer, in the currency of the prices.
+    """
+
+    error_costs: Any = None
+
+    _task = Classify
+
+    def _check_target(self, y: np.ndarray) -> None:
+        if y.dtype.kind == "f" and np.any(np.nan_to_num(y) % 1):
+            raise AsklessError(
+                "Unknown label type: y is continuous. Use AcquisitionRegressor, or make classes."
+            )
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, in the order of `predict_proba`."""
+        return np.array(self._model.task.originals)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, after buying from each row as from a live case.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (cases, columns)
+
+        Returns
+        -------
+        ndarray of shape (cases, classes)
+        """
+        return self._beliefs(X)
+
+
+class AcquisitionRegressor(RegressorMixin, _Predicting):  # type: ignore[misc]
+    __doc__ = f"""Learn which features to buy for each case, and then predict a number.
+
+    Parameters
+    ----------
+{SHARED_PARAMETERS}
+{_PREDICTION_PARAMETERS}
+    """
+
+    _task = Regress
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class AcquisitionDecider(Acquirer):
+    __doc__ = f"""Learn which features to buy for each case, and then choose its treatment.
+
+    The features must hold everything that swayed both the logged treatment and the outcome, and nothing
+    that was measured after the treatment. "information", "lookahead" and "measures" cannot choose treatments.
+
+    Parameters
+    ----------
+{SHARED_PARAMETERS}
+    treatment_costs : mapping, optional
+        What each treatment costs, in the units of the outcome. One that is not named costs nothing.
+    lower_is_better : bool
+        Whether the outcome is a harm, such as days in hospital.
+    """
+
+    treatment_costs: Mapping[Any, float] | None = None
+    lower_is_better: bool = False
+
+    _task = Treat
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any = None,
+        propensity: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Learn from past rows.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (rows, columns)
+        y, treatment : array-like of shape (rows,)
+            Each row's outcome, and the treatment that it got.
+        propensity : array-like of shape (rows,), optional
+            The chance with which each row got its treatment. It is estimated if left out.
+        groups, sample_weight : array-like of shape (rows,), optional
+            As in `AcquisitionRegressor.fit`.
+
+        Returns
+        -------
+        self
+        """
+        features, logged = as_table(X), _logged(y, treatment, propensity)
+        columns = as_columns(len(features), **logged, group=groups, weight=sample_weight)
+        if (name := columns["treatment"].names[0]) in features.names:
+            raise AsklessError(f"X holds the treatment {name!r}, which is no feature. Drop it from X.")
+        return self._fit(features, columns, original_labels=flat(treatment, "treatment"))
+
+    @property
+    def treatments_(self) -> np.ndarray:
+        """The treatments, in the order of `predict_benefits`."""
+        return np.array(self._model.task.originals)
+
+    def predict_benefits(self, X: Any) -> Floats:
+        """Each treatment's net benefit relative to the others, after buying as from live cases.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (cases, columns)
+
+        Returns
+        -------
+        ndarray of shape (cases, treatments)
+        """
+        return self._beliefs(X)
+
+    def simulate(
+        self,
+        X: Any,
+        y: Any = None,
+        treatment: Any = None,
+        propensity: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+    ) -> Simulation:
+        """Buy from each row as from a live case.
+
+        Parameters
+        ----------
+        X, y, treatment, propensity, groups, sample_weight
+            As in `fit`. With the logged outcomes and treatments, the value of the choices is estimated too.
+
+        Returns
+        -------
+        Simulation
+            What was bought, chosen and spent.
+        """
+        logged = {} if y is None and treatment is None else _logged(y, treatment, propensity)
+        return self._simulate(X, **logged, group=groups, weight=sample_weight)
+
+    def score(
+        self, X: Any, y: Any, treatment: Any = None, propensity: Any = None, sample_weight: Any = None
+    ) -> float:
+        """The doubly robust value of the choices.
+
+        Parameters
+        ----------
+        X, y, treatment, propensity, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            Negated if lower is better, so that a higher score is always better.
+        """
+        value = self.simulate(X, y, treatment, propensity, None, sample_weight).metrics.get("value", np.nan)
+        return float(-value if self._model.task.parameters()["lower_is_better"] else value)
+
+
+def _logged(outcome: Any, treatment: Any, propensity: Any) -> dict[str, Any]:
+    if treatment is None:
+        raise AsklessError("The treatment that each row got is needed beside its outcome; pass treatment=.")
+    require_target(outcome)
+    return {"target": outcome, "treatment": treatment, "propensity": propensity}
+
+
+Estimator: TypeAlias = AcquisitionClassifier | AcquisitionRegressor | AcquisitionDecider
+
+
+def load(path: PathLike) -> Estimator:
+    """Read a model that `save` or `askless fit` wrote. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    AcquisitionClassifier, AcquisitionRegressor or AcquisitionDecider
+        Fitted. Its parameters are such that a clone fits alike, at the same cost weight.
+    """
+    model = load_model(path)
+    task, terms, history = model.task, model.terms, model.history
+    parameters = history.parameters | task.parameters()
+    parameters.update(costs=terms.prices, given=terms.given, charge_unavailable=terms.charge_unavailable)
+    parameters.update(cost_weight=model.cost_weight, random_state=history.seed)
+    if math.isfinite(model.cap):
+        parameters["max_cost"] = model.cap
+    if model.conformal:
+        parameters["coverage"] = model.conformal.coverage
+    if history.imported_trees:
+        forest = next(model.parts(FrozenModel)).forest
+        parameters["trees"] = StoredTrees(forest, model.schema, task.labels or None)
+    kinds = {kind._task: kind for kind in get_args(Estimator)}
+    kind = kinds.get(type(task), AcquisitionRegressor)  # it can use, if not refit, a model of any task
+    estimator: Estimator = kind(history.policy, **parameters)
+    return estimator._adopt(model)

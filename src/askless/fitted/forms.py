@@ -1,0 +1,151 @@
+"""The current model format: every kind of part that a file may hold, and its fields.
+
+The names here are the file's. If a class or an attribute is renamed, its entry keeps them and points at the
+new one. Any other change needs a new `VERSION` and a migration. docs/model-file.md explains the fields.
+"""
+
+from collections.abc import Mapping
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import listing
+from askless.core.objectives import ErrorCosts, LogLoss, Regret, SphericalLoss, SquaredError
+from askless.core.sample import Sample
+from askless.core.sampling import Sampling
+from askless.core.schema import Column, Price, Schema
+from askless.fitted.model import Calibration, CandidateScore, History, Model, Plan, Terms
+from askless.fitted.spending import Curve
+from askless.models.blend import Blend
+from askless.models.circuits.bins import Bins
+from askless.models.circuits.circuit import CircuitPredictor, Mixture
+from askless.models.circuits.einsum import EinsumNetwork
+from askless.models.networks.masked_network import MaskedNetwork
+from askless.models.networks.network import Encoder, Network
+from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
+from askless.models.trees.forest import Forest
+from askless.models.trees.frozen import FrozenModel
+from askless.models.trees.masked_trees import MaskedTrees
+from askless.models.trees.training import PerSubset
+from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
+from askless.policies.baselines import Random, Static
+from askless.policies.information import Information, Lookahead
+from askless.policies.learned import Imitator, Planner, StudentInputs
+from askless.policies.measures import Measures
+from askless.tasks.base import Task
+from askless.tasks.conformal import Conformal
+from askless.tasks.registry import TASKS
+
+VERSION = 2
+_ARRAY_KINDS = {Floats: "f", Ints: "iu", Bools: "b"}
+
+
+class Form:
+    """A class and its stored fields. `renamed` has the attributes whose names differ from the file's."""
+
+    def __init__(self, cls: type, fields: str = "", **renamed: str) -> None:
+        self.cls, self.attributes = cls, {name: renamed.get(name, name) for name in fields.split()}
+
+    def fields_of(self, part: object) -> dict[str, Any]:
+        return {name: getattr(part, attribute) for name, attribute in self.attributes.items()}
+
+    def build(self, fields: Mapping[str, Any]) -> Any:
+        if odd := fields.keys() ^ self.attributes.keys():
+            raise TypeError(f"a part lacks, or should not have, {listing(sorted(odd))}")
+        hints = get_type_hints(self.cls)
+        for name, attribute in self.attributes.items():
+            if not _conforms(fields[name], hints[attribute]):
+                raise TypeError(f"the field {name!r} cannot be a {type(fields[name]).__name__}")
+        return self.cls(**{attribute: fields[name] for name, attribute in self.attributes.items()})
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    origin, members = get_origin(hint), get_args(hint)
+    if hint in _ARRAY_KINDS:
+        return isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS[hint]
+    if origin in (Union, UnionType):
+        return any(_conforms(value, member) for member in members)
+    if origin is dict:
+        return isinstance(value, dict) and all(_conforms(member, members[1]) for member in value.values())
+    if origin is tuple:
+        if not isinstance(value, tuple):
+            return False
+        members = members[:1] * len(value) if members[-1] is ... else members
+        return len(value) == len(members) and all(map(_conforms, value, members))
+    return hint is Any or isinstance(value, int | float if hint is float else origin or hint)
+
+
+def task_form(task: type[Task]) -> Form:
+    return Form(task, f"target objective labels originals {task.stored}")
+
+
+FORMS = {
+    # The model
+    "model": Form(
+        Model,
+        "schema task plans levels winners baseline complete curve_terms terms chosen cost_weight history "
+        "conformal mean_cost mean_cap calibration rounding tie batch_worlds",
+        curve_terms="fit_terms",
+    ),
+    "plan": Form(Plan, "name policy predictor curve losses"),
+    "curve": Form(Curve, "weights costs cost_errors gradual"),
+    "calibration": Form(Calibration, "terms plan curve"),
+    "conformal": Form(Conformal, "coverage radius rows"),
+    "terms": Form(Terms, "prices given max_cost charge_unavailable"),
+    "price": Form(Price, "feature cost columns group cost_in_group requires mandatory forbidden"),
+    "history": Form(
+        History, "policy rows held_out_rows folds seed scores dropped parameters imported_trees sampled_by"
+    ),
+    "candidate-score": Form(CandidateScore, "name mean_cost loss accuracy behind error"),
+    "schema": Form(Schema, "columns set_aside inputs named"),
+    "column": Form(Column, "name levels low high whole choices missing"),
+    # Tasks and objectives
+    **{name: task_form(task) for name, task in TASKS.items()},
+    "log-loss": Form(LogLoss, "weights smallest_probability"),
+    "spherical-loss": Form(SphericalLoss, "weights"),
+    "squared-error": Form(SquaredError, "centre"),
+    "error-costs": Form(ErrorCosts, "table"),
+    "regret": Form(Regret),
+    # Policies
+    "static": Form(Static, "order gains spacing widely_spaced"),
+    "random": Form(Random, "worth seed"),
+    "information": Form(Information, "circuit objective keep seed panel_outcomes negligible_gain"),
+    "lookahead": Form(Lookahead, "greedy widths packed_items rounds"),
+    "measures": Form(
+        Measures,
+        "forest circuit seed flip_risk objective components step_work fewest_components panel_outcomes "
+        "flip_draws",
+    ),
+    "aaco": Form(Aaco, "views objective search draws columns first_draws first_work size_penalty"),
+    "view": Form(View, "scenarios predictor"),
+    "local-search": Form(LocalSearch, "columns shortlist"),
+    "sampled-search": Form(SampledSearch, "count seed largest"),
+    "imitator": Form(Imitator, "inputs student"),
+    "planner": Form(Planner, "inputs student scale opening_priority"),
+    "student-inputs": Form(StudentInputs, "encoder predictor centre spread lightest heaviest typical_price"),
+    # Predictors and scenarios
+    "blend": Form(Blend, "experts weights offset classify floor"),
+    "circuit-predictor": Form(CircuitPredictor, "circuit"),
+    "masked-network": Form(MaskedNetwork, "encoder network classify centre scale"),
+    "masked-trees": Form(MaskedTrees, "forest"),
+    "frozen-model": Form(FrozenModel, "forest circuit seed answer_draws exact_work"),
+    "per-subset": Form(PerSubset, "train check settings library_version"),
+    "circuit-scenarios": Form(CircuitScenarios, "circuit seed"),
+    "neighbours": Form(Neighbours, "sample seed category_gap"),
+    "relabelled": Form(Relabelled, "scenarios predictor"),
+    # What those are made of
+    "sample": Form(Sample, "values targets n_codes classify sampling"),
+    "sampling": Form(Sampling, "weights"),  # no step needs the groups
+    "bins": Form(Bins, "starts point_starts points point_bins point_shares"),
+    "mixture": Form(Mixture, "bins leaves priors means"),
+    "einsum-network": Form(EinsumNetwork, "bins leaves priors means partition layers"),
+    "encoder": Form(Encoder, "n_codes centres scales knots ranks clip"),
+    "network": Form(Network, "first second last softness"),
+    "forest": Form(
+        Forest,
+        "roots outputs column threshold left right missing_left members member_starts values base blanks "
+        "link classify takes_missing",
+    ),
+}

@@ -1,0 +1,119 @@
+"""Bring the parts of an older model file up to the current format, before any is built."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from askless.fitted.spending import Curve
+
+
+@dataclass(eq=False)
+class Entry:
+    """A part as the file has it. Its fields hold plain values, arrays and other entries."""
+
+    kind: str
+    fields: dict[str, Any]
+
+
+_RENAMED_KINDS = {"standing": "candidate-score", "senses": "student-inputs", "clone": "imitator"}
+_RENAMED_FIELDS = {"stopgap": "mean_cap", "standings": "scores", "senses": "inputs"}
+_CONSTANTS: dict[str, dict[str, Any]] = {
+    "model": {"rounding": 1e-9, "tie": 1e-6, "batch_worlds": 9, "calibration": None},
+    "log-loss": {"smallest_probability": 1e-7},
+    "static": {"spacing": (0.93, 0.999), "widely_spaced": 48},
+    "information": {"panel_outcomes": 128, "negligible_gain": 1e-12},
+    "lookahead": {"packed_items": 24, "rounds": 4},
+    "measures": {
+        "step_work": 4_000_000,
+        "fewest_components": 16,
+        "panel_outcomes": 48,
+        "flip_draws": (256, 8192),
+    },
+    "aaco": {"first_draws": 512, "first_work": 10**6, "size_penalty": 1e-6},
+    "sampled-search": {"largest": 20},
+    "planner": {"opening_priority": 1e-3},
+    "blend": {"floor": 1e-5},
+    "frozen-model": {"exact_work": 3e7},
+    "neighbours": {"category_gap": 2.0},
+    "encoder": {"clip": 4.0},
+    "sample": {"sampling": Entry("sampling", {"weights": None})},
+}
+"""What format 1 left to the code."""
+
+
+def from_format_1(entries: list[Entry]) -> None:
+    has_frozen_model = any(entry.kind == "frozen-model" for entry in entries)
+    for entry in entries:
+        kind = entry.kind
+        fields = {_RENAMED_FIELDS.get(name, name): value for name, value in entry.fields.items()}
+        fields |= _CONSTANTS.get(kind, {})
+        if kind == "task":
+            kind, treatments = fields.pop("kind"), fields.pop("treatments").fields
+            fields |= {"treatment": treatments.pop("column"), **treatments} if kind == "decide" else {}
+        elif kind == "lookahead":
+            greedy = {name: fields.pop(name) for name in ("circuit", "objective", "keep", "seed")}
+            fields["greedy"] = Entry("information", greedy | _CONSTANTS["information"])
+        elif kind == "history":
+            options = fields.pop("settings")
+            own = {name: options.pop(name) for name in ("effort", "predictor") if name in options}
+            fields["parameters"] = own | {"options": options or None}
+            # Under "measures" the trees may be askless's own, and the file does not say.
+            fields["imported_trees"] = has_frozen_model and fields["policy"] != "measures"
+        elif kind == "per-subset":
+            fields = _per_subset(fields["sample"].fields, fields["seed"])
+        elif kind == "model":
+            fields["mean_cost"] = _mean_cost(fields)
+            by_remark = {remark: name for name, remark in fields["schema"].fields["set_aside"].items()}
+            group = by_remark.get("groups the rows")
+            fields["history"].fields["sampled_by"] = {"group": group} if group else {}
+        entry.kind, entry.fields = _RENAMED_KINDS.get(kind, kind), fields
+
+
+def _mean_cost(model: dict[str, Any]) -> float | None:
+    """A fit added its mean cost to 60 geometric levels. It holds if the model still has its weight."""
+    if model["mean_cap"] < np.inf:
+        return float(model["mean_cap"])
+    levels, curve = model["levels"][1:], Curve(**model["plans"][model["chosen"]].fields["curve"].fields)
+    for place, level in enumerate(levels.tolist() if len(levels) == 61 else []):
+        others = np.delete(levels, place)
+        is_added = np.allclose(others, np.geomspace(others[0], others[-1], 60), rtol=1e-9, atol=0)
+        if is_added and math.isclose(curve.weight_for(level), model["cost_weight"]):
+            return float(level)
+    return None
+
+
+def _per_subset(sample: dict[str, Any], seed: int) -> dict[str, Any]:
+    """The split and the booster's settings, which format 1 derived from the seed."""
+    values, targets, classify = sample["values"], sample["targets"], sample["classify"]
+    order = np.random.default_rng(seed).permutation(len(values))
+    needed = np.zeros(len(order), dtype=bool)
+    if classify:
+        needed[np.unique(targets.argmax(axis=1)[order], return_index=True)[1]] = True
+    spare = order[~needed]
+    count = len(spare) // 10 if len(order) >= 100 else 0
+    rows = {"train": np.concatenate([order[needed], spare[count:]]), "check": spare[:count]}
+    outputs = 1 if classify and targets.shape[1] == 2 else targets.shape[1]
+    rounds = max(5, round(min(200, 400 / outputs)))
+    settings = {
+        "max_iter": rounds if count else min(rounds, 40),
+        "learning_rate": float(np.clip(14 / rounds, 0.1, 0.3)) if count else 0.1,
+        "max_leaf_nodes": 16,
+        "min_samples_leaf": int(np.clip(len(rows["train"]) // 20, 1, 20)),
+        "l2_regularization": 1.0,
+        "max_bins": 255,
+        "early_stopping": count > 0,
+        "n_iter_no_change": 10,
+        "tol": 0.0,
+        "random_state": seed,
+    }
+    samples = {
+        name: Entry("sample", sample | {"values": values[own], "targets": targets[own]})
+        for name, own in rows.items()
+    }
+    return samples | {"settings": settings, "library_version": ""}
+
+
+MIGRATIONS = {1: from_format_1}
+"""Per format version, what changes its entries into those of the next. They come children first."""

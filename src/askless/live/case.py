@@ -1,0 +1,191 @@
+"""One live case: its evidence from answers by name, and finishing it through the user's own function."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from askless.core.errors import AsklessError, listing, warn
+from askless.core.evidence import Evidence
+from askless.core.market import Market
+from askless.core.schema import Column, Schema, fold_name
+from askless.fitted.model import Model
+from askless.live.steps import Ask, Stop, take_steps
+from askless.tables.columns import encode_value
+
+LONGEST_ANSWER = 1000
+"""Normalising Unicode can take quadratic time, so one long text could hold up a server."""
+_RESUME = "What was paid for is in this exception's `answers`; resume with acquire(fetch, error.answers)."
+
+
+class AnswerError(AsklessError):
+    """One answer cannot be used. `name` is its key, as the caller spelled it."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
+def read_answers(answers: Mapping[str, Any], schema: Schema) -> Evidence:
+    """A column that is absent has not been asked. One that is None, NaN or empty is unavailable."""
+    if not hasattr(answers, "items"):
+        raise AsklessError(
+            f"The answers are a {type(answers).__name__}; use a mapping of column names to values."
+        )
+    row, asked = np.full((1, len(schema.columns)), np.nan), np.zeros((1, len(schema.columns)), dtype=bool)
+    for name, value in answers.items():
+        try:
+            column = schema.find(str(name), "An answer")
+            if column is None:
+                continue
+            if asked[0, column]:
+                raise AsklessError(f"There are two answers for {schema.names[column]!r}; keep one.")
+            _check_length(value, schema.columns[column])
+            row[0, column], asked[0, column] = encode_value(value, schema.columns[column]), True
+        except AsklessError as error:
+            raise AnswerError(str(error), str(name)) from None
+    return Evidence.reveal(row, asked)
+
+
+def _check_length(value: Any, column: Column) -> None:
+    if isinstance(value, str) and len(value) > LONGEST_ANSWER and value not in (column.levels or ()):
+        raise AsklessError(f"{column.name!r} has over {LONGEST_ANSWER:,} characters; give just the value.")
+
+
+def by_column(answers: Mapping[str, Any], market: Market, schema: Schema) -> Mapping[str, Any]:
+    """Spell out the answers that name a panel: a mapping of its columns, or None if it is unavailable."""
+    if not market.has_panels or not hasattr(answers, "items"):
+        return answers
+    spelled = dict(answers.items())
+    for item, panel in enumerate(market.names):
+        if panel in spelled and panel not in schema.names:
+            columns = [schema.names[column] for column in np.flatnonzero(market.item_of == item)]
+            if not isinstance(values := spelled.pop(panel), Mapping | None):
+                raise AnswerError(f"{panel!r} is a panel; answer its columns {listing(columns)}.", panel)
+            spelled = {**(dict.fromkeys(columns) if values is None else values), **spelled}
+    return spelled
+
+
+def evidence_from(answers: Mapping[str, Any], schema: Schema) -> Evidence:
+    """Like `read_answers`, with a warning for each category that training never saw."""
+    evidence = read_answers(answers, schema)
+    for index in np.flatnonzero(evidence.observed[0] & (schema.n_codes > 0)):
+        if remark := doubt(evidence.values[0, index], schema.columns[index]):
+            warn(remark)
+    return evidence
+
+
+def doubt(value: float, column: Column) -> str | None:
+    """Say so if an encoded value is unlike anything in training, as a slip of the finger would be."""
+    if column.levels is not None and value == len(column.levels):
+        return f"{column.name!r} is none of {listing(column.levels)}, so it counts as 'other'."
+    if column.levels is None and (value < column.low or value > column.high):
+        return f"{column.name!r} is {value:g}, but training had only {column.low:g} to {column.high:g}."
+    return None
+
+
+class AcquisitionInterrupted(AsklessError):
+    """`acquire` could not go on. The cause is in `__cause__`.
+
+    Attributes
+    ----------
+    answers : dict
+        Everything known so far. Pass it to `acquire` to resume without paying again.
+    feature : str or None
+        What was being fetched.
+    unread : dict
+        What was fetched but could not be read, by column or panel. Correct it and add it to `answers`.
+    """
+
+    answers: dict[str, Any]
+    feature: str | None
+    unread: dict[str, Any]
+
+
+def acquire(model: Model, fetch: Callable[[str], Any], answers: Mapping[str, Any] | None = None) -> Stop:
+    """Call `fetch(feature)` once for each purchase, until the model stops."""
+    if inspect.iscoroutinefunction(fetch):
+        raise AsklessError("fetch is an async function; use `await model.acquire_async(fetch)`.")
+    case = _Case(model, answers)
+    with case.keeping_purchases():
+        while isinstance(step := case.step(), Ask):
+            case.record(step, fetch(step.feature))
+    return step
+
+
+async def acquire_async(
+    model: Model, fetch: Callable[[str], Awaitable[Any]], answers: Mapping[str, Any] | None = None
+) -> Stop:
+    """Like `acquire`. Steps run on a thread, so a slow policy does not hold up the event loop."""
+    import asyncio
+
+    case = _Case(model, answers)
+    with case.keeping_purchases():
+        while isinstance(step := await asyncio.to_thread(case.step), Ask):
+            result = fetch(step.feature)
+            case.record(step, await result if inspect.isawaitable(result) else result)
+    return step
+
+
+class _Case:
+    def __init__(self, model: Model, answers: Mapping[str, Any] | None) -> None:
+        known = by_column({} if answers is None else answers, model.market, model.schema)
+        read_answers(known, model.schema)  # a mistake here has cost nothing, so it is no interruption
+        self._model = model
+        self._answers = dict(known.items())
+        self._feature: str | None = None
+        self._unread: dict[str, Any] = {}
+
+    def step(self) -> Ask | Stop:
+        step = take_steps(self._model, evidence_from(self._answers, self._model.schema))[0]
+        self._feature = step.feature if isinstance(step, Ask) else None
+        return step
+
+    def record(self, ask: Ask, result: Any) -> None:
+        """Keep every value that can be read before complaining of any that cannot."""
+        self._unread = {ask.feature: result}
+        self._unread = _by_column(ask, result)
+        errors = []
+        for name, value in list(self._unread.items()):
+            try:
+                read_answers({name: value}, self._model.schema)
+                self._answers[name] = self._unread.pop(name)
+            except AnswerError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+        self._feature = None
+
+    @contextmanager
+    def keeping_purchases(self) -> Iterator[None]:
+        state = {"answers": self._answers}
+        try:
+            yield
+        except Exception as error:
+            doing = f"Fetching {self._feature!r}" if self._feature else "The step"
+            stop = AcquisitionInterrupted(f"{doing} failed ({type(error).__name__}: {error}). {_RESUME}")
+            vars(stop).update(state, feature=self._feature, unread=self._unread)
+            raise stop from error
+        except BaseException as signal:
+            # Ctrl-C and cancellation must stay what they are, or the program could not be stopped.
+            vars(signal).update(state)
+            signal.add_note(_RESUME)
+            raise
+
+
+def _by_column(ask: Ask, result: Any) -> dict[str, Any]:
+    if inspect.isawaitable(result):
+        raise AsklessError("fetch returned something to await; use `await model.acquire_async(fetch)`")
+    if not hasattr(result, "items"):
+        if result is not None and len(ask.columns) > 1:
+            raise AsklessError(f"it is a panel; return a mapping with {listing(ask.columns)}, or None")
+        return dict.fromkeys(ask.columns, result)
+    exact = dict(result.items())
+    values = {fold_name(str(name)): value for name, value in exact.items()}
+    wanted = {fold_name(name) for name in ask.columns}
+    # A column that is left out is unavailable, unless a stray key suggests that it was misspelled.
+    if (absent := wanted - set(values)) and (stray := set(values) - wanted):
+        raise AsklessError(f"the result has {listing(sorted(stray))} but not {listing(sorted(absent))}")
+    return {name: exact.get(name, values.get(fold_name(name))) for name in ask.columns}

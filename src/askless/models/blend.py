@@ -1,0 +1,105 @@
+"""A calibrated blend of predictors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Floats
+from askless.core.evidence import Evidence
+from askless.core.kernels import softmax
+from askless.core.protocols import Predictor, work_of
+from askless.core.sample import Sample
+from askless.core.sampling import Sampling
+
+NEGLIGIBLE = 0.05
+PRIOR_ROWS = 5.0
+FLOOR = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A weighted sum of log probabilities, or of numbers, plus an offset.
+
+    With a single expert this is temperature scaling.
+    """
+
+    experts: tuple[Predictor, ...]
+    weights: Floats
+    offset: Floats
+    classify: bool
+    floor: float = FLOOR
+    """Added to each probability before its log, so that no expert can rule a class out."""
+
+    @classmethod
+    def of(cls, experts: tuple[Predictor, ...], weights: Floats, offset: Floats, classify: bool) -> "Blend":
+        """Leave out the experts of weight zero."""
+        used = np.flatnonzero(weights) if weights.any() else np.arange(1)
+        return cls(tuple(experts[index] for index in used), weights[used], offset, classify)
+
+    @property
+    def work(self) -> float:
+        return sum(map(work_of, self.experts))
+
+    def predict(self, evidence: Evidence) -> Floats:
+        return self.combine(np.stack([expert.predict(evidence) for expert in self.experts]))
+
+    def combine(self, opinions: Floats) -> Floats:
+        """Blend beliefs of shape (experts, ..., outputs)."""
+        scores = np.log(opinions + self.floor) if self.classify else opinions
+        terms = (weight * score for weight, score in zip(self.weights, scores, strict=True))
+        total = sum(terms, self.offset)
+        return softmax(total) if self.classify else total
+
+
+def blend_on(experts: tuple[Predictor, ...], check: Sample) -> Blend:
+    """Blend experts by how they do on held-out rows, as far as those are filled in."""
+    evidence = Evidence.reveal(check.values)
+    opinions = np.stack([expert.predict(evidence) for expert in experts])
+    weights, offset = fit_blend(opinions, check.targets, check.classify, len(check), check.sampling.weights)
+    return Blend.of(experts, weights, offset, check.classify)
+
+
+def fit_blend(
+    opinions: Floats, targets: Floats, classify: bool, rows: int, weights: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Fit a weight per expert and an offset to held-out `opinions` (experts, cases, outputs).
+
+    The cases come from `rows` distinct rows; with few of them the blend stays near a plain average.
+    `weights` say how much each case counts. Experts that add next to nothing get exactly zero.
+    """
+    from scipy.optimize import minimize
+
+    experts, scores = len(opinions), np.log(opinions + FLOOR) if classify else opinions
+    sampling = Sampling(weights)
+    shares = sampling.row_weights(len(targets))[:, None]
+    shares = shares / shares.sum()
+    centre, scale = (0.0, 1.0) if classify else centre_and_scale(targets, sampling)
+    scores, targets = (scores - centre) / scale, (targets - centre) / scale
+    plain = np.concatenate([np.full(experts, 1 / experts), np.zeros(targets.shape[1])])
+
+    def loss_and_slope(settings: Floats) -> tuple[float, Floats]:
+        total = np.tensordot(settings[:experts], scores, 1) + settings[experts:]
+        beliefs = softmax(total) if classify else total
+        losses = -targets * np.log(beliefs + 1e-300) if classify else (beliefs - targets) ** 2 / 2
+        errors = shares * (beliefs - targets)
+        slope = np.concatenate([np.tensordot(scores, errors, 2), errors.sum(axis=0)])
+        pull = (settings - plain) * PRIOR_ROWS / rows
+        return (shares * losses).sum() + pull @ (settings - plain) / 2, slope + pull
+
+    def solve(start: Floats, allowed: list[bool]) -> Floats:
+        bounds = [(0, None if used else 0) for used in allowed] + [(None, None)] * targets.shape[1]
+        best: Floats = minimize(loss_and_slope, start, jac=True, bounds=bounds, method="L-BFGS-B").x
+        return best
+
+    settings = solve(plain, [True] * experts)
+    useful = settings[:experts] >= min(NEGLIGIBLE, settings[:experts].max())
+    if not useful.all():
+        settings = solve(settings, useful.tolist())
+    return settings[:experts], settings[experts:] * scale + centre * (1 - settings[:experts].sum())
+
+
+def centre_and_scale(targets: Floats, sampling: Sampling) -> tuple[Floats, float]:
+    """The population's mean of each output, and one standard deviation for them all; never zero."""
+    centre = sampling.mean(targets)
+    variance = sampling.mean((targets - centre) ** 2).mean()
+    return centre, float(np.sqrt(variance)) or 1.0

@@ -1,1 +1,0 @@
-"""What to believe about the target, given partial evidence."""

@@ -1,0 +1,170 @@
+"""The policies that any other should beat: the same features in a fixed order, and purchases at random."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints, uniforms
+from askless.core.evidence import Evidence
+from askless.core.market import Market, Offer, at_most
+from askless.core.objectives import Objective
+from askless.core.protocols import Predictor, Scores, predict_masked
+from askless.core.sample import Sample
+
+LONGEST_SEARCH = 48
+"""Forward selection places this many items; the rest follow by their last measured gain."""
+RETESTED = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """Buy the prefix of `order` that has the least loss plus weighted price."""
+
+    order: Ints
+    """Columns; a panel is listed by one of its own."""
+    gains: Floats
+    """The drop in loss as each joins those before it."""
+    spacing: tuple[float, float] = (0.93, 0.999)
+    """Each rate is held under the one before by these factors, so that some weight stops at every length."""
+    widely_spaced: int = LONGEST_SEARCH
+    """For how many items the first factor holds too."""
+
+    work = 100
+    tied_to_prices = True
+
+    def stops_by_threshold(self, capped: bool) -> bool:
+        return True
+
+    def items(self, market: Market) -> tuple[Ints, Floats, Floats]:
+        """The items for sale in order, with the gain of each and the price that it adds."""
+        listed = market.item_of[self.order]
+        items = listed[np.sort(np.unique(listed, return_index=True)[1])]
+        items = items[market.for_sale[items]]
+        gains = np.bincount(listed, self.gains, len(market)).astype(float)
+        return items, gains[items], market.prices_in_turn(items)
+
+    def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        items, gains, prices = self.items(offer.market)
+        rate, gain = np.zeros((2, len(offer.market)))
+        place, (wide, narrow) = np.arange(len(items)), self.spacing
+        decay = wide ** np.minimum(place, self.widely_spaced) * narrow**place
+        rate[items] = np.minimum.accumulate(falling_rates(gains, prices) / decay) * decay
+        gain[items] = gains
+        return Scores(rate - offer.cost_weight[:, None], np.broadcast_to(gain, offer.prices.shape))
+
+
+def falling_rates(gains: Floats, prices: Floats) -> Floats:
+    """Gain per price along an order, pooled where a poor item opens the way to a better one."""
+    runs: list[tuple[float, float, int]] = []
+    for gain, price in zip(gains.tolist(), np.maximum(prices, 1e-9).tolist(), strict=True):
+        count = 1
+        while runs and gain / price > runs[-1][0] / runs[-1][1]:
+            before = runs.pop()
+            gain, price, count = gain + before[0], price + before[1], count + before[2]
+        runs.append((gain, price, count))
+    return np.repeat([gain / price for gain, price, _ in runs], [count for _, _, count in runs])
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureRanker:
+    """Orders features by what they do for a masked predictor on the rows of `sample`."""
+
+    sample: Sample
+    predictor: Predictor
+    objective: Objective
+    market: Market
+
+    def losses(self, subsets: Bools) -> Floats:
+        """The mean loss with each subset of items, and the given columns."""
+        return self._losses_with(subsets | self.market.given)
+
+    def _losses_with(self, known: Bools) -> Floats:
+        masks = self.market.columns_of(known)
+        beliefs = predict_masked(self.predictor, self.sample.values[None], masks[None])[0]
+        return self.sample.sampling.mean(self.objective.loss(beliefs, self.sample.targets[:, None]))
+
+    def forward_selection(self, max_cost: float = np.inf) -> Static:
+        """Add the item with the best gain per price, again and again; those within the cap go first."""
+        market, singles = self.market, np.eye(len(self.market), dtype=bool)
+        chosen = market.for_sale & (market.mandatory | (market.prices_alone == 0))
+        order, rates = list(np.flatnonzero(chosen)), np.full(len(market), np.inf)
+        loss = self.losses(chosen[None])[0]
+        for place in range(LONGEST_SEARCH):
+            left = np.flatnonzero(market.for_sale & ~chosen)
+            if not len(left):
+                break
+            totals = market.subset_prices(market.with_prerequisites(chosen | singles[left], market.for_sale))
+            fitting = at_most(totals, max_cost)
+            left = left[fitting] if fitting.any() else left
+            # Gains mostly shrink, so most rounds retest only the items that looked best.
+            if place & (place + 1):
+                left = left[np.argsort(-rates[left], kind="stable")[:RETESTED]]
+            subsets = market.with_prerequisites(chosen | singles[left], market.for_sale)
+            losses = self.losses(subsets)
+            rates[left] = (loss - losses) / np.maximum(market.subset_prices(subsets, chosen), 1e-12)
+            best = rates[left].argmax()
+            order += list(np.flatnonzero(subsets[best] & ~chosen))
+            chosen, loss = subsets[best], losses[best]
+        rest = np.flatnonzero(market.for_sale & ~chosen)
+        return self._along(np.array([*order, *rest[np.argsort(-rates[rest], kind="stable")]], dtype=int))
+
+    def permutation_importance(self, seed: int) -> Floats:
+        """Per item, how much the loss with all features grows when its values are shuffled among the rows."""
+        values = self.sample.values
+        shuffled = np.random.default_rng(seed).permutation(values)
+        shown = ~self.market.columns_of(self.market.forbidden)
+
+        def loss(item: int) -> float:
+            rows = np.where(self.market.item_of == item, shuffled, values)
+            beliefs = self.predictor.predict(Evidence.reveal(rows, shown))
+            return float(self.sample.sampling.mean(self.objective.loss(beliefs, self.sample.targets)))
+
+        intact = loss(-1)
+        return np.array([loss(item) - intact for item in range(len(self.market))])
+
+    def by_importance(self, seed: int) -> Static:
+        """The AACO paper's baseline: order by permutation importance, here per unit of price."""
+        rates = self.permutation_importance(seed) / np.maximum(self.market.prices_alone, 1e-12)
+        order = np.argsort(-rates, kind="stable")
+        return self._along(order[self.market.for_sale[order]])
+
+    def _along(self, items: Ints) -> Static:
+        place = np.full(len(self.market), len(items))
+        place[items] = np.arange(len(items))
+        far = np.geomspace(LONGEST_SEARCH, max(LONGEST_SEARCH, len(items)), 8).round()
+        lengths = np.unique(np.minimum([*range(LONGEST_SEARCH), *far], len(items)))
+        losses = np.interp(np.arange(len(items) + 1), lengths, self.losses(place < lengths[:, None]))
+        columns = np.unique(self.market.item_of, return_index=True)[1]
+        others, gains = self._not_for_sale()
+        return Static(columns[np.append(others, items)], np.append(gains, -np.diff(losses)))
+
+    def _not_for_sale(self) -> tuple[Ints, Floats]:
+        """The given and forbidden items and their gains, best first, in case they come up for sale."""
+        market, others = self.market, np.flatnonzero(~self.market.for_sale)
+        if not len(others):
+            return others, np.empty(0)
+        toggled = np.vstack([market.given, market.given ^ np.eye(len(market), dtype=bool)[others]])
+        losses = self._losses_with(toggled)
+        gains = (losses[1:] - losses[0]) * np.where(market.given[others], 1, -1)
+        return others[np.argsort(-gains)], np.sort(gains)[::-1]
+
+
+@dataclass(frozen=True)
+class Random:
+    """Buy at random until the weighted bill reaches `worth`.
+
+    The draw comes from the evidence, so cases that start alike share their first purchase.
+    """
+
+    worth: float
+    """The loss that it is willing to spend."""
+    seed: int
+
+    work = 100
+
+    def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        lots = uniforms(evidence.keys(self.seed), len(offer.market) + 1)
+        # The purchase that would cross the line is made in proportion, so that the mean bill moves smoothly.
+        bills = offer.market.subset_prices(offer.paid)[:, None] + lots[:, :1] * offer.prices
+        priority = np.where(offer.cost_weight[:, None] * bills < self.worth, 1 + lots[:, 1:], -1.0)
+        return Scores(priority, np.full(priority.shape, np.nan))

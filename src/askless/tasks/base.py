@@ -1,0 +1,275 @@
+"""What a task decides: its targets, its objective, its metrics and its wording.
+
+The rest of askless asks the task, and never which task it is.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError, listing, warn
+from askless.core.objectives import Objective
+from askless.core.sample import Sample
+from askless.tables.categories import LabelMatch, bands, find_classes, match_labels, read_labels
+from askless.tables.table import Table
+from askless.tasks.conformal import Regions
+from askless.tasks.metrics import Cases, Run, Scored
+
+Columns: TypeAlias = Mapping[str, Table]
+"""By role, such as "target", the table of the one column that has it."""
+
+
+class Records(NamedTuple):
+    """What was recorded for each row, as numbers. A row that cannot be used starts with NaN."""
+
+    values: Floats
+    respelled: dict[str, str]
+    """The label that each differently spelled one was taken for."""
+    unseen: dict[str, int]
+    """How often each label occurred that counts as a mistake, as training never saw it."""
+
+
+class Statements(NamedTuple):
+    """Per case, what the model stated and what happened, and the titles of the two in a plot."""
+
+    stated: Floats
+    happened: Floats
+    are_chances: bool
+    titles: tuple[str, str]
+
+
+class Wording(NamedTuple):
+    loss: str = "Loss"
+    verb: str = "predict"
+    """What is done to the target, in the report's title."""
+    calibration: str = "Are its answers biased?"
+    step_field: str = ""
+    """The field of a step that has the belief per label."""
+    case_column: str = ""
+    """The same in the file of cases, where the label follows it."""
+    worklist_column: str = ""
+    """The column for `Task.certainty`."""
+
+
+class Tested(Protocol):
+    """A policy's run over recorded cases."""
+
+    @property
+    def cases(self) -> Cases: ...
+
+    @property
+    def run(self) -> Run: ...
+
+    def baseline(self, name: str) -> Run:
+        """`EVERYTHING`, or one of the task's own baselines."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task(ABC):
+    """A new task gives the abstract methods, and overrides what else it has to say."""
+
+    target: str
+    """The name of the target or outcome column."""
+    objective: Objective
+    labels: tuple[str, ...] = ()
+    """The possible answers as text, in the order of a belief's outputs; none for a number."""
+    originals: tuple[int | float | str, ...] = ()
+    """The same as the user gave them: numbers, Booleans or text."""
+
+    name: ClassVar[str]
+    """In the model file, on the command line and in the HTTP API."""
+    wording: ClassVar[Wording] = Wording()
+    stored: ClassVar[str] = ""
+    """The task's further fields in the model file, with spaces between."""
+    optional_roles: ClassVar[Mapping[str, str]] = {}
+    """The columns that scoring can do without, each with what then happens."""
+    has_classes: ClassVar[bool] = False
+    """Whether targets are one-hot classes, and so beliefs are probabilities."""
+    targets_are_estimates: ClassVar[bool] = False
+    """Whether targets come from a model, as the truth is never seen."""
+    unsuited_policies: ClassVar[frozenset[str]] = frozenset()
+    refusals: ClassVar[Mapping[str, str]] = {}
+    """The parameters that do not suit the task, each with the reason."""
+    regions: ClassVar[Regions | None] = None
+    """The form of a conformal guarantee, if the task can have one."""
+
+    # Targets
+
+    @classmethod
+    @abstractmethod
+    def create(
+        cls, columns: Columns, parameters: Mapping[str, Any], original_labels: Any
+    ) -> tuple[Self, Floats]:
+        """Read the training columns into a task and the values of its `Records`.
+
+        `parameters` are those of the fit, by their names in Python. `original_labels` holds the
+        labels as Python gave them, or is None.
+        """
+
+    @abstractmethod
+    def read(self, columns: Columns) -> Records:
+        """Read the same columns of test cases, and report what is not plainly a known answer."""
+
+    @property
+    def columns(self) -> Mapping[str, str | None]:
+        """By role, the name that the column had in training."""
+        return {"target": self.target}
+
+    def parameters(self) -> dict[str, Any]:
+        """The parameters with which a fit would create this task again."""
+        return {}
+
+    def outcomes(self, records: Floats) -> Floats:
+        """The part of the records that no feature may give away."""
+        return records
+
+    def learn_targets(self, recorded: Sample, seed: int) -> tuple[Self, Sample]:
+        """Turn all training records into the targets that predictors learn. The task may learn too."""
+        return self, recorded
+
+    def fold_targets(
+        self, recorded: Sample, train: Ints, held: Ints, seed: int
+    ) -> tuple[Sample, Sample, Floats]:
+        """Return the training rows and held-out rows of a fold, and the truth that scores the latter."""
+        return recorded[train], recorded[held], recorded.targets[held]
+
+    def cases(self, recorded: Sample, seed: int) -> Cases:
+        """Turn records into the truth that scores a test."""
+        return Cases(recorded.values, recorded.targets, recorded.sampling)
+
+    # Answers
+
+    def answers(self, beliefs: Floats) -> NDArray[Any]:
+        """The best answer under each belief, in the user's own terms."""
+        best = self.objective.answer(beliefs)
+        return np.array(self.originals)[best] if self.labels else best
+
+    def answer_text(self, answer: Any, digits: int = 10) -> str:
+        """Write an answer as the training file did."""
+        return self.labels[self.originals.index(answer)] if self.labels else f"{answer:.{digits}g}"
+
+    def certainty(self, belief: Floats) -> float | None:
+        """One figure for how clear the answer is."""
+        return None
+
+    @property
+    def prices_mistakes(self) -> bool:
+        """Whether the loss is money, like the prices."""
+        return False
+
+    # Metrics
+
+    def selection_loss(self, beliefs: Floats, truth: Floats) -> Floats:
+        """The loss by which candidates are compared."""
+        return self.objective.loss(beliefs, truth)
+
+    def hits(self, beliefs: Floats, truth: Floats) -> Floats | None:
+        """1 for each right answer and 0 for each wrong one, where answers can be simply right."""
+        return None
+
+    @abstractmethod
+    def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
+        """The task's metrics. Runs are judged by the first."""
+
+    def members(self, truth: Floats) -> dict[str, Bools]:
+        """The cases of each true class, if there are classes."""
+        return {}
+
+    def baselines(self, count: int) -> dict[str, Run]:
+        """The task's own baselines on `count` cases, which buy nothing."""
+        return {}
+
+    def figures(self, tested: Tested) -> dict[str, Any]:
+        """Further keys of the JSON output."""
+        return {}
+
+    def segments(self, beliefs: Floats, truth: Floats | None) -> tuple[str, dict[str, Bools]]:
+        """A title, and the kinds of case whose purchases the report sets side by side."""
+        answers = self.objective.answer(beliefs)
+        by_label = {label: answers == index for index, label in enumerate(self.labels)}
+        return "Answer", by_label or bands(answers, digits=3)
+
+    def statements(self, beliefs: Floats, truth: Floats) -> Statements | None:
+        """What a calibration plot compares."""
+        return None
+
+    def bad_case(self, beliefs: Floats, truth: Floats) -> tuple[str, int] | None:
+        """A title and a case, as the report's example of a bad answer."""
+        return None
+
+    # Wording
+
+    @abstractmethod
+    def goal(self) -> str:
+        """What the model does, as it follows "Task:"."""
+
+    @property
+    def loss_name(self) -> str:
+        return self.wording.loss
+
+    def loss_text(self, loss: float, without_purchases: float) -> str:
+        return f"{loss:.4g}"
+
+    def fit_notes(self, buys_nothing: bool) -> list[str]:
+        """Lines under the held-out figures of a fit. `buys_nothing` is whether the fit itself chose that."""
+        return []
+
+    def truth_text(self, truth: Floats) -> str | None:
+        """What was right for one case, if that can be known."""
+        return None
+
+    def doubts(self, tested: Tested) -> list[str]:
+        """Why the figures of a test deserve a second look."""
+        return []
+
+    def remarks(self, tested: Tested, figures: Mapping[str, Any]) -> list[str]:
+        """Lines under the figures of a test."""
+        return []
+
+    def conclusion(self, tested: Tested) -> tuple[str, str] | None:
+        """A question of the task's own that a test settles, and the answer."""
+        return None
+
+
+def numbers_of(column: Table) -> Floats:
+    return column.numbers(column.names[0])
+
+
+def check_present(present: Bools, name: str) -> None:
+    """Report the training rows in which a column has no value."""
+    if not present.any():
+        raise AsklessError(f"No row has a value for {name!r}. Check that it is the right column.")
+    if not present.all():
+        warn(f"{np.count_nonzero(~present)} of {len(present)} rows have no {name!r} and are left out.")
+
+
+def find_labels(column: Table, original_labels: Any) -> tuple[tuple[str, ...], tuple[Any, ...], Ints]:
+    """A column's distinct labels as text and as given, and each row's index among them; negative if none."""
+    texts = read_labels(column, column.names[0])
+    labels = find_classes(texts)
+    index = match_labels(texts, labels).index
+    if original_labels is None:
+        are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels)
+        return labels, tuple(map(int, labels)) if are_whole else labels, index
+    codes, first_rows = np.unique(index, return_index=True)
+    cells = np.asarray(original_labels).ravel()[first_rows[codes >= 0]].tolist()
+    plain = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells)
+    originals = tuple(cell if isinstance(cell, bool | int | float | str) else str(cell) for cell in plain)
+    return labels, originals, index
+
+
+def match_known(column: Table, labels: tuple[str, ...], noun: str) -> LabelMatch:
+    """Find each row's label among those of training, and refuse a column that has only others."""
+    match = match_labels(read_labels(column, column.names[0]), labels)
+    if match.unseen and not (match.index >= 0).any():
+        raise AsklessError(
+            f"Column {column.names[0]!r} of {column.source} holds {listing(match.unseen)}, but the model's "
+            f"{noun} are {listing(labels)}. Write them as in training."
+        )
+    return match

@@ -1,0 +1,272 @@
+"""What logged rows say about the outcome that each treatment would have had, and so about its benefit.
+
+A predictor that learns benefits from masked rows averages Q(x, a) over what it cannot see. Regressing the
+logged outcome on partial evidence instead would bring the confounding back.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints, Rows
+from askless.core.parallel import chunks, thread_map
+from askless.core.sample import Sample
+from askless.core.sampling import Sampling, effective_size
+from askless.models.blend import Blend, fit_blend
+from askless.models.trees.training import MOST_CELLS, fit_forest
+
+OUTCOME, GIVEN, PROPENSITY = range(3)
+"""The columns of the records: the outcome, the index of the treatment, and its chance or NaN."""
+CLIP = 0.02
+"""A propensity counts as at least this part of its treatment's share of the rows: 0.01 for two even arms."""
+RARE = 0.1
+"""Below this part of its share, a treatment is hardly ever given to cases like the one at hand."""
+OFTEN = 0.05
+CONVINCING = 2.0
+"""Differences between cases count only if held-out outcomes bear them out by this many standard errors."""
+FOLDS = 4
+FEWEST_FOR_LINES = 20
+FEWEST_FOR_TREES = 200
+MOST_LEVELS = 30
+LEAVES = 40
+PENALTIES = np.geomspace(0.1, 1e5, 13)
+CHUNK = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Counterfactuals:
+    """Per row, the makings of an estimate of each treatment's outcome. No row's model saw its outcome."""
+
+    outcome: Floats
+    expected: Floats
+    """Q(x, a): (rows, treatments)."""
+    weights: Floats
+    """Inverse propensities, zero for the treatments not given. Those of a treatment average 1."""
+    clipped: Bools
+    lopsided: Bools
+    """Whether some treatment is hardly ever given to cases like this."""
+
+    def __getitem__(self, rows: Rows) -> "Counterfactuals":
+        return Counterfactuals(*(getattr(self, part.name)[rows] for part in fields(self)))
+
+    @property
+    def doubly_robust(self) -> Floats:
+        """Scores whose mean is a treatment's value if either the outcome model or the propensities hold."""
+        return self.expected + self.weights * (self.outcome[:, None] - self.expected)
+
+    def effective_sizes(self, sampling: Sampling) -> Floats:
+        """Per treatment, how many rows of equal weight its rows are worth."""
+        weights = self.weights.T * sampling.row_weights(len(self.outcome))
+        return np.array([effective_size(of_treatment) for of_treatment in weights])
+
+    def doubts(self) -> list[str]:
+        """How the choice of treatments in these rows weakens any estimate."""
+        lines = []
+        if (share := self.lopsided.mean()) > OFTEN:
+            lines.append(
+                f"Overlap is poor: in {share:.0%} of the rows, some treatment was hardly ever given to such "
+                "cases, so its outcome there is a guess. Look for a column that fixes the treatment."
+            )
+        if count := int(self.clipped.sum()):
+            lines.append(
+                f"The propensities of {count:,} of {len(self.clipped):,} rows were clipped, being under "
+                f"{CLIP:.0%} of their treatment's share. That steadies the estimates, and may bias them."
+            )
+        return lines
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    counterfactuals: Counterfactuals
+    opinions: Floats
+    """Each outcome model's Q(x, a): (models, rows, treatments)."""
+    folds: Ints
+    """The fold of each row."""
+    sampling: Sampling
+    teaching: slice
+    """The rows from whose outcomes anything was learned."""
+
+    def outcomes(self) -> Floats:
+        """Each treatment's outcome given the complete context, drawn in where the rows say little."""
+        return self._levels() + self._differences()
+
+    def _levels(self) -> Floats:
+        """Each treatment's mean outcome. One that few rows speak for is drawn towards the others."""
+        found, sampling = self.counterfactuals[self.teaching], self.sampling[self.teaching]
+        means, usual = sampling.mean(found.doubly_robust), sampling.mean(found.outcome)
+        noise = sampling.mean(np.square(found.outcome - found.expected[found.weights > 0]))
+        signal = means.var(ddof=1) * found.effective_sizes(sampling)
+        levels: Floats = usual + (means - usual) * signal / np.maximum(signal + noise, 1e-300)
+        return levels
+
+    def _differences(self) -> Floats:
+        """How each row's effects depart from the average, as far as doubly robust scores bear that out."""
+        from scipy.optimize import nnls
+
+        rows, sampling = self.teaching, self.sampling[self.teaching]
+        claims = np.stack([_departures(opinion, self.folds, self.sampling) for opinion in self.opinions])
+        scores = _departures(self.counterfactuals.doubly_robust[rows], self.folds[rows], sampling)
+        roots = np.sqrt(sampling.row_weights(len(scores)))[:, None]
+        mix = nnls((claims[:, rows] * roots).reshape(len(claims), -1).T, (scores * roots).ravel())[0]
+        mixed: Floats = np.tensordot(mix, claims, 1)
+        # The slope of the scores on the mix is 1, and this is its standard error times `size`.
+        error = sampling.error((mixed[rows] * (scores - mixed[rows])).sum(axis=1))
+        size = sampling.mean(np.square(mixed[rows]).sum(axis=1))
+        return mixed * (1 - (error / size) ** 2) if size > CONVINCING * error else np.zeros_like(mixed)
+
+
+def study(recorded: Sample, treatments: int, seed: int, teaching: int | None = None) -> Study:
+    """Cross-fit the outcome, and the propensities unless they were logged.
+
+    If `teaching` is a number, the outcome models learn from that many of the first rows alone.
+    """
+    outcome, logged = recorded.targets[:, OUTCOME], recorded.targets[:, PROPENSITY]
+    given, sampling = recorded.targets[:, GIVEN].astype(int), recorded.sampling
+    sample, is_given = replace(recorded, targets=outcome[:, None]), np.eye(treatments)[given]
+    folds = sampling.assign_folds(given, FOLDS, np.random.default_rng(seed + 4))
+    opinions = outcome_opinions(sample, given, treatments, folds, seed, teaching)
+
+    def averages(weights: Floats) -> Floats:
+        return np.where(weights.any(axis=0), sampling.mean(weights), 1.0)
+
+    shares = sampling.mean(is_given)
+    if np.isnan(logged).all():
+        chances = treatment_chances(sample, given, treatments, folds, seed)
+        own, lopsided = chances[np.arange(len(sample)), given], np.any(chances < RARE * shares, axis=1)
+    else:
+        own = logged * averages(is_given / logged[:, None])[given]
+        lopsided = (own < RARE * shares[given]) | (1 - own < RARE * (1 - shares[given]))
+    floor = CLIP * shares[given]
+    weights = is_given / np.maximum(own, floor)[:, None]
+    expected = blended_outcomes(opinions, given[:teaching], sample[:teaching])
+    found = Counterfactuals(outcome, expected, weights / averages(weights), own < floor, lopsided)
+    return Study(found, opinions, folds, sampling, slice(teaching))
+
+
+def _departures(outcomes: Floats, folds: Ints, sampling: Sampling) -> Floats:
+    """Less each row's mean, and each treatment's mean in the fold, whose model has a level of its own."""
+    effects: Floats = outcomes - outcomes.mean(axis=1, keepdims=True)
+    for fold in np.unique(folds):
+        rows = folds == fold
+        effects[rows] -= sampling[rows].mean(effects[rows])
+    return effects
+
+
+def outcome_opinions(
+    sample: Sample, given: Ints, treatments: int, folds: Ints, seed: int, teaching: int | None
+) -> Floats:
+    """Q(x, a) by a linear model and two of trees, from the other folds' rows: (3, rows, treatments)."""
+
+    def opinions(train: Ints, test: Ints) -> Floats:
+        train = train[train < (teaching or len(sample))]
+        rows, new = sample[train], sample.values[test]
+        if len(train) < FEWEST_FOR_LINES:
+            return np.full((3, len(test), treatments), rows.targets.mean() if len(train) else 0.0)
+        linear = _linear_outcomes(rows, given[train], treatments, new)
+        if len(train) < FEWEST_FOR_TREES:
+            return np.stack([linear] * 3)
+        joint = _boosted_outcomes(rows, given[train], treatments, new, seed)
+        apart = joint.copy()
+        for a in np.flatnonzero(np.bincount(given[train]) >= FEWEST_FOR_TREES):
+            # An ensemble per treatment is the sharper where the treatments have little in common.
+            apart[:, a] = fit_forest(rows[given[train] == a], seed, leaves=LEAVES).predict(new)[:, 0]
+        return np.stack([linear, joint, apart])
+
+    return _cross_fit(opinions, folds, sample, seed, "Modelling the outcome")
+
+
+def blended_outcomes(opinions: Floats, given: Ints, first: Sample) -> Floats:
+    """The mix of the opinions that best predicts the outcomes of the `first` rows: (rows, treatments)."""
+    at_given = opinions[:, np.arange(len(given)), given, None]
+    blend = fit_blend(at_given, first.targets, False, len(given), first.sampling.weights)
+    return Blend((), *blend, False).combine(opinions)
+
+
+def treatment_chances(sample: Sample, given: Ints, treatments: int, folds: Ints, seed: int) -> Floats:
+    """Each treatment's chance of being given: (rows, treatments). In a trial, about its share of the rows."""
+    choices = replace(sample, targets=np.eye(treatments)[given], classify=True)
+    shares = sample.sampling.mean(choices.targets)
+
+    def opinions(train: Ints, test: Ints) -> Floats:
+        rows, new = choices[train], sample.values[test]
+        if len(train) < FEWEST_FOR_LINES or len(np.unique(given[train])) < 2:
+            return np.tile(shares, (2, len(test), 1))
+        linear = _linear_chances(rows, new)
+        boosted = fit_forest(rows, seed, 0.5, 8).predict(new) if len(train) >= FEWEST_FOR_TREES else linear
+        return np.stack([linear, boosted])
+
+    # The shares are an expert too, so that the blend can fall back on them.
+    found = _cross_fit(opinions, folds, sample, seed, "Modelling the choice of treatment")
+    found = np.stack([*found, np.broadcast_to(shares, found[0].shape)])
+    blend = fit_blend(found, choices.targets, True, len(given), sample.sampling.weights)
+    return Blend((), *blend, True).combine(found)
+
+
+def _cross_fit(
+    opinions: Callable[[Ints, Ints], Floats], folds: Ints, sample: Sample, seed: int, label: str
+) -> Floats:
+    order = np.random.default_rng(seed).permutation(len(folds))
+    most = MOST_CELLS // int(2 * len(sample.n_codes) + np.minimum(sample.n_codes, MOST_LEVELS).sum())
+    splits = [(order[folds[order] != own][:most], np.flatnonzero(folds == own)) for own in np.unique(folds)]
+    parts = thread_map(lambda split: opinions(*split), splits, label)
+    tested = np.concatenate([test for _, test in splits])
+    return np.concatenate(parts, axis=1)[:, np.argsort(tested)]
+
+
+def _design(train: Sample) -> Callable[[Floats], Floats]:
+    """Rows as a linear model's inputs: standardised numbers, and flags for gaps and common categories."""
+    numeric = train.n_codes == 0
+    numbers = np.ma.masked_invalid(train.values[:, numeric])
+    centre, spread = np.ma.filled(numbers.mean(axis=0), 0), np.ma.filled(numbers.std(axis=0), 0)
+    gappy = np.isnan(train.values).any(axis=0)
+    columns, codes = list[int](), list[float]()
+    for column in np.flatnonzero(~numeric):
+        seen, counts = np.unique(train.values[:, column], return_counts=True)
+        codes += seen[np.argsort(-counts, kind="stable")[:MOST_LEVELS]].tolist()
+        columns += [int(column)] * (len(codes) - len(columns))
+
+    def encode(values: Floats) -> Floats:
+        scores = np.nan_to_num((values[:, numeric] - centre) / np.where(spread > 0, spread, np.inf))
+        return np.hstack([scores.clip(-5, 5), np.isnan(values[:, gappy]), values[:, columns] == codes])
+
+    return encode
+
+
+def _linear_outcomes(train: Sample, given: Ints, treatments: int, new: Floats) -> Floats:
+    """Slopes that all treatments share, and for each a departure from them, with a penalty of its own."""
+    from sklearn.linear_model import RidgeCV
+
+    encode, outcome = _design(train), train.targets[:, 0]
+    inputs = encode(train.values)
+    # Large flags leave the treatments' own levels all but unpenalised.
+    with_flags = np.hstack([inputs, 10 * np.eye(treatments)[given]])
+    shared = RidgeCV(PENALTIES).fit(with_flags, outcome, train.sampling.weights)
+    slopes = np.tile(shared.coef_[:-treatments], (treatments, 1))
+    levels, rest = shared.intercept_ + 10 * shared.coef_[-treatments:], outcome - shared.predict(with_flags)
+    for treatment in np.flatnonzero(np.bincount(given) >= FEWEST_FOR_LINES):
+        rows = given == treatment
+        own = RidgeCV(PENALTIES).fit(inputs[rows], rest[rows], train.sampling[rows].weights)
+        slopes[treatment] += own.coef_
+        levels[treatment] += own.intercept_
+    return np.concatenate([encode(new[part]) @ slopes.T + levels for part in chunks(len(new), CHUNK)])
+
+
+def _boosted_outcomes(train: Sample, given: Ints, treatments: int, new: Floats, seed: int) -> Floats:
+    """One ensemble with the treatment as a feature, so that treatments differ only where a split pays."""
+    values, n_codes = np.column_stack([train.values, given]), np.append(train.n_codes, treatments)
+    forest = fit_forest(replace(train, values=values, n_codes=n_codes), seed, leaves=LEAVES)
+    treated = (np.column_stack([new, np.full(len(new), treatment)]) for treatment in range(treatments))
+    return np.hstack([forest.predict(rows) for rows in treated])
+
+
+def _linear_chances(train: Sample, new: Floats) -> Floats:
+    from sklearn.linear_model import LogisticRegression
+
+    encode = _design(train)
+    model = LogisticRegression(C=0.3, tol=1e-3, max_iter=500)
+    model.fit(encode(train.values), train.classes, train.sampling.weights)
+    chances = np.full((len(new), train.targets.shape[1]), 0.5 / len(train))
+    for part in chunks(len(new), CHUNK):
+        chances[part, model.classes_] = model.predict_proba(encode(new[part]))
+    return chances

@@ -1,0 +1,101 @@
+"""Split conformal prediction: sets of classes, or intervals, that hold the truth with a stated chance."""
+
+import math
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askless.core.arrays import Bools, Floats
+from askless.core.errors import warn
+from askless.core.sampling import Sampling
+from askless.tables.writing import guard_cell
+from askless.tasks.metrics import number
+
+
+class Sets:
+    """The classes within a radius of each belief, as a mask."""
+
+    noun, field, size_key = "sets", "prediction_set", "mean_set_size"
+    worklist_columns, case_columns = ("set",), ("prediction_set",)
+
+    def misses(self, beliefs: Floats, targets: Floats) -> Floats:
+        return np.asarray(1 - (beliefs * targets).sum(axis=1))
+
+    def around(self, beliefs: Floats, radius: float) -> Bools:
+        is_likeliest: Bools = beliefs == beliefs.max(axis=1, keepdims=True)
+        return is_likeliest | (1 - beliefs <= radius)
+
+    def hold(self, regions: NDArray[Any], targets: Floats) -> Bools:
+        return np.asarray((regions & (targets == 1)).any(axis=1))
+
+    def sizes(self, regions: NDArray[Any]) -> Floats:
+        return np.asarray(regions.sum(axis=1), dtype=float)
+
+    def members(self, region: NDArray[Any], labels: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(compress(labels, region))
+
+    def cells(self, region: NDArray[Any], labels: tuple[str, ...]) -> tuple[str]:
+        return (";".join(map(guard_cell, compress(labels, region))),)
+
+    def describe(self, size: float | None) -> str:
+        return f"hold {size:.2f} classes on average"
+
+
+class Intervals:
+    """The numbers within a radius of each belief, as two ends."""
+
+    noun, field, size_key = "intervals", "interval", "mean_interval_width"
+    worklist_columns, case_columns = ("low", "high"), ("interval_low", "interval_high")
+
+    def misses(self, beliefs: Floats, targets: Floats) -> Floats:
+        return np.abs(beliefs - targets)[:, 0]
+
+    def around(self, beliefs: Floats, radius: float) -> Floats:
+        return np.hstack([beliefs - radius, beliefs + radius])
+
+    def hold(self, regions: NDArray[Any], targets: Floats) -> Bools:
+        return (regions[:, 0] <= targets[:, 0]) & (targets[:, 0] <= regions[:, 1])
+
+    def sizes(self, regions: NDArray[Any]) -> Floats:
+        return np.diff(regions).ravel()
+
+    def members(self, region: NDArray[Any], labels: tuple[Any, ...]) -> tuple[float, ...]:
+        return tuple(region.tolist())
+
+    def cells(self, region: NDArray[Any], labels: tuple[str, ...]) -> tuple[float, ...]:
+        return tuple(float(f"{end:.10g}") for end in region)
+
+    def describe(self, size: float | None) -> str:
+        return "are unbounded" if size is None else f"are {number(size)} wide on average"
+
+
+Regions: TypeAlias = Sets | Intervals
+"""The form of a task's guarantee. `members` gives a region for a `Stop`, and `cells` for a file."""
+
+
+@dataclass(frozen=True)
+class Conformal:
+    """Valid only under the policy, spending, prices and given columns of its calibration."""
+
+    coverage: float
+    radius: float
+    """The largest miss that is covered."""
+    rows: int
+
+    @classmethod
+    def fit(cls, misses: Floats, sampling: Sampling, coverage: float) -> "Conformal":
+        """Calibrate on stopped cases that played no part in training or in tuning the spending."""
+        order, weights = np.argsort(misses), sampling.row_weights(len(misses))
+        # The new case may be the worst miss of all, and weigh as much as any row.
+        needed = round((weights.sum() + weights.max()) * coverage, 9)
+        rank = int(np.searchsorted(weights[order].cumsum(), needed))
+        if rank < len(misses):
+            return cls(coverage, float(misses[order[rank]]), len(misses))
+        warn(
+            f"{len(misses)} calibration rows are too few, or too unevenly weighted, for a coverage of "
+            f"{coverage:g}, so no answer is ruled out. Add rows, or ask for less."
+        )
+        return cls(coverage, math.inf, len(misses))

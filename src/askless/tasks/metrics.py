@@ -1,0 +1,138 @@
+"""What is scored, how it is scored, and how the figures are written.
+
+A metric gives one score per case, whose mean is its value; NaN leaves a case out. For a metric that is no
+mean, such as AUROC, the scores are its value plus each case's influence on it. So one formula gives every
+interval, and the difference of two runs' scores gives a paired one.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints, Rows
+from askless.core.sampling import Estimate, Sampling
+
+FIXED, RANDOM, EVERYTHING, SINGLE = "fixed_subset", "random", "all_features", "single_treatment"
+"""The baselines, as the JSON output names them."""
+BASELINE_TITLES = {FIXED: "Fixed subset", RANDOM: "Random", EVERYTHING: "All features", SINGLE: "One for all"}
+UNBOUNDED = (-math.inf, math.inf)
+UNDEFINED = "n/a"
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Recorded cases to test on, and what was right for each."""
+
+    rows: Floats
+    truth: Floats | None = None
+    """Targets per case and output: NaN where there is none, and all zero for a class that the model lacks."""
+    sampling: Sampling = field(default_factory=Sampling)
+    respelled: dict[str, str] = field(default_factory=dict)
+    unseen: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, cases: Rows) -> Self:
+        truth = None if self.truth is None else self.truth[cases]
+        return replace(self, rows=self.rows[cases], truth=truth, sampling=self.sampling[cases])
+
+    @property
+    def scored(self) -> Bools:
+        """The cases that have a target."""
+        return np.zeros(len(self), dtype=bool) if self.truth is None else ~np.isnan(self.truth[:, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Where one way of buying left each case."""
+
+    cost: Floats
+    features: Ints
+    """How many columns were bought and came back with a value."""
+    beliefs: Floats
+
+    def __getitem__(self, cases: Rows) -> "Run":
+        return Run(self.cost[cases], self.features[cases], self.beliefs[cases])
+
+    @classmethod
+    def join(cls, runs: list["Run"]) -> "Run":
+        return cls(*map(np.concatenate, zip(*((r.cost, r.features, r.beliefs) for r in runs), strict=True)))
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    title: str
+    higher_is_better: bool = False
+    is_share: bool = False
+    bounds: tuple[float, float] = (0, math.inf)
+    has_interval: bool = True
+    sentence: str = ""
+    """How the report states the value, which takes the place of {}."""
+    unit: str = ""
+    """What follows a difference in the report."""
+
+    def estimate(self, scores: Floats, sampling: Sampling) -> Estimate:
+        found = sampling.estimate_share(scores) if self.is_share else sampling.estimate_mean(scores)
+        if not self.has_interval:
+            return Estimate(found.value, math.nan, math.nan)
+        return Estimate(*np.clip(found, *self.bounds).tolist())
+
+    def show(self, value: float, scale: float | None = None, sign: str = "") -> str:
+        """Write a value. A `scale` lines its decimals up with those of the values beside it."""
+        if not math.isfinite(value):
+            return UNDEFINED
+        if self.is_share:
+            return f"{value:{sign}z.1%}"
+        if self in (MEAN_COST, MEAN_FEATURES) and 0.1 <= abs(scale or value or 1) < 1000:
+            return f"{value:{sign}z,.2f}"
+        return number(value, 0.5 if self.bounds[1] == 1 else scale, sign=sign)
+
+    def span(self, found: Estimate, scale: float | None = None, sign: str = "") -> str:
+        """A 95% interval."""
+        if math.isnan(found.low):
+            return UNDEFINED
+        return " to ".join(self.show(end, scale or found.value, sign) for end in (found.low, found.high))
+
+    def verdict(self, gap: Estimate) -> str:
+        if not gap.sign:
+            return "the same" if gap.low == gap.high == 0 else "within noise"
+        return "better" if (gap.sign > 0) == self.higher_is_better else "worse"
+
+
+Scored: TypeAlias = dict[Metric, Floats]
+"""Per metric, the score of each case."""
+MEAN_COST = Metric("mean_cost", "Mean cost")
+MEAN_FEATURES = Metric("mean_features", "Features")
+TOTAL_COST = Metric("mean_total_cost", "Total cost", bounds=UNBOUNDED)
+COVERAGE = Metric("coverage", "Coverage", higher_is_better=True, is_share=True)
+
+
+def record(found: dict[Metric, Estimate], suffix: str = "") -> dict[str, float | None]:
+    """Estimates as the flat keys of the JSON output."""
+    return {
+        key: value for metric, one in found.items() for key, value in one.record(metric.key + suffix).items()
+    }
+
+
+def number(value: float, scale: float | None = None, digits: int = 3, sign: str = "") -> str:
+    """Write `value` with the decimals that give `scale`, by default itself, that many digits."""
+    if not math.isfinite(value):
+        return UNDEFINED
+    size = abs(scale if scale and math.isfinite(scale) else value) or 1.0
+    places = max(0, digits - 1 - math.floor(math.log10(size)))
+    if places > 8 or size >= 1e12:
+        return f"{value:{sign}.{digits}g}"
+    return f"{value:{sign}z,.{places}f}"
+
+
+def amount(cost: float) -> str:
+    """A price or a bill, without needless zeros."""
+    return f"{cost:,.0f}" if float(cost).is_integer() else MEAN_COST.show(cost)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,61 @@
+"""Predict a number."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats
+from askless.core.objectives import SquaredError
+from askless.tables.categories import bands
+from askless.tasks.base import Columns, Records, Statements, Task, Wording, check_present, numbers_of
+from askless.tasks.conformal import Intervals
+from askless.tasks.metrics import Cases, Metric, Run, Scored
+
+RMSE = Metric("rmse", "RMSE", sentence="Its typical error (RMSE) is {}", unit="in typical error")
+MAE = Metric("mae", "MAE")
+
+
+@dataclass(frozen=True, eq=False)
+class Regress(Task):
+    name = "regress"
+    wording = Wording("Squared error")
+    regions = Intervals()
+    refusals: ClassVar = {"error_costs": "Error costs need classes, not numbers. Set the task to classify."}
+
+    @classmethod
+    def create(
+        cls, columns: Columns, parameters: Mapping[str, Any], original_labels: Any
+    ) -> tuple[Self, Floats]:
+        target = columns["target"].names[0]
+        numbers = numbers_of(columns["target"])
+        check_present(~np.isnan(numbers), target)
+        return cls(target, SquaredError(float(np.nanmean(numbers)))), numbers[:, None]
+
+    def read(self, columns: Columns) -> Records:
+        return Records(numbers_of(columns["target"])[:, None], {}, {})
+
+    def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
+        errors = np.abs(self.objective.answer(run.beliefs) - truth[:, 0])
+        root = math.sqrt(cases.sampling.estimate_mean(errors**2).value)
+        return {RMSE: (root + errors**2 / root) / 2 if root > 0 else errors, MAE: errors}
+
+    def segments(self, beliefs: Floats, truth: Floats | None) -> tuple[str, dict[str, Bools]]:
+        if truth is None:
+            return super().segments(beliefs, truth)
+        return f"True {self.target}", bands(truth[:, 0], digits=3)
+
+    def statements(self, beliefs: Floats, truth: Floats) -> Statements:
+        titles = f"Predicted {self.target}", f"Mean true {self.target}"
+        return Statements(beliefs[:, 0], truth[:, 0], False, titles)
+
+    def bad_case(self, beliefs: Floats, truth: Floats) -> tuple[str, int]:
+        return "The largest error", int(np.nanargmax(np.abs(beliefs - truth)))
+
+    def goal(self) -> str:
+        return f"predict the number {self.target!r} (regression)"
+
+    def truth_text(self, truth: Floats) -> str:
+        return f"{truth[0]:,.10g}"

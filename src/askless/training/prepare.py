@@ -1,0 +1,171 @@
+"""The first stage of a fit: read the user's table into a problem, and check all that can be checked."""
+
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from askless.core.arrays import Floats
+from askless.core.errors import AsklessError, listing, option, warn, worded
+from askless.core.sample import Sample
+from askless.core.sampling import effective_size
+from askless.core.schema import Column, Schema, fold_name
+from askless.evaluation.cases import read_sampling
+from askless.fitted.model import Terms
+from askless.models.trees.forest import Forest
+from askless.models.trees.importing import ImportedEnsemble, read_ensemble
+from askless.models.trees.matching import match_columns
+from askless.tables.categories import guess_task
+from askless.tables.columns import encode, infer_schema
+from askless.tables.price_lists import as_prices
+from askless.tables.table import Table
+from askless.tasks.base import Columns, Task
+from askless.tasks.classify import Classify
+from askless.tasks.regress import Regress
+from askless.training.candidates import check_suitable, warn_of_idle_options
+from askless.training.settings import Problem, Settings
+from askless.training.splits import FOLDS, check_enough
+
+FEWEST_ROWS = 40
+MOST_ROWS = 4000
+"""The rows on which leaks and a tree model are looked at."""
+UNEXPLAINED = 0.02
+FEW_GROUPS = 10
+
+
+def prepare(
+    features: Table,
+    columns: Columns,
+    kind: type[Task] | None,
+    settings: Settings,
+    dropped: dict[str, str] | None = None,
+    original_labels: Any = None,
+) -> Problem:
+    """Without a `kind`, the task is that of the tree model, or is told from the target.
+
+    `dropped` names the other columns of the user's table, with the reason why each is no feature.
+    `original_labels` holds the classes or treatments as Python gave them, in which the model is to answer.
+    """
+    read_trees = cache(lambda: None if settings.trees is None else read_ensemble(settings.trees))
+    kind = kind or _likeliest_task(columns["target"], read_trees())
+    check_suitable(settings, kind)
+    ensemble = read_trees()
+    sampling = read_sampling(columns)
+    counted = np.flatnonzero(sampling.row_weights(len(features)))
+    columns = {role: column.take(counted) for role, column in columns.items()}
+    labels = None if original_labels is None else np.asarray(original_labels)[counted]
+    task, records = kind.create(columns, settings.for_task, labels)
+    has_record = ~np.isnan(records[:, 0])
+    usable = counted[has_record]
+    check_enough(len(usable), "rows", FOLDS)
+    features = features.take(usable)
+    schema, terms = _read_features(features, settings, dropped or {}, ensemble)
+    values = encode(features, schema).values
+    recorded = Sample(values, records[has_record], schema.n_codes, task.has_classes, sampling[usable])
+    _warn_of_leaks(replace(recorded, targets=task.outcomes(recorded.targets)), schema, task.target)
+    _warn_of_uneven_rows(recorded)
+    imported = None
+    if ensemble:
+        imported = ensemble.bind(schema, values, task.labels or None, features.names)
+        _warn_of_mismatch(imported, recorded, by_position=ensemble.feature_names is None and features.named)
+    parts = {"group": sampling.groups, "weight": sampling.weights}
+    sampled_by = {role: columns[role].names[0] for role, part in parts.items() if part is not None}
+    problem = Problem(settings, schema, task, terms, recorded, usable, imported, sampled_by)
+    problem.market.warn_of_uneven_fees()
+    warn_of_idle_options(problem)
+    return problem
+
+
+def _likeliest_task(target: Table, ensemble: ImportedEnsemble | None) -> type[Task]:
+    has_classes = ensemble.classify if ensemble else guess_task(target, target.names[0]) == "classify"
+    return Classify if has_classes else Regress
+
+
+def _read_features(
+    features: Table, settings: Settings, dropped: dict[str, str], ensemble: ImportedEnsemble | None
+) -> tuple[Schema, Terms]:
+    """Type the columns. One that would be set aside, but that the user's own model uses, is given instead."""
+    infer = partial(infer_schema, features, settings.categorical, settings.numeric)
+    schema = infer(settings.keep)
+    rescued = tuple(name for name in _used_by(ensemble, features) if name in schema.set_aside)
+    if rescued:
+        warn(f"The tree model uses {listing(rescued)}, which would be set aside. It is given instead.")
+        schema = infer(settings.keep + rescued)
+    if not schema.columns:
+        raise AsklessError(
+            f"{features.source} has no usable feature ({set_aside_text(schema)}). Add one, or use "
+            f"{option('keep')}."
+        )
+    columns = tuple(replace(c, missing=tuple(sorted(features.markers(c.name)))) for c in schema.columns)
+    schema = Schema(columns, schema.set_aside | dropped, features.names, features.named)
+    if idle := [name for name in settings.given if fold_name(name) in map(fold_name, dropped)]:
+        warn(f"{listing(idle)} is no feature here, so giving it has no effect.")
+    prices = as_prices(settings.costs, features.names, settings.read_options)
+    cap = np.inf if settings.spending.max_cost is None else settings.spending.max_cost
+    terms = Terms(prices, settings.given + rescued, cap, bool(settings.charge_unavailable))
+    return ensemble.widen(schema, features.names) if ensemble else schema, terms
+
+
+def _used_by(ensemble: ImportedEnsemble | None, features: Table) -> tuple[str, ...]:
+    if ensemble is None or (ensemble.feature_names is None and ensemble.n_features != len(features.names)):
+        return ()  # by position, it can only match the columns that are not set aside
+    every = Schema(tuple(map(Column, features.names)))
+    columns = match_columns(ensemble.feature_names, ensemble.n_features, ensemble.used, every, None)
+    return tuple(features.names[column] for column in columns.values())
+
+
+def set_aside_text(schema: Schema, most: int = 6) -> str:
+    """The first few columns that were set aside, each with the reason."""
+    reasons = [f"{name!r}: {reason}" for name, reason in schema.set_aside.items()]
+    rest = [f"and {len(reasons) - most} more"] if len(reasons) > most else []
+    return "; ".join(reasons[:most] + rest)
+
+
+def _warn_of_uneven_rows(sample: Sample) -> None:
+    """Warn if groups or weights leave few independent draws."""
+    sampling, rows = sample.sampling, len(sample)
+    sizes = np.bincount(sampling.units(rows), sampling.row_weights(rows)).astype(float)
+    if (sampling.groups is not None or sampling.weights is not None) and effective_size(sizes) < FEW_GROUPS:
+        units = "rows" if sampling.groups is None else "groups"
+        whole = "rows" if sampling.weights is None else "weight"
+        warn(
+            f"Of the {len(sizes):,} {units}, the largest holds {sizes.max() / sizes.sum():.0%} of the "
+            f"{whole}, and together they count as about {effective_size(sizes):.0f}. So scores and spending "
+            f"on new {units} may differ much from the held-out ones. Add {units}, or thin out any that "
+            "dominates."
+        )
+
+
+def _warn_of_leaks(sample: Sample, schema: Schema, target: str) -> None:
+    """Warn of columns that alone, or by being empty, explain nearly all of the target's variance."""
+    if len(sample) < FEWEST_ROWS:
+        return
+    rows = sample[np.random.default_rng(0).permutation(len(sample))[:MOST_ROWS]]
+    spread = float(rows.targets.var(axis=0).sum())
+    pairs = zip(schema.names, rows.values.T, strict=True)
+    if leaks := [name for name, cells in pairs if _roughness(cells, rows.targets) < UNEXPLAINED * spread]:
+        warn(
+            f"{listing(leaks)} alone all but gives {target!r} away. "
+            f"If it is only known after the fact, leave it out{worded(' with --drop', '')}."
+        )
+
+
+def _roughness(cells: Floats, targets: Floats) -> float:
+    """The variance of the target given a column, from the differences between neighbours in its order."""
+    steps = np.diff(targets[np.argsort(cells, kind="stable")], axis=0)
+    jumps = np.sort((steps**2).sum(axis=1))
+    # Even a perfect predictor must step once from each class to the next.
+    return float(jumps[: len(jumps) - targets.shape[1] + 1].sum() / (2 * len(jumps)))
+
+
+def _warn_of_mismatch(forest: Forest, sample: Sample, by_position: bool) -> None:
+    """Agreeing with its own library does not show that a model lies over the right columns and classes."""
+    if by_position:
+        warn("The tree model has no feature names, so it takes the columns in the table's order. Check that.")
+    rows = sample[:: 1 + len(sample) // MOST_ROWS]
+    if ((forest.predict(rows.values) - rows.targets) ** 2).mean() > rows.targets.var(axis=0).mean():
+        warn(
+            "With all features, the tree model does worse on these rows than a constant answer. "
+            "Check the target, the order of its classes, and the order and units of the columns."
+        )
