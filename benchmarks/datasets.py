@@ -32,8 +32,8 @@ def load(name: str, tuning: bool = False) -> Dataset:
         return data
     if (valid := DATA / name / "valid.csv.gz").exists():
         return _from_tables(data.x_train.assign(label=data.y_train), pd.read_csv(valid), "label")
-    if name == "context":
-        return _context(seed=1)
+    if name in ("context", "triples"):
+        return LOADERS[name](seed=1)
     table = data.x_train.assign(target=data.y_train)
     return _split(table, "target", data.groups, costs=data.costs, regression=data.regression)
 
@@ -108,7 +108,29 @@ def _gas() -> Dataset:
     return _split(table.drop(columns=["recording", "minute"]), "class", table.recording.to_numpy())
 
 
-LOADERS: dict[str, Callable[[], Dataset]] = {
+def _parquet(name: str, target: str, drop: tuple[str, ...] = (), **rest: object) -> Dataset:
+    tables = (
+        pd.read_parquet(DATA / name / f"{part}.parquet").drop(columns=list(drop))
+        for part in ("train", "test")
+    )
+    return _from_tables(*tables, target, **rest)
+
+
+def _triples(seed: int = 0, rows: int = 10_000) -> Dataset:
+    """Column 0 says which of four pairs to look at, and neither of a pair says anything alone."""
+    rng = np.random.default_rng(seed)
+    values, pair = rng.normal(size=(2 * rows, 30)), rng.integers(4, size=2 * rows)
+    first, second = (values[np.arange(2 * rows), 1 + 7 * pair + offset] for offset in (0, 3))
+    values[:, 0] = pair
+    table = (
+        pd.DataFrame(values)
+        .add_prefix("x")
+        .assign(label=(first * second > 0) ^ (rng.random(2 * rows) < 0.05))
+    )
+    return _from_tables(table[:rows], table[rows:], "label")
+
+
+LOADERS: dict[str, Callable[..., Dataset]] = {
     "cube": partial(_published, "cube", "label"),
     "grid": partial(_published, "grid", "label"),
     "spam": partial(_published, "spam", "Outcome"),
@@ -117,6 +139,10 @@ LOADERS: dict[str, Callable[[], Dataset]] = {
     "mnist": _mnist,
     "context": _context,
     "physionet": lambda: _split(pd.read_csv(DATA / "physionet/data.csv.gz"), "Outcome"),
+    "triples": _triples,
+    "promis": partial(_parquet, "promis_anxiety", "score", ("age", "gender", "education"), regression=True),
+    "california": partial(_parquet, "california", "median_house_value", regression=True),
+    "bank": partial(_parquet, "bank", "y"),
     "heart": _heart,
     "pima": lambda: _split(pd.read_csv(DATA / "pima/data.csv"), "diabetes", costs=DATA / "pima/costs.csv"),
     "adult": _adult,
