@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from askless.core.arrays import Floats, Ints
+from askless.core.arrays import Bools, Floats
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Moves, Reason
 from askless.core.protocols import TellsSpread
@@ -105,28 +106,45 @@ class Stop(_Step):
     interval: tuple[float, float] | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """Where each case of a batch stands after its step. `take_steps` reads it by case, worklists by field."""
+
+    moves: Moves
+    beliefs: Floats
+    predictions: list[Any]
+    reasons: list[str]
+    costs: list[float]
+    spreads: list[float] | None
+    regions: NDArray[Any] | None
+    """They hold only for the cases that stop."""
+
+    @classmethod
+    def of(cls, model: Model, evidence: Evidence) -> Self:
+        """Step each case once."""
+        predictor = model.plan.predictor
+        moves, beliefs = model.step(evidence), predictor.predict(evidence)
+        predictions = model.task.answers(beliefs).tolist()
+        reasons = [REASONS[reason] for reason in moves.reason.tolist()]
+        costs = model.market.bill(evidence).tolist()
+        spreads = predictor.spread(evidence).tolist() if isinstance(predictor, TellsSpread) else None
+        return cls(moves, beliefs, predictions, reasons, costs, spreads, model.regions(beliefs))
+
+
 def take_steps(model: Model, evidence: Evidence) -> list[Ask | Stop]:
     """Step each case once, and describe the result."""
-    return describe_moves(model, evidence, model.step(evidence), model.plan.predictor.predict(evidence))
-
-
-def describe_moves(model: Model, evidence: Evidence, moves: Moves, beliefs: Floats) -> list[Ask | Stop]:
-    """Put a step in the user's terms, with what the model believes of each case."""
-    predictor, task = model.plan.predictor, model.task
-    bills, regions = model.market.bill(evidence).tolist(), model.regions(beliefs)
-    spreads = predictor.spread(evidence).tolist() if isinstance(predictor, TellsSpread) else None
-    rankings = np.argsort(-moves.priority, axis=1, kind="stable")[:, : RUNNERS_UP + 1]
+    now, task = Standing.of(model, evidence), model.task
     steps: list[Ask | Stop] = []
-    for case, prediction in enumerate(task.answers(beliefs).tolist()):
-        parts: dict[str, Any] = {"probabilities": None, "benefits": None, "spread": spreads and spreads[case]}
-        parts |= {"reason": REASONS[moves.reason[case]], "prediction": prediction, "cost": bills[case]}
+    for case, belief in enumerate(now.beliefs.tolist()):
+        parts = {"reason": now.reasons[case], "prediction": now.predictions[case], "cost": now.costs[case]}
+        parts |= {"probabilities": None, "benefits": None, "spread": now.spreads and now.spreads[case]}
         if task.wording.step_field:
-            parts[task.wording.step_field] = dict(zip(task.originals, beliefs[case].tolist(), strict=True))
-        if moves.item[case] != STOP:
-            steps.append(Ask(**parts, **_request(model, evidence, moves, case, rankings[case])))
+            parts[task.wording.step_field] = dict(zip(task.originals, belief, strict=True))
+        if now.moves.item[case] != STOP:
+            steps.append(Ask(**parts, **_request(model, evidence, now.moves, case)))
             continue
-        if regions is not None and task.regions:
-            parts[task.regions.field] = task.regions.members(regions[case], task.originals)
+        if now.regions is not None and task.regions:
+            parts[task.regions.field] = task.regions.members(now.regions[case], task.originals)
         steps.append(Stop(**parts))
     return steps
 
@@ -139,7 +157,13 @@ def finish_early(step: Ask | Stop) -> Stop:
     return replace(Stop(**belief), reason=FINISHED_EARLY)
 
 
-def _request(model: Model, evidence: Evidence, moves: Moves, case: int, ranking: Ints) -> dict[str, Any]:
+def revealed_by(model: Model, item: int, asked: Bools) -> tuple[str, ...]:
+    """The columns that an item would add to those that one case has `asked`."""
+    columns = np.flatnonzero((model.market.item_of == item) & ~asked)
+    return tuple(model.schema.names[column] for column in columns.tolist())
+
+
+def _request(model: Model, evidence: Evidence, moves: Moves, case: int) -> dict[str, Any]:
     market, item = model.market, int(moves.item[case])
     priority, gains, prices = moves.priority[case], moves.gain[case], moves.offer.prices[case]
 
@@ -147,9 +171,9 @@ def _request(model: Model, evidence: Evidence, moves: Moves, case: int, ranking:
         price, gain = round(float(prices[item]), 10), float(gains[item])
         return Alternative(market.names[item], price, gain if math.isfinite(gain) else None)
 
+    ranking = np.argsort(-priority, kind="stable")[: RUNNERS_UP + 1]
     others = [other for other in ranking.tolist() if other != item and priority[other] > -math.inf]
-    revealed = ((market.item_of == item) & ~evidence.asked[case]).nonzero()[0]
     return vars(terms(item)) | {
-        "columns": tuple(model.schema.names[column] for column in revealed),
+        "columns": revealed_by(model, item, evidence.asked[case]),
         "runners_up": tuple(map(terms, others[:RUNNERS_UP])),
     }

@@ -2,14 +2,15 @@
 
 import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Bools, Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP
@@ -17,7 +18,7 @@ from askless.core.protocols import TellsSpread
 from askless.core.schema import Column, Schema
 from askless.fitted.model import Model
 from askless.live.batches import extend_to_batches
-from askless.live.steps import Ask, Stop, describe_moves
+from askless.live.steps import Standing, revealed_by
 from askless.tables.cells import fold
 from askless.tables.columns import encode
 from askless.tables.table import Table
@@ -134,14 +135,14 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> tuple[list[tuple
     asked |= model.market.columns_of(model.market.given)
 
     evidence, index = Evidence.reveal(encoded.values, asked).distinct()
-    moves, beliefs = model.step(evidence), model.plan.predictor.predict(evidence)
-    items, prices = extend_to_batches(model, evidence, moves, layout.batch)
-    results = []
-    for case, step in enumerate(describe_moves(model, evidence, moves, beliefs)):
-        cells = _belief(model, step, beliefs[case])
-        if isinstance(step, Ask):
-            cells |= _order(model, items[case], evidence.asked[case]) | {"price": round(prices[case], 10)}
-        results.append((*[""] * len(layout.added), *map(cells.get, layout.results)))
+    now = Standing.of(model, evidence)
+    items, prices = extend_to_batches(model, evidence, now.moves, layout.batch)
+    asks = now.moves.item != STOP
+    columns = _beliefs(model, now) | _orders(model, evidence, items)
+    columns["action"] = np.where(asks, "ask", "stop").tolist()
+    columns["price"] = np.where(asks, prices.round(10), None).tolist()
+    added = [[""] * len(evidence)] * len(layout.added)
+    results = list(zip(*added, *(columns[name] for name in layout.results), strict=True))
 
     own_cells = list(zip(*texts.values(), strict=True)) if texts else [()] * len(chunk)
     is_case = [any(own) or not layout.identified for own in own_cells]
@@ -152,7 +153,7 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> tuple[list[tuple
     ]
     unseen = {(name, text): n for name, counts in encoded.unseen.items() for text, n in counts.items()}
     cases = index[is_case]
-    asking = int(np.count_nonzero(moves.item[cases] != STOP))
+    asking = int(np.count_nonzero(asks[cases]))
     price, strange_cells = float(prices[cases].sum()), sum(unseen.values())
     return rows, Totals(len(cases), asking, price, strange_cells, Counter(unseen), spellings)
 
@@ -174,23 +175,35 @@ def _asked(
     return asked, spellings
 
 
-def _belief(model: Model, step: Ask | Stop, belief: Floats) -> dict[str, Any]:
-    task, answer = model.task, model.task.answer_text(step.prediction)
-    cells: dict[str, Any] = {"action": step.action, "reason": step.reason, "cost": step.cost}
-    cells["prediction"] = answer if task.labels else float(answer)
-    cells[task.wording.worklist_column] = task.certainty(belief)
-    if step.spread is not None:
-        cells["spread"] = float(f"{step.spread:.4g}")
-    if isinstance(step, Stop) and task.regions and (regions := model.regions(belief[None])) is not None:
-        region = task.regions.cells(regions[0], task.labels)
-        cells.update(zip(task.regions.worklist_columns, region, strict=True))
-    return cells
+def _beliefs(model: Model, now: Standing) -> dict[str, Sequence[Any]]:
+    """The results that every case has, and the sets or intervals of those that stop."""
+    task = model.task
+    answers = list(map(cache(task.answer_text), now.predictions))
+    columns: dict[str, Sequence[Any]] = {"reason": now.reasons, "cost": now.costs}
+    columns["prediction"] = answers if task.labels else list(map(float, answers))
+    columns[task.wording.worklist_column] = list(map(task.certainty, now.beliefs))
+    if now.spreads is not None:
+        columns["spread"] = [float(f"{spread:.4g}") for spread in now.spreads]
+    if now.regions is not None and task.regions:
+        names = task.regions.worklist_columns
+        cells = np.full((len(answers), len(names)), "", dtype=object)
+        for case in np.flatnonzero(now.moves.item == STOP):
+            cells[case] = task.regions.cells(now.regions[case], task.labels)
+        columns.update(zip(names, cells.T.tolist(), strict=True))
+    return columns
 
 
-def _order(model: Model, items: Ints, asked: Bools) -> dict[str, str]:
-    market, bought = model.market, [item for item in items.tolist() if item != STOP]
-    cells = {"feature": ";".join(market.names[item] for item in bought)}
-    if market.has_panels:
-        revealed = (compress(model.schema.names, (market.item_of == item) & ~asked) for item in bought)
-        cells["columns"] = ";".join(name for names in revealed for name in names)
-    return cells
+def _orders(model: Model, evidence: Evidence, items: Ints) -> dict[str, Sequence[Any]]:
+    """The names of each case's items and, if there are panels, of the columns that they reveal."""
+
+    @cache
+    def features(*order: int) -> str:
+        return ";".join(model.market.names[item] for item in order if item != STOP)
+
+    def revealed(order: list[int], asked: Bools) -> str:
+        return ";".join(name for item in order if item != STOP for name in revealed_by(model, item, asked))
+
+    columns: dict[str, Sequence[Any]] = {"feature": list(map(features, *items.T.tolist()))}
+    if model.market.has_panels:
+        columns["columns"] = list(map(revealed, items.tolist(), evidence.asked))
+    return columns

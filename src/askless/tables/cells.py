@@ -1,6 +1,7 @@
 """What the text of one cell means: a number, a category, or nothing."""
 
 import datetime
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -74,7 +75,7 @@ def cell_text(value: object) -> str:
         return value
     if isinstance(value, float | np.floating):
         # Through str, so that a float32 of 0.1 is not written as 0.10000000149.
-        return "" if np.isnan(value) else write_number(float(str(value)))
+        return "" if math.isnan(value) else write_number(float(str(value)))
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return ""
     if isinstance(value, datetime.datetime):

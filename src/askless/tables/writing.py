@@ -1,13 +1,14 @@
 """Write CSV files in which no cell can become a spreadsheet formula."""
 
-import csv
 import gzip
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import TextIO, TypeAlias
+from typing import Any, TextIO, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from askless.tables.cells import cell_text
 
 WriteRows: TypeAlias = Callable[[Iterable[Sequence[object]]], None]
 
+_ROWS_AT_ONCE = 2048
 _SIGNS = r"=+\-@\uff1d\uff0b\uff0d\uff20"  # spreadsheets take the full-width forms too
 _BLANKS = r"[\s\x00-\x1f\ufeff]*"
 _OPENS_FORMULA = re.compile(rf"{_BLANKS}(?=[{_SIGNS}])")
@@ -34,21 +36,30 @@ def csv_rows(stream: TextIO, separator: str = ",", decimal: str = ".") -> WriteR
     """Return a function that appends rows to an open stream, such as standard output.
 
     Texts are guarded, floats take the decimal mark, and None and NaN are empty cells.
+    The rows of one call have one length, and their cells can be hashed.
     """
-    line = io.StringIO()
-    # Only with this line end does the csv module quote a cell that holds either of its characters.
-    writer = csv.writer(line, delimiter=separator, lineterminator="\r\n")
+    breaking = rf'"\r\n{re.escape(separator)}'
+    needs_quotes, needs_care = re.compile(f"[{breaking}]"), re.compile(f"[{breaking}{_SIGNS}]")
 
     def written(cell: object) -> str:
         text = cell_text(cell)
-        return guard_cell(text.replace(".", decimal) if isinstance(cell, float | np.floating) else text)
+        text = guard_cell(text.replace(".", decimal) if isinstance(cell, float | np.floating) else text)
+        return '"' + text.replace('"', '""') + '"' if needs_quotes.search(text) else text
+
+    def written_column(cells: Sequence[Any]) -> Iterable[str]:
+        with suppress(TypeError):  # not all are texts
+            if not needs_care.search("".join(cells)):
+                return cells
+        # Typed, since 1 and True are equal but are written differently.
+        return map(lru_cache(maxsize=None, typed=True)(written), cells)
 
     def write(rows: Iterable[Sequence[object]]) -> None:
-        for row in rows:
-            line.seek(0)
-            line.truncate()
-            writer.writerow(map(written, row))
-            stream.write(line.getvalue().removesuffix("\r\n") + "\n")
+        remaining = iter(rows)
+        while batch := list(islice(remaining, _ROWS_AT_ONCE)):
+            columns = map(written_column, zip(*batch, strict=True))
+            lines = map(separator.join, zip(*columns, strict=True))
+            # A lone empty cell is quoted, or readers would skip its line.
+            stream.write("\n".join(line or '""' for line in lines) + "\n")
 
     return write
 
