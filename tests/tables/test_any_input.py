@@ -126,9 +126,9 @@ def test_what_the_csv_module_writes_comes_back_in_any_chunks(path, words, separa
 
 
 @many
-@given(st.text("0123.,e+-", min_size=1, max_size=7), st.sampled_from([None, ".", ","]))
-def test_the_fast_path_agrees_with_reading_each_cell(path, text, decimal):
-    path.write_text(f"a;b\n{text};1\n")
+@given(st.lists(st.text("0123.,e+-", max_size=7), min_size=1, max_size=3), st.sampled_from([None, ".", ","]))
+def test_the_fast_path_agrees_with_reading_each_cell(path, texts, decimal):
+    path.write_text("a;b\n" + "".join(f"{text};1\n" for text in texts))
     table = read_table(path, ReadOptions(decimal=decimal), ["a"])
     if (fast := table.plain_numbers("a")) is not None:
-        assert_array_equal(fast, [read_number(text, table.notation, flags=False)])
+        assert_array_equal(fast, [read_number(text, table.notation, flags=False) for text in texts])

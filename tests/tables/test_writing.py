@@ -1,12 +1,14 @@
 import csv
 import gzip
 import io
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from askless.tables.cells import cell_text
 from askless.tables.reading import read_table
 from askless.tables.writing import csv_file, csv_rows, guard_cell
 
@@ -40,6 +42,33 @@ def test_any_text_stays_in_its_cell(rows, separator):
     csv_rows(stream, separator)(rows)
     stream.seek(0)
     assert list(csv.reader(stream, delimiter=separator)) == [list(map(guard_cell, row)) for row in rows]
+
+
+def cell_by_cell(row, separator, decimal):
+    texts = [
+        cell_text(cell).replace(".", decimal if isinstance(cell, float | np.floating) else ".")
+        for cell in row
+    ]
+    line = io.StringIO()
+    # Only with this line end does the csv module quote a cell that holds either of its characters.
+    csv.writer(line, delimiter=separator, lineterminator="\r\n").writerow(map(guard_cell, texts))
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
+@st.composite
+def tables(draw):
+    texts = cells | st.text("a1^]\\|\0\ufeff\uff1d\uff20", max_size=3)
+    equals = st.sampled_from([None, 1, 1.0, True, np.float32(0.1), float(np.float32(0.1))])
+    columns = draw(st.lists(st.sampled_from([texts, texts | equals | st.floats()]), min_size=1, max_size=3))
+    return draw(st.lists(st.tuples(*columns), max_size=6))
+
+
+@given(tables(), st.sampled_from(",;\t |^]\\-.1"), st.sampled_from(".,"))
+def test_writing_by_column_equals_writing_cell_by_cell(rows, separator, decimal):
+    stream = io.StringIO(newline="")
+    with patch("askless.tables.writing._ROWS_AT_ONCE", 4):
+        csv_rows(stream, separator, decimal)(iter(rows))
+    assert stream.getvalue() == "".join(cell_by_cell(row, separator, decimal) for row in rows)
 
 
 def test_decimal_commas_round_trip(tmp_path):

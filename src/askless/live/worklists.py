@@ -140,7 +140,7 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> tuple[list[tuple
     asks = now.moves.item != STOP
     columns = _beliefs(model, now) | _orders(model, evidence, items)
     columns["action"] = np.where(asks, "ask", "stop").tolist()
-    columns["price"] = np.where(asks, prices.round(10), None).tolist()
+    columns["price"] = np.where(asks, prices.round(10), np.array(None)).tolist()
     added = [[""] * len(evidence)] * len(layout.added)
     results = list(zip(*added, *(columns[name] for name in layout.results), strict=True))
 

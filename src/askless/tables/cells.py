@@ -75,7 +75,8 @@ def cell_text(value: object) -> str:
         return value
     if isinstance(value, float | np.floating):
         # Through str, so that a float32 of 0.1 is not written as 0.10000000149.
-        return "" if math.isnan(value) else write_number(float(str(value)))
+        number = float(value if isinstance(value, float) else str(value))
+        return "" if math.isnan(number) else write_number(number)
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return ""
     if isinstance(value, datetime.datetime):

@@ -111,7 +111,7 @@ def body_rows(
     rows: Iterable[Row], header: Row, width: int, source: str, keep_empty_rows: bool
 ) -> Iterator[Row]:
     """Yield the rows that hold cases, each `width` cells wide."""
-    warned = False
+    warned, first_name, other_names = False, tidy(header.cells[0]), header.cells[1:]
     can_repeat = not all(map(_is_number, filter(str.strip, header.cells)))
     for row in rows:
         cells = row.cells
@@ -122,7 +122,7 @@ def body_rows(
             continue
         is_comment = len(cells) < width and (joined[:2] in ("#", "# ") or joined.startswith("```"))
         is_rule = _RULE.fullmatch(joined[:200]) and any(len(cell.strip()) > 2 for cell in cells)
-        is_header = can_repeat and cells[1:] == header.cells[1:] and tidy(cells[0]) == tidy(header.cells[0])
+        is_header = can_repeat and cells[1:] == other_names and tidy(cells[0]) == first_name
         if is_comment or is_rule or is_header:
             continue
         if len(cells) > width and _extent(cells) > width:

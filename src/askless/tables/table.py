@@ -127,10 +127,13 @@ class Table:
             cells = cells.replace(",", ".")
         if _NOT_PLAIN.search(cells) or not len(self):
             return None
+        ends = np.flatnonzero(np.frombuffer((cells + JOINT).encode(), np.uint8) == ord(JOINT))
+        is_filled, numbers = np.diff(ends, prepend=-1) > 1, np.full(len(ends), np.nan)
         try:
-            return np.array([float(cell or "nan") for cell in cells.split(JOINT)])
+            numbers[is_filled] = np.fromiter(map(float, filter(None, cells.split(JOINT))), np.float64)
         except ValueError:
             return None
+        return numbers
 
     def cite(self, name: str, row: int) -> str:
         """Open a message about one cell."""
