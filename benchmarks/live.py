@@ -1,9 +1,11 @@
 """Start-up, HTTP latency, load and large worklists, on a thyroid model: python -m benchmarks.live"""
 
 import argparse
+import filecmp
 import http.client
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -22,18 +24,32 @@ from benchmarks import datasets
 ASKLESS = [sys.executable, "-m", "askless"]
 CLIENTS, REQUESTS, STAGES = 32, 20_000, 5
 MALFORMED = [b"", b"{", b"[]", b'{"age": 1}', b'{"answers": {"age": "old"}}', b'{"answers": {"nope": 1}}']
+FIT = """
+import pickle, sys, askless
+X, y, costs = pickle.load(sys.stdin.buffer)
+askless.AcquisitionClassifier(costs=costs, mean_cost=26).fit(X, y).save(sys.argv[1])
+"""
 
 
 def report(what: str, figures: str) -> None:
     print(f"{what:<34}{figures} (load average {os.getloadavg()[0]:.1f})", flush=True)
 
 
-def run(*arguments: object) -> tuple[float, float, float]:
+def environment(source: Path | None) -> dict[str, str] | None:
+    """For a process that imports askless from another folder, if one is given."""
+    return source and os.environ | {"PYTHONPATH": str(source.resolve())}
+
+
+def fit(data: datasets.Dataset, model: Path, source: Path | None) -> None:
+    training = pickle.dumps((data.x_train, data.y_train, data.costs))
+    subprocess.run([sys.executable, "-c", FIT, model], input=training, env=environment(source), check=True)
+
+
+def run(*arguments: object, source: Path | None = None) -> tuple[float, float, float]:
     """Run the command; return its seconds, its CPU seconds and its peak resident megabytes."""
     start, before, peak = time.perf_counter(), os.times(), 0
-    process = psutil.Popen(
-        [*ASKLESS, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = psutil.Popen([*ASKLESS, *map(str, arguments)], env=environment(source), **quiet)
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.01)
@@ -59,19 +75,35 @@ def start_up(model: Path, rows: pd.DataFrame, folder: Path) -> None:
         report(what, f"{seconds:.2f} s, {cpu:.2f} s of CPU, median of 5")
 
 
-def worklists(model: Path, rows: pd.DataFrame, folder: Path, sizes: list[int]) -> None:
-    for size in sizes:
-        with (path := folder / "open.csv").open("w") as file:
-            for first in range(0, size, 50_000):
-                part = open_cases(rows, min(50_000, size - first), first)
-                part.set_axis(part.index + first).to_csv(
-                    file, header=not first, index_label="id", float_format="%g"
-                )
-        seconds, cpu, peak = run("next", model, path, "-o", path)
-        with path.open() as file:
-            if sum(1 for _ in file) != size + 1:
-                raise SystemExit("next lost rows")
-        report(f"next, {size:,} cases", f"{seconds:.1f} s, {cpu:.1f} s of CPU, peak {peak:.0f} MB")
+def write_worklist(rows: pd.DataFrame, size: int, path: Path) -> None:
+    with path.open("w") as file:
+        for first in range(0, size, 50_000):
+            part = open_cases(rows, min(50_000, size - first), first)
+            part = part.set_axis(part.index + first)
+            part.to_csv(file, header=not first, index_label="id", float_format="%g")
+
+
+def worklist(model: Path, rows: pd.DataFrame, folder: Path, size: int, jobs: int, other: Path | None) -> None:
+    """Time `next`, and beside it that of the `other` source, which must write the same bytes."""
+    cases, few, ours, theirs = (folder / f"{name}.csv" for name in ("open", "few", "ours", "theirs"))
+    write_worklist(rows, size, cases)
+    write_worklist(rows, 100, few)
+
+    def measure(what: str, output: Path, source: Path | None) -> np.ndarray:
+        run("next", model, few, "-o", output, source=source)  # compiles the kernels
+        seconds, cpu, peak = run("next", model, cases, "-o", output, "--jobs", jobs, source=source)
+        report(what, f"{seconds:.1f} s, {cpu:.1f} s of CPU, peak {peak:.0f} MB")
+        return np.array([seconds, cpu])
+
+    times = measure(f"next, {size:,} cases", ours, None)
+    with ours.open() as file:
+        if sum(1 for _ in file) != size + 1:
+            raise SystemExit("next lost rows")
+    if other:
+        by_clock, by_cpu = measure("  the other source", theirs, other) / times
+        if not filecmp.cmp(ours, theirs, shallow=False):
+            raise SystemExit("The two sources wrote different files")
+        report("  times as fast", f"{by_clock:.2f} by the clock, {by_cpu:.2f} by CPU, same bytes")
 
 
 def interviews(model: Path, rows: pd.DataFrame) -> list[tuple[bytes, object]]:
@@ -155,17 +187,27 @@ def main() -> None:
         "--model", type=Path, help="a thyroid model; by default one is fitted at a mean of $26"
     )
     parser.add_argument("--cases", type=int, nargs="*", default=[100_000, 1_000_000], help="worklist sizes")
+    parser.add_argument("--jobs", type=int, default=-1, help="threads for a worklist; by default every core")
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="SRC",
+        help="compare only the worklists, with the src folder of an older askless, which also fits the model",
+    )
     options, data = parser.parse_args(), datasets.load("thyroid", tuning=True)
+    if options.against and not (options.against / "askless").is_dir():
+        parser.error(f"{options.against} holds no askless package; name a src folder")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model = options.model or folder / "thyroid.askless"
         if options.model is None:
-            estimator = askless.AcquisitionClassifier(costs=data.costs, mean_cost=26)
-            estimator.fit(data.x_train, data.y_train).save(model)
+            fit(data, model, options.against)
         report("policy", askless.load(model).policy_)
-        start_up(model, data.x_test, folder)
-        service(model, data.x_test)
-        worklists(model, data.x_test, folder, options.cases)
+        if not options.against:
+            start_up(model, data.x_test, folder)
+            service(model, data.x_test)
+        for size in options.cases:
+            worklist(model, data.x_test, folder, size, options.jobs, options.against)
 
 
 if __name__ == "__main__":
