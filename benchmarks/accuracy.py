@@ -1,23 +1,40 @@
-"""The accuracy table: each policy with default options on each data set, as the mean over seeds.
+"""The accuracy tables: each policy with default options on each data set, and `auto` beside its peers.
 
-Every fit is saved as it ends, so a stopped run goes on where it was. `auto` runs first.
+Figures are means over seeds. Every fit is saved as it ends, so a stopped run goes on where it was.
+The peers run first, and then `auto`.
+After a change to askless, delete results/accuracy.json. The peers' answers in results/peers still hold.
+After a change to a peer or a data set, delete both.
 """
 
 import json
+import math
+import re
+import sys
+import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 import askless
+from benchmarks import peers
 from benchmarks.common import command_line, markdown, peak_memory, save
 from benchmarks.datasets import RESULTS, load
+from benchmarks.peers.adaptive_test import has_mirt
+from benchmarks.scoring import METRICS, Scorer, paired_gap, sampling_of
 
 POLICIES = ("auto", "information", "learned", "aaco", "measures", "static", "random")
 SLOW_POLICY_CELLS = 40_000
 """`aaco` and `measures` take milliseconds a step, so they are tested on this many cells, or 500 rows."""
+NOTES = f"""\
+A gap is `auto` less the peer, paired over the test rows, with `auto` set to that peer's mean cost.
+A lead is a gap in standard errors, and is positive where `auto` is ahead.
+The best peer has the best test score; the least lead is over all peers, each at its own cost.
+On MNIST the peers choose among {peers.MOST_COLUMNS} shortlisted pixels, as all 784 would take too long."""
 
 
 @dataclass(frozen=True)
@@ -27,124 +44,239 @@ class Row:
     policies: tuple = ("auto",)
     metric: str = "accuracy"
     seeds: int = 3
+    unit: float = 1
+    """Scores are divided by this standard deviation of the target."""
+    questionnaire: bool = False
 
     def __str__(self):
+        if not self.spending:
+            return f"{self.dataset}, default"
         ((control, amount),) = self.spending.items()
         return f"{self.dataset}, {'mean' if control == 'mean_cost' else 'cap'} {amount:g}"
+
+    @property
+    def peers(self):
+        suited = [peer for peer in peers.PEERS if peer != peers.MIRT or self.questionnaire]
+        return suited if "auto" in self.policies else []
+
+    @property
+    def sign(self):
+        return 1 if METRICS[self.metric].higher_is_better else -1
 
 
 ROWS = [
     Row("cube", {"mean_cost": 5}, POLICIES),
     Row("grid", {"mean_cost": 6}, POLICIES),
     Row("spam", {"mean_cost": 4}, POLICIES),
-    Row("thyroid", {"mean_cost": 26}, POLICIES),
+    Row("thyroid", {"mean_cost": 24.6}, POLICIES),
     Row("big5", {"mean_cost": 5}, POLICIES),
     Row("context", {"max_cost": 5}, POLICIES),
     Row("physionet", {"mean_cost": 8}, POLICIES, "auroc"),
     Row("mnist", {"mean_cost": 10}, POLICIES, seeds=1),
     Row("mnist", {"max_cost": 10}, POLICIES, seeds=1),
+    Row("promis", {"mean_cost": 4}, metric="rmse", unit=20.09, questionnaire=True),
+    Row("california", {"mean_cost": 3}, metric="rmse"),
+    Row("bank", {"mean_cost": 4}, metric="auroc"),
+    Row("heart", {}),
+    Row("gas", {"mean_cost": 3}),
+    Row("triples", {"max_cost": 3}),
     Row("thyroid", {"max_cost": 38}),
     Row("cube", {"mean_cost": 6}, ("aaco",)),
     Row("grid", {"mean_cost": 6.5}, ("aaco",)),
     Row("heart", {"mean_cost": 50}),
     Row("pima", {"mean_cost": 15}),
     Row("adult", {"mean_cost": 4}),
-    Row("gas", {"mean_cost": 3}),
     Row("wine", {"mean_cost": 4}, metric="rmse"),
 ]
 
 
-def measure(row, policy, seed, quick=False):
+def load_rows(row, quick):
+    data = load(row.dataset)
+    if not quick:
+        return data
+    few = {"x_train": data.x_train.iloc[:300, :8], "x_test": data.x_test.iloc[:100, :8]}
+    return replace(data, y_train=data.y_train[:300], y_test=data.y_test[:100], **few)
+
+
+def case_scores(row, data, beliefs):
+    scorer = Scorer.of(data, row.metric)
+    return scorer.scores(beliefs, scorer.targets(data.y_test), sampling_of(data.test_groups)) / row.unit
+
+
+def peer_path(results, row, peer):
+    return results / "peers" / (re.sub(r"[, ]+", "-", f"{row} {peer}") + ".npz")
+
+
+def measure_peers(row, names, results, quick=False):
+    """Score each peer from its saved answers, and fit those that have none."""
+    data, records = load_rows(row, quick), {}
+    posed = cache(lambda: peers.pose(data, row.metric, row.spending))
+    for peer in names:
+        if not (path := peer_path(results, row, peer)).exists():
+            if peer == peers.MIRT and not has_mirt():
+                print(
+                    f"{row}: mirt is skipped, as it needs Rscript on PATH and its package.", file=sys.stderr
+                )
+                continue
+            peers.run(peer, *posed()).write(path)
+        outcome = peers.Outcome.read(path)
+        records[f"{row}/{peer}"] = {
+            "score": case_scores(row, data, outcome.beliefs).mean(),
+            "cost": outcome.bills.mean(),
+            "setting": outcome.setting,
+            "fit_seconds": outcome.seconds,
+        }
+    return records
+
+
+def measure(row, policy, seed, results, quick=False):
     """Fit on the training rows and simulate on the test rows, as a user would."""
     warnings.simplefilter("ignore", askless.AsklessWarning)
-    data, start = load(row.dataset), time.process_time()
+    data, start = load_rows(row, quick), time.process_time()
     kind = askless.AcquisitionRegressor if data.regression else askless.AcquisitionClassifier
     model = kind(
         policy, costs=data.costs, **row.spending, effort=0.02 if quick else 1, random_state=seed, n_jobs=1
     )
-    train = slice(300 if quick else None)
-    model.fit(
-        data.x_train[train], data.y_train[train], groups=None if data.groups is None else data.groups[train]
-    )
+    model.fit(data.x_train, data.y_train, groups=data.groups)
     seconds, peak = time.process_time() - start, peak_memory()
     few = max(500, SLOW_POLICY_CELLS // data.x_test.shape[1])
-    test = slice(100 if quick else few if policy in ("aaco", "measures") else None)
-    rows = data.x_test[test], data.y_test[test], None if data.test_groups is None else data.test_groups[test]
-    run = model.simulate(*rows)
-    return {
-        "score": run.metrics[row.metric],
+    test = slice(few if policy in ("aaco", "measures") else None)
+    groups = None if data.test_groups is None else data.test_groups[test]
+    run = model.simulate(data.x_test[test], data.y_test[test], groups)
+    record = {
+        "score": run.metrics[row.metric] / row.unit,
         "cost": run.metrics["mean_cost"],
         "winner": model.policy_,
         "fit_seconds": seconds,
         "peak_bytes": peak,
-    } | (against_fixed_subset(row, model, run, rows) if policy == "auto" else {})
-
-
-def against_fixed_subset(row, model, run, rows):
-    """A subset's cost goes in steps, so the policy is run again at the mean cost of the nearest one."""
-    fixed = run.compare()[0]
-    if row.spending.get("mean_cost", fixed["mean_cost"]) != fixed["mean_cost"]:
-        run = model.adjust(mean_cost=fixed["mean_cost"]).simulate(*rows)
-        fixed = run.compare()[0]
-    return {
-        "fixed_score": fixed[row.metric],
-        "fixed_cost": fixed["mean_cost"],
-        "matched_score": run.metrics[row.metric],
-        "matched_cost": run.metrics["mean_cost"],
-        "gap": [fixed[f"{row.metric}_gap{end}"] for end in ("", "_low", "_high")],
     }
+    if policy == "auto":
+        paths = {peer: path for peer in row.peers if (path := peer_path(results, row, peer)).exists()}
+        record["against"] = {
+            peer: against(peers.Outcome.read(path), row, data, model, run) for peer, path in paths.items()
+        }
+    return {f"{row}/{policy}/{seed}": record}
+
+
+def against(outcome, row, data, model, run):
+    """A peer's cost goes in steps. Unless it is just the budget, the policy is run again at that cost."""
+    cost = float(outcome.bills.mean())
+    if not any(math.isclose(cost, budget) for budget in row.spending.values()):
+        run = model.adjust(mean_cost=cost).simulate(data.x_test, data.y_test, data.test_groups)
+    ours = case_scores(row, data, run.predictions[:, None] if data.regression else run.probabilities)
+    gap = paired_gap(ours, case_scores(row, data, outcome.beliefs), sampling_of(data.test_groups))
+    return {"score": ours.mean(), "cost": run.metrics["mean_cost"], "gap": gap}
+
+
+def scored_peers(records, row):
+    return {peer: records[key] for peer in row.peers if (key := f"{row}/{peer}") in records}
+
+
+def saved_fit(records, row, policy, seed):
+    """The record of a fit, or None if there is none or it has not met every peer."""
+    record = records.get(f"{row}/{policy}/{seed}")
+    if (
+        record
+        and policy == "auto"
+        and not scored_peers(records, row).keys() <= set(record.get("against", ()))
+    ):
+        return None
+    return record
+
+
+def figure(value, sign=""):
+    return f"{value:{sign},.{3 if abs(value) < 100 else 0}f}"
+
+
+def mean(found, key):
+    return np.mean([record[key] for record in found], axis=0)
+
+
+def cell(found, seeds=1):
+    if not found:
+        return ""
+    partial = f" ({len(found)} of {seeds} seeds)" * (len(found) < seeds)
+    return f"{figure(mean(found, 'score'))} at {mean(found, 'cost'):.1f}{partial}"
+
+
+def comparison(row, fits, rivals):
+    """The cells that set the fits of `auto` against the best peer."""
+    matched = {peer: [fit["against"][peer] for fit in fits] for peer in rivals}
+
+    def lead(peer):
+        gap, _, _, error = mean(matched[peer], "gap")
+        return row.sign * gap / error if gap else 0.0
+
+    best, closest = max(rivals, key=lambda peer: row.sign * rivals[peer]["score"]), min(rivals, key=lead)
+    return [
+        f"{best} {cell([rivals[best]])}",
+        cell(matched[best]),
+        "{} ({} to {})".format(*(figure(part, "+") for part in mean(matched[best], "gap")[:3])),
+        f"{lead(best):+.1f}",
+        f"{lead(closest):+.1f}, {closest}",
+        ", ".join(dict.fromkeys(fit["winner"] for fit in fits)),
+        f"{mean(fits, 'fit_seconds'):.1f}",
+    ]
 
 
 def tables(records, rows):
-    def runs(row, policy):
-        return [records[key] for seed in range(row.seeds) if (key := f"{row}/{policy}/{seed}") in records]
+    def fits(row, policy):
+        return [fit for seed in range(row.seeds) if (fit := saved_fit(records, row, policy, seed))]
 
-    def mean(found, key):
-        return np.mean([record[key] for record in found], axis=0)
-
-    def cell(row, policy, prefix=""):
-        if not (found := runs(row, policy)):
-            return ""
-        partial = f" ({len(found)} of {row.seeds} seeds)" * (len(found) < row.seeds)
-        return f"{mean(found, prefix + 'score'):.3f} at {mean(found, prefix + 'cost'):.1f}{partial}"
-
-    def against_fixed(row):
-        found = runs(row, "auto")
-        gap, winners = (
-            "{:+.3f} ({:+.3f} to {:+.3f})".format(*mean(found, "gap")),
-            (r["winner"] for r in found),
-        )
-        return [
-            row,
-            row.metric,
-            cell(row, "auto"),
-            cell(row, "auto", "fixed_"),
-            cell(row, "auto", "matched_"),
-            gap,
-            ", ".join(dict.fromkeys(winners)),
-        ]
-
-    singles = [row for row in rows if any(runs(row, policy) for policy in POLICIES[1:])]
+    gaps, scores, singles = [], [], []
+    for row in rows:
+        auto, rivals = fits(row, "auto"), scored_peers(records, row)
+        start = [row, row.metric + " in SDs" * (row.unit != 1), cell(auto, row.seeds)]
+        if rivals:
+            scores.append(start + [cell([rivals[peer]]) if peer in rivals else "" for peer in peers.PEERS])
+        if rivals and auto:
+            gaps.append(start + comparison(row, auto, rivals))
+        if any(alone := [cell(fits(row, policy), row.seeds) for policy in POLICIES[1:]]):
+            singles.append([row, *alone])
+    start = ["Set", "Score", "`auto`"]
+    compared = ["Best peer", "`auto` at that cost", "Paired gap (95% interval)", "Lead", "Least lead"]
     return "\n\n".join(
         [
-            markdown(
-                [
-                    "Set",
-                    "Score",
-                    "`auto`",
-                    "Best fixed subset",
-                    "`auto` at that cost",
-                    "Paired gap (95% interval)",
-                    "Won by",
-                ],
-                [against_fixed(row) for row in rows if runs(row, "auto")],
-            ),
-            markdown(
-                ["Set", *(f"`{policy}`" for policy in POLICIES[1:])],
-                [[row, *(cell(row, policy) for policy in POLICIES[1:])] for row in singles],
-            ),
+            markdown([*start, *compared, "Won by", "Fit, CPU s"], gaps),
+            markdown([*start, *peers.PEERS], scores),
+            NOTES,
+            markdown(["Set", *(f"`{policy}`" for policy in POLICIES[1:])], singles),
         ]
     )
+
+
+def fill(results, rows, options):
+    """Run what the records in `results` lack, and return them all."""
+    path = results / "accuracy.json"
+    records = json.loads(path.read_text()) if path.exists() else {}
+
+    def run(work, jobs):
+        with ProcessPoolExecutor(options.processes, max_tasks_per_child=1) as pool:
+            for done in as_completed([pool.submit(work, *job, results, options.quick) for job in jobs]):
+                for key, record in done.result().items():
+                    records[key] = record
+                    print(key, json.dumps(record), flush=True)
+                save(path, json.dumps(records, indent=1))
+
+    def lacking(row):
+        return [
+            peer
+            for peer in row.peers
+            if f"{row}/{peer}" not in records or not peer_path(results, row, peer).exists()
+        ]
+
+    if options.seeds and "auto" in options.policies:
+        run(measure_peers, [(row, names) for row in rows if (names := lacking(row))])
+    if not options.only_peers:
+        todo = [
+            (row, policy, seed)
+            for seed in range(1 if options.quick else options.seeds)
+            for policy in options.policies
+            for row in rows
+            if policy in row.policies and seed < row.seeds and not saved_fit(records, row, policy, seed)
+        ]
+        run(measure, sorted(todo, key=lambda job: job[1] != "auto"))
+    return records
 
 
 def main(arguments=None):
@@ -152,28 +284,16 @@ def main(arguments=None):
     parser.add_argument("--sets", nargs="+", choices=sorted({row.dataset for row in ROWS}))
     parser.add_argument("--policies", nargs="+", choices=POLICIES, default=POLICIES)
     parser.add_argument("--seeds", type=int, default=3, help="0 only prints what is saved")
+    parser.add_argument("--only-peers", action="store_true", help="fit the peers, and not askless")
     parser.add_argument("--processes", type=int, default=2)
     options = parser.parse_args(arguments)
     sets = ["context"] if options.quick else options.sets
     rows = [row for row in ROWS if not sets or row.dataset in sets]
-    path = RESULTS / "accuracy.json"
-    records = json.loads(path.read_text()) if path.exists() and not options.quick else {}
-    todo = {
-        key: (row, policy, seed, options.quick)
-        for seed in range(1 if options.quick else options.seeds)
-        for policy in options.policies
-        for row in rows
-        if policy in row.policies and seed < row.seeds and (key := f"{row}/{policy}/{seed}") not in records
-    }
-    with ProcessPoolExecutor(options.processes, max_tasks_per_child=1) as pool:
-        ordered = sorted(todo, key=lambda key: todo[key][1] != "auto")
-        keys = {pool.submit(measure, *todo[key]): key for key in ordered}
-        for done in as_completed(keys):
-            records[keys[done]] = done.result()
-            print(keys[done], records[keys[done]], flush=True)
-            if not options.quick:
-                save(path, json.dumps(records, indent=1))
-    print(tables(records, rows if options.quick else ROWS))
+    if options.quick:
+        with tempfile.TemporaryDirectory() as folder:
+            print(tables(fill(Path(folder), rows, options), rows))
+    else:
+        print(tables(fill(RESULTS, rows, options), ROWS))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,50 @@
+"""Score askless and its peers alike, case by case, so that their gaps can be paired."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.sampling import Sampling
+from askless.estimators.base import as_columns
+from askless.tasks.base import Task
+from askless.tasks.classify import ACCURACY, AUROC, Classify
+from askless.tasks.metrics import Cases, Metric, Run
+from askless.tasks.regress import RMSE, Regress
+
+METRICS = {metric.key: metric for metric in (ACCURACY, AUROC, RMSE)}
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    task: Task
+    metric: Metric
+
+    @classmethod
+    def of(cls, data, metric):
+        kind = Regress if data.regression else Classify
+        task, _ = kind.create(as_columns(len(data.y_train), target=data.y_train), {}, data.y_train)
+        return cls(task, METRICS[metric])
+
+    def targets(self, y):
+        return self.task.read(as_columns(len(y), target=y)).values
+
+    def scores(self, beliefs, targets, sampling):
+        """One score per case. Their mean is the metric."""
+        nothing = np.zeros(len(beliefs))
+        cases = Cases(nothing[:, None], targets, sampling)
+        return self.task.score(Run(nothing, nothing, beliefs), targets, cases)[self.metric]
+
+    def losses(self, beliefs, targets, sampling):
+        """What a peer is tuned by. Accuracy alone is too noisy, so it gets the loss that askless uses."""
+        if self.metric is AUROC:
+            return -self.scores(beliefs, targets, sampling)
+        return self.task.selection_loss(beliefs, targets)
+
+
+def sampling_of(groups):
+    return Sampling(groups=None if groups is None else np.unique(groups, return_inverse=True)[1])
+
+
+def paired_gap(ours, theirs, sampling):
+    """The mean difference of two runs' scores, the ends of its 95% interval, and its standard error."""
+    return [*sampling.estimate_mean(ours - theirs), float(sampling.error(ours - theirs))]
