@@ -233,13 +233,13 @@ def _add_leaves(rows: Floats, structure: Arrays, values: Floats, margins: Floats
     for first in range(0, len(rows), 64):  # a block of rows shares each tree while it is in the cache
         for tree in range(len(roots)):
             for row in range(first, min(first + 64, len(rows))):
-                node = roots[tree]
+                node = np.uint32(roots[tree])  # unsigned indices need no test for negatives
                 while column[node] != LEAF:
-                    value = rows[row, column[node]]
+                    value = rows[np.uint32(row), np.uint32(column[node])]
                     goes_left = (value <= threshold[node]) | (np.isnan(value) & missing_left[node])
                     if np.isnan(threshold[node]):
                         for member in range(member_starts[node], member_starts[node + 1]):
                             goes_left |= members[member] == value
-                    node = left[node] if goes_left else right[node]
+                    node = np.uint32(left[node] if goes_left else right[node])
                 for offset in range(values.shape[1]):
                     margins[row, outputs[tree] + offset] += values[node, offset]
