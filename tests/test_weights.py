@@ -77,9 +77,9 @@ def test_coverage_holds_in_the_population():
         noisy, values = rng.random(rows) < noisy_share, rng.normal(size=(rows, 2))
         return values, values[:, 0] + rng.normal(size=rows) * np.where(noisy, 3, 0.3), noisy
 
-    values, y, noisy = sample(6000, 0, 0.1)
+    values, y, noisy = sample(10_000, 0, 0.2)
     model = AcquisitionRegressor("static", coverage=0.8, **QUICK).fit(
-        values, y, sample_weight=np.where(noisy, 9, 1)
+        values, y, sample_weight=np.where(noisy, 4, 1)
     )
     assert model.simulate(*sample(5000, 1, 0.5)[:2]).metrics["coverage"] == pytest.approx(0.8, abs=0.05)
 

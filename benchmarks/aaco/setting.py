@@ -18,6 +18,7 @@ from askless.tables.price_lists import build_market
 from askless.tasks.classify import Classify
 from askless.training.candidates import build_policy, fit_fixed_order
 from askless.training.predictors import fit_base_models
+from askless.training.probing import Needs, QuickModels
 from askless.training.settings import Problem, Settings
 from benchmarks import datasets
 from benchmarks.aaco import cube
@@ -69,7 +70,9 @@ class Setting:
         """What `--policy aaco` builds without options."""
         settings, task = Settings(policy="aaco", effort=self.effort), Classify("label", LogLoss())
         problem = Problem(settings, self.schema, task, Terms(), self.train, np.arange(len(self.train)))
-        models = fit_base_models(problem, self.train, None, teaches=False)
+        models = fit_base_models(
+            problem, QuickModels.of(problem.settings, self.train, None), Needs(), teaches=False
+        )
         return build_policy("aaco", problem, models, fit_fixed_order(problem, models))
 
 

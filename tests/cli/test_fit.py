@@ -1,8 +1,10 @@
 import json
+import re
 import signal
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -137,3 +139,17 @@ def test_missing_markers_stay_with_the_model(askless):
     model, marked = load("m"), pd.read_csv("train.csv")
     assert model.next({"sugar": -999.0}) == model.next({"sugar": None})
     assert (model.predict_proba(marked) == model.predict_proba(marked.replace(-999, float("nan")))).all()
+
+
+def test_a_fit_speaks_in_the_targets_units_and_offers_the_knee_if_it_saves_little(askless):
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame(rng.normal(size=(300, 12)) + rng.normal(size=(300, 1))).add_prefix("item")
+    items.assign(total=5000 * items.sum(axis=1)).to_csv("sum.csv", index=False)
+    printed = " ".join(askless("fit", "sum.csv", "--target", "total", "-o", "m", "--effort", "0.05").split())
+    cost, error = re.search(r"--mean-cost ([\d.]+) keeps \d\d% of .*?: RMSE ([\d,]+00)\.", printed).groups()
+    assert 2 <= float(cost) <= 5
+    measured = (
+        load("m").adjust(mean_cost=float(cost)).simulate(items, 5000 * items.sum(axis=1)).metrics["rmse"]
+    )
+    assert float(error.replace(",", "")) == pytest.approx(measured, rel=0.15)
+    assert "e+" not in printed

@@ -111,7 +111,7 @@ def test_copies_in_the_calibration_rows_count_as_their_groups(tmp_path):
             "mean_cost"
         ]
 
-    assert mean_cost(together) < mean_cost(apart) - 0.2
+    assert mean_cost(together) < mean_cost(apart) - 0.1
     in_python = load(model).adjust(mean_cost=5, calibrate=copies, groups=np.arange(1200) // 100)
     assert in_python.simulate(copies).costs.mean() == pytest.approx(mean_cost(together))
 

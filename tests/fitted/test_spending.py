@@ -111,3 +111,11 @@ def test_one_cut_path_equals_a_replay_at_each_weight(policy, cap):
 def test_spending_is_set_between_points_only_where_it_grows_case_by_case():
     curve = Curve(np.array([64.0, 16, 1]), np.array([0.0, 4, 8]), np.zeros(3), np.array([False, True]))
     assert [curve.weight_near(cost) for cost in (1, 3, 5, 6.1, 9)] == pytest.approx([64, 16, 8, 4, 1])
+
+
+@pytest.mark.parametrize("policy", ["static", "information"])
+def test_a_model_fitted_without_a_budget_meets_any_later_one(policy, fresh):
+    model = AcquisitionClassifier(policy, predictor="circuit", effort=0.1).fit(*made_up(6000, 0))
+    budgets = np.arange(2, 8)
+    spent = [model.adjust(mean_cost=budget).simulate(fresh).costs.mean() for budget in budgets]
+    np.testing.assert_allclose(spent, budgets, rtol=0.05)

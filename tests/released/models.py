@@ -73,6 +73,7 @@ def fitted_models():
     yield "decider", lambda: decider.fit(X, risk * treated, treatment=treated)
     yield "decider-auto", harm_reducer
     yield "calibrated", calibrated
+    yield "specialists", on_many_rows
     weighted = askless.AcquisitionRegressor("aaco", **COMMON, **CIRCUIT, options={"neighbours": 4})
     yield "aaco-weighted", lambda: weighted.fit(X, risk, sample_weight=X.age)
     for library in ("xgboost", "lightgbm", "scikit-learn"):
@@ -87,6 +88,11 @@ def harm_reducer():
         **COMMON, lower_is_better=True, treatment_costs={"surgery": 0.5}, cost_weight=0.005
     )
     return decider.fit(X, days, treatment=arm, propensity=np.full(len(X), 1 / 3))
+
+
+def on_many_rows():
+    X, _ = clinic(2600)
+    return askless.AcquisitionRegressor("static", **COMMON).fit(X, (X.ldl > X.ldl.median()) * (X.age > 50))
 
 
 def calibrated():

@@ -14,6 +14,7 @@ from askless.tasks.classify import Classify
 from askless.training.candidates import candidate_names
 from askless.training.choosing import paired
 from askless.training.prepare import prepare
+from askless.training.probing import Needs
 from askless.training.settings import Settings
 from askless.training.splits import split
 from tests.clinic import PRICES, clinic, diagnosis
@@ -289,4 +290,4 @@ def test_the_halves_that_judge_each_other_keep_groups_whole():
 def test_a_student_plans_only_on_a_narrow_table(width, expected):
     X = np.random.default_rng(0).normal(size=(20, width))
     problem = prepare(as_table(X), as_columns(20, target=X[:, 0]), None, Settings(policy="learned"))
-    assert candidate_names(problem) == expected
+    assert candidate_names(problem, Needs()) == expected

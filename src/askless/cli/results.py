@@ -13,11 +13,13 @@ from askless.core.market import Market
 from askless.core.schema import Schema
 from askless.evaluation.assessment import Assessment
 from askless.fitted.model import CandidateScore, Model
-from askless.fitted.spending import NEVER
+from askless.fitted.spending import NEVER, between
 from askless.report import words
 from askless.tables.columns import describe
 from askless.tasks.base import Task
 
+SAVES_LITTLE = 0.5
+"""As a share of the price of all features."""
 Breakdowns = Mapping[str, Mapping[str, Bools]]
 """Per column, the cases of each of its segments."""
 
@@ -64,13 +66,13 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
     console.say(f"On {history.held_out_rows:,} held-out training rows{crossed}, at the spending of the fit:")
     console.say()
     accuracy = [] if history.scores[0].accuracy is None else ["Accuracy"]
-    headings = ["Candidate", "Mean cost", *accuracy, task.loss_name, "Score behind"]
+    headings = ["Candidate", "Mean cost", *accuracy, task.loss_name, "Against the winner"]
     console.table(headings, [_candidate(model, score) for score in history.scores], bold=0)
     buys_nothing = model.cost_weight >= NEVER
     for note in task.fit_notes(buys_nothing and chosen_for_user):
         console.say(note)
     if any(score.behind < 0 for score in history.scores):
-        console.say("Within one standard error, the simpler candidate wins.")
+        console.say("Within noise, the simpler candidate wins.")
     for name, reason in history.dropped.items():
         console.say(f"Dropped {name}: {reason}.")
     console.say()
@@ -84,14 +86,40 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
         console.say("Chosen for the least sum of prices and error costs.")
     elif chosen_for_user:
         console.say("Chosen as the cheapest within noise of the best. --mean-cost or --max-cost changes it.")
+        if (model.usual_cost or 0) > SAVES_LITTLE * model.market.full_price:
+            _show_knee(model)
+
+
+def _show_knee(model: Model) -> None:
+    """Offer the mean cost beyond which money buys less than it does on average."""
+    levels = np.unique([float(f"{level:.2g}") for level in model.levels])
+    plans = [model.plans[model.winner_at(level)] for level in levels]
+    losses = np.array(
+        [between(plan.losses, plan.curve.position(at)) for plan, at in zip(plans, levels, strict=True)]
+    )
+    gains = (losses[0] - losses) / (np.ptp(losses) or 1)
+    knee = int((gains - levels / levels[-1]).argmax())
+    if knee and levels[knee] < SAVES_LITTLE * model.market.full_price:
+        loss = model.task.loss_text(losses[knee], model.baseline.losses[0])
+        console.say(
+            f"That saves little. --mean-cost {levels[knee]:.10g} keeps {gains[knee]:.0%} of what features "
+            f"gain: {model.task.loss_name} {loss}."
+        )
 
 
 def _candidate(model: Model, score: CandidateScore) -> list[str]:
     name = "best fixed subset" if score.name == "static" else score.name
     accuracy = [] if score.accuracy is None else [f"{score.accuracy:.3f}"]
-    behind = "" if score is model.history.scores[0] else f"{score.behind:+,.4f} ± {score.error:,.4f}"
+    verdict = "" if score is model.history.scores[0] else _verdict(score)
     loss = model.task.loss_text(score.loss, model.baseline.losses[0])
-    return [name, f"{score.mean_cost:,.2f}", *accuracy, loss, behind]
+    return [name, f"{score.mean_cost:,.2f}", *accuracy, loss, verdict]
+
+
+def _verdict(score: CandidateScore) -> str:
+    if abs(score.behind) <= score.error:
+        return "level"
+    side = "behind" if score.behind > 0 else "ahead"
+    return f"clearly {side}" if abs(score.behind) > 3 * score.error else side
 
 
 def _spending(model: Model) -> str:

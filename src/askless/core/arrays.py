@@ -27,3 +27,8 @@ def counters(count: int) -> Keys:
 def uniforms(keys: Keys, count: int) -> Floats:
     """Draw `count` numbers in [0, 1) per key, shape (keys, count), from the key alone."""
     return (scramble(keys[:, None] + counters(count)) >> np.uint64(11)) * 2.0**-53
+
+
+def as_keys(table: NDArray[Any]) -> NDArray[Any]:
+    """Each row as one value, by which rows are told apart far faster than along an axis."""
+    return np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}")[:, 0]

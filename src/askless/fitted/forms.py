@@ -22,12 +22,14 @@ from askless.models.blend import Blend
 from askless.models.circuits.bins import Bins
 from askless.models.circuits.circuit import CircuitPredictor, Mixture
 from askless.models.circuits.einsum import EinsumNetwork
+from askless.models.linear import Linear
 from askless.models.networks.masked_network import MaskedNetwork
 from askless.models.networks.network import Encoder, Network
 from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
 from askless.models.trees.forest import Forest
 from askless.models.trees.frozen import FrozenModel
 from askless.models.trees.masked_trees import MaskedTrees
+from askless.models.trees.specialists import Specialists
 from askless.models.trees.training import PerSubset
 from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
 from askless.policies.baselines import Random, Static
@@ -128,6 +130,8 @@ FORMS = {
     # Predictors and scenarios
     "blend": Form(Blend, "experts weights offset classify floor"),
     "circuit-predictor": Form(CircuitPredictor, "circuit"),
+    "linear": Form(Linear, "encoder column_of centre covariance effects base classify"),
+    "specialists": Form(Specialists, "general patterns forests"),
     "masked-network": Form(MaskedNetwork, "encoder network classify centre scale"),
     "masked-trees": Form(MaskedTrees, "forest"),
     "frozen-model": Form(FrozenModel, "forest circuit seed answer_draws exact_work"),

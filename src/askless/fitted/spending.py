@@ -17,6 +17,8 @@ from askless.core.protocols import Policy, StopsByThreshold, work_of
 from askless.core.sampling import Sampling
 
 STEPS_IN_GAP = 4
+WIDEST_STEP = 0.2
+"""Between points that differ by more than this share of their cost, nothing is interpolated."""
 NEVER = 1e30
 """A cost weight at which nothing optional is bought."""
 PROBE_ROWS = 24
@@ -74,7 +76,7 @@ class Curve:
     def of(cls, weights: Floats, bills: Floats, sampling: Sampling) -> "Curve":
         """Summarise bills of shape (weights, rows)."""
         costs = sampling.mean(bills, axis=1)
-        narrow = np.abs(np.diff(costs)) <= 0.2 * costs[1:]
+        narrow = np.abs(np.diff(costs)) <= WIDEST_STEP * costs[1:]
         in_unison = np.abs(np.sign(np.diff(bills, axis=0)).mean(axis=1)) >= 0.75
         gradual = narrow & ~in_unison & (weights[1:] > 0)
         return cls(weights, costs, np.nan_to_num(sampling.error(bills)), gradual)
@@ -234,26 +236,43 @@ class Sweeper:
         return 1.5 * heavy, light
 
 
-def _finer_weights(curve: Curve, mean_cost: float) -> Floats:
-    """Weights to try next if the curve jumps over `mean_cost`; otherwise none."""
-    position = curve.position(mean_cost)
-    low = int(position)
-    if position > low or low + 1 == len(curve.weights) or curve.costs[low] >= 0.97 * mean_cost:
-        return np.empty(0)
-    heavy, light = curve.weights[low], curve.weights[low + 1]
-    return np.geomspace(min(heavy, 100 * light or heavy), light or heavy / 100, 8)[1:-1]
+def _finer_weights(curve: Curve, mean_cost: float | None, everywhere: bool) -> Floats:
+    """Weights to try next where the curve jumps: many if it is over `mean_cost`, and two in other jumps."""
+    # Every case makes the same first purchase, so no weight softens that jump.
+    is_wide = (np.diff(curve.costs) > WIDEST_STEP * curve.costs[1:]) & (curve.costs[:-1] > curve.costs[0])
+    counts = 2 * (everywhere & is_wide)
+    if mean_cost is not None:
+        position = curve.position(mean_cost)
+        low = int(position)
+        if position == low < len(counts) and curve.costs[low] < 0.97 * mean_cost:
+            counts[low] = 6
+    finer = [
+        np.geomspace(min(heavy, 100 * light or heavy), light or heavy / 100, count + 2)[1:-1]
+        for heavy, light, count in zip(curve.weights, curve.weights[1:], counts, strict=False)
+        if count and heavy > 1.001 * light
+    ]
+    return np.concatenate([[], *finer])
 
 
 def measure_spending(
-    sweepers: Sequence[Sweeper], sampling: Sampling, weights: Floats, mean_cost: float | None, label: str
+    sweepers: Sequence[Sweeper],
+    sampling: Sampling,
+    weights: Floats,
+    mean_cost: float | None,
+    label: str,
+    is_rough: bool = False,
 ) -> tuple[Curve, list[Sweep]]:
-    """Pool the sweeps of several sets of rows, and add weights where the curve jumps over `mean_cost`."""
+    """Pool the sweeps of several sets of rows, and add weights where the curve jumps."""
 
     def pooled(sweeps: list[Sweep]) -> Curve:
         return Curve.of(sweeps[0].weights, np.hstack([sweep.bills for sweep in sweeps]), sampling)
 
     sweeps = thread_map(lambda sweeper: sweeper.run(weights, label), sweepers)
     for _ in range(2):
-        if mean_cost is not None and len(finer := _finer_weights(pooled(sweeps), mean_cost)):
+        if len(finer := _finer_weights(pooled(sweeps), mean_cost, not is_rough)):
             sweeps = [old.merged(sweeper.run(finer)) for old, sweeper in zip(sweeps, sweepers, strict=True)]
+    # Of a run of points at which every row buys the same, the two ends say all.
+    changes = np.diff(np.hstack([sweep.bills for sweep in sweeps]), axis=0).any(axis=1)
+    kept = np.append(True, changes) | np.append(changes, True)
+    sweeps = [Sweep(sweep.weights[kept], sweep.asked[kept], sweep.bills[kept]) for sweep in sweeps]
     return pooled(sweeps), sweeps

@@ -74,6 +74,9 @@ def fit_blend(
     shares = sampling.row_weights(len(targets))[:, None]
     shares = shares / shares.sum()
     centre, scale = (0.0, 1.0) if classify else centre_and_scale(targets, sampling)
+    if not classify:
+        # In units of the error that is left, the loss is a log likelihood, as it is for classes.
+        scale = max(float(np.sqrt(sampling.mean((scores.mean(axis=0) - targets) ** 2).mean())), 1e-3 * scale)
     scores, targets = (scores - centre) / scale, (targets - centre) / scale
     plain = np.concatenate([np.full(experts, 1 / experts), np.zeros(targets.shape[1])])
 

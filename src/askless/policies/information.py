@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, Keys
+from askless.core.arrays import Bools, Floats, Ints, Keys, as_keys
 from askless.core.evidence import Evidence
 from askless.core.market import Market, Offer
 from askless.core.objectives import Objective
@@ -149,7 +149,7 @@ class Lookahead:
             terms = (cells, evidence.unavailable[cases], offer.available[cases], offer.budget[cases, None])
             tested = [rule.holds(evidence.values[cases])[:, None] for _, rule in offer.market.prerequisites]
             table = np.hstack([*terms, *tested], dtype=np.float64)
-            _, first, index = np.unique(_as_bytes(table), return_index=True, return_inverse=True)
+            _, first, index = np.unique(as_keys(table), return_index=True, return_inverse=True)
             plans = np.array([gains, prices])[:, cases[first]]
             size = CHUNK_NUMBERS * 8 // (len(self.greedy.circuit.bins) * evidence.values.shape[1])
             for part in chunks(len(first), size):
@@ -224,7 +224,3 @@ def _crowded_out(gains: Floats, offer: Offer, packed_items: int) -> Bools:
 
 def _ranks(values: Floats) -> Ints:
     return values.argsort(axis=-1, kind="stable").argsort(axis=-1)
-
-
-def _as_bytes(table: Floats) -> Floats:
-    return np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}")[:, 0]

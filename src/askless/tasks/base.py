@@ -214,7 +214,7 @@ class Task(ABC):
         return self.wording.loss
 
     def loss_text(self, loss: float, without_purchases: float) -> str:
-        return f"{loss:.4g}"
+        return f"{loss:,.0f}" if loss >= 100 else f"{loss:#.3g}"
 
     def fit_notes(self, buys_nothing: bool) -> list[str]:
         """Lines under the held-out figures of a fit. `buys_nothing` is whether the fit itself chose that."""

@@ -21,7 +21,7 @@ MAE = Metric("mae", "MAE")
 @dataclass(frozen=True, eq=False)
 class Regress(Task):
     name = "regress"
-    wording = Wording("Squared error")
+    wording = Wording("RMSE")
     regions = Intervals()
     refusals: ClassVar = {"error_costs": "Error costs need classes, not numbers. Set the task to classify."}
 
@@ -56,6 +56,11 @@ class Regress(Task):
 
     def goal(self) -> str:
         return f"predict the number {self.target!r} (regression)"
+
+    def loss_text(self, loss: float, without_purchases: float) -> str:
+        """To the same decimal place throughout: three digits of the error of buying nothing."""
+        places = 2 - math.floor(math.log10(without_purchases or 1) / 2)
+        return f"{round(math.sqrt(loss), places):,.{max(places, 0)}f}"
 
     def truth_text(self, truth: Floats) -> str:
         return f"{truth[0]:,.10g}"

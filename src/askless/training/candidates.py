@@ -1,4 +1,4 @@
-"""The fourth stage of a fit: which policies are tried, and how each is built on the base models."""
+"""The fifth stage of a fit: which policies are tried, and how each is built on the base models."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -22,6 +22,7 @@ from askless.policies.learned import StudentInputs, StudentTrainer
 from askless.policies.measures import Measures
 from askless.tasks.base import Task
 from askless.training.predictors import BaseModels, chosen_predictor, fit_base_models
+from askless.training.probing import Needs, QuickModels
 from askless.training.settings import Problem, Settings, pick
 from askless.training.splits import assign_folds
 
@@ -56,10 +57,10 @@ def check_suitable(settings: Settings, task: type[Task]) -> None:
             raise AsklessError(reason)
 
 
-def candidate_names(problem: Problem) -> list[str]:
+def candidate_names(problem: Problem, needs: Needs) -> list[str]:
     """The candidates to try, simplest first."""
     settings, options = problem.settings, problem.settings.options
-    planning = ["learned"] if len(problem.market) <= MOST_PLANNED else []
+    planning = ["learned"] if needs.network and len(problem.market) <= MOST_PLANNED else []
     if settings.policy == "auto" and settings.trees is not None:
         return ["measures"]
     if settings.policy == "auto":
@@ -77,7 +78,7 @@ def candidate_names(problem: Problem) -> list[str]:
 def warn_of_idle_options(problem: Problem) -> None:
     """Name the options that were set, but that nothing in this fit reads."""
     settings = problem.settings
-    tried = [CANDIDATES[name] for name in candidate_names(problem) if name in CANDIDATES]
+    tried = [CANDIDATES[name] for name in candidate_names(problem, Needs()) if name in CANDIDATES]
     read = {"answer", "selection", "circuit", *(name for candidate in tried for name in candidate.options)}
     if "teacher" in read:
         read.update(CANDIDATES[_teacher(problem)].options)
@@ -111,7 +112,7 @@ def _ranker(problem: Problem, models: BaseModels) -> FeatureRanker:
     task, effort = problem.task, problem.settings.effort
     rows = int(np.clip(effort * 60_000 / len(problem.market), 400 * min(1, effort) + 100, 4000))
     objective = task.objective if task.targets_are_estimates else task.objective.smoothed()
-    return FeatureRanker(models.train[:rows], models.predictor, objective, problem.market)
+    return FeatureRanker(models.train[:rows], models.ranker, objective, problem.market)
 
 
 def _worth(fixed: Static, market: Market) -> float:
@@ -168,7 +169,8 @@ def _views(problem: Problem, models: BaseModels) -> tuple[View, ...]:
         train = models.train
         folds = assign_folds(train.sampling, train.classes, 2, settings.seed)
         halves = [train[folds == 0], train[folds == 1]]
-        fitted = thread_map(lambda half: fit_base_models(problem, half, models.check, False), halves)
+        quick = [QuickModels.of(settings, half, models.check) for half in halves]
+        fitted = thread_map(lambda half: fit_base_models(problem, half, Needs(), teaches=False), quick)
         return tuple(map(View, map(neighbours, halves), map(predictor, fitted[::-1])))
     if isinstance(source, str):
         is_drawn = source == "circuit"

@@ -1,4 +1,4 @@
-"""The fifth stage of a fit: score each candidate on the same held-out rows, and choose allowing for noise."""
+"""The sixth stage of a fit: score each candidate on the same held-out rows, and choose allowing for noise."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,7 @@ from askless.models.trees.frozen import FrozenModel
 from askless.training.candidates import BASELINE
 from askless.training.predictors import BaseModels, Experts, Usage
 from askless.training.settings import Problem
+from askless.training.splits import doubt
 
 POINTS = 24
 BLEND_CASES = 30_000
@@ -64,6 +65,8 @@ class Result:
     """Where targets are estimates: the mean loss against those, which is far steadier than the rows' own."""
     blend: tuple[Floats, Floats] | None = None
     """The weight of each expert, and the offset."""
+    doubt: float = 1.0
+    """By how much standard errors that are taken over the rows fall short."""
 
     def at(self, mean_cost: float, values: Floats) -> Floats:
         return between(values, self.curve.position(mean_cost))
@@ -92,12 +95,13 @@ def score_candidate(
     experts: list[Experts],
     name: str,
     weights: Floats,
-    mean_cost: float | None,
+    is_rough: bool = False,
 ) -> Result:
-    """Run a candidate at the cost `weights`, and at finer ones near `mean_cost`."""
+    """Run a candidate at the cost `weights`, and unless a rough curve will do, at finer ones."""
     sweepers, label = [fold.sweeper(problem, name) for fold in folds], f"Trying {name} on held-out rows"
     sampling = Sampling.join([fold.held.sampling for fold in folds])
-    curve, sweeps = measure_spending(sweepers, sampling, weights, mean_cost, label)
+    mean_cost = None if is_rough else problem.settings.spending.mean_cost
+    curve, sweeps = measure_spending(sweepers, sampling, weights, mean_cost, label, is_rough)
     return _score(problem, folds, experts, name, curve, [sweep.asked for sweep in sweeps])
 
 
@@ -133,6 +137,7 @@ def _score(
         accuracies=None if hits is None else mean(hits),
         modelled=mean(task.objective.loss(beliefs, held.targets)) if task.targets_are_estimates else None,
         blend=blend,
+        doubt=doubt(len(folds)),
     )
 
 
@@ -208,7 +213,7 @@ def still_in_reach(results: Sequence[Result], mean_cost: float | None) -> list[s
 def _within(errors: float, results: Sequence[Result], level: float) -> Bools:
     losses = np.stack([result.at(level, result.row_losses) for result in results])
     gap, error = _behind_best(losses, results[0].sampling)
-    return gap <= errors * error
+    return gap <= errors * results[0].doubt * error
 
 
 def _behind_best(losses: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
@@ -232,7 +237,9 @@ def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
     gap, error = _behind_best(losses, results[0].sampling)
     # Settings that barely differ have tiny paired errors, and one of many will beat those by luck.
     floor = 0.2 * np.nan_to_num(results[0].sampling.error(losses[gap.argmin()]))
-    close = gap <= np.maximum(2 * error, floor)
+    close = gap <= np.maximum(2 * results[0].doubt * error, floor)
+    # Otherwise an erratic candidate would pass where a steadier and better one fails.
+    close = gap <= gap[close].max()
     modelled = [result.modelled for result in results if result.modelled is not None]
     if modelled and not close[costs.argmin()]:
         # Logged outcomes show that buying pays, but they are noisy enough to hide a tenth of the gain.
@@ -252,6 +259,6 @@ def candidate_scores(results: Sequence[Result], winner: Result, level: float) ->
         gap, error = paired(at(result.row_losses), winner.at(level, winner.row_losses), result.sampling)
         accuracy = None if result.accuracies is None else float(at(result.accuracies))
         cost, loss = float(at(result.curve.costs)), float(at(result.losses))
-        return CandidateScore(result.name, cost, loss, accuracy, float(gap), float(error))
+        return CandidateScore(result.name, cost, loss, accuracy, float(gap), float(error) * result.doubt)
 
     return tuple(map(score, sorted(results, key=lambda result: result is not winner)))

@@ -1,7 +1,6 @@
-"""From a prepared problem to a fitted model: split, train, screen, score, choose and calibrate."""
+"""From a prepared problem to a fitted model: split, probe, train, screen, score, choose and calibrate."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -11,12 +10,12 @@ from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.sample import Sample
 from askless.fitted.model import History, Model, Plan
 from askless.fitted.spending import MOST_STEP_WORK, NEVER, Spending, affordable_rows
-from askless.models.circuits.circuit import CircuitPredictor
 from askless.tasks.conformal import Conformal
 from askless.training import choosing
 from askless.training.candidates import BASELINE, build_policy, candidate_names, fit_fixed_order, has_student
 from askless.training.choosing import Choice, Fold, Result, choose, first_rows, score_candidate
-from askless.training.predictors import Experts, fit_base_models, fit_experts, with_check_rows
+from askless.training.predictors import Experts, fit_base_models, fit_experts, simple_experts, with_check_rows
+from askless.training.probing import Needs, QuickModels, probe
 from askless.training.settings import Problem
 from askless.training.splits import MOST_HELD_OUT, Split, rows_for_coverage, split
 
@@ -58,23 +57,30 @@ def fit_model(problem: Problem) -> Model:
 
 
 def _fit(problem: Problem) -> Model:
-    settings, names = problem.settings, candidate_names(problem)
+    settings = problem.settings
     task, everyone = problem.task.learn_targets(problem.recorded, settings.seed)
-    folds = thread_map(partial(_train, problem, names), split(problem), "Fitting the policies")
+    splits = split(problem)
+    quick = [
+        QuickModels.of(settings, rows.train, rows.held[:MOST_HELD_OUT], len(splits) == 1) for rows in splits
+    ]
+    needs = probe(problem, quick)
+    names = candidate_names(problem, needs)
+    parts = zip(quick, splits, strict=True)
+    folds = thread_map(lambda part: _train(problem, names, needs, *part), parts, "Fitting the policies")
     shortlist = _screen(problem, folds, names)
 
     folds = _affordable(problem, folds, shortlist)
     experts = thread_map(lambda fold: fit_experts(problem, fold.models, fold.usage(shortlist.weights)), folds)
     results = {
-        name: score_candidate(problem, folds, experts, name, weights, settings.spending.mean_cost)
+        name: score_candidate(problem, folds, experts, name, weights)
         for name, weights in shortlist.weights.items()
     }
     if len(folds) == 1:
         choice = choose([results[name] for name in shortlist.names], settings.spending.mean_cost)
-        answering = with_check_rows(settings, folds[0].models, experts[0])
+        answering = with_check_rows(problem, folds[0].models, experts[0])
         finalists = Finalists(choice, folds[0].policies, answering, results)
     else:
-        finalists = _refit_on_all_rows(problem, everyone, shortlist, results)
+        finalists = _refit_on_all_rows(problem, everyone, needs, shortlist, results)
 
     complete = choosing.score_all_features(problem, folds, experts).predictor(
         finalists.experts, task.has_classes
@@ -97,8 +103,8 @@ def _fit(problem: Problem) -> Model:
     return _with_scores(model, list(finalists.results.values()))
 
 
-def _train(problem: Problem, names: list[str], rows: Split) -> Fold:
-    models = fit_base_models(problem, rows.train, rows.held[:MOST_HELD_OUT], has_student(names))
+def _train(problem: Problem, names: list[str], needs: Needs, quick: QuickModels, rows: Split) -> Fold:
+    models = fit_base_models(problem, quick, needs, has_student(names))
     fixed = fit_fixed_order(problem, models)
     policies = {name: build_policy(name, problem, models, fixed) for name in (BASELINE, *names)}
     return Fold(models, policies, rows.held, rows.truth)
@@ -112,8 +118,10 @@ def _screen(problem: Problem, folds: list[Fold], names: list[str]) -> Shortlist:
     weights = {name: first.useful_weights(problem, name) for name in dict.fromkeys([BASELINE, *names])}
     if len(names) > 2:
         few = first_rows(folds, SCREENING_ROWS)
-        at_hand = [Experts((fold.models.predictor, CircuitPredictor(fold.models.circuit()))) for fold in few]
-        results = [score_candidate(problem, few, at_hand, name, weights[name], None) for name in names]
+        at_hand = [Experts((fold.models.predictor, *simple_experts(fold.models))) for fold in few]
+        results = [
+            score_candidate(problem, few, at_hand, name, weights[name], is_rough=True) for name in names
+        ]
         hopeful = choosing.still_in_reach(results, problem.settings.spending.mean_cost)
         names, losers = hopeful, [name for name in names if name not in hopeful]
     dropped = dict.fromkeys(slow, "too much work per step")
@@ -128,11 +136,11 @@ def _affordable(problem: Problem, folds: list[Fold], shortlist: Shortlist) -> li
 
 
 def _refit_on_all_rows(
-    problem: Problem, everyone: Sample, shortlist: Shortlist, results: dict[str, Result]
+    problem: Problem, everyone: Sample, needs: Needs, shortlist: Shortlist, results: dict[str, Result]
 ) -> Finalists:
     """After cross-fitting, choose the winners and fit them again."""
     rows = everyone[np.random.default_rng(problem.settings.seed).permutation(len(everyone))]
-    models = fit_base_models(problem, rows, None, teaches=False)
+    models = fit_base_models(problem, QuickModels.of(problem.settings, rows, None), needs, teaches=False)
     fixed = fit_fixed_order(problem, models)
     final = Fold(models, {BASELINE: fixed}, rows, rows.targets)
     # Each fold's subset grows at its own weights, so pooled they pass through costs that none can spend.
@@ -186,7 +194,7 @@ def _set_spending(model: Model, spending: Spending, finalists: Finalists, has_si
 def _with_scores(model: Model, results: list[Result]) -> Model:
     """Record how every candidate did at the spending that the model now has."""
     curve, level = model.plan.curve, model.mean_cost
-    if model.cost_weight == 0 and model.mean_cap == np.inf:
+    if level is None and model.cost_weight == 0 and model.mean_cap == np.inf:
         level = model.levels[-1]
     elif level is None:
         level = curve.at_weight(model.cost_weight, curve.costs + curve.cost_errors)

@@ -1,13 +1,13 @@
-"""The third stage of a fit: the models that guide purchases, and later those that give the answers."""
+"""The fourth stage of a fit: the models that guide purchases, and later those that give the answers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Bools, Floats, Ints, as_keys
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.loop import roll_out
@@ -17,13 +17,14 @@ from askless.core.sample import MaskSource, Sample, random_masks, visited_masks
 from askless.core.sampling import Sampling
 from askless.models.blend import blend_on
 from askless.models.circuits.circuit import Circuit, CircuitPredictor
-from askless.models.circuits.fitting import fit_circuit
 from askless.models.networks.masked_network import MaskedNetwork, fit_masked_network
 from askless.models.scenarios import CircuitScenarios
 from askless.models.trees.forest import Forest
 from askless.models.trees.frozen import FrozenModel
 from askless.models.trees.masked_trees import fit_masked_trees
-from askless.models.trees.training import fit_forest, fit_per_subset
+from askless.models.trees.specialists import fit_specialists
+from askless.models.trees.training import fit_forest, fit_per_subset, tree_outputs
+from askless.training.probing import QUICK_SHARE, Needs, QuickModels
 from askless.training.settings import Problem, Settings
 
 MOST_REAL_ROWS = 20_000
@@ -33,21 +34,21 @@ MOST_DRAWN = 40_000
 MOST_VISITS = 60_000
 TRAIN_VISIT_WORK, CHECK_VISIT_WORK = 3e10, 4e9
 SMALL_TABLE = 6000
+FEWEST_FOR_SPECIALISTS, MOST_SPECIALISTS, LEAST_SHARE = 2000, 8, 0.02
+"""In rows, in trees per round of boosting, and as the share of all visits that a pattern must have."""
 Usage: TypeAlias = Sequence[tuple[Policy, Floats]]
 """Policies, each with the cost weights at which it is used."""
 
 
 @dataclass(frozen=True, eq=False)
-class BaseModels:
+class BaseModels(QuickModels):
     """What policies are built on, fitted to one set of rows."""
 
-    train: Sample
-    check: Sample | None
-    """Other rows, for early stopping. Without them, each learner keeps back some of its own."""
-    circuit: Callable[[], Circuit]
-    """Fits on its first call, as not every policy and predictor needs one."""
+    needs: Needs
     predictor: Predictor
     """The user's choice if that can be called by the million; otherwise the network."""
+    ranker: Predictor
+    """What orders the features of the fixed subset."""
     practice: Sample
     """The rows on which students are taught."""
     forest: Forest | None
@@ -60,13 +61,13 @@ class Experts:
 
     predictors: tuple[Predictor, ...]
     visits: Bools | None = None
-    """If they were trained on what policies leave: those masks, over the training and then the check rows."""
+    """If the first is trees: the masks that they learned, over the training and then the check rows."""
 
 
-def fit_base_models(problem: Problem, train: Sample, check: Sample | None, teaches: bool) -> BaseModels:
+def fit_base_models(problem: Problem, quick: QuickModels, needs: Needs, teaches: bool) -> BaseModels:
     """`teaches` says whether some candidate is a student."""
     settings, seed, effort = problem.settings, problem.settings.seed, problem.settings.effort
-    circuit = cache(partial(fit_circuit, train, seed, settings.options.circuit, effort))
+    train, check, circuit = quick.train, quick.check, quick.circuit
     is_slow = settings.predictor == "per-subset" or settings.uses_frozen_model
     kind = "network" if is_slow else settings.predictor
 
@@ -80,13 +81,23 @@ def fit_base_models(problem: Problem, train: Sample, check: Sample | None, teach
         rows = practice() if teaches else train
     elif problem.task.targets_are_estimates:
         predictor, rows = fit_masked_trees(train, seed, effort=effort / 4), train
+    elif not needs.network:
+        predictor, rows = quick.quick_network(), train
     else:
         jobs: list[Callable[[], Any]] = [partial(_fit_network, settings, train, check), practice]
         predictor, rows = thread_map(lambda job: job(), jobs, "Fitting the shared parts")
         if rows is not train:
             predictor = _fit_network(settings, rows, check, start=predictor, share=0.5)
     forest = (problem.imported or fit_forest(train, seed, effort)) if settings.uses_frozen_model else None
-    return BaseModels(train, check, circuit, predictor, rows, forest)
+    rankers: dict[str, Callable[[], Predictor]] = {
+        "linear": quick.linear,
+        "network": lambda: predictor,
+        "trees": lambda: fit_masked_trees(train, seed, effort=effort / 4),
+    }
+    ranker = rankers[needs.ranker]()
+    return BaseModels(
+        **vars(quick), needs=needs, predictor=predictor, ranker=ranker, practice=rows, forest=forest
+    )
 
 
 def fit_predictor(
@@ -115,39 +126,64 @@ def chosen_predictor(kind: str | Predictor, settings: Settings, models: BaseMode
     return fit_predictor(kind, settings, models.train, models.check, models.circuit)
 
 
+def simple_experts(models: BaseModels) -> tuple[Predictor, ...]:
+    """Those that answer under any mask without being trained for it."""
+    linear = [] if models.needs.network or models.needs.ranker == "trees" else [models.linear()]
+    return (CircuitPredictor(models.circuit()), *linear)
+
+
 def fit_experts(problem: Problem, models: BaseModels, usage: Usage) -> Experts:
-    """Unless the user chose what answers, fit a network and trees to the evidence that the policies leave."""
-    settings, train, check = problem.settings, models.train, models.check
+    """Unless the user chose what answers, fit what the table needs to the evidence that policies leave."""
+    settings, train, check, needs = problem.settings, models.train, models.check, models.needs
     if models.forest:
         return Experts((FrozenModel(models.forest, models.circuit(), settings.seed),))
     for kind in (settings.options.answer, settings.predictor):
         if kind != "auto":
             return Experts((chosen_predictor(kind, settings, models),))
+    if not needs.network and not needs.trees:
+        return Experts((models.predictor, *simple_experts(models)))
     visits = [_visit(problem, usage, train.values, TRAIN_VISIT_WORK)]
     if check is not None:
         visits.append(_visit(problem, usage, check.values, CHECK_VISIT_WORK))
-    masks = visited_masks(visits[0])
 
     def network() -> Predictor:
         start = models.predictor
         if not isinstance(start, MaskedNetwork):
             start = _fit_network(settings, train, check)
-        return _fit_network(settings, train, check, start, masks=(masks, visited_masks(visits[-1])))
+        masks = visited_masks(visits[0]), visited_masks(visits[-1])
+        return _fit_network(settings, train, check, start, 1 if needs.network else QUICK_SHARE, masks)
 
     def trees() -> Predictor:
-        return fit_masked_trees(train, settings.seed, masks, settings.effort / 2)
+        return _fit_trees(problem, needs, train, visits[0])
 
-    refitted = thread_map(lambda fit: fit(), [trees, network], "Refitting the predictors")
-    return Experts((*refitted, CircuitPredictor(models.circuit())), np.hstack(visits))
+    fits = [trees, network] if needs.trees else [network]
+    refitted = thread_map(lambda fit: fit(), fits, "Refitting the predictors")
+    return Experts((*refitted, *simple_experts(models)), np.hstack(visits) if needs.trees else None)
 
 
-def with_check_rows(settings: Settings, models: BaseModels, experts: Experts) -> Experts:
+def with_check_rows(problem: Problem, models: BaseModels, experts: Experts) -> Experts:
     """Once the candidates are scored, a small table's trees learn from the held-out rows too."""
-    if experts.visits is None or models.check is None or len(models.train) > SMALL_TABLE:
+    most = MOST_REAL_ROWS if models.needs.ranker == "trees" else SMALL_TABLE
+    if experts.visits is None or models.check is None or len(models.train) > most:
         return experts
-    rows = Sample.join([models.train, models.check])
-    trees = fit_masked_trees(rows, settings.seed, visited_masks(experts.visits), settings.effort / 2)
+    trees = _fit_trees(problem, models.needs, Sample.join([models.train, models.check]), experts.visits)
     return Experts((trees, *experts.predictors[1:]))
+
+
+def _fit_trees(problem: Problem, needs: Needs, rows: Sample, visits: Bools) -> Predictor:
+    """Trees for any mask, and for all the features. Where trees are the best model, for common masks too."""
+    seed, effort, market = problem.settings.seed, problem.settings.effort, problem.market
+    general = fit_masked_trees(rows, seed, visited_masks(visits), effort / 2)
+    if len(rows) < FEWEST_FOR_SPECIALISTS or len(rows.n_codes) > MOST_COLUMNS:
+        return general
+    patterns = market.columns_of(~market.forbidden)[None]
+    if needs.ranker != "trees":
+        return fit_specialists(general, rows, patterns, seed, effort)
+    masks = visits.reshape(-1, visits.shape[2])
+    _, first, counts = np.unique(as_keys(masks), return_index=True, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[: MOST_SPECIALISTS // tree_outputs(rows)]
+    usual = masks[first[commonest[counts[commonest] >= LEAST_SHARE * len(masks)]]]
+    return fit_specialists(general, rows, np.vstack([patterns, usual]), seed, 2 * effort)
 
 
 def _fit_network(

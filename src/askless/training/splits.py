@@ -1,5 +1,6 @@
 """The second stage of a fit: which training rows are held out."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,3 +60,11 @@ def rows_for_coverage(problem: Problem) -> Bools:
     rows, seed = len(problem.recorded), problem.settings.seed + 2
     count = max(5, rows // MOST_FOR_COVERAGE)
     return np.equal(assign_folds(problem.recorded.sampling, np.zeros(rows, int), count, seed), 0)
+
+
+def doubt(folds: int) -> float:
+    """By what factor a standard error over the held-out rows falls short.
+
+    Folds share training rows, so their losses agree more than new samples would (Nadeau and Bengio, 2003).
+    """
+    return math.sqrt(1 + folds / (folds - 1)) if folds > 1 else 1.0

@@ -72,7 +72,7 @@ def _pick_recipes(
 ) -> list[Recipe]:
     """Try each recipe, then pick the runs, each time the one that most helps the average on held-out rows."""
     count = max(1, round(RUNS * effort))
-    check = check[np.arange(TRIAL_MASKS) % len(check)]
+    check = check[np.arange(min(TRIAL_MASKS, 20 * len(check))) % len(check)]
     masked = _mask(check.cells, runs.relevance, rng)
 
     def attempt(task: tuple[Recipe, np.random.Generator]) -> tuple[Floats, Floats]:

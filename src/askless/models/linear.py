@@ -1,0 +1,115 @@
+"""A regularised linear model under any mask, from one joint Gaussian over the encoded columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints, as_keys
+from askless.core.evidence import Evidence
+from askless.core.kernels import softmax
+from askless.core.parallel import chunks
+from askless.core.sample import Sample
+from askless.core.sampling import effective_size
+from askless.models.networks.network import Encoder
+
+MOST_INPUTS = 250
+MOST_ROWS = 50_000
+CHUNK = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """Ridge regression, or linear discriminant analysis, on exactly the observed columns.
+
+    A number enters by its standard score and by its rank, so ordered answers may be unevenly spaced.
+    """
+
+    encoder: Encoder
+    column_of: Ints
+    """Per input of the encoder, its column; -1 for one that never varies."""
+    centre: Floats
+    covariance: Floats
+    """Of the inputs, with the ridge added; for classes, within a class."""
+    effects: Floats
+    """(inputs, outputs): each class's mean less `centre`, or the covariance with the target."""
+    base: Floats
+    """The log of the class shares, or the mean target."""
+    classify: bool
+
+    @property
+    def work(self) -> int:
+        return 30_000 + self.effects.size
+
+    def predict(self, evidence: Evidence) -> Floats:
+        parts = chunks(len(evidence), CHUNK) or [slice(0)]
+        scores = np.concatenate([self._scores(evidence[part]) for part in parts])
+        return softmax(scores) if self.classify else scores
+
+    def _scores(self, evidence: Evidence) -> Floats:
+        packed = np.packbits(evidence.observed, axis=1)
+        _, first, pattern_of = np.unique(as_keys(packed), return_index=True, return_inverse=True)
+        shown = evidence.observed[first][:, self.column_of] & (self.column_of >= 0)
+        slopes, sizes = np.zeros((len(shown), *self.effects.shape)), shown.sum(axis=1)
+        for size in np.unique(sizes[sizes > 0]):
+            patterns = np.flatnonzero(sizes == size)
+            inputs = np.nonzero(shown[patterns])[1].reshape(-1, size)
+            blocks = self.covariance[inputs[:, :, None], inputs[:, None]]
+            slopes[patterns[:, None], inputs] = np.linalg.solve(blocks, self.effects[inputs])
+        offsets = self.base - self.classify * np.einsum("pio,io->po", slopes, self.effects) / 2
+        centred = _dense(self.encoder, evidence.values) - self.centre
+        return np.asarray(np.einsum("ri,rio->ro", centred, slopes[pattern_of]) + offsets[pattern_of])
+
+
+def suits_linear(sample: Sample) -> bool:
+    """With more columns or categories, solving for each case's own columns takes too long."""
+    return len(_column_of(sample.n_codes)) <= MOST_INPUTS
+
+
+def _column_of(n_codes: Ints) -> Ints:
+    """The encoder gives a number three inputs, and a category one for each code."""
+    return np.repeat(np.arange(len(n_codes)), np.where(n_codes > 0, n_codes, 3))
+
+
+def fit_linear(sample: Sample) -> Linear:
+    sample = sample[:MOST_ROWS]
+    encoder, column_of = Encoder.fit(sample.values, sample.n_codes), _column_of(sample.n_codes)
+    weights = sample.sampling.row_weights(len(sample))[:, None]
+    known, inputs = ~np.isnan(sample.values)[:, column_of], _dense(encoder, sample.values)
+    counted = known * weights
+    centre = (counted * inputs).sum(axis=0) / np.maximum(counted.sum(axis=0), 1e-9)
+    centred, mean = (inputs - centre) * known, sample.sampling.mean(sample.targets)
+    varies = np.abs(centred).max(axis=0) > 1e-6
+    if sample.classify:
+        # A class with few rows stays near the others.
+        effects = (centred * weights).T @ sample.targets / (counted.T @ sample.targets + 1)
+        centred -= sample.targets @ effects.T * known
+    else:
+        effects = (
+            (centred * weights).T @ (sample.targets - mean) / np.maximum(counted.sum(axis=0), 1)[:, None]
+        )
+    covariance = _covariance(centred, known, weights)
+    ridge = varies.sum() / effective_size(weights)
+    if not sample.classify:
+        # The less noise there is, the less the slopes need holding back.
+        slopes = np.linalg.solve(covariance + 1e-3 * ridge * np.eye(len(centre)), effects)
+        explained = (slopes * effects).sum() / (sample.sampling.mean((sample.targets - mean) ** 2).sum() or 1)
+        ridge *= np.clip(1 / max(explained, 1e-9) - 1, 1e-3, 10)
+    covariance += (ridge + 1e-9) * np.eye(len(centre))
+    base = np.log(mean + 0.1 / len(sample)) if sample.classify else mean
+    return Linear(
+        encoder, np.where(varies, column_of, -1), centre, covariance, effects, base, sample.classify
+    )
+
+
+def _covariance(centred: Floats, known: Bools, weights: Floats) -> Floats:
+    """From the rows in which both inputs are known, and then mended: such pairs need not fit together."""
+    pairs = (known * weights).T @ known
+    sizes, directions = np.linalg.eigh((centred * weights).T @ centred / np.maximum(pairs, 1))
+    return np.asarray((directions * np.abs(sizes)) @ directions.T + 1e-9 * np.eye(len(sizes)))
+
+
+def _dense(encoder: Encoder, values: Floats) -> Floats:
+    starts, slots, entries = encoder.encode(values)
+    dense = np.zeros((len(values), encoder.size))
+    dense[np.repeat(np.arange(len(values)), np.diff(starts)), slots[: starts[-1]]] = entries[: starts[-1]]
+    return dense
