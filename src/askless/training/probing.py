@@ -101,8 +101,9 @@ def probe(problem: Problem, folds: list[QuickModels]) -> Needs:
 
     # The forest has seen only whole rows, so it is judged on those alone. It gets the benefit of the
     # doubt, as it gains most on rare classes, where the held-out rows say least.
-    linear, network, forest = [1], [2], [3]
-    trees = beats(whole, whole[:3], 0.03, errors=-1)
+    circuit, linear, network, forest = [0], [1], [2], [3]
+    is_best = all(beats(whole[forest], whole[other], 0, errors=0) for other in (circuit, linear, network))
+    trees = is_best or beats(whole, whole[:3], 0.03, errors=-1)
     if trees and all(beats(whole[forest], whole[other], 0.02, errors=1) for other in (linear, network)):
         return Needs(network=False, trees=True, ranker="trees")
     if beats(masked[:3], masked[:2], 0.02, errors=2) or beats(whole[:3], whole[:2], 0.2, errors=2):

@@ -65,6 +65,7 @@ def rows_for_coverage(problem: Problem) -> Bools:
 def doubt(folds: int) -> float:
     """By what factor a standard error over the held-out rows falls short.
 
-    Folds share training rows, so their losses agree more than new samples would (Nadeau and Bengio, 2003).
+    Folds share training rows, so their losses agree more than new samples would. To the variance's
+    1 / folds is therefore added the ratio of held-out to training rows.
     """
     return math.sqrt(1 + folds / (folds - 1)) if folds > 1 else 1.0
