@@ -158,15 +158,19 @@ class Market:
             subsets[..., first] |= subsets[..., item] & unasked[..., first]
         return subsets
 
+    def obtainable(self, evidence: Evidence) -> Bools:
+        """The items that each case has yet to ask for, and that it may still turn out to be allowed."""
+        items = self.per_item(~evidence.asked, np.logical_or) & ~self.forbidden
+        for item, condition in self.prerequisites:
+            pending = ~evidence.asked[:, condition.column] & items[:, self.item_of[condition.column]]
+            items[:, item] &= condition.holds(evidence.values) | pending
+        return items
+
     def offer(self, evidence: Evidence, cost_weight: Floats | float, max_cost: Floats | float) -> "Offer":
         """State the terms of each case's next purchase. The weight and the cap may differ by case."""
         paid = self.paid(evidence)
         unasked = self.per_item(~evidence.asked, np.logical_or)
-        available = unasked & ~self.forbidden
-        prices = self.next_prices(paid)
-        for item, condition in self.prerequisites:
-            pending = ~evidence.asked[:, condition.column] & available[:, self.item_of[condition.column]]
-            available[:, item] &= condition.holds(evidence.values) | pending
+        available, prices = self.obtainable(evidence), self.next_prices(paid)
         for item in dict(self.prerequisites):
             chain = self.with_prerequisites(np.arange(len(self)) == item, unasked)
             waits = chain.sum(axis=1) > 1

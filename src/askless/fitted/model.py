@@ -18,6 +18,7 @@ from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, Predictor, TiedToPrices
 from askless.core.schema import Price, Schema, fold_name
 from askless.fitted.spending import Curve, Spending, Sweeper, affordable_rows, measure_spending
+from askless.policies.protocol import ProtocolInUse, Protocols
 from askless.tables.price_lists import build_market
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
@@ -145,6 +146,20 @@ class Model:
     def plan(self) -> Plan:
         return self.plans[self.chosen]
 
+    @cached_property
+    def protocol(self) -> ProtocolInUse | None:
+        """The readable tree that takes every step and gives every answer, if there is one."""
+        policy = self.plan.policy
+        return policy.at(self.cost_weight, self.market, self.cap) if isinstance(policy, Protocols) else None
+
+    @property
+    def policy(self) -> Policy:
+        return self.protocol or self.plan.policy
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.protocol or self.plan.predictor
+
     @property
     def cap(self) -> float:
         return min(self.terms.max_cost, self.mean_cap)
@@ -163,12 +178,12 @@ class Model:
 
     def step(self, evidence: Evidence) -> Moves:
         """Decide what each case buys next."""
-        return step(self.plan.policy, self.market, evidence, self.cost_weight, self.cap)
+        return step(self.policy, self.market, evidence, self.cost_weight, self.cap)
 
     def replay(self, rows: Floats, label: str = "Simulating") -> tuple[Trace, Floats]:
         """Buy from each recorded row as from a live case; return what was bought and the final beliefs."""
-        pieces = [rows[part] for part in chunks(len(rows), chunk_size(self.plan.policy, rows.shape[1]))]
-        work = partial(_replay_rows, self.plan, self.market, self.cost_weight, self.cap)
+        pieces = [rows[part] for part in chunks(len(rows), chunk_size(self.policy, rows.shape[1]))]
+        work = partial(_replay_rows, self.policy, self.predictor, self.market, self.cost_weight, self.cap)
         traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
         return Trace.join(list(traces)), np.concatenate(beliefs)
 
@@ -287,9 +302,11 @@ class Model:
         return wanted, of_fit
 
 
-def _replay_rows(plan: Plan, market: Market, weight: float, cap: float, rows: Floats) -> tuple[Trace, Floats]:
-    trace = replay(plan.policy, market, rows, weight, cap)
-    return trace, plan.predictor.predict(Evidence.reveal(rows, trace.asked))
+def _replay_rows(
+    policy: Policy, predictor: Predictor, market: Market, weight: float, cap: float, rows: Floats
+) -> tuple[Trace, Floats]:
+    trace = replay(policy, market, rows, weight, cap)
+    return trace, predictor.predict(Evidence.reveal(rows, trace.asked))
 
 
 def _walk(whole: object) -> Iterator[object]:

@@ -186,5 +186,5 @@ def _tried_out(model: Any) -> Model:
         raise TypeError("the manifest holds no model")
     evidence = Evidence.blank(1, len(model.schema.columns))
     (model if work_of(model.plan.policy) < CHEAP_STEP else replace(model, mean_cap=0.0)).step(evidence)
-    model.task.answers(model.plan.predictor.predict(evidence))
+    model.task.answers(model.predictor.predict(evidence))
     return model

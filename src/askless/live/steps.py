@@ -122,7 +122,7 @@ class Standing:
     @classmethod
     def of(cls, model: Model, evidence: Evidence) -> Self:
         """Step each case once."""
-        predictor = model.plan.predictor
+        predictor = model.predictor
         moves, beliefs = model.step(evidence), predictor.predict(evidence)
         predictions = model.task.answers(beliefs).tolist()
         reasons = [REASONS[reason] for reason in moves.reason.tolist()]

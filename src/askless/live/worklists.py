@@ -120,7 +120,7 @@ def _details(model: Model) -> Iterator[str]:
     yield from ("price", "reason", "cost")
     if task.wording.worklist_column:
         yield task.wording.worklist_column
-    if isinstance(model.plan.predictor, TellsSpread):
+    if isinstance(model.predictor, TellsSpread):
         yield "spread"
     if model.conformal and task.regions:
         yield from task.regions.worklist_columns

@@ -1,0 +1,164 @@
+"""A policy that people can read: a tree that buys, branches on what is known, and stops with an answer."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.evidence import Evidence
+from askless.core.market import Market, Offer, at_most
+from askless.core.protocols import Scores
+
+LEAF = -1
+YES, NO, UNAVAILABLE = range(3)
+"""The branches of a node."""
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """On reaching a node, a case gets the node's orders and then takes the branch that its test says.
+
+    Arrays have one entry per node. Node 0 is the root, and children come after their parent.
+    """
+
+    orders: Bools
+    """(nodes, columns): what is bought here, unless it is known already."""
+    column: Ints
+    """What is tested, or `LEAF`. This node or one above it has ordered it."""
+    threshold: Floats
+    """Numbers up to this take `YES`. NaN marks a test of categories."""
+    members: Bools
+    """(nodes, category codes): those that take `YES`."""
+    children: Ints
+    """(nodes, 3), by branch. `UNAVAILABLE` is `LEAF` where a test above has shown that there is a value."""
+    beliefs: Floats
+    """(nodes, outputs): the belief about a case that ends here."""
+    shares: Floats
+    """The share of the training cases that get here."""
+    errors: Floats
+    """The root mean square of their targets' distance from the belief."""
+
+    def __post_init__(self) -> None:
+        nodes, inner = len(self.column), np.flatnonzero(self.column != LEAF)
+        below = self.children[inner]
+        is_tree = np.array_equal(np.sort(below[below != LEAF]), np.arange(1, nodes))
+        is_ordered = (below[:, :UNAVAILABLE] > inner[:, None]).all()
+        if {len(array) for array in vars(self).values()} != {nodes} or not (is_tree and is_ordered):
+            raise ValueError("The nodes of the protocol do not fit together.")
+
+    @cached_property
+    def parents(self) -> Ints:
+        """The root is its own parent."""
+        parents, (above, branch) = np.zeros(len(self.column), int), np.nonzero(self.children != LEAF)
+        parents[self.children[above, branch]] = above
+        return parents
+
+    @cached_property
+    def is_fallback(self) -> Bools:
+        """Whether a node lies behind a branch for "unavailable"."""
+        is_fallback = np.isin(np.arange(len(self.column)), self.children[:, UNAVAILABLE])
+        for node, parent in enumerate(self.parents):
+            is_fallback[node] |= is_fallback[parent]
+        return is_fallback
+
+    @property
+    def leaves(self) -> int:
+        """Not counting the fallbacks."""
+        return int(np.count_nonzero((self.column == LEAF) & ~self.is_fallback))
+
+    def branches(self, nodes: Ints, values: Floats) -> Ints:
+        """The branch that each value takes at its node."""
+        codes = np.nan_to_num(values).clip(0, self.members.shape[1] - 1).astype(int)
+        is_yes = (values <= self.threshold[nodes]) | self.members[nodes, codes]
+        return np.where(np.isnan(values), UNAVAILABLE, np.where(is_yes, YES, NO))
+
+    def cut(self, at: Bools) -> "Protocol":
+        """Make leaves of some nodes, which then order nothing, and drop all that is below them."""
+        kept = np.ones(len(at), dtype=bool)
+        for node, parent in enumerate(self.parents[1:], 1):
+            kept[node] = kept[parent] & ~at[parent]
+        places = np.where((self.children == LEAF) | at[:, None], LEAF, (kept.cumsum() - 1)[self.children])
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays |= {"orders": self.orders & ~at[:, None], "column": np.where(at, LEAF, self.column)}
+        return Protocol(**{name: array[kept] for name, array in (arrays | {"children": places}).items()})
+
+    def bills(self, market: Market) -> Floats:
+        """The most that a case can have cost once it has a node's orders."""
+        ordered = market.per_item(self.orders, np.logical_or) | market.mandatory
+        empty = np.zeros_like(ordered)
+        is_single = np.bincount(market.item_of) == 1
+        for node, parent in enumerate(self.parents):
+            ordered[node] |= ordered[parent]
+            empty[node] = empty[parent]
+            if node == self.children[parent, UNAVAILABLE] and not market.charge_unavailable:
+                item = market.item_of[self.column[parent]]
+                empty[node, item] = is_single[item]
+        return market.subset_prices(
+            market.with_prerequisites(ordered, market.for_sale) & market.for_sale & ~empty
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ProtocolInUse:
+    """A protocol on the terms of a market. It is both the policy and the predictor.
+
+    What is forbidden, or fails its prerequisite, counts as unavailable.
+    """
+
+    protocol: Protocol
+    market: Market
+
+    work = 500
+
+    @classmethod
+    def within(cls, protocol: Protocol, market: Market, cap: float) -> "ProtocolInUse":
+        """End each path before the first order that could pass the cap."""
+        too_dear = ~at_most(protocol.bills(market), cap)
+        return cls(protocol.cut(too_dear) if too_dear.any() else protocol, market)
+
+    def walk(self, evidence: Evidence) -> tuple[Ints, Bools]:
+        """The node at which each case stands, and the columns for which it waits there."""
+        tree, market = self.protocol, self.market
+        still_to_ask = market.columns_of(market.obtainable(evidence)) & ~evidence.asked
+        nodes, moving = np.zeros(len(evidence), int), np.arange(len(evidence))
+        while len(moving):
+            waits = (tree.orders[nodes[moving]] & still_to_ask[moving]).any(axis=1)
+            moving = moving[~waits & (tree.column[nodes[moving]] != LEAF)]
+            here = nodes[moving]
+            nodes[moving] = tree.children[
+                here, tree.branches(here, evidence.values[moving, tree.column[here]])
+            ]
+        return nodes, tree.orders[nodes] & still_to_ask
+
+    def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        wanted = self.market.per_item(self.walk(evidence)[1], np.logical_or)
+        return Scores(np.where(wanted, 1.0, -np.inf), np.full(wanted.shape, np.nan))
+
+    def predict(self, evidence: Evidence) -> Floats:
+        return self.protocol.beliefs[self.walk(evidence)[0]]
+
+
+@dataclass(frozen=True, eq=False)
+class Protocols:
+    """One protocol for each level of spending."""
+
+    weights: Floats
+    """Falling. A protocol serves the cost weights from its own up to that of the one before."""
+    protocols: tuple[Protocol, ...]
+
+    work = 500
+    tied_to_prices = True
+
+    def at(self, cost_weight: float, market: Market, cap: float) -> ProtocolInUse:
+        return ProtocolInUse.within(self.protocols[int(self._levels(cost_weight))], market, cap)
+
+    def _levels(self, cost_weights: Floats | float) -> Ints:
+        return np.asarray(np.searchsorted(-self.weights[:-1], -cost_weights))
+
+    def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        priority, levels = np.empty(offer.prices.shape), self._levels(offer.cost_weight)
+        for level in np.unique(levels):
+            cases, in_use = levels == level, ProtocolInUse(self.protocols[level], offer.market)
+            priority[cases] = in_use.score(evidence[cases], offer[cases]).priority
+        return Scores(priority, np.full(priority.shape, np.nan))
