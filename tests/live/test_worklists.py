@@ -29,7 +29,7 @@ def described(model, answers):
     cells = {"action": step.action, "reason": step.reason, "cost": step.cost}
     cells["prediction"] = answer if task.labels else float(answer)
     if by_label := step.probabilities or step.benefits:
-        cells[task.wording.worklist_column] = task.certainty(np.array(list(by_label.values())))
+        cells[task.wording.worklist_column] = task.certainty(np.array([list(by_label.values())]))[0]
     if step.spread is not None:
         cells["spread"] = float(f"{step.spread:.4g}")
     if step.action == "ask":

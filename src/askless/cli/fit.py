@@ -25,7 +25,10 @@ class Training:
 
     target: Annotated[str, Option(metavar="COL", help="The column to predict, or a treatment's outcome.")]
     policy: Annotated[
-        str, Option(metavar="NAME", help="auto, aaco, measures, information, learned, static or random.")
+        str,
+        Option(
+            metavar="NAME", help="auto, protocol, aaco, measures, information, learned, static or random."
+        ),
     ] = "auto"
     task: Annotated[
         str | None,
@@ -48,6 +51,17 @@ class Training:
     trees: Annotated[Path | None, Option(metavar="FILE", help="Your XGBoost or LightGBM model.")] = None
     predictor: Annotated[str, Option(metavar="NAME", help="Such as network, trees or circuit.")] = "auto"
     option: Annotated[Names, Option(metavar="NAME=VALUE", help="A finer setting of the policy.")] = None
+    max_leaves: Annotated[int | None, Option(metavar="N", help="The most leaves of a protocol.")] = None
+    positive: options.Positive = None
+    sensitivity: Annotated[
+        float | None, Option(metavar="P", help="Find at least this share of the positive cases.")
+    ] = None
+    specificity: Annotated[
+        float | None, Option(metavar="P", help="Clear at least this share of the other cases.")
+    ] = None
+    refer_cost: Annotated[
+        float | None, Option(metavar="C", help="Allow the answer 'refer', at this price.")
+    ] = None
     coverage: Annotated[float | None, Option(metavar="P", help="Add conformal sets or intervals.")] = None
     effort: Annotated[float, Option(metavar="X", help="Scales the work of fitting.")] = 1.0
     categorical: Annotated[Names, Option(metavar="COLS", help="Read these as categories.")] = None
@@ -124,18 +138,18 @@ def fit(
     cluster: options.Cluster = None,
 ) -> None:
     """Learn from past cases what to buy and when to stop."""
-    from askless.cli import results
+    from askless.cli import summary
     from askless.core.files import check_writable
     from askless.fitted.storage import save_model
     from askless.training.fit import fit_model
 
     check_writable(output, sparing=[train, buying.costs, training.error_costs, training.trees])
     problem = training.problem(train, buying, reading)[0]
-    results.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
+    summary.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs, cluster):
         model = fit_model(problem)
     save_model(model, output)
-    results.show_choice(model, chosen_for_user=not buying.spending())
+    summary.show_choice(model, chosen_for_user=not buying.spending())
     console.say()
     console.say(f"Saved to {output}.")
 
@@ -153,7 +167,7 @@ def estimate(
     jobs: options.Jobs = None,
 ) -> None:
     """Cross-validate `fit` on one file, when there are too few rows to keep a test set."""
-    from askless.cli import results
+    from askless.cli import results, summary
     from askless.tables.categories import segments
     from askless.training.cross_validation import cross_validate
 
@@ -161,7 +175,7 @@ def estimate(
     columns = [column_of(table, name, "by").take(problem.rows) for name in names(by)]
     parts = {column.names[0]: segments(column, column.names[0]) for column in columns}
     if not as_json:
-        results.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
+        summary.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs):
         crossed = cross_validate(problem, folds)
     crossed.warn_if_doubtful()
@@ -178,14 +192,14 @@ def estimate(
 
 def info(model: options.ModelFile) -> None:
     """Describe a model file."""
-    from askless.cli import results
+    from askless.cli import summary
     from askless.core.sample import Sample
     from askless.fitted.storage import load_model
 
     fitted = load_model(model)
-    results.show_columns(fitted.task, fitted.schema, fitted.market, fitted.history.rows, most=None)
-    results.show_choice(fitted)
-    results.show_levels(fitted)
+    summary.show_columns(fitted.task, fitted.schema, fitted.market, fitted.history.rows, most=None)
+    summary.show_choice(fitted)
+    summary.show_levels(fitted)
     console.say()
     if next(fitted.parts(Sample), None) is not None:
         console.say("This file holds training rows. Share it only as you would share the data.")

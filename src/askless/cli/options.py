@@ -26,6 +26,7 @@ Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 By = Annotated[Names, Option(metavar="COLS", help="Break the result down by each of these.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows alike in this column belong together.")]
+Positive = Annotated[Names, Option(metavar="CLASS", help="A class that counts as a finding; repeatable.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="How much each row counts, as in a survey.")]
 
 

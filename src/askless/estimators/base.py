@@ -30,8 +30,9 @@ from askless.training.prepare import prepare, set_aside_text
 from askless.training.settings import Parameters, Settings, as_names
 
 SHARED_PARAMETERS = """\
-    policy : {"auto", "aaco", "measures", "information", "learned", "static", "random"} or Policy
-        How to choose purchases. "auto" tries several and keeps the best for each spending level.
+    policy : {"auto", "protocol", "aaco", "measures", "information", "learned", "static", "random"}
+        How to choose purchases, or a `Policy` of your own. "auto" tries several and keeps the best for
+        each spending level. "protocol" is a tree that people can read and `export` can write.
         "lookahead", "cloning" and "dagger" name the variants that `policy_` can report.
     costs : mapping, sequence of numbers or of Price, data frame or path, optional
         The price list. Without it every feature costs 1.
@@ -44,6 +45,8 @@ SHARED_PARAMETERS = """\
     cost_weight : float, optional
         The loss that one unit of cost is worth. With no spending option, the cheapest setting whose
         held-out loss is within noise of the best is used.
+    max_leaves : int, optional
+        The most leaves of a protocol. By default, the fewest that do about as well, up to 32.
     predictor : {"auto", "network", "trees", "per-subset", "circuit"} or Predictor
         What predicts from partial evidence. "auto" blends a network, boosted trees and a circuit.
     options : dict, optional

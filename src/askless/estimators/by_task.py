@@ -82,9 +82,19 @@ class AcquisitionClassifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
 {_PREDICTION_PARAMETERS}
     error_costs : mapping, square array, data frame or path, optional
         What each mistake costs, by true class and answer, in the currency of the prices.
+    positive : class or list of classes, optional
+        The classes that count as a finding.
+    sensitivity, specificity : float, optional
+        One of them: find at least this share of the positive cases, or clear this share of the others.
+    refer_cost : float, optional
+        Allow the answer "refer", which hands a case to a person or a reference test at this price.
     """
 
     error_costs: Any = None
+    positive: Any = None
+    sensitivity: float | None = None
+    specificity: float | None = None
+    refer_cost: float | None = None
 
     _task = Classify
 

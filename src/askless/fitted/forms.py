@@ -36,6 +36,8 @@ from askless.policies.baselines import Random, Static
 from askless.policies.information import Information, Lookahead
 from askless.policies.learned import Imitator, Planner, StudentInputs
 from askless.policies.measures import Measures
+from askless.policies.protocol import Protocol, Protocols
+from askless.tasks.answering import Requirement, Rule
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
 from askless.tasks.registry import TASKS
@@ -105,6 +107,8 @@ FORMS = {
     "column": Form(Column, "name levels low high whole choices missing"),
     # Tasks and objectives
     **{name: task_form(task) for name, task in TASKS.items()},
+    "rule": Form(Rule, "positive threshold requirement refer_cost mistake_cost"),
+    "requirement": Form(Requirement, "measure share confidence cases is_promised"),
     "log-loss": Form(LogLoss, "weights smallest_probability"),
     "spherical-loss": Form(SphericalLoss, "weights"),
     "squared-error": Form(SquaredError, "centre"),
@@ -121,6 +125,8 @@ FORMS = {
         "flip_draws",
     ),
     "aaco": Form(Aaco, "views objective search draws columns first_draws first_work size_penalty"),
+    "protocols": Form(Protocols, "weights protocols"),
+    "protocol": Form(Protocol, "orders column threshold members children beliefs shares errors"),
     "view": Form(View, "scenarios predictor"),
     "local-search": Form(LocalSearch, "columns shortlist"),
     "sampled-search": Form(SampledSearch, "count seed largest"),

@@ -41,6 +41,7 @@ _CONSTANTS: dict[str, dict[str, Any]] = {
     "sample": {"sampling": Entry("sampling", {"weights": None})},
 }
 """What format 1 left to the code."""
+_PLAIN_RULE = {"positive": (), **dict.fromkeys(["threshold", "requirement", "refer_cost", "mistake_cost"])}
 
 
 def from_format_1(entries: list[Entry]) -> None:
@@ -52,6 +53,7 @@ def from_format_1(entries: list[Entry]) -> None:
         if kind == "task":
             kind, treatments = fields.pop("kind"), fields.pop("treatments").fields
             fields |= {"treatment": treatments.pop("column"), **treatments} if kind == "decide" else {}
+            fields |= {"rule": Entry("rule", _PLAIN_RULE)} if kind == "classify" else {}
         elif kind == "lookahead":
             greedy = {name: fields.pop(name) for name in ("circuit", "objective", "keep", "seed")}
             fields["greedy"] = Entry("information", greedy | _CONSTANTS["information"])

@@ -181,7 +181,7 @@ def _beliefs(model: Model, now: Standing) -> dict[str, Sequence[Any]]:
     answers = list(map(cache(task.answer_text), now.predictions))
     columns: dict[str, Sequence[Any]] = {"reason": now.reasons, "cost": now.costs}
     columns["prediction"] = answers if task.labels else list(map(float, answers))
-    columns[task.wording.worklist_column] = list(map(task.certainty, now.beliefs))
+    columns[task.wording.worklist_column] = task.certainty(now.beliefs)
     if now.spreads is not None:
         columns["spread"] = [float(f"{spread:.4g}") for spread in now.spreads]
     if now.regions is not None and task.regions:

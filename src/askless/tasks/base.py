@@ -145,18 +145,34 @@ class Task(ABC):
 
     # Answers
 
+    def choices(self, beliefs: Floats) -> NDArray[Any]:
+        """The answer under each belief: a number, or an index into `answer_labels`."""
+        return self.objective.answer(beliefs)
+
+    @property
+    def answer_labels(self) -> tuple[str, ...]:
+        """The labels, and after them any answers that are no label."""
+        return self.labels
+
     def answers(self, beliefs: Floats) -> NDArray[Any]:
-        """The best answer under each belief, in the user's own terms."""
-        best = self.objective.answer(beliefs)
-        return np.array(self.originals)[best] if self.labels else best
+        """The answer under each belief, in the user's own terms."""
+        return self.named(self.choices(beliefs))
+
+    def named(self, choices: NDArray[Any]) -> NDArray[Any]:
+        """Choices in the user's own terms."""
+        if others := self.answer_labels[len(self.labels) :]:
+            return np.array([*self.originals, *others], dtype=object)[choices]
+        return np.array(self.originals)[choices] if self.labels else choices
 
     def answer_text(self, answer: Any, digits: int = 10) -> str:
         """Write an answer as the training file did."""
-        return self.labels[self.originals.index(answer)] if self.labels else f"{answer:.{digits}g}"
+        if not self.labels:
+            return f"{answer:.{digits}g}"
+        return self.labels[self.originals.index(answer)] if answer in self.originals else str(answer)
 
-    def certainty(self, belief: Floats) -> float | None:
-        """One figure for how clear the answer is."""
-        return None
+    def certainty(self, beliefs: Floats) -> list[float]:
+        """Per case, one figure for how clear the answer is, if `wording` has a column for it."""
+        return []
 
     @property
     def prices_mistakes(self) -> bool:
@@ -191,8 +207,8 @@ class Task(ABC):
 
     def segments(self, beliefs: Floats, truth: Floats | None) -> tuple[str, dict[str, Bools]]:
         """A title, and the kinds of case whose purchases the report sets side by side."""
-        answers = self.objective.answer(beliefs)
-        by_label = {label: answers == index for index, label in enumerate(self.labels)}
+        answers = self.choices(beliefs)
+        by_label = {label: answers == index for index, label in enumerate(self.answer_labels)}
         return "Answer", by_label or bands(answers, digits=3)
 
     def statements(self, beliefs: Floats, truth: Floats) -> Statements | None:

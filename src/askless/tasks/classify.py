@@ -1,7 +1,7 @@
 """Predict a class."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from askless.core.objectives import ErrorCosts, LogLoss, Objective, SquaredError
 from askless.tables.categories import MISSING_CODE
 from askless.tables.error_costs import as_error_costs
 from askless.tasks import base
+from askless.tasks.answering import REFER, Rule, read_rule
 from askless.tasks.base import Columns, Records, Statements, Task, Wording
 from askless.tasks.conformal import Sets
 from askless.tasks.metrics import TOTAL_COST, UNBOUNDED, Cases, Metric, Run, Scored
@@ -44,7 +45,10 @@ ERROR_COST = Metric(
 
 @dataclass(frozen=True, eq=False)
 class Classify(Task):
+    rule: Rule = field(default_factory=Rule)
+
     name = "classify"
+    stored = "rule"
     wording = Wording(
         "Log loss", "predict", "Can its confidence be trusted?", "probabilities", "probability", "confidence"
     )
@@ -71,7 +75,9 @@ class Classify(Task):
         objective: Objective = LogLoss()
         if (error_costs := parameters.get("error_costs")) is not None:
             objective = ErrorCosts(as_error_costs(error_costs, labels, parameters["read_options"]))
-        return cls(target, objective, labels, originals), _one_hot(index, order)
+        return cls(target, objective, labels, originals, read_rule(parameters, labels)), _one_hot(
+            index, order
+        )
 
     def read(self, columns: Columns) -> Records:
         match = base.match_known(columns["target"], self.labels, "classes")
@@ -90,10 +96,20 @@ class Classify(Task):
         return Records(_one_hot(match.index, np.arange(len(self.labels))), match.respelled, match.unseen)
 
     def parameters(self) -> dict[str, Any]:
-        return {"error_costs": self.objective.table} if isinstance(self.objective, ErrorCosts) else {}
+        costs = {"error_costs": self.objective.table} if isinstance(self.objective, ErrorCosts) else {}
+        return costs | self.rule.parameters(self.originals)
 
-    def certainty(self, belief: Floats) -> float:
-        return round(float(belief[self.objective.answer(belief)]), 4)
+    def choices(self, beliefs: Floats) -> Ints:
+        return self.rule.choices(beliefs, self.objective)
+
+    @property
+    def answer_labels(self) -> tuple[str, ...]:
+        return self.labels if self.rule.refer_cost is None else (*self.labels, REFER)
+
+    def certainty(self, beliefs: Floats) -> list[float]:
+        """The chance of the class that is given, or that would be if the case were not referred."""
+        chances = beliefs[np.arange(len(beliefs)), self.rule.classes(beliefs, self.objective)]
+        return [round(chance, 4) for chance in chances.tolist()]
 
     @property
     def prices_mistakes(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from askless.core.arrays import Bools, Floats
 from askless.core.objectives import SquaredError
 from askless.tables.categories import bands
+from askless.tasks.answering import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.base import Columns, Records, Statements, Task, Wording, check_present, numbers_of
 from askless.tasks.conformal import Intervals
 from askless.tasks.metrics import Cases, Metric, Run, Scored
@@ -23,7 +24,10 @@ class Regress(Task):
     name = "regress"
     wording = Wording("RMSE")
     regions = Intervals()
-    refusals: ClassVar = {"error_costs": "Error costs need classes, not numbers. Set the task to classify."}
+    refusals: ClassVar = {
+        "error_costs": "Error costs need classes, not numbers. Set the task to classify.",
+        **dict.fromkeys(RULE_PARAMETERS, f"{RULE_NEEDS_CLASSES}, not numbers. Set the task to classify."),
+    }
 
     @classmethod
     def create(

@@ -18,6 +18,7 @@ from askless.tables.categories import matcher
 from askless.tables.cells import PLAIN, cell_text
 from askless.tables.table import Table
 from askless.tasks import base, metrics
+from askless.tasks.answering import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.base import Columns, Records, Task, Tested, Wording, numbers_of
 from askless.tasks.causal import GIVEN, OUTCOME, PROPENSITY, Counterfactuals, study
 from askless.tasks.metrics import SINGLE, Cases, Metric, Run, Scored
@@ -74,6 +75,7 @@ class Treat(Task):
         "trees": "An existing tree model predicts, and cannot choose treatments; leave it out.",
         "error_costs": "Error costs are for classes. To price the treatments, use treatment costs.",
         "coverage": "Conformal coverage needs each row's best treatment, which is never seen; leave it out.",
+        **dict.fromkeys(RULE_PARAMETERS, f"{RULE_NEEDS_CLASSES}, not treatments. Leave them out."),
     }
 
     @classmethod
@@ -194,9 +196,9 @@ class Treat(Task):
         net = -self._net(outcomes) if self.lower_is_better else self._net(outcomes)
         return np.asarray(net - net.mean(axis=-1, keepdims=True))
 
-    def certainty(self, belief: Floats) -> float:
-        second, best = np.sort(belief)[-2:]
-        return float(f"{best - second:.4g}")
+    def certainty(self, beliefs: Floats) -> list[float]:
+        second, best = np.sort(beliefs).T[-2:]
+        return [float(f"{lead:.4g}") for lead in (best - second).tolist()]
 
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
         """Three estimates of the mean outcome under the run's choices, net of the treatments' costs."""

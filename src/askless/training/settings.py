@@ -107,6 +107,7 @@ class Parameters:
     max_cost: float | None = None
     mean_cost: float | None = None
     cost_weight: float | None = None
+    max_leaves: int | None = None
     predictor: str | Predictor = "auto"
     options: Mapping[str, Any] | None = None
     effort: float = 1.0

@@ -1,0 +1,134 @@
+"""How class probabilities become an answer: at an operating point, and with referral."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError, listing, option, suggest
+from askless.core.objectives import ErrorCosts, Objective
+from askless.tables.categories import matcher
+from askless.tables.cells import PLAIN, cell_text
+
+REFER = "refer"
+SENSITIVITY, SPECIFICITY = "sensitivity", "specificity"
+RULE_PARAMETERS = ("positive", SENSITIVITY, SPECIFICITY, "refer_cost")
+RULE_NEEDS_CLASSES = "A positive class, a sensitivity, a specificity and referral need classes"
+CONFIDENCE = 0.9
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """At least a `share` of the positive cases found, or of the others cleared."""
+
+    measure: str
+    share: float
+    confidence: float = CONFIDENCE
+    """The chance, over the rows that set the threshold, that the share holds in the population."""
+    cases: int = 0
+    """How many cases of that kind set the threshold."""
+    is_promised: bool = False
+    """False if they were too few, or the terms have changed since."""
+
+    @property
+    def cases_needed(self) -> int:
+        """With fewer, even the most extreme of them may be passed too often."""
+        return math.ceil(math.log(1 - self.confidence) / math.log(self.share))
+
+
+@dataclass(frozen=True)
+class Rule:
+    """By default, the answer is the objective's best class."""
+
+    positive: tuple[int, ...] = ()
+    """The classes that count as a finding."""
+    threshold: float | None = None
+    """The answer is one of them exactly if their chances add up to at least this."""
+    requirement: Requirement | None = None
+    refer_cost: float | None = None
+    """A case is referred if its answer is expected to cost more than this in mistakes."""
+    mistake_cost: float | None = None
+    """What a mistake costs where there are no error costs."""
+
+    def is_positive(self, classes: int) -> Bools:
+        return np.isin(np.arange(classes), self.positive)
+
+    def chances(self, beliefs: Floats) -> Floats:
+        """Each case's chance of a finding."""
+        return np.asarray(beliefs[..., list(self.positive)].sum(axis=-1))
+
+    def classes(self, beliefs: Floats, objective: Objective) -> Ints:
+        """The class that each case gets unless it is referred."""
+        if self.threshold is None:
+            return objective.answer(beliefs)
+        is_found = self.chances(beliefs)[..., None] >= self.threshold
+        allowed = is_found == self.is_positive(beliefs.shape[-1])
+        return np.asarray(np.where(allowed, self._risks(beliefs, objective), np.inf).argmin(axis=-1))
+
+    def choices(self, beliefs: Floats, objective: Objective) -> Ints:
+        """Each case's class, or the number of classes if it is referred."""
+        classes = self.classes(beliefs, objective)
+        if self.refer_cost is None or not (self.mistake_cost or isinstance(objective, ErrorCosts)):
+            return classes
+        risks = np.take_along_axis(self._risks(beliefs, objective), classes[..., None], axis=-1)[..., 0]
+        return np.where(risks > self.refer_cost, beliefs.shape[-1], classes)
+
+    def _risks(self, beliefs: Floats, objective: Objective) -> Floats:
+        """What each answer is expected to cost."""
+        if isinstance(objective, ErrorCosts):
+            return np.asarray(np.einsum("...t,ta->...a", beliefs, objective.table))
+        return (1 - beliefs) * (self.mistake_cost or 1.0)
+
+    def parameters(self, originals: tuple[Any, ...]) -> dict[str, Any]:
+        """Those with which a fit would make this rule again."""
+        found = {
+            "positive": [originals[index] for index in self.positive] or None,
+            "refer_cost": self.refer_cost,
+        }
+        return found | ({self.requirement.measure: self.requirement.share} if self.requirement else {})
+
+
+def read_rule(parameters: Mapping[str, Any], labels: tuple[str, ...]) -> Rule:
+    """Check what a fit was asked for. The fit sets the threshold later."""
+    positive, refer_cost = find_positive(parameters.get("positive"), labels), parameters.get("refer_cost")
+    asked = {
+        name: share for name in (SENSITIVITY, SPECIFICITY) if (share := parameters.get(name)) is not None
+    }
+    if len(asked) > 1:
+        raise AsklessError("One threshold cannot promise both a sensitivity and a specificity; give one.")
+    requirement = None
+    for name, share in asked.items():
+        if not isinstance(share, Real) or not 0 < float(share) < 1:
+            raise AsklessError(f"The {name} is {share!r}; use a share between 0 and 1, such as 0.95.")
+        if not positive:
+            raise AsklessError(
+                f"A {name} needs to know what counts as a finding. Name one or more of {listing(labels)} "
+                f"with {option('positive')}."
+            )
+        requirement = Requirement(name, float(share))
+    if refer_cost is None:
+        return Rule(positive, requirement=requirement)
+    if not isinstance(refer_cost, Real) or not 0 <= float(refer_cost) < math.inf:
+        raise AsklessError(f"The refer cost is {refer_cost!r}; use a number, zero or more.")
+    if REFER in map(str.casefold, labels):
+        raise AsklessError(f"A class is called {REFER!r}, like a referral. Rename that class.")
+    return Rule(positive, requirement=requirement, refer_cost=float(refer_cost))
+
+
+def find_positive(names: Any, labels: tuple[str, ...]) -> tuple[int, ...]:
+    """The indices of one class or several, as the user wrote them."""
+    if names is None:
+        return ()
+    found = set()
+    for name in names if isinstance(names, Iterable) and not isinstance(names, str) else [names]:
+        if (place := matcher(labels).code(PLAIN.spell(cell_text(name)))) < 0:
+            hint = suggest(str(name), labels) or f" The classes are {listing(labels)}."
+            raise AsklessError(f"{option('positive')} names {name!r}, which is not a class.{hint}")
+        found.add(place)
+    if len(found) == len(labels):
+        raise AsklessError(f"{option('positive')} names every class. Leave out those that are no finding.")
+    return tuple(sorted(found))
