@@ -52,6 +52,12 @@ class Training:
     predictor: Annotated[str, Option(metavar="NAME", help="Such as network, trees or circuit.")] = "auto"
     option: Annotated[Names, Option(metavar="NAME=VALUE", help="A finer setting of the policy.")] = None
     max_leaves: Annotated[int | None, Option(metavar="N", help="The most leaves of a protocol.")] = None
+    max_rounds: Annotated[
+        int | None, Option(metavar="R", help="At most this many orders a case, each a set.")
+    ] = None
+    volunteered: Annotated[
+        str | None, Option(metavar="COL", help="Lists what each case brings along, joined by ';'.")
+    ] = None
     positive: options.Positive = None
     sensitivity: Annotated[
         float | None, Option(metavar="P", help="Find at least this share of the positive cases.")

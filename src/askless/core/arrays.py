@@ -12,6 +12,11 @@ Keys: TypeAlias = NDArray[np.uint64]
 Rows: TypeAlias = slice | Ints | Bools
 
 
+def rows_of(array: NDArray[Any] | None, rows: Rows) -> NDArray[Any] | None:
+    """Some rows of an array that may be absent."""
+    return None if array is None else array[rows]
+
+
 def scramble(keys: Keys) -> Keys:
     """Spread every bit of each key over the whole word (the SplitMix64 finaliser)."""
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, Keys, Rows, counters, scramble
+from askless.core.arrays import Bools, Floats, Ints, Keys, Rows, counters, rows_of, scramble
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +19,13 @@ class Evidence:
         Observed values, with categories as codes. NaN in every other cell.
     unavailable : bool array of shape (cases, columns)
         Cells that were asked for and came back empty.
+    volunteered : bool array of shape (cases, columns), optional
+        Cells that the case brought along, and that are not billed.
     """
 
     values: Floats
     unavailable: Bools
+    volunteered: Bools | None = None
 
     @classmethod
     def blank(cls, cases: int, columns: int) -> Self:
@@ -30,15 +33,19 @@ class Evidence:
         return cls(np.full((cases, columns), np.nan), np.zeros((cases, columns), dtype=bool))
 
     @classmethod
-    def reveal(cls, rows: Floats, asked: Bools | bool = True) -> Self:
+    def reveal(cls, rows: Floats, asked: Bools | bool = True, volunteered: Bools | None = None) -> Self:
         """What asking for some cells of `rows` shows. Empty cells come back unavailable."""
-        return cls(np.where(asked, rows, np.nan), asked & np.isnan(rows))
+        return cls(np.where(asked, rows, np.nan), asked & np.isnan(rows), volunteered)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, cases: Rows) -> "Evidence":
-        return Evidence(self.values[cases], self.unavailable[cases])
+        return Evidence(self.values[cases], self.unavailable[cases], rows_of(self.volunteered, cases))
+
+    def only(self, cells: Bools) -> "Evidence":
+        """As it was before any other cells were asked for."""
+        return Evidence(np.where(cells, self.values, np.nan), self.unavailable & cells, self.volunteered)
 
     @cached_property
     def observed(self) -> Bools:

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, Rows
+from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.market import Market, Offer
 from askless.core.parallel import chunks, spread, thread_count
-from askless.core.protocols import Policy, work_of
+from askless.core.protocols import Policy, orders_sets, work_of
 
 STOP = -1
 CELLS_PER_CHUNK = 2**18
@@ -44,6 +44,8 @@ class Moves:
     """Per case and item; minus infinity where the item is unavailable or the policy was not consulted."""
     gain: Floats
     offer: Offer
+    order: Bools
+    """Per case and item, all that is to be requested now: `item`, or in rounds the set that it opens."""
 
 
 def step(
@@ -51,9 +53,10 @@ def step(
 ) -> Moves:
     """Decide what each case buys next: what is free or mandatory first, then what the policy wants."""
     offer = market.offer(evidence, cost_weight, max_cost)
-    free = offer.available & (offer.prices == 0)
+    in_rounds = orders_sets(policy)
+    free = offer.available & (market.given if in_rounds else offer.prices == 0)
     is_free = free.any(axis=1)
-    forced = np.where(is_free[:, None], free, offer.available & market.mandatory)
+    forced = np.where(is_free[:, None], free, offer.available & market.mandatory & (not in_rounds))
     is_forced, has_options = np.any(forced, axis=1), np.any(offer.available, axis=1)
 
     priority, gain = _consult(policy, evidence, offer, has_options & ~is_forced)
@@ -76,7 +79,12 @@ def step(
         Reason.NOTHING_LEFT,
     )
     price = np.where(item == STOP, 0.0, offer.prices[np.arange(len(item)), item])
-    return Moves(item, reason, price, priority, gain, offer)
+    order = item[:, None] == np.arange(len(market))
+    if in_rounds:
+        whole = forced | (priority > 0)
+        # Only a case that bought outside the plan can lack the room.
+        order |= whole & (market.subset_prices(whole, offer.paid) <= offer.budget)[:, None]
+    return Moves(item, reason, price, priority, gain, offer, order)
 
 
 def _consult(policy: Policy, evidence: Evidence, offer: Offer, cases: Bools) -> tuple[Floats, Floats]:
@@ -109,9 +117,11 @@ class Trace:
     cost: Floats
     requests: Ints
     """Per row, the items requested in order, padded with `STOP`."""
+    rounds: Ints
+    """Per row, how many orders those took."""
 
     def __getitem__(self, rows: Rows) -> "Trace":
-        return Trace(self.asked[rows], self.cost[rows], self.requests[rows])
+        return Trace(self.asked[rows], self.cost[rows], self.requests[rows], self.rounds[rows])
 
     @classmethod
     def join(cls, traces: list["Trace"]) -> "Trace":
@@ -122,7 +132,7 @@ class Trace:
             for trace in traces
         ]
         asked, cost = np.concatenate([t.asked for t in traces]), np.concatenate([t.cost for t in traces])
-        return cls(asked, cost, np.concatenate(requests))
+        return cls(asked, cost, np.concatenate(requests), np.concatenate([t.rounds for t in traces]))
 
 
 def replay(
@@ -132,26 +142,30 @@ def replay(
     cost_weight: Floats | float,
     max_cost: Floats | float = np.inf,
     watch: Callable[[Ints, Moves], None] | None = None,
+    volunteered: Bools | None = None,
 ) -> Trace:
-    """Run each row to its stop, revealing only what the policy buys.
+    """Run each row to its stop, revealing only what it brought along and what the policy buys.
 
     `watch` is shown each step, with the indices of the rows that took it.
     """
-    asked = np.tile(market.columns_of(market.given), (len(rows), 1))
+    asked = market.known_at_start(len(rows), volunteered)
     weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
-    active, requests = np.arange(len(rows)), []
+    active, (counts, rounds) = np.arange(len(rows)), np.zeros((2, len(rows)), dtype=int)
+    requests = np.full((len(rows), len(market)), STOP, dtype=np.int32)
     while len(active):
-        evidence = Evidence.reveal(rows[active], asked[active])
+        evidence = Evidence.reveal(rows[active], asked[active], rows_of(volunteered, active))
         moves = step(policy, market, evidence, weights[active], caps[active])
         if watch:
             watch(active, moves)
-        buying = moves.item != STOP
-        active, item = active[buying], moves.item[buying]
-        asked[active] |= market.item_of == item[:, None]
-        requests.append(np.full(len(rows), STOP, dtype=np.int32))
-        requests[-1][active] = item
-    by_row = np.column_stack(requests)[:, :-1] if requests else np.empty((0, 0), dtype=np.int32)
-    return Trace(asked, market.bill(Evidence.reveal(rows, asked)), by_row)
+        case, item = np.nonzero(moves.order)
+        item = item[np.lexsort((-moves.priority[case, item], case))]
+        requests[active[case], counts[active[case]] + np.arange(len(case)) - case.searchsorted(case)] = item
+        counts[active] += np.bincount(case, minlength=len(active))
+        asked[active] |= market.columns_of(moves.order)
+        active = active[moves.item != STOP]
+        rounds[active] += 1
+    bills = market.bill(Evidence.reveal(rows, asked, volunteered))
+    return Trace(asked, bills, requests[:, : counts.max(initial=0)].copy(), rounds)
 
 
 def chunk_size(policy: Policy, columns: int) -> int:
@@ -165,13 +179,17 @@ def roll_out(
     rows: Floats,
     cost_weight: Floats | float,
     max_cost: Floats | float = np.inf,
+    volunteered: Bools | None = None,
 ) -> Trace:
     """Like `replay`, in chunks of bounded memory that run side by side."""
     weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
     size = min(chunk_size(policy, rows.shape[1]), math.ceil(len(rows) / thread_count()))
-    pieces = [(rows[part], weights[part], caps[part]) for part in chunks(len(rows), size)]
+    parts = chunks(len(rows), size)
+    pieces = [(rows[part], weights[part], caps[part], rows_of(volunteered, part)) for part in parts]
     return Trace.join(list(spread(partial(_replay_piece, policy, market), pieces)))
 
 
-def _replay_piece(policy: Policy, market: Market, piece: tuple[Floats, Floats, Floats]) -> Trace:
-    return replay(policy, market, *piece)
+def _replay_piece(
+    policy: Policy, market: Market, piece: tuple[Floats, Floats, Floats, Bools | None]
+) -> Trace:
+    return replay(policy, market, *piece[:3], volunteered=piece[3])

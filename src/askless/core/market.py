@@ -89,6 +89,24 @@ class Market:
         """The bill for everything that is for sale."""
         return float(self.subset_prices(self.for_sale))
 
+    @cached_property
+    def required(self) -> Bools:
+        """The mandatory items for sale, with what must come before them."""
+        return self.with_prerequisites(self.mandatory & self.for_sale, self.for_sale)
+
+    @cached_property
+    def opening(self) -> Bools:
+        """What joins a case's first round unasked: whatever is mandatory or free, and need not wait."""
+        items: Bools = self.for_sale & (self.mandatory | (self.prices_alone == 0))
+        for item, condition in self.prerequisites:
+            items[item] &= self.given[self.item_of[condition.column]]
+        return items
+
+    def known_at_start(self, cases: int, volunteered: Bools | None) -> Bools:
+        """The cells that need no request: (cases, columns)."""
+        given = np.tile(self.columns_of(self.given), (cases, 1))
+        return given if volunteered is None else given | volunteered
+
     def columns_of(self, items: Bools) -> Bools:
         """Turn masks over items into masks over columns, along the last axis."""
         return items[..., self.item_of] if self.has_panels else items
@@ -104,6 +122,8 @@ class Market:
     def paid(self, evidence: Evidence) -> Bools:
         """The items on each case's bill."""
         billed = evidence.asked if self.charge_unavailable else evidence.observed
+        if evidence.volunteered is not None:
+            billed = billed & ~evidence.volunteered
         return self.per_item(billed, np.logical_or)
 
     def bill(self, evidence: Evidence) -> Floats:
@@ -160,10 +180,17 @@ class Market:
 
     def obtainable(self, evidence: Evidence) -> Bools:
         """The items that each case has yet to ask for, and that it may still turn out to be allowed."""
-        items = self.per_item(~evidence.asked, np.logical_or) & ~self.forbidden
+        items: Bools = self.per_item(~evidence.asked, np.logical_or) & ~self.forbidden
         for item, condition in self.prerequisites:
             pending = ~evidence.asked[:, condition.column] & items[:, self.item_of[condition.column]]
             items[:, item] &= condition.holds(evidence.values) | pending
+        return items
+
+    def unlocked(self, evidence: Evidence) -> Bools:
+        """The items whose prerequisites hold already."""
+        items = np.ones((len(evidence), len(self)), dtype=bool)
+        for item, condition in self.prerequisites:
+            items[:, item] &= condition.holds(evidence.values)
         return items
 
     def offer(self, evidence: Evidence, cost_weight: Floats | float, max_cost: Floats | float) -> "Offer":

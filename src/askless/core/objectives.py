@@ -87,15 +87,18 @@ class ErrorCosts:
     """A price for each mistake: `table[truth, answer]`, in the currency of the features' prices."""
 
     table: Floats
+    ceiling: float = np.inf
+    """The price of referring a case, which is paid in place of any higher expected loss."""
 
     def answer(self, beliefs: Floats) -> Ints:
         return np.asarray(self._expected(beliefs).argmin(axis=-1))
 
     def loss(self, beliefs: Floats, targets: Floats) -> Floats:
-        return _dot(self.table.T[self.answer(beliefs)], targets)
+        losses = _dot(self.table.T[self.answer(beliefs)], targets)
+        return np.where(self.uncertainty(beliefs) < self.ceiling, losses, self.ceiling)
 
     def uncertainty(self, beliefs: Floats) -> Floats:
-        return np.asarray(self._expected(beliefs).min(axis=-1))
+        return np.asarray(self._expected(beliefs).min(axis=-1, initial=self.ceiling))
 
     def smoothed(self) -> Objective:
         regrets = self.table - self.table.min(axis=1, keepdims=True)

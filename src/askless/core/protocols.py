@@ -104,6 +104,11 @@ class TellsSpread(Protocol):
     def spread(self, evidence: Evidence) -> Floats: ...
 
 
+def orders_sets(policy: Policy) -> bool:
+    """Whether all items of a priority above zero are one order, free and mandatory ones included."""
+    return bool(getattr(policy, "orders_sets", False))
+
+
 def work_of(part: object, unknown: float = 50_000) -> float:
     """Counted multiply-adds per case. Budgets use this, so that results do not depend on the clock."""
     return float(part.work if isinstance(part, CountsWork) else unknown)

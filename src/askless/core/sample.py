@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, Rows
+from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
 from askless.core.sampling import Sampling
 
 MaskSource: TypeAlias = Callable[[Ints, np.random.Generator], Bools]
@@ -29,6 +29,8 @@ class Sample:
         Whether `targets` are classes, and so beliefs are probabilities. Models know no more of the task.
     sampling : Sampling
         The rows' weights and groups.
+    volunteered : bool array of shape (rows, columns), optional
+        The cells that each case brought along.
     """
 
     values: Floats
@@ -36,6 +38,7 @@ class Sample:
     n_codes: Ints
     classify: bool
     sampling: Sampling = field(default_factory=Sampling)
+    volunteered: Bools | None = None
 
     @classmethod
     def join(cls, parts: list["Sample"]) -> "Sample":
@@ -43,13 +46,22 @@ class Sample:
         values = np.vstack([part.values for part in parts])
         targets = np.vstack([part.targets for part in parts])
         sampling = Sampling.join([part.sampling for part in parts])
-        return replace(parts[0], values=values, targets=targets, sampling=sampling)
+        masks = [part.volunteered for part in parts if part.volunteered is not None]
+        return cls(
+            values,
+            targets,
+            parts[0].n_codes,
+            parts[0].classify,
+            sampling,
+            np.vstack(masks) if masks else None,
+        )
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Rows) -> "Sample":
-        return Sample(self.values[rows], self.targets[rows], self.n_codes, self.classify, self.sampling[rows])
+        own = self.sampling[rows], rows_of(self.volunteered, rows)
+        return Sample(self.values[rows], self.targets[rows], self.n_codes, self.classify, *own)
 
     @property
     def classes(self) -> Ints:

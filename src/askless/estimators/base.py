@@ -47,6 +47,10 @@ SHARED_PARAMETERS = """\
         held-out loss is within noise of the best is used.
     max_leaves : int, optional
         The most leaves of a protocol. By default, the fewest that do about as well, up to 32.
+    max_rounds : int, optional
+        At most this many orders a case. Each is a set, whose results come back together.
+    volunteered : str, optional
+        A column of X that names, joined by ";", the features that each case brings along for free.
     predictor : {"auto", "network", "trees", "per-subset", "circuit"} or Predictor
         What predicts from partial evidence. "auto" blends a network, boosted trees and a circuit.
     options : dict, optional

@@ -37,6 +37,7 @@ from askless.policies.information import Information, Lookahead
 from askless.policies.learned import Imitator, Planner, StudentInputs
 from askless.policies.measures import Measures
 from askless.policies.protocol import Protocol, Protocols
+from askless.policies.rounds import Rounds
 from askless.tasks.answering import Requirement, Rule
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
@@ -97,7 +98,7 @@ FORMS = {
     "curve": Form(Curve, "weights costs cost_errors gradual"),
     "calibration": Form(Calibration, "terms plan curve"),
     "conformal": Form(Conformal, "coverage radius rows"),
-    "terms": Form(Terms, "prices given max_cost charge_unavailable"),
+    "terms": Form(Terms, "prices given max_cost charge_unavailable max_rounds volunteered"),
     "price": Form(Price, "feature cost columns group cost_in_group requires mandatory forbidden"),
     "history": Form(
         History, "policy rows held_out_rows folds seed scores dropped parameters imported_trees sampled_by"
@@ -108,11 +109,11 @@ FORMS = {
     # Tasks and objectives
     **{name: task_form(task) for name, task in TASKS.items()},
     "rule": Form(Rule, "positive threshold requirement refer_cost mistake_cost"),
-    "requirement": Form(Requirement, "measure share confidence cases is_promised"),
+    "requirement": Form(Requirement, "measure share confidence cases is_promised other_share"),
     "log-loss": Form(LogLoss, "weights smallest_probability"),
     "spherical-loss": Form(SphericalLoss, "weights"),
     "squared-error": Form(SquaredError, "centre"),
-    "error-costs": Form(ErrorCosts, "table"),
+    "error-costs": Form(ErrorCosts, "table ceiling"),
     "regret": Form(Regret),
     # Policies
     "static": Form(Static, "order gains spacing widely_spaced"),
@@ -125,8 +126,9 @@ FORMS = {
         "flip_draws",
     ),
     "aaco": Form(Aaco, "views objective search draws columns first_draws first_work size_penalty"),
-    "protocols": Form(Protocols, "weights protocols"),
+    "protocols": Form(Protocols, "weights protocols orders_sets"),
     "protocol": Form(Protocol, "orders column threshold members children beliefs shares errors"),
+    "rounds": Form(Rounds, "policy scenarios count worlds"),
     "view": Form(View, "scenarios predictor"),
     "local-search": Form(LocalSearch, "columns shortlist"),
     "sampled-search": Form(SampledSearch, "count seed largest"),

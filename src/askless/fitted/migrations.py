@@ -21,6 +21,8 @@ _RENAMED_KINDS = {"standing": "candidate-score", "senses": "student-inputs", "cl
 _RENAMED_FIELDS = {"stopgap": "mean_cap", "standings": "scores", "senses": "inputs"}
 _CONSTANTS: dict[str, dict[str, Any]] = {
     "model": {"rounding": 1e-9, "tie": 1e-6, "batch_worlds": 9, "calibration": None},
+    "terms": {"max_rounds": None, "volunteered": None},
+    "error-costs": {"ceiling": math.inf},
     "log-loss": {"smallest_probability": 1e-7},
     "static": {"spacing": (0.93, 0.999), "widely_spaced": 48},
     "information": {"panel_outcomes": 128, "negligible_gain": 1e-12},

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Floats, Ints
+from askless.core.arrays import Bools, Floats, Ints, rows_of
 from askless.core.errors import AsklessError, option, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import Moves, Trace, chunk_size, replay, step
@@ -48,11 +48,21 @@ class Terms:
     given: tuple[str, ...] = ()
     max_cost: float = np.inf
     charge_unavailable: bool = False
+    max_rounds: int | None = None
+    volunteered: str | None = None
+    """The column that lists what each case brings along."""
 
     def market(self, schema: Schema) -> Market:
         market = build_market(schema, self.prices, self.given, self.charge_unavailable)
-        required = market.with_prerequisites(market.mandatory & market.for_sale, market.for_sale)
-        if not at_most(least := float(market.subset_prices(required)), self.max_cost):
+        if (
+            self.max_rounds
+            and (late := np.flatnonzero(market.mandatory & market.for_sale & ~market.opening)).size
+        ):
+            raise AsklessError(
+                f"In rounds, what is mandatory is ordered first, but {market.names[late[0]]!r} has a "
+                f"prerequisite. Name that with {option('given')}, or drop one of the two rules."
+            )
+        if not at_most(least := float(market.subset_prices(market.required)), self.max_cost):
             raise AsklessError(
                 f"The mandatory features cost {least:g}, more than the cap of {self.max_cost:g}. "
                 "Raise the cap, or make fewer features mandatory."
@@ -180,9 +190,12 @@ class Model:
         """Decide what each case buys next."""
         return step(self.policy, self.market, evidence, self.cost_weight, self.cap)
 
-    def replay(self, rows: Floats, label: str = "Simulating") -> tuple[Trace, Floats]:
+    def replay(
+        self, rows: Floats, label: str = "Simulating", volunteered: Bools | None = None
+    ) -> tuple[Trace, Floats]:
         """Buy from each recorded row as from a live case; return what was bought and the final beliefs."""
-        pieces = [rows[part] for part in chunks(len(rows), chunk_size(self.policy, rows.shape[1]))]
+        parts = chunks(len(rows), chunk_size(self.policy, rows.shape[1]))
+        pieces = [(rows[part], rows_of(volunteered, part)) for part in parts]
         work = partial(_replay_rows, self.policy, self.predictor, self.market, self.cost_weight, self.cap)
         traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
         return Trace.join(list(traces)), np.concatenate(beliefs)
@@ -219,7 +232,10 @@ class Model:
         if not terms.same_prices(self.terms):
             model._warn_of_new_prices(is_retuned=bool(spending))
         setting = attrgetter("chosen", "cost_weight", "cap")
-        if self.conformal is None or (terms.same_as(self.terms) and setting(model) == setting(self)):
+        if terms.same_as(self.terms) and setting(model) == setting(self):
+            return model
+        model = replace(model, task=self.task.unpromised())
+        if self.conformal is None:
             return model
         warn(
             "The conformal sets or intervals hold only for the spending and prices of the fit, so "
@@ -288,7 +304,7 @@ class Model:
         policy = self.plans[chosen].policy
         order = np.random.default_rng(self.history.seed).permutation(len(cases))
         cases = cases[order[: affordable_rows(policy)]]
-        sweeper = Sweeper(policy, self.market, cases.rows, self.terms.max_cost)
+        sweeper = Sweeper(policy, self.market, cases.rows, self.terms.max_cost, cases.volunteered)
         weights = sweeper.useful_weights(CALIBRATION_POINTS, mean_cost)
         curve, _ = measure_spending([sweeper], cases.sampling, weights, mean_cost, "Calibrating the spending")
         return Calibration(self.terms, chosen, curve)
@@ -303,9 +319,15 @@ class Model:
 
 
 def _replay_rows(
-    policy: Policy, predictor: Predictor, market: Market, weight: float, cap: float, rows: Floats
+    policy: Policy,
+    predictor: Predictor,
+    market: Market,
+    weight: float,
+    cap: float,
+    piece: tuple[Floats, Bools | None],
 ) -> tuple[Trace, Floats]:
-    trace = replay(policy, market, rows, weight, cap)
+    rows, volunteered = piece
+    trace = replay(policy, market, rows, weight, cap, volunteered=volunteered)
     return trace, predictor.predict(Evidence.reveal(rows, trace.asked))
 
 

@@ -1,13 +1,13 @@
 """The three spending controls, and measuring the curve that turns a mean cost into a cost weight."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
 from askless.core.errors import AsklessError, option, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import CELLS_PER_CHUNK, STOP, WORK_PER_CHUNK, Moves, replay
@@ -15,6 +15,7 @@ from askless.core.market import Market, at_most
 from askless.core.parallel import chunks, thread_map
 from askless.core.protocols import Policy, StopsByThreshold, work_of
 from askless.core.sampling import Sampling
+from askless.policies.protocol import Protocols
 
 STEPS_IN_GAP = 4
 WIDEST_STEP = 0.2
@@ -160,6 +161,7 @@ class Sweeper:
     market: Market
     rows: Floats
     max_cost: float
+    volunteered: Bools | None = None
 
     def run(self, weights: Floats, label: str = "") -> Sweep:
         policy = self.policy
@@ -169,21 +171,35 @@ class Sweeper:
         size = int(np.clip(min(CELLS_PER_CHUNK / cells, WORK_PER_CHUNK / work_of(policy) / 4), 2, 1024))
 
         def of_rows(part: slice) -> tuple[Bools, Floats]:
-            rows = self.rows[part]
-            asked = self._cut_one_path(weights, rows) if one_path else self._replay_each(weights, rows)
-            return asked, np.array([self.market.bill(Evidence.reveal(rows, cells)) for cells in asked])
+            some = self._on(part)
+            asked = some._cut_one_path(weights) if one_path else some._replay_each(weights)
+            bills = [self.market.bill(Evidence.reveal(some.rows, cells, some.volunteered)) for cells in asked]
+            return asked, np.array(bills)
 
-        asked, bills = zip(*thread_map(of_rows, chunks(len(self.rows), size), label), strict=True)
+        parts = [slice(None)] if isinstance(policy, Protocols) else chunks(len(self.rows), size)
+        asked, bills = zip(*thread_map(of_rows, parts, label), strict=True)
         return Sweep(weights, np.hstack(asked), np.hstack(bills))
 
-    def _replay_each(self, weights: Floats, rows: Floats) -> Bools:
-        repeated, each = np.tile(rows, (len(weights), 1)), np.repeat(weights, len(rows))
-        return replay(self.policy, self.market, repeated, each, self.max_cost).asked.reshape(-1, *rows.shape)
+    def _on(self, rows: Rows, max_cost: float = np.inf) -> "Sweeper":
+        own = self.rows[rows], min(self.max_cost, max_cost), rows_of(self.volunteered, rows)
+        return Sweeper(self.policy, self.market, *own)
 
-    def _cut_one_path(self, weights: Floats, rows: Floats) -> Bools:
+    def _replay(self, weights: Floats | float, watch: Callable[[Ints, Moves], None] | None = None) -> Bools:
+        return replay(
+            self.policy, self.market, self.rows, weights, self.max_cost, watch, self.volunteered
+        ).asked
+
+    def _replay_each(self, weights: Floats) -> Bools:
+        if isinstance(self.policy, Protocols):
+            in_use = [self.policy.at(weight, self.market, self.max_cost) for weight in weights]
+            return np.array([replace(self, policy=policy)._replay(0.0) for policy in in_use])
+        repeated = self._on(np.tile(np.arange(len(self.rows)), len(weights)))
+        return repeated._replay(np.repeat(weights, len(self.rows))).reshape(-1, *self.rows.shape)
+
+    def _cut_one_path(self, weights: Floats) -> Bools:
         """Where priorities are a rate less the weight, a heavier weight only ends the same path sooner."""
-        lightest, going = weights.min(), np.ones((len(weights), len(rows)), dtype=bool)
-        bought = np.tile(self.market.given, (*going.shape, 1))
+        lightest, going = weights.min(), np.ones((len(weights), len(self.rows)), dtype=bool)
+        bought = np.zeros((*going.shape, len(self.market)), dtype=bool)
 
         def watch(active: Ints, moves: Moves) -> None:
             best = moves.priority.max(axis=1)
@@ -192,11 +208,13 @@ class Sweeper:
             going[:, active] &= pays & (moves.item != STOP)
             bought[:, active, moves.item] |= going[:, active]
 
-        replay(self.policy, self.market, rows, lightest, self.max_cost, watch)
-        return self.market.columns_of(bought)
+        self._replay(lightest, watch)
+        return self.market.columns_of(bought) | self.market.known_at_start(len(self.rows), self.volunteered)
 
     def useful_weights(self, count: int, mean_cost: float | None = None) -> Floats:
         """Falling weights whose mean costs spread from nothing to plenty, most densely near `mean_cost`."""
+        if isinstance(self.policy, Protocols):
+            return np.append(NEVER, self.policy.weights[1:])
         market = self.market
         typical = market.full_price / max(1, market.for_sale.sum())
         reach, rungs = max(MOST_PURCHASES * typical, 1.3 * (mean_cost or 0)), 5 * count
@@ -204,7 +222,7 @@ class Sweeper:
             # Long paths take nearly all of a sweep's time.
             reach, rungs = 2 * mean_cost if mean_cost else MOST_SLOW_PURCHASES * typical, 2 * count
         plenty = min(market.full_price, self.max_cost, reach)
-        probe = Sweeper(self.policy, market, self.rows[:PROBE_ROWS], min(self.max_cost, 3 * plenty))
+        probe = self._on(slice(PROBE_ROWS), 3 * plenty)
         heavy, light = probe._bracket(plenty)
         ladder = np.geomspace(heavy, light, rungs)
         costs = np.maximum.accumulate(probe.run(ladder).bills.mean(axis=1))
@@ -225,8 +243,7 @@ class Sweeper:
             middle = float(np.sqrt(heavy * light))
             # One purchase is enough to tell, so the cap cuts the rest short.
             dearest = floor + self.market.prices_alone.max()
-            brief = Sweeper(self.policy, self.market, self.rows[:4], min(self.max_cost, dearest))
-            buys = brief.run(np.array([middle, NEVER])).bills.sum(axis=1)
+            buys = self._on(slice(4), dearest).run(np.array([middle, NEVER])).bills.sum(axis=1)
             heavy, light = (heavy, middle) if buys[0] > buys[1] else (middle, light)
         for _ in range(9):
             light /= 3
@@ -263,16 +280,18 @@ def measure_spending(
     is_rough: bool = False,
 ) -> tuple[Curve, list[Sweep]]:
     """Pool the sweeps of several sets of rows, and add weights where the curve jumps."""
+    is_stepped = isinstance(sweepers[0].policy, Protocols)  # there is nothing between two protocols
 
     def pooled(sweeps: list[Sweep]) -> Curve:
-        return Curve.of(sweeps[0].weights, np.hstack([sweep.bills for sweep in sweeps]), sampling)
+        curve = Curve.of(sweeps[0].weights, np.hstack([sweep.bills for sweep in sweeps]), sampling)
+        return replace(curve, gradual=curve.gradual & (not is_stepped))
 
     sweeps = thread_map(lambda sweeper: sweeper.run(weights, label), sweepers)
-    for _ in range(2):
+    for _ in range(0 if is_stepped else 2):
         if len(finer := _finer_weights(pooled(sweeps), mean_cost, not is_rough)):
             sweeps = [old.merged(sweeper.run(finer)) for old, sweeper in zip(sweeps, sweepers, strict=True)]
     # Of a run of points at which every row buys the same, the two ends say all.
     changes = np.diff(np.hstack([sweep.bills for sweep in sweeps]), axis=0).any(axis=1)
-    kept = np.append(True, changes) | np.append(changes, True)
+    kept = np.append(True, changes) | np.append(changes, True) | is_stepped
     sweeps = [Sweep(sweep.weights[kept], sweep.asked[kept], sweep.bills[kept]) for sweep in sweeps]
     return pooled(sweeps), sweeps

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from askless.core import progress
-from askless.core.arrays import Bools, Floats, Ints, uniforms
+from askless.core.arrays import Bools, Floats, Ints, rows_of, uniforms
 from askless.core.evidence import Evidence
 from askless.core.kernels import softmax
 from askless.core.loop import STOP, Reason, roll_out, step
@@ -122,18 +122,20 @@ class Planner:
 
 
 class States(NamedTuple):
-    """Moments of episodes: the whole row, the cells asked so far, the cost weight and the cap."""
+    """Moments of episodes: the whole row, the cells asked so far, and the terms."""
 
     rows: Floats
     asked: Bools
     weights: Floats
     caps: Floats
+    volunteered: Bools | None = None
 
     def take(self, index: Ints | slice) -> "States":
-        return States(self.rows[index], self.asked[index], self.weights[index], self.caps[index])
+        terms = self.weights[index], self.caps[index], rows_of(self.volunteered, index)
+        return States(self.rows[index], self.asked[index], *terms)
 
     def evidence(self) -> Evidence:
-        return Evidence.reveal(self.rows, self.asked)
+        return Evidence.reveal(self.rows, self.asked, self.volunteered)
 
 
 class Examples(NamedTuple):
@@ -203,12 +205,12 @@ class StudentTrainer:
     def _visit(self, driver: Policy, count: int, rng: np.random.Generator) -> States:
         """Run episodes at random spending levels, and pick about `count` of their moments."""
         episodes, inputs = max(1, count // STATES_PER_EPISODE), self.inputs
-        rows = self.sample.values[self.sample.sampling.resample(len(self.sample), episodes, rng)]
+        rows = self.sample[self.sample.sampling.resample(len(self.sample), episodes, rng)]
         weights = np.exp(rng.uniform(np.log(inputs.lightest), np.log(inputs.heaviest), episodes))
         # Some episodes have other caps, as the cap can be changed after the fit.
         purchases = np.exp(rng.uniform(0, np.log(min(len(self.market), 40) + 1), episodes))
         caps = np.where(rng.random(episodes) < 0.15, inputs.typical_price * purchases, self.max_cost)
-        requests = roll_out(driver, self.market, rows, weights, caps).requests
+        requests = roll_out(driver, self.market, rows.values, weights, caps, rows.volunteered).requests
         moments = (requests != STOP).sum(axis=1) + 1
         episode, age = np.nonzero(np.arange(requests.shape[1] + 1) < moments[:, None])
         chances = moments[episode] ** -0.5  # or long episodes would crowd out the short
@@ -217,8 +219,9 @@ class StudentTrainer:
         bought = np.zeros((len(age), len(self.market) + 1), dtype=bool)
         past = np.where(np.arange(requests.shape[1]) < age[:, None], requests[episode], STOP)
         np.put_along_axis(bought, past, True, axis=1)
-        asked = self.market.columns_of(bought[:, :-1] | self.market.given)
-        return States(rows[episode], asked, weights[episode], caps[episode])
+        volunteered = rows_of(rows.volunteered, episode)
+        asked = self.market.columns_of(bought[:, :-1]) | self.market.known_at_start(len(age), volunteered)
+        return States(rows.values[episode], asked, weights[episode], caps[episode], volunteered)
 
     def _replay_purchases(
         self, planner: Planner, objective: Objective, states: States, rng: np.random.Generator
@@ -240,7 +243,7 @@ class StudentTrainer:
         case, item = _worth_trying(priority, offer.available, lots)
 
         tried = market.with_prerequisites(item[:, None] == np.arange(len(market)), offer.available[case])
-        after = Evidence.reveal(states.rows[case], states.asked[case] | market.columns_of(tried))
+        after = states.take(case)._replace(asked=states.asked[case] | market.columns_of(tried)).evidence()
         later = market.offer(after, states.weights[case], states.caps[case])
         new_beliefs = predictor.predict(after)
         next_priority = planner.score_given(new_beliefs, after, later).priority

@@ -1,6 +1,6 @@
 """A policy that people can read: a tree that buys, branches on what is known, and stops with an answer."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -83,6 +83,15 @@ class Protocol:
         arrays |= {"orders": self.orders & ~at[:, None], "column": np.where(at, LEAF, self.column)}
         return Protocol(**{name: array[kept] for name, array in (arrays | {"children": places}).items()})
 
+    def opened(self, market: Market) -> "Protocol":
+        """Add what is mandatory or free to the first round of each path, or to its end if it has none."""
+        buys = (self.orders & market.columns_of(market.for_sale)).any(axis=1)
+        is_later = np.zeros(len(buys), dtype=bool)
+        for node, parent in enumerate(self.parents[1:], 1):
+            is_later[node] = is_later[parent] | buys[parent]
+        is_first = (buys | (self.column == LEAF)) & ~is_later
+        return replace(self, orders=self.orders | is_first[:, None] & market.columns_of(market.opening))
+
     def bills(self, market: Market) -> Floats:
         """The most that a case can have cost once it has a node's orders."""
         ordered = market.per_item(self.orders, np.logical_or) | market.mandatory
@@ -108,14 +117,19 @@ class ProtocolInUse:
 
     protocol: Protocol
     market: Market
+    orders_sets: bool = False
+    """Whether a node's orders are one round."""
 
     work = 500
 
     @classmethod
-    def within(cls, protocol: Protocol, market: Market, cap: float) -> "ProtocolInUse":
+    def within(
+        cls, protocol: Protocol, market: Market, cap: float, in_rounds: bool = False
+    ) -> "ProtocolInUse":
         """End each path before the first order that could pass the cap."""
         too_dear = ~at_most(protocol.bills(market), cap)
-        return cls(protocol.cut(too_dear) if too_dear.any() else protocol, market)
+        protocol = protocol.cut(too_dear) if too_dear.any() else protocol
+        return cls(protocol.opened(market) if in_rounds else protocol, market, in_rounds)
 
     def walk(self, evidence: Evidence) -> tuple[Ints, Bools]:
         """The node at which each case stands, and the columns for which it waits there."""
@@ -146,19 +160,26 @@ class Protocols:
     weights: Floats
     """Falling. A protocol serves the cost weights from its own up to that of the one before."""
     protocols: tuple[Protocol, ...]
+    orders_sets: bool = False
 
     work = 500
     tied_to_prices = True
 
     def at(self, cost_weight: float, market: Market, cap: float) -> ProtocolInUse:
-        return ProtocolInUse.within(self.protocols[int(self._levels(cost_weight))], market, cap)
+        return ProtocolInUse.within(
+            self.protocols[int(self._levels(cost_weight))], market, cap, self.orders_sets
+        )
 
     def _levels(self, cost_weights: Floats | float) -> Ints:
         return np.asarray(np.searchsorted(-self.weights[:-1], -cost_weights))
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        """As if there were no cap. `at` gives the protocol that obeys one."""
         priority, levels = np.empty(offer.prices.shape), self._levels(offer.cost_weight)
         for level in np.unique(levels):
-            cases, in_use = levels == level, ProtocolInUse(self.protocols[level], offer.market)
+            cases, in_use = (
+                levels == level,
+                ProtocolInUse(self.protocols[level], offer.market, self.orders_sets),
+            )
             priority[cases] = in_use.score(evidence[cases], offer[cases]).priority
         return Scores(priority, np.full(priority.shape, np.nan))

@@ -10,7 +10,7 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, option, suggest
-from askless.core.objectives import ErrorCosts, Objective
+from askless.core.objectives import ErrorCosts, LogLoss, Objective
 from askless.tables.categories import matcher
 from askless.tables.cells import PLAIN, cell_text
 
@@ -33,6 +33,8 @@ class Requirement:
     """How many cases of that kind set the threshold."""
     is_promised: bool = False
     """False if they were too few, or the terms have changed since."""
+    other_share: float = math.nan
+    """The other of the two measures, on the rows that set the threshold."""
 
     @property
     def cases_needed(self) -> int:
@@ -81,7 +83,9 @@ class Rule:
         """What each answer is expected to cost."""
         if isinstance(objective, ErrorCosts):
             return np.asarray(np.einsum("...t,ta->...a", beliefs, objective.table))
-        return (1 - beliefs) * (self.mistake_cost or 1.0)
+        if isinstance(objective, LogLoss) and objective.weights is not None:
+            beliefs = beliefs * objective.weights
+        return np.asarray((beliefs.sum(axis=-1, keepdims=True) - beliefs) * (self.mistake_cost or 1.0))
 
     def parameters(self, originals: tuple[Any, ...]) -> dict[str, Any]:
         """Those with which a fit would make this rule again."""

@@ -161,7 +161,7 @@ class Task(ABC):
     def named(self, choices: NDArray[Any]) -> NDArray[Any]:
         """Choices in the user's own terms."""
         if others := self.answer_labels[len(self.labels) :]:
-            return np.array([*self.originals, *others], dtype=object)[choices]
+            return np.asarray(np.array([*self.originals, *others], dtype=object)[choices])
         return np.array(self.originals)[choices] if self.labels else choices
 
     def answer_text(self, answer: Any, digits: int = 10) -> str:
@@ -173,6 +173,10 @@ class Task(ABC):
     def certainty(self, beliefs: Floats) -> list[float]:
         """Per case, one figure for how clear the answer is, if `wording` has a column for it."""
         return []
+
+    def unpromised(self) -> Self:
+        """The task once the spending or the prices differ from those under which it was calibrated."""
+        return self
 
     @property
     def prices_mistakes(self) -> bool:

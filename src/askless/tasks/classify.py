@@ -1,7 +1,7 @@
 """Predict a class."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Self
 
@@ -111,6 +111,15 @@ class Classify(Task):
         chances = beliefs[np.arange(len(beliefs)), self.rule.classes(beliefs, self.objective)]
         return [round(chance, 4) for chance in chances.tolist()]
 
+    def unpromised(self) -> Self:
+        if (met := self.rule.requirement) is None or not met.is_promised:
+            return self
+        warn(
+            f"The {met.measure} of {met.share:g} is promised only for the spending and prices of the fit. The "
+            "threshold stays, but may now miss it. To keep the promise, fit with these settings."
+        )
+        return replace(self, rule=replace(self.rule, requirement=replace(met, is_promised=False)))
+
     @property
     def prices_mistakes(self) -> bool:
         return isinstance(self.objective, ErrorCosts)
@@ -122,7 +131,10 @@ class Classify(Task):
         """
         if self.prices_mistakes:
             return self.objective.loss(beliefs, truth)
-        return (1 - self.hits(beliefs, truth) + SquaredError().loss(beliefs, truth)) / 2
+        if isinstance(self.objective, LogLoss) and (weights := self.objective.weights) is not None:
+            beliefs = beliefs * weights / (beliefs @ weights)[..., None]
+            return (truth @ weights) * _error_and_brier(beliefs, truth)
+        return _error_and_brier(beliefs, truth)
 
     def hits(self, beliefs: Floats, truth: Floats) -> Floats:
         return np.asarray(truth[np.arange(len(truth)), self.objective.answer(beliefs)])
@@ -168,10 +180,17 @@ class Classify(Task):
 
     @property
     def loss_name(self) -> str:
-        return "Error cost" if self.prices_mistakes else self.wording.loss
+        if self.prices_mistakes:
+            return "Error cost"
+        return "Weighted log loss" if self.rule.requirement else self.wording.loss
 
     def truth_text(self, truth: Floats) -> str:
         return self.labels[truth.argmax()] if truth.any() else "a class that training never saw"
+
+
+def _error_and_brier(beliefs: Floats, truth: Floats) -> Floats:
+    hits = truth[np.arange(len(truth)), beliefs.argmax(axis=-1)]
+    return np.asarray((1 - hits + SquaredError().loss(beliefs, truth)) / 2)
 
 
 def _one_hot(index: Ints, order: Ints) -> Floats:

@@ -11,7 +11,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, Rows
+from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
 from askless.core.sampling import Estimate, Sampling
 
 FIXED, RANDOM, EVERYTHING, SINGLE = "fixed_subset", "random", "all_features", "single_treatment"
@@ -31,13 +31,15 @@ class Cases:
     sampling: Sampling = field(default_factory=Sampling)
     respelled: dict[str, str] = field(default_factory=dict)
     unseen: dict[str, int] = field(default_factory=dict)
+    volunteered: Bools | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, cases: Rows) -> Self:
-        truth = None if self.truth is None else self.truth[cases]
-        return replace(self, rows=self.rows[cases], truth=truth, sampling=self.sampling[cases])
+        truth, volunteered = rows_of(self.truth, cases), rows_of(self.volunteered, cases)
+        rows, sampling = self.rows[cases], self.sampling[cases]
+        return replace(self, rows=rows, truth=truth, sampling=sampling, volunteered=volunteered)
 
     @property
     def scored(self) -> Bools:

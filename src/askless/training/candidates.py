@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from askless.core.arrays import Bools
-from askless.core.errors import AsklessError, listing, warn
+from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.market import Market
 from askless.core.objectives import LogLoss, Objective, SphericalLoss
 from askless.core.parallel import thread_map
@@ -20,13 +20,15 @@ from askless.policies.baselines import FeatureRanker, Random, Static, falling_ra
 from askless.policies.information import Information, Lookahead
 from askless.policies.learned import StudentInputs, StudentTrainer
 from askless.policies.measures import Measures
+from askless.policies.rounds import Rounds
 from askless.tasks.base import Task
+from askless.training.distilling import fit_protocols
 from askless.training.predictors import BaseModels, chosen_predictor, fit_base_models
 from askless.training.probing import Needs, QuickModels
 from askless.training.settings import Problem, Settings, pick
 from askless.training.splits import assign_folds
 
-BASELINE = "static"
+BASELINE, PROTOCOL = "static", "protocol"
 MOST_NEIGHBOURS = 20_000
 MOST_SEARCHED = 64
 FEW_ITEMS = 7
@@ -64,15 +66,23 @@ def candidate_names(problem: Problem, needs: Needs) -> list[str]:
     if settings.policy == "auto" and settings.trees is not None:
         return ["measures"]
     if settings.policy == "auto":
-        usual = ("information", "lookahead", *planning)
+        # The planner values a purchase by single steps after it, which rounds do not allow.
+        usual = ("information", "lookahead", *([] if settings.max_rounds else planning))
         adaptive = [name for name in usual if name not in problem.task.unsuited_policies]
-        return [BASELINE, *(adaptive or ["aaco"])]
+        return [PROTOCOL, BASELINE, *(adaptive or ["aaco"])]
     if settings.policy == "learned" and options.student == "trees":
         return ["dagger" if options.training == "dagger" else "cloning"]
     if settings.policy == "learned":
         by_training = {"auto": ["dagger", *planning], "planning": ["learned"]}
         return by_training.get(options.training, [options.training])
     return ["lookahead" if settings.policy == "information" and options.lookahead else settings.policy_name]
+
+
+def rival_names(problem: Problem) -> list[str]:
+    """Policies that cannot win, but are scored to show what a protocol's readability costs."""
+    if problem.settings.policy != PROTOCOL:
+        return []
+    return ["aaco" if "lookahead" in problem.task.unsuited_policies else "lookahead"]
 
 
 def warn_of_idle_options(problem: Problem) -> None:
@@ -88,6 +98,8 @@ def warn_of_idle_options(problem: Problem) -> None:
         read.add("recalibrate")
     if idle := [name for name in settings.options.changed() if name not in read]:
         warn(f"The policy {settings.policy_name} does not use {listing(idle)} here, so that has no effect.")
+    if settings.max_leaves and CANDIDATES[PROTOCOL] not in tried:
+        warn(f"Only a protocol has leaves, so {option('max_leaves')} has no effect.")
 
 
 def has_student(names: Iterable[str]) -> bool:
@@ -104,8 +116,13 @@ def fit_fixed_order(problem: Problem, models: BaseModels) -> Static:
 
 def build_policy(name: str, problem: Problem, models: BaseModels, fixed: Static) -> Policy:
     """The policy of a candidate, or the user's own."""
-    own = problem.settings.policy
-    return CANDIDATES[name].build(problem, models, fixed) if isinstance(own, str) or name == BASELINE else own
+    own, rounds = problem.settings.policy, problem.terms.max_rounds
+    policy = (
+        CANDIDATES[name].build(problem, models, fixed) if isinstance(own, str) or name == BASELINE else own
+    )
+    if rounds is None or name == PROTOCOL:
+        return policy
+    return Rounds(policy, CircuitScenarios(models.circuit(), problem.settings.seed), rounds)
 
 
 def _ranker(problem: Problem, models: BaseModels) -> FeatureRanker:
@@ -143,6 +160,10 @@ def _measures(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
     assert models.forest is not None
     seed, flip_risk = problem.settings.seed, problem.settings.options.flip_risk
     return Measures(models.forest, models.circuit(), seed, flip_risk, problem.task.objective)
+
+
+def _protocol(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
+    return fit_protocols(problem, models, _searched_columns(problem, models, fixed))
 
 
 def _aaco(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
@@ -234,6 +255,7 @@ def _planner(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
 
 
 CANDIDATES = {
+    PROTOCOL: Candidate(_protocol),
     "aaco": Candidate(_aaco, ("search", "subsets", "neighbours", "scenarios", "labels")),
     "measures": Candidate(_measures, ("flip_risk",)),
     "information": Candidate(_information),

@@ -18,7 +18,8 @@ from askless.fitted.model import CandidateScore
 from askless.fitted.spending import Curve, Sweeper, affordable_rows, between, measure_spending
 from askless.models.blend import Blend, fit_blend
 from askless.models.trees.frozen import FrozenModel
-from askless.training.candidates import BASELINE
+from askless.policies.protocol import Protocols
+from askless.training.candidates import BASELINE, PROTOCOL
 from askless.training.predictors import BaseModels, Experts, Usage
 from askless.training.settings import Problem
 from askless.training.splits import doubt
@@ -40,13 +41,21 @@ class Fold:
     truth: Floats
 
     def sweeper(self, problem: Problem, name: str) -> Sweeper:
-        return Sweeper(self.policies[name], problem.market, self.held.values, problem.terms.max_cost)
+        held = self.held
+        return Sweeper(
+            self.policies[name], problem.market, held.values, problem.terms.max_cost, held.volunteered
+        )
 
     def useful_weights(self, problem: Problem, name: str) -> Floats:
         return self.sweeper(problem, name).useful_weights(POINTS, problem.settings.spending.mean_cost)
 
     def usage(self, weights: Mapping[str, Floats]) -> Usage:
-        return [(self.policies[name], weights[name]) for name in weights if name in self.policies]
+        """A protocol gives its own answers, so predictors need not learn where it stops."""
+        return [
+            (self.policies[name], weights[name])
+            for name in weights
+            if name in self.policies.keys() - {PROTOCOL}
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,11 +128,15 @@ def _score(
     """Score what was asked at each point, with the best blend of each fold's own experts."""
     task, settings = problem.task, problem.settings
     held, truth = Sample.join([fold.held for fold in folds]), np.vstack([fold.truth for fold in folds])
-    parts = zip(experts, folds, asked, strict=True)
-    of_folds = [_opinions(own, fold.held, cells, settings.effort) for own, fold, cells in parts]
+    of_folds = [
+        _leaf_beliefs(problem, policy, fold.held, cells, curve)
+        if isinstance(policy := fold.policies.get(name), Protocols)
+        else _opinions(own, fold.held, cells, settings.effort)
+        for own, fold, cells in zip(experts, folds, asked, strict=True)
+    ]
     opinions = np.concatenate(of_folds, axis=2)
     beliefs, blend = opinions[0], None
-    if not settings.uses_frozen_model or settings.options.recalibrate:
+    if name != PROTOCOL and (not settings.uses_frozen_model or settings.options.recalibrate):
         blend = _fit_blend(opinions, held)
         beliefs = Blend((), *blend, held.classify).combine(opinions)
     mean = partial(held.sampling.mean, axis=1)
@@ -139,6 +152,13 @@ def _score(
         blend=blend,
         doubt=doubt(len(folds)),
     )
+
+
+def _leaf_beliefs(problem: Problem, policy: Protocols, held: Sample, asked: Bools, curve: Curve) -> Floats:
+    """In the shape of `_opinions`."""
+    in_use = [policy.at(weight, problem.market, problem.terms.max_cost) for weight in curve.weights]
+    pairs = zip(in_use, asked, strict=True)
+    return np.array([[protocol.predict(Evidence.reveal(held.values, cells)) for protocol, cells in pairs]])
 
 
 def _fit_blend(opinions: Floats, held: Sample) -> tuple[Floats, Floats]:

@@ -1,18 +1,28 @@
 """From a prepared problem to a fitted model: split, probe, train, screen, score, choose and calibrate."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from askless.core.arrays import Floats
+from askless.core.arrays import Bools, Floats
 from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.sample import Sample
 from askless.fitted.model import History, Model, Plan
 from askless.fitted.spending import MOST_STEP_WORK, NEVER, Spending, affordable_rows
+from askless.policies.rounds import Rounds
 from askless.tasks.conformal import Conformal
-from askless.training import choosing
-from askless.training.candidates import BASELINE, build_policy, candidate_names, fit_fixed_order, has_student
+from askless.training import choosing, promising
+from askless.training.candidates import (
+    BASELINE,
+    PROTOCOL,
+    build_policy,
+    candidate_names,
+    fit_fixed_order,
+    has_student,
+    rival_names,
+)
 from askless.training.choosing import Choice, Fold, Result, choose, first_rows, score_candidate
 from askless.training.predictors import Experts, fit_base_models, fit_experts, simple_experts, with_check_rows
 from askless.training.probing import Needs, QuickModels, probe
@@ -29,7 +39,7 @@ class Shortlist:
     names: list[str]
     """The candidates that run to the end, simplest first."""
     weights: dict[str, Floats]
-    """The cost weights at which they and the baseline are tried."""
+    """The cost weights at which they, the baseline and any rivals are tried."""
     dropped: dict[str, str]
     """Why each other candidate does not."""
 
@@ -45,15 +55,28 @@ class Finalists:
 
 
 def fit_model(problem: Problem) -> Model:
-    """Fit, and with a coverage calibrate its guarantee on rows that took no part in that."""
-    coverage, form = problem.settings.coverage, problem.task.regions
-    if coverage is None or form is None:
+    """Fit, and calibrate a coverage or an operating point on rows that took no part in that."""
+    coverage, form, share = problem.settings.coverage, problem.task.regions, promising.share_needed(problem)
+    if not share and (coverage is None or form is None):
         return _fit(problem)
-    is_kept_back = rows_for_coverage(problem)
+    is_kept_back = _rows_kept_back(problem, share)
     model, kept_back = _fit(problem.on_rows(~is_kept_back)), problem.recorded[is_kept_back]
-    _, beliefs = model.replay(kept_back.values, "Calibrating the coverage")
+    _, beliefs = model.replay(kept_back.values, "Calibrating on further rows", kept_back.volunteered)
+    model = promising.with_threshold(model, kept_back, beliefs)
+    if coverage is None or form is None:
+        return model
     conformal = Conformal.fit(form.misses(beliefs, kept_back.targets), kept_back.sampling, coverage)
     return replace(model, conformal=conformal)
+
+
+def _rows_kept_back(problem: Problem, share: float) -> Bools:
+    """Up to half of the rows, where a promise needs more than the usual fifth."""
+    if not share:
+        return rows_for_coverage(problem)
+    sampling, rng = problem.recorded.sampling, np.random.default_rng(problem.settings.seed + 2)
+    units = sampling.units(len(problem.recorded))
+    count = math.ceil(np.clip(share, 0.2, 0.5) * (units.max() + 1))
+    return np.asarray(rng.permutation(units.max() + 1)[units] < count)
 
 
 def _fit(problem: Problem) -> Model:
@@ -64,10 +87,13 @@ def _fit(problem: Problem) -> Model:
         QuickModels.of(settings, rows.train, rows.held[:MOST_HELD_OUT], len(splits) == 1) for rows in splits
     ]
     needs = probe(problem, quick)
-    names = candidate_names(problem, needs)
+    problem = replace(problem, task=promising.aimed(problem.task, quick, settings.seed))
+    task = replace(task, objective=problem.task.objective)
+    wanted = candidate_names(problem, needs)
+    names = [*wanted, *rival_names(problem)]
     parts = zip(quick, splits, strict=True)
     folds = thread_map(lambda part: _train(problem, names, needs, *part), parts, "Fitting the policies")
-    shortlist = _screen(problem, folds, names)
+    shortlist = _screen(problem, folds, wanted, names[len(wanted) :])
 
     folds = _affordable(problem, folds, shortlist)
     experts = thread_map(lambda fold: fit_experts(problem, fold.models, fold.usage(shortlist.weights)), folds)
@@ -100,6 +126,7 @@ def _fit(problem: Problem) -> Model:
     model = _assemble(replace(problem, task=task), finalists, complete, history)
     has_signal = np.ptp(everyone.targets, axis=0).any()
     model = _set_spending(model, settings.spending, finalists, has_signal)
+    model = promising.with_mistake_cost(model, finalists.results[model.plan.name])
     return _with_scores(model, list(finalists.results.values()))
 
 
@@ -110,12 +137,14 @@ def _train(problem: Problem, names: list[str], needs: Needs, quick: QuickModels,
     return Fold(models, policies, rows.held, rows.truth)
 
 
-def _screen(problem: Problem, folds: list[Fold], names: list[str]) -> Shortlist:
+def _screen(problem: Problem, folds: list[Fold], names: list[str], rivals: list[str]) -> Shortlist:
     """Drop the candidates that are too slow, and those that clearly lose on a few rows."""
-    first, always_kept = folds[0], 2 if names[0] == BASELINE else 1
+    first, always_kept = folds[0], 3 if names[0] == PROTOCOL else 1
     slow = [name for name in names[always_kept:] if work_of(first.policies[name]) > MOST_STEP_WORK]
     names, losers = [name for name in names if name not in slow], []
-    weights = {name: first.useful_weights(problem, name) for name in dict.fromkeys([BASELINE, *names])}
+    weights = {
+        name: first.useful_weights(problem, name) for name in dict.fromkeys([BASELINE, *names, *rivals])
+    }
     if len(names) > 2:
         few = first_rows(folds, SCREENING_ROWS)
         at_hand = [Experts((fold.models.predictor, *simple_experts(fold.models))) for fold in few]
@@ -126,7 +155,7 @@ def _screen(problem: Problem, folds: list[Fold], names: list[str]) -> Shortlist:
         names, losers = hopeful, [name for name in names if name not in hopeful]
     dropped = dict.fromkeys(slow, "too much work per step")
     dropped |= dict.fromkeys(losers, "clearly behind on the first held-out rows")
-    return Shortlist(names, {name: weights[name] for name in (BASELINE, *names)}, dropped)
+    return Shortlist(names, {name: weights[name] for name in (BASELINE, *names, *rivals)}, dropped)
 
 
 def _affordable(problem: Problem, folds: list[Fold], shortlist: Shortlist) -> list[Fold]:
@@ -142,7 +171,7 @@ def _refit_on_all_rows(
     rows = everyone[np.random.default_rng(problem.settings.seed).permutation(len(everyone))]
     models = fit_base_models(problem, QuickModels.of(problem.settings, rows, None), needs, teaches=False)
     fixed = fit_fixed_order(problem, models)
-    final = Fold(models, {BASELINE: fixed}, rows, rows.targets)
+    final = Fold(models, {BASELINE: build_policy(BASELINE, problem, models, fixed)}, rows, rows.targets)
     # Each fold's subset grows at its own weights, so pooled they pass through costs that none can spend.
     results = results | {BASELINE: choosing.as_refitted(problem, results[BASELINE], final)}
     choice = choose([results[name] for name in shortlist.names], problem.settings.spending.mean_cost)
@@ -164,13 +193,16 @@ def _assemble(problem: Problem, finalists: Finalists, complete: Predictor, histo
 
     choice = finalists.choice
     plans = {name: plan(name) for name in finalists.results if name in choice.winners}
+    baseline = plans.get(BASELINE) or plan(BASELINE)
+    if isinstance(baseline.policy, Rounds):  # a fixed subset is one round anyway
+        baseline = replace(baseline, policy=baseline.policy.policy)
     return Model(
         problem.schema,
         problem.task,
         plans=tuple(plans.values()),
         levels=choice.levels,
         winners=np.array([list(plans).index(name) for name in choice.winners]),
-        baseline=plans.get(BASELINE) or plan(BASELINE),
+        baseline=baseline,
         complete=complete,
         fit_terms=problem.terms,
         terms=problem.terms,

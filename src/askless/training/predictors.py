@@ -142,9 +142,9 @@ def fit_experts(problem: Problem, models: BaseModels, usage: Usage) -> Experts:
             return Experts((chosen_predictor(kind, settings, models),))
     if not needs.network and not needs.trees:
         return Experts((models.predictor, *simple_experts(models)))
-    visits = [_visit(problem, usage, train.values, TRAIN_VISIT_WORK)]
+    visits = [_visit(problem, usage, train, TRAIN_VISIT_WORK)]
     if check is not None:
-        visits.append(_visit(problem, usage, check.values, CHECK_VISIT_WORK))
+        visits.append(_visit(problem, usage, check, CHECK_VISIT_WORK))
 
     def network() -> Predictor:
         start = models.predictor
@@ -200,17 +200,19 @@ def _fit_network(
     return fit_masked_network(train, settings.seed, share * settings.effort, for_train, masked, start)
 
 
-def _visit(problem: Problem, usage: Usage, values: Floats, work: float) -> Bools:
+def _visit(problem: Problem, usage: Usage, sample: Sample, work: float) -> Bools:
     """Where each policy leaves the rows: (policies, rows, columns)."""
     rng, cap, visits = np.random.default_rng(problem.settings.seed), problem.terms.max_cost, []
     for policy, weights in usage:
         # A costly policy visits the first rows alone, and the others borrow their masks.
         count = np.clip(problem.settings.effort * work / work_of(policy), 100, MOST_VISITS)
-        rows = values[: int(count)]
+        rows = sample[: int(count)]
         # Uncapped, the lightest weights buy so much that random masks serve as well.
         usual = weights[1:] if cap < np.inf else weights[1 : 2 + len(weights) * 3 // 4]
-        asked = roll_out(policy, problem.market, rows, rng.choice(usual, len(rows)), cap).asked
-        visits.append(asked[np.arange(len(values)) % len(rows)])
+        asked = roll_out(
+            policy, problem.market, rows.values, rng.choice(usual, len(rows)), cap, rows.volunteered
+        ).asked
+        visits.append(asked[np.arange(len(sample)) % len(rows)])
     return np.stack(visits)
 
 
@@ -233,7 +235,12 @@ def _with_drawn_rows(
     too few combinations. Without rows to `check` on, nothing could tell whether drawn rows mislead it.
     """
     columns = train.values.shape[1]
-    if check is None or len(train) > MOST_REAL_ROWS or columns > MOST_COLUMNS:
+    if (
+        check is None
+        or len(train) > MOST_REAL_ROWS
+        or columns > MOST_COLUMNS
+        or train.volunteered is not None
+    ):
         return train
 
     def whole(rows: Ints, _: np.random.Generator) -> Bools:

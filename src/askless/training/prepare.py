@@ -20,11 +20,12 @@ from askless.tables.categories import guess_task
 from askless.tables.columns import encode, infer_schema
 from askless.tables.price_lists import as_prices
 from askless.tables.table import Table
+from askless.tables.volunteered import read_volunteered
 from askless.tasks.base import Columns, Task
 from askless.tasks.classify import Classify
 from askless.tasks.regress import Regress
 from askless.training.candidates import check_suitable, warn_of_idle_options
-from askless.training.settings import Problem, Settings
+from askless.training.settings import Problem, Settings, as_names
 from askless.training.splits import FOLDS, check_enough
 
 FEWEST_ROWS = 40
@@ -63,6 +64,9 @@ def prepare(
     schema, terms = _read_features(features, settings, dropped or {}, ensemble)
     values = encode(features, schema).values
     recorded = Sample(values, records[has_record], schema.n_codes, task.has_classes, sampling[usable])
+    if terms.volunteered is not None:
+        brought = read_volunteered(features, terms.volunteered, schema, terms.market(schema))
+        recorded = replace(recorded, volunteered=brought)
     _warn_of_leaks(replace(recorded, targets=task.outcomes(recorded.targets)), schema, task.target)
     _warn_of_uneven_rows(recorded)
     imported = None
@@ -86,7 +90,9 @@ def _read_features(
     features: Table, settings: Settings, dropped: dict[str, str], ensemble: ImportedEnsemble | None
 ) -> tuple[Schema, Terms]:
     """Type the columns. One that would be set aside, but that the user's own model uses, is given instead."""
-    infer = partial(infer_schema, features, settings.categorical, settings.numeric)
+    lists = [features.find(name, option("volunteered")) for name in as_names(settings.volunteered)]
+    dropped = dropped | dict.fromkeys(lists, "lists what is volunteered")
+    infer = partial(infer_schema, features.drop(lists), settings.categorical, settings.numeric)
     schema = infer(settings.keep)
     rescued = tuple(name for name in _used_by(ensemble, features) if name in schema.set_aside)
     if rescued:
@@ -104,6 +110,7 @@ def _read_features(
     prices = as_prices(settings.costs, features.names, settings.read_options)
     cap = np.inf if settings.spending.max_cost is None else settings.spending.max_cost
     terms = Terms(prices, settings.given + rescued, cap, bool(settings.charge_unavailable))
+    terms = replace(terms, max_rounds=settings.max_rounds, volunteered=lists[0] if lists else None)
     return ensemble.widen(schema, features.names) if ensemble else schema, terms
 
 

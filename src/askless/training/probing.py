@@ -25,7 +25,7 @@ from askless.training.splits import doubt
 
 QUICK_SHARE = 0.25
 MOST_PROBED = 2000
-STAGED = ("auto", "static", "information", "lookahead")
+STAGED = ("auto", "static", "protocol", "information", "lookahead")
 """The other policies act through the network, so they always get it in full."""
 
 
@@ -39,6 +39,8 @@ class QuickModels:
     circuit: Callable[[], Circuit]
     linear: Callable[[], Linear]
     quick_network: Callable[[], MaskedNetwork]
+    quick_trees: Callable[[], MaskedTrees]
+    """They have seen only whole rows."""
 
     @classmethod
     def of(cls, settings: Settings, train: Sample, check: Sample | None, is_final: bool = True) -> Self:
@@ -52,7 +54,8 @@ class QuickModels:
         circuit = partial(
             fit_circuit, train, seed, settings.options.circuit, effort if is_final else effort / 3
         )
-        return cls(train, check, cache(circuit), cache(partial(fit_linear, train)), cache(network))
+        trees = cache(lambda: MaskedTrees(fit_forest(train, seed, effort / 2)))
+        return cls(train, check, cache(circuit), cache(partial(fit_linear, train)), cache(network), trees)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def probe(problem: Problem, folds: list[QuickModels]) -> Needs:
             lambda: CircuitPredictor(models.circuit()),
             models.linear,
             models.quick_network,
-            lambda: MaskedTrees(fit_forest(models.train, settings.seed, settings.effort / 2)),
+            models.quick_trees,
         ]
         rows, rng = models.check[:MOST_PROBED], np.random.default_rng(settings.seed)
         shown = random_masks(len(rows.n_codes))(np.arange(len(rows)), rng)

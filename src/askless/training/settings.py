@@ -19,6 +19,7 @@ from askless.tables.options import DETECT, ReadOptions
 from askless.tasks.base import Task
 
 PREDICTORS = ("auto", "network", "trees", "per-subset", "circuit")
+MOST_LEAVES = 1024
 _COLUMN_TYPES = ("categorical", "numeric", "keep")
 
 
@@ -108,6 +109,8 @@ class Parameters:
     mean_cost: float | None = None
     cost_weight: float | None = None
     max_leaves: int | None = None
+    max_rounds: int | None = None
+    volunteered: str | None = None
     predictor: str | Predictor = "auto"
     options: Mapping[str, Any] | None = None
     effort: float = 1.0
@@ -146,6 +149,9 @@ class Settings(PredictionParameters):
             setattr(self, name, as_names(getattr(self, name)))
         if not isinstance(self.effort, Real) or not 0.01 <= float(self.effort) <= 100:
             raise AsklessError(f"The effort is {self.effort!r}; use a number from 0.01 to 100.")
+        for name in ("max_leaves", "max_rounds"):
+            if (count := getattr(self, name)) is not None:
+                setattr(self, name, _measure(name, count, int, (1, MOST_LEAVES)))
         is_chance = isinstance(self.coverage, Real) and 0 < float(self.coverage) < 1
         if self.coverage is not None and not is_chance:
             raise AsklessError(
@@ -171,7 +177,8 @@ class Settings(PredictionParameters):
         options = {name: value for name, value in changed.items() if isinstance(value, str | Real)}
         predictor = self.predictor if isinstance(self.predictor, str) else "auto"
         columns = {name: getattr(self, name) for name in _COLUMN_TYPES}
-        return {"effort": float(self.effort), "predictor": predictor, "options": options or None, **columns}
+        sizes = {"effort": float(self.effort), "max_leaves": self.max_leaves}
+        return {**sizes, "predictor": predictor, "options": options or None, **columns}
 
 
 def _as_seed(random_state: Any) -> int:

@@ -1,0 +1,150 @@
+"""The tests that a protocol may use, and the best of them in each column for a set of rows."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.kernels import kernel
+from askless.core.objectives import Objective
+from askless.core.sample import Sample
+
+EVEN_CUTS, SOUGHT_CUTS = 36, 11
+EMPTY = EVEN_CUTS + SOUGHT_CUTS + 1
+"""The bin of an empty cell, which comes after all others."""
+MOST_DIGITS = 10
+DIGIT_CHARGE = 0.004
+"""The share of its gain that a threshold must earn for each digit."""
+MOST_SOUGHT_ROWS = 10_000
+
+
+class Cuts(NamedTuple):
+    """Per column, the best test."""
+
+    gains: Floats
+    yes: Bools
+    """(columns, bins): the bins that pass it."""
+    filled: Floats
+    """The weight of the rows that have a value."""
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedRows:
+    bins: Ints
+    """(rows, columns)."""
+    moments: Floats
+    """Per row, its weight and then its weighted targets."""
+    edges: tuple[Floats, ...]
+    """Per column, the top of each bin but the last; for categories, the code in each."""
+    is_category: Bools
+    merits: Floats
+    """(columns, cuts): what is left of a gain once its threshold's digits are paid for."""
+
+    @classmethod
+    def of(cls, rows: Sample, real: Sample) -> "BinnedRows":
+        """Thresholds are sought on the `real` rows."""
+        is_category, real = rows.n_codes > 0, real[:MOST_SOUGHT_ROWS]
+        bins, merits = np.empty(rows.values.shape, np.uint8), np.ones((len(is_category), EMPTY - 1))
+        edges = []
+        for column, (cells, known) in enumerate(zip(rows.values.T, real.values.T, strict=True)):
+            if is_category[column]:
+                codes, counts = np.unique(known[known < rows.n_codes[column] - 1], return_counts=True)
+                own = np.sort(codes[np.argsort(-counts, kind="stable")[: EMPTY - 1]])
+                places = np.where(np.isin(cells, own), np.searchsorted(own, cells), len(own))
+            else:
+                own = _thresholds(known, real.targets)
+                places = np.searchsorted(own, cells)
+                merits[column, : len(own)] -= DIGIT_CHARGE * np.array([_digits(edge) for edge in own])
+            bins[:, column] = np.where(np.isnan(cells), EMPTY, places)
+            edges.append(own)
+        weights = rows.sampling.row_weights(len(rows))[:, None]
+        return cls(bins, np.hstack([weights, weights * rows.targets]), tuple(edges), is_category, merits)
+
+    @cached_property
+    def mean(self) -> Floats:
+        return np.asarray(self.moments[:, 1:].sum(axis=0) / self.moments[:, 0].sum())
+
+    def total(self, rows: Ints) -> Floats:
+        return np.asarray(np.einsum("rm->m", self.moments.take(rows, axis=0)))
+
+    def best_cuts(self, rows: Ints, objective: Objective, least_weight: float) -> Cuts:
+        """Each test parts the rows three ways: those that pass, those that fail, and the empty ones."""
+        sums = np.zeros((self.bins.shape[1], EMPTY + 1, self.moments.shape[1]))
+        _add_to_bins(self.bins, self.moments, rows, sums)
+        order = np.tile(np.arange(EMPTY), (len(sums), 1))
+        if self.is_category.any():
+            order[self.is_category] = _by_target(sums[self.is_category, :EMPTY])
+        running = np.take_along_axis(sums, order[..., None], axis=1).cumsum(axis=1)
+        below, filled, empty = running[:, :-1], running[:, -1:], sums[:, EMPTY:]
+        parts = np.concatenate([below, filled - below, empty, filled + empty], axis=1)
+        losses = total_loss(parts, objective)
+        gains = losses[:, -1:] - losses[:, -2:-1] - losses[:, : EMPTY - 1] - losses[:, EMPTY - 1 : -2]
+        lighter = np.minimum(below[..., 0], filled[..., 0] - below[..., 0])
+        gains = np.where(lighter >= least_weight, gains * self.merits, 0.0)
+        yes = order.argsort(axis=1) <= gains.argmax(axis=1)[:, None]
+        # The larger side takes the categories that no row here has, and those that training never saw.
+        for column in np.flatnonzero(self.is_category):
+            weights = sums[column, :EMPTY, 0]
+            rest, is_larger = len(self.edges[column]), 2 * weights @ yes[column] > weights.sum()
+            yes[column] = (yes[column] ^ (yes[column, rest] if weights[rest] else is_larger)) & (weights > 0)
+        return Cuts(gains.max(axis=1), yes, filled[:, 0, 0])
+
+
+def total_loss(moments: Floats, objective: Objective) -> Floats:
+    """What rows with these summed moments lose under one answer, but for a constant per row."""
+    weights = moments[..., :1]
+    means = np.where(weights > 1e-9, moments[..., 1:] / np.maximum(weights, 1e-9), 1.0)
+    return np.where(weights[..., 0] > 1e-9, weights[..., 0] * objective.uncertainty(means), 0.0)
+
+
+@kernel
+def _add_to_bins(bins: Ints, moments: Floats, rows: Ints, sums: Floats) -> None:
+    for row in rows:
+        for column in range(bins.shape[1]):
+            place = bins[row, column]
+            for moment in range(moments.shape[1]):
+                sums[column, place, moment] += moments[row, moment]
+
+
+def _by_target(sums: Floats) -> Ints:
+    """Order each column's categories by the output on which they differ most."""
+    weights = np.maximum(sums[..., :1], 1e-9)
+    gaps = sums[..., 1:] / weights - sums[..., 1:].sum(axis=1, keepdims=True) / weights.sum(1, keepdims=True)
+    output = (weights * gaps**2).sum(axis=1).argmax(axis=1)
+    return gaps[np.arange(len(sums)), :, output].argsort(axis=1, kind="stable")
+
+
+def _thresholds(cells: Floats, targets: Floats) -> Floats:
+    """Round numbers spread over the values, and the exact places where the column alone says most."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    known = ~np.isnan(cells)
+    distinct, ranks = np.unique(cells[known], return_inverse=True)
+    if len(distinct) < 2:
+        return np.empty(0)
+    spans = list(pairwise(np.unique(np.linspace(0, len(distinct) - 1, EVEN_CUTS + 1).round().astype(int))))
+    if len(distinct) > EVEN_CUTS + 1:
+        tree = DecisionTreeRegressor(max_leaf_nodes=SOUGHT_CUTS + 1, min_samples_leaf=5)
+        sought = tree.fit(ranks[:, None], targets[known]).tree_.threshold
+        spans += [(int(rank), int(rank) + 1) for rank in sought[sought >= 0]]
+    found = np.unique([roundest(distinct[low], distinct[high]) for low, high in spans])
+    return found[~np.isnan(found)]
+
+
+def roundest(low: float, high: float) -> float:
+    """The number of fewest digits from `low` up to but not including `high`; NaN if none can be printed."""
+    middle, largest = (low + high) / 2, math.floor(math.log10(max(abs(low), abs(high))))
+    for power in range(largest + 1, largest - MOST_DIGITS, -1):
+        for step in (10.0**power, 10.0**power / 2):
+            for count in (math.floor(middle / step), math.ceil(middle / step)):
+                if low <= (number := float(f"{count * step:.{MOST_DIGITS}g}")) < high:
+                    return number
+    return math.nan
+
+
+def _digits(number: float) -> int:
+    return len(f"{abs(number):.{MOST_DIGITS}e}".partition("e")[0].replace(".", "").rstrip("0"))

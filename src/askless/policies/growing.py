@@ -1,0 +1,166 @@
+"""Grow many protocols at once: each node keeps every split that some cost weight would choose there."""
+
+import heapq
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.market import Market, at_most
+from askless.core.objectives import Objective
+from askless.policies.cuts import EMPTY, BinnedRows, Cuts, total_loss
+
+LEAST_WEIGHT = 2.0
+"""Of a branch, in real rows."""
+DEEPEST = 12
+FEWEST_EMPTY = 20.0
+"""With fewer rows that lack a value, all rows of the node stand in for them."""
+LARGEST_ROUND = 8
+PATIENCE = 3.0
+"""A round is spent only on a purchase that gains this many times what a test of known values would."""
+
+
+@dataclass(eq=False)
+class Node:
+    rows: Ints
+    moments: Floats
+    """The sum over the rows."""
+    known: Bools
+    """The items that are given or have been ordered."""
+    tested: tuple[int, ...] = ()
+    """The columns of the tests above."""
+    rounds: int = 0
+    cuts: Cuts | None = None
+    splits: dict[tuple[int, bytes], "Split"] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Split:
+    column: int
+    order: Bools
+    """The items that are bought for it."""
+    cost: float
+    """Over all the rows."""
+    gain: float
+    yes: Bools
+    children: tuple[Node, Node, Node]
+    """By branch."""
+    stand_in: Node | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Grower:
+    rows: BinnedRows
+    columns: Ints
+    """The model's column for each of those in `rows`."""
+    objective: Objective
+    market: Market
+    max_cost: float
+    max_rounds: int | None
+
+    @cached_property
+    def worth(self) -> float:
+        """The loss per row that knowing every target would remove."""
+        moments = self.rows.moments
+        saved = total_loss(moments.sum(axis=0), self.objective) - total_loss(moments, self.objective).sum()
+        return max(float(saved / moments[:, 0].sum()), 1e-12)
+
+    def root(self) -> Node:
+        everyone = np.arange(len(self.rows.bins), dtype=np.int32)
+        return Node(everyone, self.rows.moments.sum(axis=0), self.market.given)
+
+    def grow(self, root: Node, cost_weight: float, leaves: int) -> None:
+        """Split the leaf that gains most, again and again. Pruning undoes what did not pay."""
+        queue, ties = list[tuple[float, int, Split]](), count()
+
+        def consider(node: Node) -> None:
+            if len(node.tested) < DEEPEST and (split := self.best_split(node, cost_weight)):
+                heapq.heappush(queue, (-split.gain, next(ties), split))
+
+        consider(root)
+        for _ in range(leaves - 1):
+            for child in heapq.heappop(queue)[2].children[:2] if queue else ():
+                consider(child)
+
+    def best_split(self, node: Node, cost_weight: float, without: int = -1) -> Split | None:
+        """The test whose gain most exceeds its weighted price, if any gains at all."""
+        market, cuts, items = self.market, self._cuts(node), self.market.item_of[self.columns]
+        orders, prices, allowed = self._orders(node, np.zeros(len(market), dtype=bool))
+        payers = node.moments[0] if market.charge_unavailable else cuts.filled
+        is_useful = allowed & (cuts.gains > 1e-9 * abs(cuts.gains).max()) & (np.arange(len(items)) != without)
+        if not is_useful.any():
+            return None
+        profits = np.where(is_useful, cuts.gains - cost_weight * prices * payers, -np.inf)
+        if self.max_rounds:
+            profits[node.known[items]] *= PATIENCE
+        column = int(profits.argmax())
+        order, cost = orders[column], float((prices * payers)[column])
+        if self.max_rounds and order.any():
+            order = self._round(node, order, column, cost_weight)
+            cost = float(market.subset_prices(order, self._paid(node))) * node.moments[0]
+        if (key := (column, order.tobytes())) not in node.splits:
+            children = self._children(node, column, order)
+            node.splits[key] = Split(column, order, cost, cuts.gains[column], cuts.yes[column], children)
+        return node.splits[key]
+
+    def fallback(self, node: Node, split: Split) -> Node:
+        """The node from which to learn what to do when the tested value is unavailable."""
+        empty = split.children[2]
+        if empty.moments[0] >= FEWEST_EMPTY:
+            return empty
+        if split.stand_in is None:
+            cuts = self._cuts(node)
+            split.stand_in = Node(node.rows, node.moments, empty.known, empty.tested, empty.rounds, cuts)
+        return split.stand_in
+
+    def _cuts(self, node: Node) -> Cuts:
+        if node.cuts is None:
+            node.cuts = self.rows.best_cuts(node.rows, self.objective, LEAST_WEIGHT)
+        return node.cuts
+
+    def _paid(self, node: Node) -> Bools:
+        return self.market.required | node.known & self.market.for_sale
+
+    def _orders(self, node: Node, ordered: Bools) -> tuple[Bools, Floats, Bools]:
+        """Per column, the items that a test of it needs, their price, and whether they may be bought."""
+        market, paid = self.market, self._paid(node) | ordered
+        own = market.item_of[self.columns, None] == np.arange(len(market))
+        orders = market.with_prerequisites(own, ~node.known) & ~node.known
+        prices = market.subset_prices(orders, paid)
+        allowed = at_most(market.subset_prices(paid) + prices, self.max_cost)
+        allowed &= ~(orders & market.forbidden).any(axis=1)
+        if self.max_rounds:
+            allowed &= orders.sum(axis=1) <= (node.rounds < self.max_rounds)
+        return orders, prices, allowed
+
+    def _round(self, node: Node, order: Bools, column: int, cost_weight: float) -> Bools:
+        """Add what pays across all the groups that the order so far would tell apart."""
+        assert self.max_rounds is not None
+        # With rounds to spare, an item that only some of the groups need can wait.
+        charge = cost_weight * node.moments[0] * (self.max_rounds - node.rounds)
+        groups, order = [node], order | self.market.opening & ~node.known
+        for _ in range(LARGEST_ROUND - 1):
+            heaviest = heapq.nlargest(8, groups, key=lambda group: group.moments[0])
+            parted = [group for group in heaviest if self._cuts(group).gains[column] > 0]
+            groups = [group for group in groups if group not in parted]
+            groups += [child for group in parted for child in self._children(group, column, order)[:2]]
+            orders, prices, allowed = self._orders(node, order)
+            gains = sum(self._cuts(group).gains for group in groups)
+            profits = np.where(allowed & (orders & ~order).any(axis=1), gains - charge * prices, 0)
+            if profits[column := int(profits.argmax())] <= 0:
+                break
+            order = order | orders[column]
+        return order
+
+    def _children(self, node: Node, column: int, order: Bools) -> tuple[Node, Node, Node]:
+        branches = branches_of(self.rows.bins[node.rows, column], self._cuts(node).yes[column])
+        known, tested, rounds = node.known | order, (*node.tested, column), node.rounds + int(order.any())
+        parts = (node.rows[branches == branch] for branch in range(3))
+        yes, no, empty = (Node(rows, self.rows.total(rows), known, tested, rounds) for rows in parts)
+        return yes, no, empty
+
+
+def branches_of(bins: Ints, yes: Bools) -> Ints:
+    return np.asarray(np.insert(~yes * np.uint8(1), EMPTY, 2)[bins])
