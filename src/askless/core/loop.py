@@ -55,7 +55,7 @@ def step(
     offer = market.offer(evidence, cost_weight, max_cost)
     in_rounds = orders_sets(policy)
     free = offer.available & (market.given if in_rounds else offer.prices == 0)
-    is_free = free.any(axis=1)
+    is_free = np.any(free, axis=1)
     forced = np.where(is_free[:, None], free, offer.available & market.mandatory & (not in_rounds))
     is_forced, has_options = np.any(forced, axis=1), np.any(offer.available, axis=1)
 

@@ -1,7 +1,7 @@
 """Buy what says most about the target per unit of price, under a circuit: greedily, or looking ahead."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -172,7 +172,7 @@ class Lookahead:
         chances = self.greedy.circuit.joint(cells, self.greedy.keep)[case, 0, cell]
         values = evidence.values[case]
         values[np.arange(len(case)), column] = bins.typical[cell]
-        outcomes = Evidence(values, evidence.unavailable[case])
+        outcomes = replace(evidence[case], values=values)
         sequel = market.offer(outcomes, 0.0, (market.subset_prices(offer.paid) + offer.budget)[case])
         gains = self.greedy.gains(outcomes, market) * sequel.available
         best = np.arange(len(case)), (gains / np.maximum(sequel.prices, SMALLEST_PRICE)).argmax(axis=1)

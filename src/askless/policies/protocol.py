@@ -85,7 +85,7 @@ class Protocol:
 
     def opened(self, market: Market) -> "Protocol":
         """Add what is mandatory or free to the first round of each path, or to its end if it has none."""
-        buys = (self.orders & market.columns_of(market.for_sale)).any(axis=1)
+        buys = np.any(self.orders & market.columns_of(market.for_sale), axis=1)
         is_later = np.zeros(len(buys), dtype=bool)
         for node, parent in enumerate(self.parents[1:], 1):
             is_later[node] = is_later[parent] | buys[parent]

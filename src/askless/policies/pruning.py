@@ -39,7 +39,7 @@ def distil(
     )
     pruner = _Pruner(grower, real, _judge(objective), weights.ravel(), charges.ravel())
     losses, costs, leaves = pruner.prune(root) / np.array([[len(real)], [len(real)], [1]])
-    floor = grower.market.subset_prices(grower.market.required)
+    floor = float(grower.market.subset_prices(grower.market.required))
 
     points: list[int] = []
     for level in _levels(costs[leaves <= most], None if mean_cost is None else mean_cost - floor):
@@ -64,7 +64,7 @@ def _rates(grower: Grower) -> tuple[float, float]:
 def _levels(costs: Floats, mean_cost: float | None) -> Floats:
     paid = costs[costs > 0]
     spread = np.geomspace(paid.min(), paid.max(), LEVELS) if len(paid) else paid
-    near = [] if mean_cost is None else max(mean_cost, 0) * np.linspace(0.88, 1.12, 13)
+    near = np.empty(0) if mean_cost is None else max(mean_cost, 0) * np.linspace(0.88, 1.12, 13)
     return np.unique([0, *spread, *near])
 
 
@@ -112,7 +112,7 @@ class _Pruner:
 
     def _chosen(self, node: Node, point: int) -> Split | None:
         splits, best = self.choices.get(node, ([None], np.zeros_like(self.weights, int)))
-        return splits[best[point]]
+        return splits[int(best[point])]
 
     def loss_error(self, root: Node, point: int) -> float:
         """The standard error of a protocol's loss on the real rows."""
@@ -153,11 +153,12 @@ class _Pruner:
                 used |= add(child, below, reached[branches == branch], belief, is_behind)
             own = np.arange(len(market)) == market.item_of[grower.columns[split.column]]
             entry["orders"] = split.order & market.with_prerequisites(used, ~market.given) | own
-            return used | own
+            return np.asarray(used | own)
 
         add(root, self._chosen(root, point), self._real_rows(root), _mean(root), False)
-        arrays = {name: np.array([entry[name] for entry in entries]) for name in entries[0]}
-        return Protocol(**arrays | {"orders": market.columns_of(arrays["orders"])})
+        arrays: dict[str, Any] = {name: np.array([entry[name] for entry in entries]) for name in entries[0]}
+        arrays["orders"] = market.columns_of(arrays["orders"])
+        return Protocol(**arrays)
 
     def _fallback_split(self, node: Node, column: int, point: int) -> Split | None:
         split = self.grower.best_split(node, self.weights[point], without=column)

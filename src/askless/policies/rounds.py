@@ -96,14 +96,14 @@ class Rounds:
             after, offer.cost_weight[case], (market.subset_prices(offer.paid) + offer.budget)[case]
         )
         wishes = np.full(terms.prices.shape, -np.inf)
-        if (is_open := terms.available.any(axis=1)).any():
+        if (is_open := np.any(terms.available, axis=1)).any():
             wishes[is_open] = self.policy.score(after[is_open], terms[is_open]).priority
         wishes = _finite(np.where(terms.available, wishes, -np.inf), market, can_wait)
         return np.broadcast_to(wishes.reshape(len(known), count, -1), (*worlds.shape[:2], len(market)))
 
 
 def _finite(wishes: Floats, market: Market, can_wait: bool) -> Floats:
-    """A refusal weighs as much as the strongest wish. A wish passes to its prerequisite if a round is left."""
+    """A refusal weighs as much as the strongest wish. With a round left, wishes pass to prerequisites."""
     is_finite = np.isfinite(wishes)
     wishes = np.where(is_finite, wishes, -np.where(is_finite, np.abs(wishes), 0).max(axis=1, keepdims=True))
     for item, condition in reversed(market.prerequisites if can_wait else ()):

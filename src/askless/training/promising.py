@@ -97,7 +97,7 @@ def with_threshold(model: Model, kept_back: Sample, beliefs: Floats) -> Model:
     scores, weights = _promised(task.rule, kept_back, beliefs, by_row=True)
     count = int(effective_size(_promised(task.rule, kept_back, beliefs)[1]) + SLACK)
     # The k-th lowest score fails the promise if fewer than k cases fell below the true quantile.
-    rank = np.count_nonzero(binom.cdf(np.arange(count), count, 1 - asked.share) <= 1 - asked.confidence)
+    rank = int(np.sum(binom.cdf(np.arange(count), count, 1 - asked.share) <= 1 - asked.confidence))
     order, allowed = np.argsort(scores), max(rank - 1, 0) / max(count, 1) * weights.sum()
     place = np.searchsorted(weights[order].cumsum(), allowed + SLACK, side="right")
     lowest = float(scores[order[place]]) if len(scores) else -1.0
