@@ -10,6 +10,7 @@ import askless
 from askless.cli import console
 from askless.cli.demo import demo
 from askless.cli.evaluate import evaluate
+from askless.cli.export import export
 from askless.cli.fit import estimate, fit, info
 from askless.cli.interviewing import ask, serve
 from askless.cli.next import next_steps
@@ -20,7 +21,7 @@ USER_ERROR = 2
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, fit, evaluate, estimate, next_steps, ask, serve, info):
+for command in (demo, fit, evaluate, estimate, next_steps, ask, serve, export, info):
     app.command("next" if command is next_steps else None)(command)
 
 

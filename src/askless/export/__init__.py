@@ -1,0 +1,1 @@
+"""A protocol outside Python: as text, a page, a query or a form."""

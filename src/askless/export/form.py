@@ -1,0 +1,219 @@
+"""A chart as a list of questions with skip logic, which can only refer to earlier questions.
+
+Where two paths ask the same questions in different orders, one of the questions stands in the list twice.
+No case meets both.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from askless.export.chart import Chart, Node, Order
+from askless.export.conditions import (
+    ALWAYS,
+    Asked,
+    Atom,
+    Comparison,
+    Condition,
+    all_of,
+    any_of,
+    negated,
+    substituted,
+    written,
+)
+from askless.export.names import distinct, identifiers
+from askless.export.words import choices
+from askless.tables.cells import PLAIN
+from askless.tables.questions import Question
+
+JOINER = "\u2060"
+"""Invisible. Between two signs, it keeps a form from reading them as a reference or as markup."""
+
+
+@dataclass(frozen=True)
+class Language:
+    """How a kind of form writes its logic."""
+
+    reference: str
+    """A template for the value of a name."""
+    has_value: str
+    negation: str
+    if_: str
+    text: Callable[[str], str]
+    unsafe: str
+    """A pattern for what a name cannot hold."""
+    reserved: tuple[str, ...]
+    shares_values: bool
+    """Whether several questions can keep their answers under one name."""
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kept_as: str
+    question: Question
+    choices: dict[str | float, str]
+    """From the value that is kept to its label."""
+    shown_if: str
+    """Empty if it is always shown."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    """One column at one place in the chart. In conditions, its index stands in for the column."""
+
+    column: int
+    when: Condition
+    earlier: tuple[int, ...]
+
+
+class Form:
+    def __init__(self, chart: Chart, language: Language) -> None:
+        self._chart, self._language = chart, language
+        self._requests: list[_Request] = []
+        self._own: dict[Node, tuple[int, ...]] = {}
+        self._ways: dict[Node, list[tuple[Condition, Node]]] = {}
+        self._collect(chart.root, (*chart.given, *chart.root.orders), ())
+        lined_up = self._line_up()
+        columns = [self._requests[requests[0]].column for requests in lined_up]
+        taken = [*language.reserved, *(answer.heading for answer in chart.root.answers)]
+        self._outputs = identifiers(chart.model.schema.names, language.unsafe, taken)
+        names, kept_as = self._names(columns, taken)
+        self._kept_as = {
+            request: own for requests, own in zip(lined_up, kept_as, strict=True) for request in requests
+        }
+        self.fields = list(map(self._field, names, kept_as, columns, lined_up))
+
+    def calculations(self) -> dict[str, str]:
+        """By name, the expressions for each feature that has several fields, and for each answer."""
+        language, merged = self._language, dict[str, str]()
+        outputs = dict(zip(self._chart.model.schema.names, self._outputs, strict=True))
+        for field in reversed(self.fields):
+            output, value = outputs[field.question.column.name], language.reference.format(field.kept_as)
+            if output != field.kept_as:
+                has_value = language.has_value.format(value)
+                merged[output] = (
+                    f"{language.if_}({has_value}, {value}, {merged[output]})" if output in merged else value
+                )
+        answers = enumerate(self._chart.root.answers)
+        return merged | {answer.heading: self._answer(self._chart.root, place) for place, answer in answers}
+
+    def _collect(self, node: Node, orders: tuple[Order, ...], earlier: tuple[int, ...]) -> None:
+        first = len(earlier)
+        for order in orders:
+            when = self._bound(order.when, earlier)
+            for column in order.columns:
+                self._requests.append(_Request(column, when, earlier))
+                earlier = (*earlier, len(self._requests) - 1)
+        self._own[node] = earlier[first:]
+        self._ways[node] = [(self._bound(test, earlier), child) for test, child in node.branches]
+        for _, child in node.branches:
+            self._collect(child, child.orders, earlier)
+
+    def _bound(self, condition: Condition, earlier: tuple[int, ...]) -> Condition:
+        """Restate a condition on columns as one on earlier requests, by single comparisons."""
+
+        def meaning(atom: Atom) -> Condition:
+            requests = [request for request in earlier if self._requests[request].column == atom.column]
+            if isinstance(atom, Asked):
+                return any_of(*(self._requests[request].when for request in requests))
+            column = self._chart.model.schema.columns[atom.column]
+            markers = [] if column.levels else [PLAIN.number(text) for text in column.missing]
+            numbers = [marker for marker in markers if marker is not None]
+            return any_of(*(_spelled_out(replace(atom, column=request), numbers) for request in requests))
+
+        return substituted(condition, meaning)
+
+    def _line_up(self) -> list[list[int]]:
+        """Group the requests into fields. Next comes a column for which no path has to ask anything first."""
+        waiting, fields = dict(enumerate(self._requests)), []
+        while waiting:
+            ready = [
+                n
+                for n, request in waiting.items()
+                if not request.earlier or request.earlier[-1] not in waiting
+            ]
+            ready_counts = Counter(waiting[n].column for n in ready)
+            all_counts = Counter(request.column for request in waiting.values())
+            column = max(ready_counts, key=lambda column: ready_counts[column] / all_counts[column])
+            fields.append([n for n in ready if waiting[n].column == column])
+            waiting = {n: request for n, request in waiting.items() if n not in fields[-1]}
+        return fields
+
+    def _names(self, columns: list[int], taken: list[str]) -> tuple[list[str], list[str]]:
+        """Each field's name, and the name under which it keeps its answer."""
+        apart = {column for column, count in Counter(columns).items() if count > 1}
+        if self._language.shares_values:  # unless one path has two of them, and logic must tell which
+            apart = {
+                r.column
+                for r in self._requests
+                if any(self._requests[n].column == r.column for n in r.earlier)
+            }
+        outputs = [self._outputs[column] for column in columns]
+        calculated = [
+            name for column, name in enumerate(self._outputs) if column in apart or column not in columns
+        ]
+        names = distinct(outputs, [*taken, *calculated])
+        return names, [names[n] if column in apart else outputs[n] for n, column in enumerate(columns)]
+
+    def _field(self, name: str, kept_as: str, column: int, requests: list[int]) -> Field:
+        question, when = self._chart.questions[column], self._reaches(self._chart.root, set(requests))
+        offered = {_kept(question, value): label for value, label in choices(question).items()}
+        return Field(name, kept_as, question, offered, "" if when == ALWAYS else self._written(when))
+
+    def _reaches(self, node: Node, requests: set[int]) -> Condition:
+        """The condition that a case at a node comes to one of some requests."""
+        here = [self._requests[request].when for request in self._own[node] if request in requests]
+        below = [(test, self._reaches(child, requests)) for test, child in self._ways[node]]
+        if len({reaches for _, reaches in below}) == 1:
+            return any_of(*here, below[0][1])
+        return any_of(*here, *(all_of(test, reaches) for test, reaches in below))
+
+    def _answer(self, node: Node, place: int) -> str:
+        if not node.branches:
+            return self._literal(node.answers[place].value)
+        *others, (_, answer) = [(test, self._answer(child, place)) for test, child in self._ways[node]]
+        for test, other in reversed(others):
+            if other != answer:
+                answer = f"{self._language.if_}({self._written(test)}, {other}, {answer})"
+        return answer
+
+    def _written(self, condition: Condition) -> str:
+        return written(condition, self._atom, ("and", "or", self._language.negation))
+
+    def _atom(self, atom: Atom) -> str:
+        assert isinstance(atom, Comparison)
+        value = self._language.reference.format(self._kept_as[atom.column])
+        if not atom.relation:
+            return self._language.has_value.format(value)
+        question = self._chart.questions[self._requests[atom.column].column]
+        return f"{value} {atom.relation} {self._literal(_kept(question, atom.values[0]))}"
+
+    def _literal(self, value: str | float) -> str:
+        return self._language.text(value) if isinstance(value, str) else number_text(value)
+
+
+def number_text(number: float) -> str:
+    """Exact, and without an exponent, which XPath cannot read."""
+    return np.format_float_positional(number, trim="-")
+
+
+def _kept(question: Question, value: float) -> str | float:
+    """The value that a form keeps for an answer: a number, or a category less the signs that logic reads."""
+    if question.column.levels is None:
+        return value
+    texts = [question.column.show(code) for code in range(len(question.column.levels) + 1)]
+    return distinct([re.sub(r'["\u201c\u201d{}\\]', "_", text) for text in texts])[int(value)]
+
+
+def _spelled_out(test: Comparison, markers: list[float]) -> Condition:
+    """A comparison by "=" and the orderings alone, and false for the user's markers of a missing value."""
+
+    def among(values: list[float] | tuple[float, ...]) -> Condition:
+        return any_of(*(Comparison(test.column, "=", (value,)) for value in values))
+
+    listed = {"=": among(test.values), "!=": all_of(Comparison(test.column), negated(among(test.values)))}
+    return all_of(listed.get(test.relation, test), negated(among(markers)))

@@ -1,0 +1,73 @@
+const part = (id) => document.getElementById(id);
+const element = (tag, text) => Object.assign(document.createElement(tag), { textContent: text, dir: "auto" });
+const RELATIONS = {
+  "": () => true,
+  "=": (value, values) => values.includes(value),
+  "!=": (value, values) => !values.includes(value),
+  "<": (value, [limit]) => value < limit,
+  "<=": (value, [limit]) => value <= limit,
+  ">": (value, [limit]) => value > limit,
+  ">=": (value, [limit]) => value >= limit,
+};
+const answers = []; // in the order of asking; the value of what was unavailable is null
+
+function holds(condition, known) {
+  const { operator, parts, column, relation, values } = condition;
+  if (operator === "not") return !holds(parts[0], known);
+  if (operator) return parts[operator === "and" ? "every" : "some"]((each) => holds(each, known));
+  if (relation === undefined) return known.has(column);
+  return typeof known.get(column) === "number" && RELATIONS[relation](known.get(column), values);
+}
+
+// Follow the answers from the root, up to the next question or a leaf.
+function nextStep() {
+  const known = new Map();
+  for (let node = protocol.root; ; node = node.branches.find(({ when }) => holds(when, known)).next) {
+    for (const order of node.orders) {
+      for (const column of holds(order.when, known) ? order.columns : []) {
+        if (known.size === answers.length) return { order, column };
+        known.set(column, answers[known.size].value);
+      }
+    }
+    if (node.result) return node;
+  }
+}
+
+function ask(order, column) {
+  const { name, text, hint, choices, limits, markers } = protocol.questions[column];
+  const give = (value, label) => {
+    answers.push({ text, label, value: markers.includes(value) ? null : value });
+    show();
+    if (part("number").offsetParent) part("number").focus();
+  };
+  const price = order.price && column === order.columns[0] && `cost ${order.price}`;
+  part("asking").dataset.feature = name;
+  part("price").textContent = [order.name !== text && order.name, price].filter(Boolean).join(" · ");
+  part("question").textContent = text;
+  part("hint").textContent = hint;
+  const button = ([value, label]) =>
+    Object.assign(element("button", label), { type: "button", onclick: () => give(value, label) });
+  part("choices").replaceChildren(...choices.map(button));
+  part("typing").hidden = choices.length > 0;
+  Object.assign(part("number"), { value: "", min: limits[0] ?? "", max: limits[1] ?? "" });
+  part("unavailable").onclick = () => give(null, "unavailable");
+  part("asking").onsubmit = (event) => {
+    event.preventDefault();
+    give(part("number").valueAsNumber, part("number").value);
+  };
+}
+
+function show() {
+  const { order, column, result } = nextStep();
+  part("asking").hidden = Boolean(result);
+  part("result").hidden = !result;
+  part("back").hidden = part("restart").hidden = !answers.length;
+  part("history").replaceChildren(...answers.flatMap(({ text, label }) => [element("dt", text), element("dd", label)]));
+  if (!result) return ask(order, column);
+  part("answer").textContent = result.answer;
+  part("figures").textContent = result.figures.join(" · ");
+}
+
+part("back").onclick = () => show(answers.pop());
+part("restart").onclick = () => show(answers.splice(0));
+show();

@@ -1,0 +1,99 @@
+"""The parts of a chart in words, for the text and the page alike."""
+
+from dataclasses import dataclass
+
+from askless.export.chart import Answer, Chart, Node, Order
+from askless.export.conditions import ALWAYS, Asked, Atom, Comparison, Condition, Logic, written
+from askless.tables.cells import tidy, write_number
+from askless.tables.questions import Question
+
+ANSWER_DIGITS = 4
+
+
+def choices(question: Question) -> dict[float, str]:
+    """All the answers that a form offers, or none if it takes any number."""
+    column = question.column
+    if column.levels is not None:
+        return question.options | {float(len(column.levels)): column.show(len(column.levels))}
+    return question.options if Question.plain(column).options else {}
+
+
+def hint(question: Question) -> str:
+    """The help, the unit, and the labels of numbers that are typed."""
+    labels = [] if choices(question) else [f"{write_number(v)}: {t}" for v, t in question.options.items()]
+    return " · ".join(filter(None, [question.help, question.unit, *labels]))
+
+
+def amount(cost: float) -> str:
+    return f"{round(cost, 8):,.8g}"
+
+
+@dataclass(frozen=True)
+class Words:
+    chart: Chart
+
+    def title(self) -> str:
+        return "Protocol for " + ", ".join(answer.target for answer in self.chart.root.answers)
+
+    def terms(self) -> list[str]:
+        """Sentences that hold for the whole chart."""
+        model, sentences = self.chart.model, []
+        if self.chart.given:
+            sentences.append(f"Known at the start: {'; '.join(map(self.purchase, self.chart.given))}.")
+        if model.usual_cost is not None:
+            sentences.append(f"The mean cost is about {amount(float(f'{model.usual_cost:.3g}'))}.")
+        dearest = max(node.bill for node in self.chart.root.walk())
+        return [*sentences, f"No case costs more than {amount(dearest)}."]
+
+    def purchase(self, order: Order) -> str:
+        """Its name, and its wording or the members of its panel."""
+        questions = [self.chart.questions[column] for column in order.columns]
+        names = [q.text if q.text == q.column.name else f'{q.column.name} "{q.text}"' for q in questions]
+        is_column = [question.column.name for question in questions] == [order.name]
+        return names[0] if is_column else f"{tidy(order.name)} [{', '.join(names)}]"
+
+    def order(self, order: Order) -> str:
+        request = f"{self.purchase(order)} ({f'cost {amount(order.price)}' if order.price else 'free'})"
+        return f"Get {request}" if order.when == ALWAYS else f"Get {request} if {self.test(order.when)}"
+
+    def test(self, condition: Condition) -> str:
+        match condition:
+            case Logic("not", (Comparison(column, ""),)):
+                return f"{self.chart.model.schema.names[column]} is unavailable"
+        return written(condition, self._atom, ("and", "or", "not "))
+
+    def answer(self, node: Node) -> str:
+        if len(node.answers) == 1:
+            return _shown(node.answers[0])
+        return ", ".join(f"{answer.target} {_shown(answer)}" for answer in node.answers)
+
+    def figures(self, node: Node) -> list[str]:
+        """A leaf's share of the training cases, the support of its answers, and its bill."""
+        share = f"{node.share:.0%}" if node.share >= 0.1 else f"{float(f'{100 * node.share:.2g}'):g}%"
+        supports = (answer.support for answer in node.answers)
+        return [f"{share} of cases", *supports, f"cost {amount(node.bill)}"]
+
+    def _atom(self, atom: Atom) -> str:
+        question = self.chart.questions[atom.column]
+        name, offered = question.column.name, choices(question)
+        if isinstance(atom, Asked) or not atom.relation:
+            return f"{name} has been asked" if isinstance(atom, Asked) else f"{name} is available"
+        labels = [offered.get(value) or write_number(value) for value in atom.values]
+        if atom.relation in ("=", "!="):
+            verb = {"=": ("is", "is one of"), "!=": ("is not", "is none of")}[atom.relation][len(labels) > 1]
+            return f"{name} {verb} {', '.join(labels)}"
+        if (
+            atom.relation in ("<=", ">")
+            and len(offered) == 2
+            and min(offered) <= atom.values[0] < max(offered)
+        ):
+            return f"{name} is {offered[min(offered) if atom.relation == '<=' else max(offered)]}"
+        number = write_number(atom.values[0])
+        after = question.unit if labels[0] == number else f"({labels[0]})"
+        return f"{name} {atom.relation} {number} {after}".rstrip()
+
+
+def _shown(answer: Answer) -> str:
+    if isinstance(answer.value, str):
+        return answer.value
+    return f"{answer.value:,.0f}" if abs(answer.value) >= 1000 else f"{answer.value:.{ANSWER_DIGITS}g}"
