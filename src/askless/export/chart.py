@@ -15,6 +15,7 @@ from askless.export.conditions import (
     Atom,
     Comparison,
     Condition,
+    Volunteered,
     all_of,
     atoms,
     substituted,
@@ -82,7 +83,7 @@ class _Path:
         return values[replace(test, column=0).holds(values[:, None])]
 
     def meaning(self, atom: Atom) -> Condition:
-        if atom.column not in self.possible:
+        if atom.column not in self.possible or isinstance(atom, Volunteered):
             return NEVER
         if isinstance(atom, Asked):
             is_certain = any(atom.column in order.columns and order.when == ALWAYS for order in self.orders)
@@ -112,7 +113,8 @@ class Chart:
                 f"Only a protocol can be exported, and this model uses the {model.plan.name} policy. "
                 f"Fit one with: {remedy}"
             )
-        rules = Rules(model.schema, model.market, model.protocol.protocol)
+        in_rounds, has_volunteered = model.protocol.orders_sets, bool(model.terms.volunteered)
+        rules = Rules(model.schema, model.market, model.protocol.protocol, in_rounds, has_volunteered)
         return cls(model, tuple((questions or read_questions(model.schema)).values()), rules)
 
     @cached_property

@@ -16,12 +16,17 @@ class Asked:
 
 
 @dataclass(frozen=True)
+class Volunteered:
+    column: int
+
+
+@dataclass(frozen=True)
 class Logic:
     operator: str
     parts: tuple["Condition", ...]
 
 
-Atom: TypeAlias = Comparison | Asked
+Atom: TypeAlias = Comparison | Asked | Volunteered
 Condition: TypeAlias = Atom | Logic
 ALWAYS, NEVER = Logic("and", ()), Logic("or", ())
 

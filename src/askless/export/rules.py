@@ -7,7 +7,7 @@ import numpy as np
 
 from askless.core.market import Market
 from askless.core.schema import Schema
-from askless.export.conditions import ALWAYS, NEVER, Asked, Comparison, Condition, all_of, any_of, negated
+from askless.export.conditions import ALWAYS, NEVER, Asked, Comparison, Condition, Volunteered, all_of, any_of, negated
 from askless.policies.protocol import LEAF, Protocol
 
 
@@ -16,6 +16,9 @@ class Rules:
     schema: Schema
     market: Market
     protocol: Protocol
+    in_rounds: bool
+    """In rounds, the protocol itself orders what is mandatory or free."""
+    has_volunteered: bool
 
     def branches(self, node: int) -> list[tuple[Condition, int]]:
         """The ways on from a node, each with the node that it leads to. Exactly one of them holds."""
@@ -35,17 +38,19 @@ class Rules:
 
     def wanted(self, node: int) -> dict[int, Condition]:
         """The items of a node's orders, each with the condition that a case still waits for it."""
-        ordered = self.protocol.orders[node]
-        return {
-            item: all_of(
-                any_of(*(self._unasked(column) for column in self.columns(item) if ordered[column])),
-                self._allowed(item),
-            )
-            for item in np.unique(self.market.item_of[ordered]).tolist()
-        }
+        ordered, above = self.protocol.orders[node], node
+        while above:
+            above = int(self.protocol.parents[above])
+            ordered = ordered & ~self.protocol.orders[above]
+        wanted = {}
+        for item in np.unique(self.market.item_of[ordered]).tolist():
+            lacks = any_of(*(self._unasked(column) for column in self.columns(item) if ordered[column]))
+            wanted[item] = all_of(lacks, self._allowed(item))
+        return {item: when for item, when in wanted.items() if when != NEVER}
 
     def mandatory(self) -> dict[int, Condition]:
-        return {item: self._obtainable(item) for item in np.flatnonzero(self.market.mandatory).tolist()}
+        items = np.flatnonzero(self.market.mandatory & (not self.in_rounds))
+        return {item: self._obtainable(item) for item in items.tolist()}
 
     def free(self) -> dict[int, Condition]:
         """The items that can come to cost nothing, such as the rest of a panel, each with when it does."""
@@ -55,7 +60,7 @@ class Rules:
                 self._obtainable(item),
                 *(any_of(negated(needed), self._covered(link)) for link, needed in self.chain(item).items()),
             )
-            for item in np.flatnonzero(may_be_free & self.market.for_sale).tolist()
+            for item in np.flatnonzero(may_be_free & self.market.for_sale & (not self.in_rounds)).tolist()
         }
 
     def requests(self, item: int) -> Iterator[tuple[Condition, int]]:
@@ -77,7 +82,8 @@ class Rules:
 
     def paid(self, item: int) -> Condition:
         billed = Asked if self.market.charge_unavailable else Comparison
-        return any_of(*map(billed, self.columns(item)))
+        brought = Volunteered if self.has_volunteered else lambda _: NEVER
+        return any_of(*(all_of(billed(column), negated(brought(column))) for column in self.columns(item)))
 
     def sharing_fee(self, item: int) -> list[int]:
         """The items whose purchase pays all of this one's shared fee."""
