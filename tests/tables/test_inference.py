@@ -31,7 +31,7 @@ def infer(name, cells, **options):
         ("a", ["01/02/2024", "3.4.24", "5 March 2024"], "date"),
         ("visit date", [45316, 45320, 45316], "date"),
         ("a", [1, None, 1], "constant"),
-        ("a", ["x", " X", "?"], "constant"),
+        ("a", ["x", " x", "?"], "constant"),
         ("a", ["", "NA", None], "empty"),
     ],
 )
@@ -61,7 +61,7 @@ def test_a_numeric_column():
 @pytest.mark.parametrize(
     ("cells", "levels"),
     [
-        (["Male", "male ", "Male", "female", "NA", "?"], ("female", "Male")),
+        (["Male", " Male ", "female", "NA", "?"], ("female", "Male")),
         (["US", "GB", "NA", "DE", ""], ("DE", "GB", "NA", "US")),
         (["none", "mild", "n/a"], ("mild", "none")),
         (["+", "-", "+"], ("+", "-")),

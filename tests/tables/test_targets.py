@@ -11,7 +11,7 @@ def target(cells):
 
 def test_labels_are_canonical():
     assert read_labels(target(["1.0", 1, " a  b ", "?", None, "none"]), "Y") == [
-        "1",
+        "1.0",
         "1",
         "a b",
         None,
@@ -37,7 +37,8 @@ def test_the_task(cells, task):
 
 
 def test_classes_are_merged_and_sorted():
-    assert find_classes(["10", "9", None, "Sick", "sick", "sick", "sick."]) == ("9", "10", "sick")
+    with pytest.warns(match="'Sick' as 'sick'"):
+        assert find_classes(["10", "9", None, "Sick", "sick", "sick", "sick."]) == ("9", "10", "sick")
     with pytest.raises(AsklessError, match="1,000 classes"):
         find_classes(map(str, range(1001)))
 

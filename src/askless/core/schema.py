@@ -35,11 +35,28 @@ class Column:
     """The distinct numbers seen in training, if they were few."""
     missing: tuple[str, ...] = ()
     """The user's own markers of a missing value, as given at the fit."""
+    reading: str = ""
+    """How cells are read besides numbers: as a "grade", or as durations in a unit such as "hours". A tick
+    box is a "choice" if one cell lists all that is ticked, a "box" if its own cell is ticked or empty, and
+    a "flag" if that says yes or no."""
+    marks: tuple[tuple[str, float], ...] = ()
+    """Texts that stand for encoded values, such as "<0.01", "2+" or the label of a code."""
+    wording: str = ""
+    """The question, if the training file gave its text."""
+    question: str = ""
+    """For a tick box, the name of the one purchase that reveals it and its fellows."""
+    choice: str = ""
+    """For a tick box, its label."""
+
+    @property
+    def source(self) -> str:
+        """The column of the training table that it was read from."""
+        return self.question if self.reading == "choice" else self.name
 
     def show(self, value: float) -> str:
         """Write an encoded value as a person would."""
         if self.levels is None:
-            return f"{value:.10g}"
+            return next((text for text, marked in self.marks if marked == value), f"{value:.10g}")
         return self.levels[int(value)] if value < len(self.levels) else "(other)"
 
 
@@ -58,6 +75,12 @@ class Schema:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def boxes(self) -> dict[str, tuple[Column, ...]]:
+        """The tick boxes of each question that has any."""
+        questions = dict.fromkeys(column.question for column in self.columns if column.question)
+        return {name: tuple(box for box in self.columns if box.question == name) for name in questions}
 
     @cached_property
     def n_codes(self) -> Ints:

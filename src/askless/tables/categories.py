@@ -1,19 +1,29 @@
 """The categories of features and targets: collect their spellings, match new ones, cut rows by them."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from askless.core import limits
 from askless.core.arrays import Bools, Floats, Ints
-from askless.core.errors import worded
-from askless.tables.cells import FLAGS, MISSING, PLAIN, fold, read_number, real_categories, write_number
-from askless.tables.names import Lookup
+from askless.core.errors import warn, worded
+from askless.tables.cells import (
+    FLAGS,
+    MISSING,
+    PLAIN,
+    fold,
+    plain,
+    read_number,
+    real_categories,
+    write_number,
+)
+from askless.tables.names import Form, Lookup, name_words
 from askless.tables.table import NotANumberError, Table
 
 MISSING_CODE = -1
@@ -22,6 +32,12 @@ MOST_NUMBERED_CLASSES = 20
 MOST_SEGMENTS = 50
 MOST_NUMBERS = 8
 EMPTY = "(empty)"
+Groups: TypeAlias = dict[str, Counter[str]]
+"""Spellings that might be one category, with their counts and the commonest first."""
+_WORD = re.compile(r"\b(?!(?:(\w)\1+)+\b)(?:[^\W\d_]{3,}|no|ok|ja|s[ií])\b", re.IGNORECASE)
+"""Letters whose case means nothing, unlike those of Aa, AaBb or mg."""
+_LEADING_ZERO = re.compile(r"\0 *0[0-9]")
+_CODE_NAME = re.compile(r"\b(?:codes?|icd|dx|diag|diagnosis|version)\d*\b")
 
 
 def spell_words(table: Table, words: list[str]) -> list[str | None]:
@@ -30,16 +46,83 @@ def spell_words(table: Table, words: list[str]) -> list[str | None]:
     return [None if fold(word) in missing else table.notation.spell(word) for word in words]
 
 
-def merge_spellings(counts: Mapping[str, int]) -> Counter[str]:
-    """Add up the spellings of each category under the commonest of them."""
-    keys = {text: PLAIN.key(text) for text in counts}
-    known = set(keys.values())
-    spellings: dict[str, str] = {}
-    merged: Counter[str] = Counter()
-    for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        bare = keys[text].rstrip(". ")
-        merged[spellings.setdefault(bare if bare in known else keys[text], text)] += counts[text]
+def merge_spellings(counts: Mapping[str, int], where: str = "") -> Counter[str]:
+    """Add up, under the commonest of them, the spellings that a column shows to be one category.
+
+    With `where`, which names the column, say what was folded.
+    """
+    merged, folded = Counter(counts), []
+    stages: list[tuple[Callable[[str], str], Callable[[Groups], Iterable[Counter[str]]]]]
+    stages = [(_typed, dict.values), (_bare, _are_one_word), (_unfloated, _are_one_number)]
+    for key, are_one in stages:
+        groups: Groups = {}
+        for text in sorted(merged, key=lambda text: (-merged[text], text)):
+            groups.setdefault(key(text), Counter())[text] = merged[text]
+        for group in are_one(groups):
+            first, *others = group
+            merged[first] += sum(map(merged.pop, others))
+            folded += [f"{other!r} as {first!r}" for other in others]
+    if where and folded:
+        rest = f" and {len(folded) - 4} more" * (len(folded) > 4)
+        warn(f"{where} has several spellings of one thing. It reads {', '.join(folded[:4])}{rest}.")
+    if _are_written_floats(merged) or all(repr(PLAIN.number(text)) == text for text in merged):
+        return Counter({_unfloated(text): count for text, count in merged.items()})
     return merged
+
+
+def _are_one_word(groups: Groups) -> list[Counter[str]]:
+    """Male and MALE are one, and so are Y and y beside N. AA and Aa are not."""
+
+    def differ_as_words(group: Counter[str]) -> bool:
+        words = {text: tuple(word[0] for word in _WORD.finditer(text)) for text in group}
+        usual = [
+            text for text in group if all(w.islower() or w.isupper() or w.istitle() for w in words[text])
+        ]
+        return len(set(words.values())) > 1 and sum(map(group.__getitem__, usual)) >= 0.9 * group.total()
+
+    several = [group for group in groups.values() if len(group) > 1]
+    if any(set(groups) - MISSING == pair for pair in ({"y", "n"}, {"t", "f"}, {"m", "f"})):
+        return several
+    is_sloppy = any(map(differ_as_words, several))
+    return [group for group in several if is_sloppy and _WORD.search(next(iter(group)))]
+
+
+def _are_one_number(groups: Groups) -> list[Counter[str]]:
+    """1 and 1.0 are one among whole numbers, but not among codes such as 250.0 and 250.1."""
+    texts = [text for group in groups.values() for text in group]
+    return list(groups.values()) if _are_written_floats(texts) else []
+
+
+def _are_written_floats(texts: Iterable[str]) -> bool:
+    """Whether the only decimals are the zeros that a program puts after whole numbers."""
+    decimals = {text.partition(".")[2] for text in texts if PLAIN.number(text) is not None} - {""}
+    return len(decimals) == 1 and not decimals.pop().strip("0")
+
+
+def holds_codes(table: Table, name: str) -> bool:
+    """Whether a column of numbers tells apart what is equal as a number, as in 0420 and 420."""
+    is_padded = table.matches(name, _LEADING_ZERO)
+    if not is_padded and not table.contains(name, table.decimal):
+        return False
+    is_named_so = bool(_CODE_NAME.search(name_words(name)))
+    few = min(MOST_SEGMENTS, len(table) / 10)
+    if not (is_padded or is_named_so) and len(set(table.text(name)[:2000])) > few:
+        return False
+    texts = merge_spellings(count_words(table, name))
+    unpadded = {re.sub(r"^0+(?=[0-9])", "", text) for text in texts}
+    if len(unpadded) < len(texts):
+        return True
+    return len(set(map(PLAIN.key, texts))) < len(texts) and (is_named_so or len(texts) <= few)
+
+
+def count_words(table: Table, name: str) -> Counter[str]:
+    """How often each text occurs that does not mean missing."""
+    words, codes = table.words(name)
+    counts: Counter[str] = Counter()
+    for text, count in zip(spell_words(table, words), np.bincount(codes).tolist(), strict=True):
+        if text is not None:
+            counts[text] += count
+    return counts
 
 
 def in_order(texts: Iterable[str]) -> tuple[str, ...]:
@@ -53,15 +136,21 @@ def in_order(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 class Matcher:
-    """Finds a text among known categories: as it is, or else by the one category that it can mean."""
+    """Finds a text among known categories: as it is, or else by the one category that it can mean.
+
+    What the categories themselves differ by, such as case or a leading zero, is not forgiven.
+    """
 
     def __init__(self, known: tuple[str, ...]) -> None:
+        def forgivable(*forms: Form) -> list[Form]:
+            return [form for form in forms if len(set(map(form, known))) == len(known)]
+
         are_flags = all(_flag(text) is not None for text in known)
-        self._strict = Lookup(known, (str, PLAIN.key))
-        self._loose = Lookup(known, (_bare_key, _flag) if are_flags else (_bare_key,))
+        self._strict = Lookup(known, (str, _typed, _word, *forgivable(_unfloated, fold, PLAIN.key)))
+        self._loose = Lookup(known, (_bare_word, *forgivable(_bare, _bare_key), *[_flag] * are_flags))
 
     def code(self, text: str) -> int:
-        """The index of a canonical text, `MISSING_CODE` or `UNSEEN_CODE`."""
+        """The index of a text as `Notation.spell` writes it, `MISSING_CODE` or `UNSEEN_CODE`."""
         code = self._strict.find(text)
         if code is not None:
             return code
@@ -75,6 +164,27 @@ class Matcher:
 def matcher(known: tuple[str, ...]) -> Matcher:
     """A shared matcher, since a server meets the same columns in every request."""
     return Matcher(known)
+
+
+def _typed(text: str) -> str:
+    """Blind to typography and to a final full stop, but not to case."""
+    return text if fold(text) in MISSING else plain(text).rstrip(". ")
+
+
+def _unfloated(text: str) -> str:
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
+
+
+def _bare(text: str) -> str:
+    return fold(text).rstrip(". ")
+
+
+def _word(text: str) -> str | None:
+    return fold(text) if _WORD.search(text) else None
+
+
+def _bare_word(text: str) -> str | None:
+    return _word(text.rstrip(". "))
 
 
 def _bare_key(text: str) -> str:
@@ -97,7 +207,7 @@ class LabelMatch:
 
 
 def read_labels(table: Table, name: str) -> list[str | None]:
-    """Each row's label as canonical text, so that "1.0" is "1"; None where it is missing."""
+    """Each row's label as `Notation.spell` writes it; None where it is missing."""
     words, codes = table.words(name)
     labels = spell_words(table, words)
     return [labels[code] for code in codes.tolist()]
@@ -108,7 +218,7 @@ def guess_task(table: Table, name: str) -> Literal["classify", "regress"]:
 
     Numbers with a few stray texts count as numbers, so that reading them reports the strays.
     """
-    if table.find(name, "The target") in table.categorical:
+    if table.find(name, "The target") in table.categorical or holds_codes(table, name):
         return "classify"
     numbers = table.plain_numbers(name)
     if numbers is None:
@@ -126,7 +236,7 @@ def guess_task(table: Table, name: str) -> Literal["classify", "regress"]:
 
 def find_classes(labels: Iterable[str | None]) -> tuple[str, ...]:
     """The classes in order, each in its commonest spelling."""
-    classes = merge_spellings(Counter(label for label in labels if label is not None))
+    classes = merge_spellings(Counter(label for label in labels if label is not None), "The target")
     regression = worded("--task regress", "AcquisitionRegressor")
     limits.CLASSES.check(len(classes), "The target", f" For numbers, use {regression}.")
     return in_order(classes)
@@ -140,7 +250,9 @@ def match_labels(labels: Sequence[str | None], classes: Sequence[str]) -> LabelM
     return LabelMatch(
         index=np.array([MISSING_CODE if label is None else codes[label] for label in labels], dtype=np.int64),
         respelled={
-            label: classes[code] for label, code in codes.items() if code >= 0 and classes[code] != label
+            label: classes[code]
+            for label, code in codes.items()
+            if code >= 0 and classes[code] not in (label, _unfloated(label))
         },
         unseen={label: counts[label] for label, code in codes.items() if code == UNSEEN_CODE},
     )

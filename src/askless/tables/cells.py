@@ -55,13 +55,14 @@ def tidy(text: str) -> str:
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """Tidy, and with ASCII for what only looks different."""
     return tidy(text if text.isascii() else text.translate(_LOOKALIKES))
 
 
 def fold(text: str) -> str:
     """The form in which names and words are compared: `fold_name`, blind to typography too."""
-    return fold_name(_plain(text))
+    return fold_name(plain(text))
 
 
 def write_number(number: float) -> str:
@@ -95,7 +96,7 @@ def real_categories(words: Iterable[str]) -> set[str]:
         real.add("na")
     if "Na" in tidied:  # sodium
         real.add("na")
-    if "+" in tidied:
+    if any(re.fullmatch(r"[1-4]?\++", word) for word in tidied):
         real |= {"-", "--"}
     return real
 
@@ -117,7 +118,7 @@ class Notation:
         """Read a number, perhaps with a currency, a percent sign or an accountant's minus."""
         if self.is_plain and _SIMPLE.fullmatch(text):
             return float(text)
-        text, scale = _without_signs(_plain(text))
+        text, scale = _without_signs(plain(text))
         number = self._bare_number(text)
         if number is None or scale == 1:
             return number
@@ -125,29 +126,34 @@ class Notation:
 
     def is_doubtful(self, text: str) -> bool:
         """Whether the text is a number with two readings."""
-        return self._has_two_readings(_without_signs(_plain(text))[0])
+        return self._has_two_readings(_without_signs(plain(text))[0])
 
     def spell(self, text: str) -> str:
-        """The canonical text of a category: "1.0" is "1", and "007" stays as it is."""
-        plain = _plain(text)
-        number = None if _WHOLE.fullmatch(plain) else self._bare_number(plain)
-        return tidy(text) if number is None or abs(number) > LARGEST else write_number(number)
+        """A category as Python would write it: "1,50" is "1.50", and "007" stays as it is."""
+        return self._with_point(plain(text)) or tidy(text)
 
     def key(self, text: str) -> str:
-        """The form in which categories are compared."""
+        """The most forgiving form in which categories are compared: "1.0" and "01" are "1"."""
         folded = fold(self.spell(text))
-        return str(int(folded)) if _WHOLE.fullmatch(folded) else folded
+        if _WHOLE.fullmatch(folded):
+            return str(int(folded))
+        number = PLAIN._bare_number(folded)
+        return folded if number is None or abs(number) > LARGEST else write_number(number)
 
     def _has_two_readings(self, text: str) -> bool:
         match = _EITHER_WAY.fullmatch(text)
         return match is not None and match[1] in self.doubtful
 
-    def _bare_number(self, text: str) -> float | None:
+    def _with_point(self, text: str) -> str | None:
         if not self._has_two_readings(text):
             for mark in (self.decimal, _OTHER_MARK[self.decimal]):
                 if _NUMBER[mark].fullmatch(text):
-                    return float(text.translate(_TO_PLAIN[mark]))
+                    return text.translate(_TO_PLAIN[mark])
         return None
+
+    def _bare_number(self, text: str) -> float | None:
+        written = self._with_point(text)
+        return None if written is None else float(written)
 
 
 PLAIN = Notation()
@@ -179,7 +185,7 @@ def detect_notation(cells: Iterable[str]) -> Notation | None:
     """Settle the decimal mark by the cells that have only one reading, if there are any."""
     votes = dict.fromkeys(".,", 0)
     for cell in {cell for cell in cells if "." in cell or "," in cell}:
-        text = _without_signs(_plain(cell))[0]
+        text = _without_signs(plain(cell))[0]
         marks = [mark for mark in votes if _NUMBER[mark].fullmatch(text)]
         if len(marks) == 1 and text[-1].isdigit():
             votes[marks[0]] += 1

@@ -67,6 +67,8 @@ def infer_schema(
             set_aside[name] = found
         else:
             columns.append(found)
+            if found.levels is not None:
+                categories.merge_spellings(categories.count_words(table, name), f"Column {name!r}")
     return Schema(tuple(columns), set_aside)
 
 
@@ -90,7 +92,14 @@ def _infer(table: Table, name: str, keep: bool) -> Column | str:
         return _with_text(table, name, keep)
     if np.isnan(numbers).all() and len(counts := _count_categories(table, name)) > 1:
         return _categorical(name, counts, keep)
-    return _numeric(table, name, numbers, keep)
+    found = _numeric(table, name, numbers, keep)
+    if found != "identifier" and categories.holds_codes(table, name):
+        warn(
+            f"Column {name!r} has values that differ only by a leading or trailing zero, so it was read as "
+            f"codes. If they are amounts, use {option('numeric')}."
+        )
+        return _categorical(name, _count_categories(table, name), keep)
+    return found
 
 
 def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> Column | str:
@@ -123,12 +132,7 @@ def _is_serial(name: str, present: Floats, distinct: Floats) -> bool:
 
 
 def _count_categories(table: Table, name: str) -> Counter[str]:
-    words, codes = table.words(name)
-    counts: Counter[str] = Counter()
-    for text, count in zip(categories.spell_words(table, words), np.bincount(codes).tolist(), strict=True):
-        if text is not None:
-            counts[text] += count
-    return categories.merge_spellings(counts)
+    return categories.merge_spellings(categories.count_words(table, name))
 
 
 def _categorical(name: str, counts: Counter[str], keep: bool) -> Column | str:

@@ -91,6 +91,11 @@ class Table:
         cells = self._cells(name)
         return isinstance(cells, str) and sign in cells
 
+    def matches(self, name: str, pattern: re.Pattern[str]) -> bool:
+        """Whether a pattern occurs in the texts of a column, each of which follows a `JOINT`."""
+        cells = self._cells(name)
+        return isinstance(cells, str) and pattern.search(JOINT + cells) is not None
+
     def words(self, name: str) -> tuple[list[str], Ints]:
         """The distinct texts of a column, and each row's index into them. The user's markers are blank."""
         positions: dict[str, int] = {}
