@@ -18,17 +18,12 @@ from askless.core.parallel import on_cluster
 from tests.clinic import PRICES, clinic, diagnosis
 
 LEARNED = {"policy": "learned", "costs": PRICES, "mean_cost": 20, "effort": 0.02, "n_jobs": 1}
+LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with LocalCluster(**settings) as local, Client(local) as connected:
+    with LocalCluster(n_workers=2, **LOOPBACK) as local, Client(local) as connected:
         yield connected
 
 
@@ -100,6 +95,19 @@ def test_results_survive_a_killed_worker(client, model):
         far = model.predict_proba(X)
     assert len(workers) == 1
     assert np.array_equal(far, model.predict_proba(X))
+
+
+def test_a_cluster_object_without_workers_is_an_error_until_it_adapts(monkeypatch):
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOOPBACK) as local:
+        monkeypatch.setattr(parallel, "WORKER_SECONDS", 0.2)
+        with pytest.raises(AsklessError, match="No worker joined"), on_cluster(local):
+            pass
+        monkeypatch.setattr(parallel, "WORKER_SECONDS", 30)
+        local.adapt(minimum=0, maximum=1, interval="50ms")
+        with on_cluster(local):
+            assert list(parallel.spread(abs, range(-9, 0))) == list(range(9, 0, -1))
+    with pytest.raises(AsklessError, match="None is no Dask client"), on_cluster(None):
+        pass
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch):

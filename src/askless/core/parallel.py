@@ -68,13 +68,15 @@ def spread(
     return _counted(mapper(keeping_wording(work), pieces), label, total)
 
 
-def _in_order(submit: Callable[[Piece], Any], pieces: Iterable[Piece], ahead: int) -> Iterator[Any]:
-    """Yield the results of the futures that `submit` makes, keeping at most `ahead` of them open."""
+def _in_order(
+    submit: Callable[[Piece], Any], pieces: Iterable[Piece], threads: Callable[[], int]
+) -> Iterator[Any]:
+    """Yield the results of the futures that `submit` makes, with a few open for each thread there now is."""
     pending: deque[Any] = deque()
     try:
         for piece in pieces:
             pending.append(submit(piece))
-            if len(pending) >= ahead:
+            if len(pending) >= 3 * max(1, threads()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -89,7 +91,7 @@ def _on_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Ite
         return
     pool = ThreadPoolExecutor(thread_count())
     try:
-        yield from _in_order(lambda piece: pool.submit(work, piece), pieces, 3 * thread_count())
+        yield from _in_order(lambda piece: pool.submit(work, piece), pieces, thread_count)
     finally:
         pool.shutdown(wait=False)
 
@@ -113,8 +115,8 @@ def on_cluster(cluster: Any) -> Iterator[None]:
 
     Parameters
     ----------
-    cluster : distributed.Client or str
-        A client, or a scheduler's address. Its workers need the same version of askless.
+    cluster : distributed.Client, a Dask cluster such as LocalCluster, or str
+        A client, a cluster or a scheduler's address. Its workers need the same version of askless.
     """
     try:
         from distributed import Client
@@ -122,7 +124,9 @@ def on_cluster(cluster: Any) -> Iterator[None]:
         raise AsklessError('A cluster needs Dask. Run: pip install "askless[cluster]"') from None
     with ExitStack() as stack:
         client: Any = cluster
-        if isinstance(cluster, str):
+        if not isinstance(cluster, Client):
+            if not isinstance(getattr(cluster, "scheduler_address", cluster), str):
+                raise AsklessError(f"{cluster!r} is no Dask client, cluster or address. Give one of those.")
             try:
                 connect: Any = Client
                 client = stack.enter_context(connect(cluster, timeout=CONNECT_SECONDS, set_as_default=False))
@@ -131,7 +135,8 @@ def on_cluster(cluster: Any) -> Iterator[None]:
                     f"Cannot reach a Dask scheduler at {cluster} ({error}). Check that it runs there."
                 ) from None
         try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            # An adaptive cluster starts no worker until it has a task.
+            client.submit(int, pure=False).result(timeout=WORKER_SECONDS)
         except TimeoutError:
             raise AsklessError(
                 f"No worker joined the cluster within {WORKER_SECONDS} s. Start one."
@@ -155,7 +160,7 @@ def _on_workers(work: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[A
         return client.submit(_run, sent, cloudpickle.dumps(piece), pure=False)
 
     try:
-        yield from _in_order(submit, pieces, 3 * max(1, sum(client.nthreads().values())))
+        yield from _in_order(submit, pieces, lambda: sum(client.nthreads().values()))
     except (KilledWorker, CancelledError) as error:
         raise AsklessError(
             f"The cluster lost the work ({error}). Check its workers, then run again."

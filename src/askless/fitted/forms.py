@@ -26,7 +26,7 @@ from askless.models.linear import Linear
 from askless.models.networks.masked_network import MaskedNetwork
 from askless.models.networks.network import Encoder, Network
 from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
-from askless.models.trees.forest import Forest
+from askless.models.trees.forest import CalibratedForest, Curves, Forest
 from askless.models.trees.frozen import FrozenModel
 from askless.models.trees.masked_trees import MaskedTrees
 from askless.models.trees.specialists import Specialists
@@ -45,6 +45,10 @@ from askless.tasks.registry import TASKS
 
 VERSION = 2
 _ARRAY_KINDS = {Floats: "f", Ints: "iu", Bools: "b"}
+_FOREST = (
+    "roots outputs column threshold left right missing_left members member_starts values base blanks "
+    "link classify takes_missing"
+)
 
 
 class Form:
@@ -155,9 +159,7 @@ FORMS = {
     "einsum-network": Form(EinsumNetwork, "bins leaves priors means partition layers"),
     "encoder": Form(Encoder, "n_codes centres scales knots ranks clip"),
     "network": Form(Network, "first second last softness"),
-    "forest": Form(
-        Forest,
-        "roots outputs column threshold left right missing_left members member_starts values base blanks "
-        "link classify takes_missing",
-    ),
+    "forest": Form(Forest, _FOREST),
+    "calibrated-forest": Form(CalibratedForest, f"{_FOREST} curves"),
+    "curves": Form(Curves, "method of_margins knots heights"),
 }

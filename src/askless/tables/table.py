@@ -49,6 +49,8 @@ class Table:
     """None unless the table was read from text."""
     missing: tuple[str, ...] = ()
     """The user's own markers of a missing value: "-999", or "glucose=0" for one column."""
+    origin: Any = None
+    """The user's own frame or array, if `as_table` was given one. `row_numbers` index it."""
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -221,7 +223,7 @@ def as_table(data: Any, source: str = "X") -> Table:
             raise AsklessError(
                 f"{table.cite(name, row)}. Replace infinity by a number, or by NaN if missing."
             )
-    return table
+    return replace(table, origin=data)
 
 
 def is_frame(data: object) -> bool:

@@ -16,6 +16,7 @@ from askless.fitted.model import Terms
 from askless.models.trees.forest import Forest
 from askless.models.trees.importing import ImportedEnsemble, read_ensemble
 from askless.models.trees.matching import match_columns
+from askless.models.trees.provenance import refuse_sparse_training, refuse_training_rows
 from askless.tables.categories import guess_task
 from askless.tables.columns import encode, infer_schema
 from askless.tables.price_lists import as_prices
@@ -48,7 +49,7 @@ def prepare(
     `dropped` names the other columns of the user's table, with the reason why each is no feature.
     `original_labels` holds the classes or treatments as Python gave them, in which the model is to answer.
     """
-    read_trees = cache(lambda: None if settings.trees is None else read_ensemble(settings.trees))
+    read_trees = cache(lambda: None if settings.trees is None else read_ensemble(settings.trees, features))
     kind = kind or _likeliest_task(columns["target"], read_trees())
     check_suitable(settings, kind)
     ensemble = read_trees()
@@ -71,7 +72,11 @@ def prepare(
     _warn_of_uneven_rows(recorded)
     imported = None
     if ensemble:
-        imported = ensemble.bind(schema, values, task.labels or None, features.names)
+        imported = ensemble.bind(schema, values, task.labels or None, features.names, usable)
+        if ensemble.skips_sparse_zeros:
+            refuse_sparse_training(imported, recorded)
+        if settings.coverage:
+            refuse_training_rows(imported, recorded)
         _warn_of_mismatch(imported, recorded, by_position=ensemble.feature_names is None and features.named)
     parts = {"group": sampling.groups, "weight": sampling.weights}
     sampled_by = {role: columns[role].names[0] for role, part in parts.items() if part is not None}

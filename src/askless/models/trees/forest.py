@@ -36,9 +36,20 @@ class Tree:
     def split_on(self, node: int, known: Floats, go_left: Bools, others_left: bool) -> None:
         """Make `node` a categorical split that sends the `known` values and all others as told."""
         if others_left:
-            self.left[node], self.right[node] = self.right[node], self.left[node]
-            self.missing_left[node] = not self.missing_left[node]
+            self.swap(node)
         self.members[node] = known[go_left != others_left]
+
+    def swap(self, node: int) -> None:
+        """Exchange the children of `node`. A missing value still reaches the same one."""
+        self.left[node], self.right[node] = self.right[node], self.left[node]
+        self.missing_left[node] = not self.missing_left[node]
+
+    def sends_left(self, node: int, values: Floats, blank: float) -> Bools:
+        """Which of `values` go left at `node`, if the number `blank` stands for a missing one."""
+        go_left = (
+            np.isin(values, self.members[node]) if node in self.members else values <= self.threshold[node]
+        )
+        return np.where(np.isnan(values) | (np.abs(values - blank) <= ZERO), self.missing_left[node], go_left)
 
     def top_down(self) -> "Tree":
         """A copy with parents before their children, and zeros in the fields that a node does not use."""
@@ -193,6 +204,11 @@ class Forest:
     def n_columns(self) -> int:
         return len(self.blanks)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the predictions are the margins themselves."""
+        return self.link == "identity"
+
     @cached_property
     def structure(self) -> Arrays:
         """The arrays that a kernel needs to walk the trees."""
@@ -225,6 +241,49 @@ class Forest:
             return softmax(margins)
         logs: Floats = margins if self.link == "exp" else -np.logaddexp(0.0, -margins)
         return softmax(logs) if self.link == "sigmoid_shares" else np.exp(logs)
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A calibration, as scikit-learn does it: each class's score goes through a broken line of its own."""
+
+    method: str
+    """The lines give probabilities if "isotonic", log odds if "sigmoid", and logarithms if "temperature"."""
+    of_margins: bool
+    """Whether the scores are the margins, rather than the probabilities."""
+    knots: Floats
+    heights: Floats
+    """Both have the shape (classes, points)."""
+
+    def __call__(self, margins: Floats, shares: Floats) -> Floats:
+        scores = np.log(shares + 1e-12) if self.method == "temperature" else shares
+        if self.of_margins:
+            scores = margins - margins[..., ::-1] if len(self.knots) == 2 else margins
+        lines = np.stack(list(map(np.interp, np.moveaxis(scores, -1, 0), self.knots, self.heights)), axis=-1)
+        if self.method == "isotonic":
+            return softmax(np.log(np.maximum(lines, 1e-300)))
+        return softmax(-np.logaddexp(0.0, -lines) if self.method == "sigmoid" else lines)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CalibratedForest(Forest):
+    curves: Curves
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (
+            not self.curves.knots.shape
+            == self.curves.heights.shape
+            == (len(self.base), self.curves.knots.shape[-1])
+        ):
+            raise ValueError("The calibration does not fit the tree ensemble.")
+
+    @property
+    def is_linear(self) -> bool:
+        return False
+
+    def linked(self, margins: Floats) -> Floats:
+        return self.curves(margins, super().linked(margins))
 
 
 @kernel

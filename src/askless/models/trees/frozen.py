@@ -278,7 +278,7 @@ class FrozenModel:
         beliefs = self.forest.predict(distinct.values)
         for row, case in enumerate(self.expectations.cases(distinct)):
             if not case.settled:
-                is_linear = self.forest.link == "identity"
+                is_linear = self.forest.is_linear
                 beliefs[row] = case.mean() if is_linear else self.draws(case, self.answer_draws).mean(axis=0)
         return beliefs[index]
 
@@ -294,7 +294,7 @@ class FrozenModel:
     def _spread(self, case: Conditional) -> float:
         if case.settled:
             return 0.0
-        if self.forest.link == "identity" and case.moment_work(2) <= self.exact_work:
+        if self.forest.is_linear and case.moment_work(2) <= self.exact_work:
             variance = case.moment(2, central=True)[case.mean().argmax()]
             return float(np.sqrt(max(variance, 0.0)))
         draws = self.draws(case, self.answer_draws)

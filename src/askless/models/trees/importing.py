@@ -1,21 +1,25 @@
 """Import a model that the user already has, and check the copy against the model's own predictions."""
 
 import os
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from askless.core.arrays import Floats
+from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.schema import Column, Schema
 from askless.models.trees import matching
-from askless.models.trees.forest import LEAF, ZERO, Forest, Tree
+from askless.models.trees.forest import LEAF, CalibratedForest, Forest, Tree
 from askless.models.trees.matching import Recoding, match_columns
 from askless.models.trees.sources import lightgbm, scikit, xgboost
-from askless.models.trees.sources.native import Native
+from askless.models.trees.sources.native import REFUSALS, Native, own_frame
+from askless.models.trees.sources.pipeline import read_pipeline
+from askless.tables.table import Table
 
 CHECKED_ROWS = 1000
 
@@ -45,26 +49,37 @@ class StoredTrees:
             link=forest.link,
             classify=forest.classify,
             n_features=len(names),
-            predict=lambda rows: forest.predict(rows[:, features]),
+            predict=lambda rows: Forest.linked(forest, forest.margins(rows[:, features])),
             feature_names=names if schema.named else None,
             categories={f: c.levels for f, c in zip(features, schema.columns, strict=True) if c.levels},
             classes=tuple(self.classes) if self.classes else None,
             blanks=dict(zip(features, forest.blanks.tolist(), strict=True)),
             takes_missing=forest.takes_missing,
+            curves=forest.curves if isinstance(forest, CalibratedForest) else None,
+            has_other=True,
         )
 
 
-def read_ensemble(source: object) -> "ImportedEnsemble":
-    """Read a fitted XGBoost, LightGBM or scikit-learn model, a file of the first two, or `StoredTrees`."""
+def read_ensemble(source: object, table: Table | None = None) -> "ImportedEnsemble":
+    """Read a fitted XGBoost, LightGBM or scikit-learn model, a file of the first two, or `StoredTrees`.
+
+    The user's `table` settles what the model itself does not record.
+    """
     if isinstance(source, str | os.PathLike):
-        return ImportedEnsemble(**vars(_read_file(Path(source))), label=str(source))
-    native = source.native() if isinstance(source, StoredTrees) else _read_object(source)
-    return ImportedEnsemble(**vars(native), label=f"the {type(source).__name__}")
+        native, label = _read_file(Path(source), table), str(source)
+    else:
+        native = source.native() if isinstance(source, StoredTrees) else _read_object(source, table)
+        label = f"the {type(source).__name__}"
+    frame = own_frame(table, native.feature_names, native.n_features)
+    return ImportedEnsemble(**vars(native), label=label, frame=frame)
 
 
-def _read_object(model: object) -> Native:
+def _read_object(model: Any, table: Table | None) -> Native:
     from sklearn.base import BaseEstimator
+    from sklearn.calibration import CalibratedClassifierCV
     from sklearn.exceptions import NotFittedError
+    from sklearn.frozen import FrozenEstimator
+    from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import check_is_fitted
 
     try:
@@ -72,14 +87,25 @@ def _read_object(model: object) -> Native:
             check_is_fitted(model)
     except NotFittedError:
         raise AsklessError(f"The {type(model).__name__} is not fitted. Fit it first.") from None
+    if isinstance(model, FrozenEstimator):
+        return _read_object(model.estimator, table)
+    if isinstance(model, CalibratedClassifierCV):
+        return scikit.read_calibrated(model, lambda inner: _read_object(inner, table))
+    if isinstance(model, Pipeline):
+        steps = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
+        if not steps:
+            return _read_object(model[-1], table)
+        names = tuple(steps[0].feature_names_in_) if hasattr(steps[0], "feature_names_in_") else None
+        frame = own_frame(table, names, len(table.names) if table else 0)
+        return read_pipeline(model, _read_object(model[-1], None), frame)
     makers = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     for maker, read in (("xgboost", xgboost.read_object), ("lightgbm", lightgbm.read_object)):
         if maker in makers and hasattr(model, "predict"):
-            return read(model)
+            return read(model, table)
     return scikit.read_object(model)
 
 
-def _read_file(path: Path) -> Native:
+def _read_file(path: Path, table: Table | None) -> Native:
     try:
         content = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip()
     except OSError as error:
@@ -90,7 +116,7 @@ def _read_file(path: Path) -> Native:
         raise AsklessError(f"{path} is not an XGBoost or LightGBM model file.{why} {remedy}")
     try:
         read = xgboost.read_file if content.startswith(b"{") else lightgbm.read_file
-        return read(path, content)
+        return read(path, content, table)
     except AsklessError:
         raise
     except Exception as error:  # each library has errors of its own
@@ -102,6 +128,8 @@ class ImportedEnsemble(Native):
     """A model as its library holds it. `bind` lays it over a table's columns."""
 
     label: str
+    frame: Any = None
+    """The user's own rows, as the library would be given them."""
 
     @cached_property
     def used(self) -> tuple[int, ...]:
@@ -128,11 +156,13 @@ class ImportedEnsemble(Native):
         values: Floats,
         classes: Sequence[object] | None,
         order: Sequence[str] | None = None,
+        rows: Ints | None = None,
     ) -> Forest:
         """Return the model over the schema's encoded columns, checked on the encoded rows `values`.
 
         `classes` are the target's, in the order wanted for the outputs, or None for a numeric target.
         `order` lists the table's columns with those set aside, for a model that has no feature names.
+        `rows` says where each row of `values` is in the user's frame, on which the copy is then checked too.
         """
         if self.classify != (classes is not None):
             what, task = ("classes", "classify") if self.classify else ("a number", "regress")
@@ -140,10 +170,7 @@ class ImportedEnsemble(Native):
         columns = match_columns(self.feature_names, self.n_features, self.used, schema, order)
         recodings, blanks = {}, np.full(len(schema.names), np.nan)
         for feature, index in columns.items():
-            column = schema.columns[index]
-            recodings[feature] = matching.match_values(
-                column, self._category_names(feature, column), values[:, index]
-            )
+            recodings[feature] = self._recoding(feature, schema.columns[index], values[:, index])
             if recodings[feature] is None:
                 blanks[index] = self.blanks.get(feature, np.nan)
         trees = [self._rebound(tree, columns, recodings) for tree in self._trees]
@@ -156,8 +183,26 @@ class ImportedEnsemble(Native):
             trees = [_reordered(tree, outputs) for tree in trees]
         forest = Forest.of(trees, base[outputs], len(schema.names), link, self.classify)
         forest = replace(forest, blanks=blanks, takes_missing=self.takes_missing)
-        self._compare(forest, values, columns, recodings, outputs)
+        self._check_on_trials(forest, values, columns, recodings, outputs)
+        if curves := self.curves:
+            curves = replace(curves, knots=curves.knots[outputs], heights=curves.heights[outputs])
+            forest = CalibratedForest(
+                **{f.name: getattr(forest, f.name) for f in fields(forest)}, curves=curves
+            )
+        if rows is not None:
+            self._check_on_frame(forest, values, rows, outputs)
         return forest
+
+    def _recoding(self, feature: int, column: Column, cells: Floats) -> Recoding | None:
+        names = self._category_names(feature, column)
+        recoding = matching.match_values(column, names, cells)
+        if self.forgets_categories and names is None and feature in self.categories:
+            splits = [
+                codes for t in self._trees for node, codes in t.members.items() if t.column[node] == feature
+            ]
+            highest = np.concatenate([[0], *splits]).max()
+            matching.check_codes(column.name, recoding(cells) if recoding else cells, highest)
+        return replace(recoding, other=len(names)) if recoding and names and self.has_other else recoding
 
     def _category_names(self, feature: int, column: Column) -> tuple[object, ...] | None:
         return self.respell(feature, column.levels or ()) or self.categories.get(feature)
@@ -167,16 +212,12 @@ class ImportedEnsemble(Native):
         for node, feature in enumerate(tree.column.tolist()):
             bound.column[node] = columns.get(feature, LEAF)
             if recoding := recodings.get(feature):
-                received, missing_left = recoding.received, bool(tree.missing_left[node])
-                go_left = received <= tree.threshold[node]
-                if node in tree.members:
-                    go_left = np.isin(received, tree.members[node])
-                blank = np.abs(received - self.blanks.get(feature, np.nan)) <= ZERO
-                go_left[blank | np.isnan(received)] = missing_left
-                bound.split_on(node, recoding.known, go_left, others_left=missing_left)
+                received = np.append(recoding.received, recoding.other)
+                go_left = tree.sends_left(node, received, self.blanks.get(feature, np.nan))
+                bound.split_on(node, recoding.known, go_left[:-1], others_left=go_left[-1])
         return bound
 
-    def _compare(
+    def _check_on_trials(
         self,
         forest: Forest,
         values: Floats,
@@ -190,22 +231,52 @@ class ImportedEnsemble(Native):
             recoding = recodings[feature]
             received[:, feature] = recoding(rows[:, column]) if recoding else rows[:, column]
         try:
-            theirs = np.reshape(self.predict(received), (len(rows), -1))
+            theirs = self.predict(received)
         except ValueError as error:
             reason = str(error).partition("\n")[0]
             message = f"The model in {self.label} cannot predict the table's rows: {reason}"
             raise AsklessError(message) from error
+        self._compare(
+            forest, rows, theirs, outputs, "trial rows", "Check that category codes are whole numbers"
+        )
+
+    def _check_on_frame(self, forest: Forest, values: Floats, rows: Ints, outputs: list[int]) -> None:
+        """Trial rows reach the library as askless understands them, so they cannot show a misreading."""
+        if self.predict_frame is None or self.frame is None or self.frame.shape[1] != self.n_features:
+            return
+        picks = np.random.default_rng(0).permutation(len(rows))[: 4 * CHECKED_ROWS]
+        picks = picks[forest.takes_missing | ~np.isnan(values[picks]).any(axis=1)]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                theirs = self.predict_frame(self.frame.take(rows[picks], axis=0))
+        except REFUSALS:  # such as texts in place of pandas categories, which askless matches by name
+            return
+        remedy = "Give X with the types that it had in training"
+        if any("" in names for names in self.categories.values() if names):
+            remedy = "To askless, the category '' and a missing value are the same. Rename that category"
+        self._compare(forest, values[picks], theirs, outputs, "rows of X", remedy)
+
+    def _compare(
+        self, forest: Forest, rows: Floats, theirs: Floats, outputs: list[int], what: str, remedy: str
+    ) -> None:
+        theirs = np.reshape(theirs, (len(rows), -1))
         if forest.classify and theirs.shape[1] < len(outputs):
             theirs = np.column_stack([1 - theirs, theirs])
         theirs = theirs[:, outputs]
-        gaps = np.abs(forest.predict(rows) - theirs).max(axis=1)
+        gaps = np.abs((ours := forest.predict(rows)) - theirs).max(axis=1)
         # XGBoost sums in single precision.
         tolerance = 1e-4 * theirs.std() + 2e-5 * np.abs(theirs).max()
+        if isinstance(forest, CalibratedForest):  # a steep step magnifies the rounding
+            for nudge in np.vstack([np.eye(len(outputs)), -np.eye(len(outputs))]):
+                curves = replace(forest.curves, knots=forest.curves.knots + 1e-6 * nudge[:, None])
+                tolerance = tolerance + np.abs(replace(forest, curves=curves).predict(rows) - ours).max(
+                    axis=1
+                )
         if wrong := np.count_nonzero(~(gaps <= tolerance)):
             raise AsklessError(
                 f"The import of {self.label} differs from the model's own predictions on {wrong} of "
-                f"{len(rows)} trial rows, by up to {gaps.max():.3g}, so askless will not use it. "
-                "Check that category codes are whole numbers, or let askless train the trees."
+                f"{len(rows)} {what}, by up to {gaps.max():.3g}, so askless will not use it. "
+                f"{remedy}, or let askless train the trees."
             )
 
 

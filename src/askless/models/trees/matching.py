@@ -49,14 +49,17 @@ def match_columns(
 
 @dataclass(frozen=True, eq=False)
 class Recoding:
-    """What the model receives for each of a column's encoded values. Any other value is missing to it."""
+    """What the model receives for each of a column's encoded values, and for any other."""
 
     known: Floats
     received: Floats
+    other: float = np.nan
 
     def __call__(self, values: Floats) -> Floats:
         lookup = dict(zip(self.known.tolist(), self.received.tolist(), strict=True))
-        return np.array([lookup.get(value, np.nan) for value in values.tolist()])
+        return np.where(
+            np.isnan(values), np.nan, [lookup.get(value, self.other) for value in values.tolist()]
+        )
 
 
 def match_values(column: Column, categories: Sequence[object] | None, cells: Floats) -> Recoding | None:
@@ -78,7 +81,7 @@ def match_values(column: Column, categories: Sequence[object] | None, cells: Flo
         seen = np.unique(cells[~np.isnan(cells)])
         _report(column, categories, [column.show(v) for v in np.setdiff1d(seen, known)], len(seen))
         return recoding
-    codes = _match_labels(column.levels, categories)
+    codes = match_labels(column.levels, categories)
     strangers = [level for level, code in zip(column.levels, codes, strict=True) if code is None]
     _report(column, categories, strangers, len(codes))
     if lost := [name for code, name in enumerate(categories) if code not in codes]:
@@ -89,11 +92,22 @@ def match_values(column: Column, categories: Sequence[object] | None, cells: Flo
     return Recoding(np.arange(len(codes), dtype=float), np.array(codes, dtype=float))
 
 
+def check_codes(name: str, received: Floats, highest_split: float) -> None:
+    """Refuse numbers that look like the categories of a feature whose model knows only their codes."""
+    held = np.unique(received[~np.isnan(received)])
+    if len(held) and (held[0] != 0 or held[-1] > max(len(held) - 1, highest_split)):
+        raise AsklessError(
+            f"The model stores no names for the categories of {name!r}, as XGBoost before 3.1 does not, and "
+            f"the column holds {listing(f'{value:g}' for value in held)}, which are not codes from 0. Write each "
+            "category's position, or in Python give the column as the pandas category that it was in training."
+        )
+
+
 def with_categories(column: Column, categories: Sequence[object] | None) -> Column:
     """Add to a categorical column the model's categories that it lacks, so that later cases can have them."""
     if column.levels is None or categories is None:
         return column
-    codes = set(_match_labels(column.levels, categories))
+    codes = set(match_labels(column.levels, categories))
     if codes <= {None}:  # nothing matches, which `match_values` refuses
         return column
     taken = set(map(fold_name, column.levels))
@@ -120,7 +134,7 @@ def match_classes(own: Sequence[object] | None, count: int, classes: Sequence[ob
             "Give the target that the model was trained on, with rows of every class."
         )
     labels = own or range(count)
-    found = _match_labels(classes, labels)
+    found = match_labels(classes, labels)
     if set(found) == set(range(count)):
         return [output for output in found if output is not None]
     if list(labels) != list(range(count)):
@@ -138,7 +152,7 @@ def match_classes(own: Sequence[object] | None, count: int, classes: Sequence[ob
     return [int(output) for output in np.argsort(order)]
 
 
-def _match_labels(wanted: Sequence[object], known: Sequence[object]) -> list[int | None]:
+def match_labels(wanted: Sequence[object], known: Sequence[object]) -> list[int | None]:
     """Categories and classes match as written, then whatever their case and spacing, then as numbers."""
     return list(map(Lookup(known, (str, fold_name, _number)).find, wanted))
 

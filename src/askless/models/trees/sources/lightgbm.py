@@ -9,7 +9,10 @@ import numpy as np
 from askless.core.errors import AsklessError
 from askless.core.parallel import thread_count
 from askless.models.trees.forest import LEAF, Forest, Tree
-from askless.models.trees.sources.native import Native, library, unsupported
+from askless.models.trees.matching import match_labels
+from askless.models.trees.sources.native import Native, frame_categories, library, unsupported
+from askless.tables.cells import MISSING, fold
+from askless.tables.table import Table
 
 LINKS = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
@@ -22,7 +25,7 @@ LINKS = {
 CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
 
 
-def read_file(path: Path, content: bytes) -> Native:
+def read_file(path: Path, content: bytes, table: Table | None) -> Native:
     """Read a .txt file."""
     text = content.decode().replace("\r\n", "\n")
     if "\nend of trees" not in text or text.count("\nparameters:") != text.count("\nend of parameters"):
@@ -32,10 +35,10 @@ def read_file(path: Path, content: bytes) -> Native:
     trees = [_tree(block, 0, 1.0) for block in blocks]
     Forest.of(trees, np.zeros(1), int(header["max_feature_idx"]) + 1, "exp", False)
     text = re.sub(r"\ntree_sizes=.*", "", text, count=1)
-    return read_object(library("lightgbm", str(path)).Booster(model_str=text))
+    return read_object(library("lightgbm", str(path)).Booster(model_str=text), table)
 
 
-def read_object(model: Any) -> Native:
+def read_object(model: Any, table: Table | None) -> Native:
     """Read a Booster or one of the scikit-learn wrappers, with the rounds that its `predict` uses."""
     booster = model if hasattr(model, "model_to_string") else model.booster_
     header, blocks = _sections(booster.model_to_string())
@@ -53,6 +56,7 @@ def read_object(model: Any) -> Native:
         answers = booster.predict(rows, num_threads=thread_count())
         return answers / answers.sum(axis=1, keepdims=True) if objective == "multiclassova" else answers
 
+    named = None if names == tuple(f"Column_{f}" for f in range(len(names))) else names
     return Native(
         trees,
         base=np.zeros(outputs),
@@ -60,8 +64,9 @@ def read_object(model: Any) -> Native:
         classify=classify,
         n_features=len(names),
         predict=predict,
-        feature_names=None if names == tuple(f"Column_{f}" for f in range(len(names))) else names,
-        categories=_categories(booster, header),
+        predict_frame=predict,
+        feature_names=named,
+        categories=_categories(booster, header, named, table),
         classes=classes,
         blanks={feature: 0.0 for block in blocks for feature in _zero_is_missing(block)},
     )
@@ -106,20 +111,53 @@ def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
     return tree
 
 
-def _categories(booster: Any, header: dict[str, str]) -> dict[int, tuple[object, ...] | None]:
-    """LightGBM stores the categories of each pandas category column, but not which columns those were."""
+def _categories(
+    booster: Any, header: dict[str, str], names: tuple[str, ...] | None, table: Table | None
+) -> dict[int, tuple[object, ...] | None]:
+    """LightGBM stores the categories of each pandas category column, but not which columns those were.
+
+    They need not be its categorical features: it takes an ordered one as a number, and others if told to.
+    """
     ranges = header["feature_infos"].split()
     known = {feature for feature, span in enumerate(ranges) if span != "none" and not span.startswith("[")}
     stored = [tuple(levels) for levels in booster.pandas_categorical or ()]
     if not stored:
         return dict.fromkeys(sorted(known))
+    if len(given := frame_categories(table, names, len(ranges))) == len(stored):
+        return dict(zip(given, stored, strict=True))
     declared = booster.params.get("categorical_column", booster.params.get("categorical_feature"))
     if isinstance(declared, list):  # it includes constant columns, whose range is "none"
         known |= {feature for feature in declared if isinstance(feature, int)}
-    if len(known) != len(stored):
+    for feature, (name, span) in enumerate(zip(names or (), ranges, strict=False)):
+        if (
+            table is not None
+            and table.has(name)
+            and span.startswith("[")
+            and _was_coded(table, name, span, stored)
+        ):
+            known.add(feature)
+    categories = dict(zip(sorted(known), stored, strict=False))
+    highest = {f: max(map(float, re.findall(r"[^][:]+", ranges[f].replace("none", "0")))) for f in categories}
+    if len(known) != len(stored) or any(highest[f] >= len(categories[f]) for f in categories):
         raise AsklessError(
-            f"This LightGBM model stores {len(stored)} lists of categories for {len(known)} categorical "
-            "features, and not which belongs to which. Train it with every categorical feature, "
-            "and no other, as an unordered pandas category, or on whole-number codes."
+            f"This LightGBM model stores the categories of {len(stored)} pandas columns, but not which columns "
+            "those were, and its categorical features do not tell. Import it in Python, from a pandas frame "
+            "with the types that it was trained on."
         )
-    return dict(zip(sorted(known), stored, strict=True))
+    return {**categories}
+
+
+def _was_coded(table: Table, name: str, span: str, stored: list[tuple[object, ...]]) -> bool:
+    """Whether a numeric feature's range in training is that of the column's codes in some list."""
+    words = [table.notation.spell(word) for word in table.words(name)[0] if fold(word) not in MISSING]
+    for levels in stored:
+        codes = match_labels(words, levels)
+        found = [code for code in codes if code is not None]
+        if (
+            words
+            and found == codes
+            and list(map(str, codes)) != words
+            and span == f"[{min(found)}:{max(found)}]"
+        ):
+            return True
+    return False

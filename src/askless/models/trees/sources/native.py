@@ -1,7 +1,8 @@
 """An ensemble in its own library's terms, as every reader returns it."""
 
 import importlib
-from collections.abc import Callable
+import importlib.util
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +10,11 @@ import numpy as np
 
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
-from askless.models.trees.forest import Forest, Tree
+from askless.models.trees.forest import Curves, Forest, Tree
+from askless.tables.table import Table
+
+REFUSALS = (ValueError, TypeError, KeyError, AttributeError)
+"""What libraries raise for rows that a model cannot take."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +37,55 @@ class Native:
     takes_missing: bool = True
     respell: Callable[[int, tuple[str, ...]], tuple[object, ...] | None] = lambda feature, levels: None
     """Given a feature and the table's levels, its categories if the library stored them damaged."""
+    predict_frame: Callable[[Any], Floats] | None = None
+    """Like `predict`, but from the user's own frame, and with any calibration."""
+    curves: Curves | None = None
+    has_other: bool = False
+    """Whether the code after a feature's last stands for any other category, which otherwise is missing."""
+    skips_sparse_zeros: bool = False
+    """Whether the zeros of a sparse matrix are missing values, which the model does not record."""
+    forgets_categories: bool = False
+    """Whether categories without names may have had some, rather than been given as codes."""
+
+    @property
+    def blank_row(self) -> Floats:
+        return np.array([self.blanks.get(feature, np.nan) for feature in range(self.n_features)])
 
     def based_on(self, margins: Callable[[Floats], Floats]) -> "Native":
         """Take as the base what the library's `margins` add to the trees, however it stores that."""
         row = np.zeros((1, self.n_features))
         bare = Forest.of(self.trees, np.zeros(len(self.base)), self.n_features, "identity", False)
-        blanks = np.array([self.blanks.get(feature, np.nan) for feature in range(self.n_features)])
-        return replace(self, base=np.ravel(margins(row)) - replace(bare, blanks=blanks).margins(row)[0])
+        return replace(
+            self, base=np.ravel(margins(row)) - replace(bare, blanks=self.blank_row).margins(row)[0]
+        )
+
+
+def own_frame(table: Table | None, names: Sequence[str] | None, count: int) -> Any:
+    """The pandas frame or array that `table` came from, with those of the model's columns that it has."""
+    if table is None or (frame := table.origin) is None:
+        return None
+    if hasattr(frame, "to_pandas") and importlib.util.find_spec("pandas"):
+        frame = frame.to_pandas()
+    if names is None:
+        is_whole = len(table.names) == count and (isinstance(frame, np.ndarray) or hasattr(frame, "iloc"))
+        return frame if is_whole else None
+    found = {name: table.names.index(table.find(name, "The model")) for name in names if table.has(name)}
+    return (
+        frame.iloc[:, list(found.values())].set_axis(list(found), axis=1) if hasattr(frame, "iloc") else None
+    )
+
+
+def frame_categories(
+    table: Table | None, names: Sequence[str] | None, count: int
+) -> dict[int, tuple[object, ...]]:
+    """The categories of each feature that the user's frame holds as a pandas category."""
+    frame = own_frame(table, names, count)
+    kinds = enumerate(getattr(frame, "dtypes", ()))
+    return {
+        names.index(frame.columns[place]) if names else place: tuple(kind.categories.tolist())
+        for place, kind in kinds
+        if kind.name == "category"
+    }
 
 
 def library(name: str, purpose: str) -> Any:

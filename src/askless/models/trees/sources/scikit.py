@@ -1,7 +1,9 @@
 """Read scikit-learn's boosting, forests and single trees."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
-from askless.models.trees.forest import LEAF, Tree
+from askless.models.trees.forest import LEAF, Curves, Tree
 from askless.models.trees.sources.native import Native, single_precision_limit, unsupported
 
 
@@ -29,24 +31,51 @@ def read_object(model: Any) -> Native:
     if reader is None:
         raise AsklessError(
             f"askless cannot import a {type(model).__name__}. Give an XGBoost or LightGBM model, or "
-            "scikit-learn's gradient boosting, random forest, extra trees or decision tree. "
-            "From a pipeline or a search, take the fitted trees, with the columns as those receive them."
+            "scikit-learn's gradient boosting, random forest, extra trees or decision tree, "
+            "alone or at the end of a pipeline. From a search, take its best_estimator_."
         )
     if getattr(model, "n_outputs_", 1) > 1:
         raise unsupported(f"a {type(model).__name__} with several targets")
     classify = hasattr(model, "predict_proba")
+    predict = partial(_unnamed, model.predict_proba if classify else model.predict)
     common = Native(
         trees=[],
         base=np.zeros(1),
         link="identity",
         classify=classify,
         n_features=model.n_features_in_,
-        predict=lambda rows: _unnamed(model.predict_proba if classify else model.predict, rows),
+        predict=predict,
+        predict_frame=predict,
         feature_names=tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None,
         classes=tuple(model.classes_.tolist()) if classify else None,
         takes_missing=get_tags(model).input_tags.allow_nan,
     )
     return reader(model, common)
+
+
+def read_calibrated(model: Any, read: Callable[[Any], Native]) -> Native:
+    """Read a `CalibratedClassifierCV`, whose one model is imported by `read`."""
+    fitted, *more = model.calibrated_classifiers_
+    if more or (inner := read(fitted.estimator)).curves:
+        raise AsklessError(
+            "askless cannot import a CalibratedClassifierCV that calibrates several models, or one twice. "
+            "Fit it with ensemble=False, or around a FrozenEstimator."
+        )
+    of_margins, ends = hasattr(fitted.estimator, "decision_function"), np.array([-1e6, 1e6])
+    if fitted.method == "temperature":
+        lines = [(ends, float(fitted.calibrators[0].beta_) * ends)] * len(model.classes_)
+    elif fitted.method == "sigmoid":
+        lines = [(ends, -(part.a_ * ends + part.b_)) for part in fitted.calibrators]
+    else:
+        lines = [(part.X_thresholds_, part.y_thresholds_) for part in fitted.calibrators]
+    most = max(len(knots) for knots, _ in lines)
+    padded = [np.pad(line, ((0, 0), (0, most - len(line[0]))), "edge") for line in lines]
+    knots, heights = np.stack(padded, axis=1, dtype=float)
+    if len(lines) == 1:  # of two classes, the first mirrors the second
+        knots = np.vstack([(not of_margins) - knots[:, ::-1], knots])
+        heights = np.vstack([(fitted.method == "isotonic") - heights[:, ::-1], heights])
+    curves, classes = Curves(fitted.method, of_margins, knots, heights), tuple(model.classes_.tolist())
+    return replace(inner, curves=curves, classes=classes, predict_frame=model.predict_proba)
 
 
 def _unnamed(method: Any, rows: Any) -> Floats:

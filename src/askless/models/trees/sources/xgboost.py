@@ -12,7 +12,14 @@ from askless.core.errors import warn
 from askless.core.kernels import softmax
 from askless.core.parallel import thread_count
 from askless.models.trees.forest import LEAF, Tree
-from askless.models.trees.sources.native import Native, library, single_precision_limit, unsupported
+from askless.models.trees.sources.native import (
+    Native,
+    frame_categories,
+    library,
+    single_precision_limit,
+    unsupported,
+)
+from askless.tables.table import Table
 
 LINKS = {
     **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"), "identity"),
@@ -23,7 +30,7 @@ LINKS = {
 }
 
 
-def read_file(path: Path, content: bytes) -> Native:
+def read_file(path: Path, content: bytes, table: Table | None) -> Native:
     """Read a .json or .ubj file. A model that stopped early ends at its best round."""
     booster = library("xgboost", str(path)).Booster(model_file=bytearray(content))
     if _best_rounds(booster) < booster.num_boosted_rounds() and not booster.attr("scikit_learn"):
@@ -32,21 +39,21 @@ def read_file(path: Path, content: bytes) -> Native:
             f"{booster.num_boosted_rounds()}. To use them all, save it after set_attr(best_iteration=None)."
         )
     is_classifier = '"classifier"' in (booster.attr("scikit_learn") or "")
-    return _read(booster, _best_rounds(booster), np.nan, is_classifier)
+    return _read(booster, _best_rounds(booster), np.nan, is_classifier, table)
 
 
-def read_object(model: Any) -> Native:
+def read_object(model: Any, table: Table | None) -> Native:
     """Read a Booster or one of the scikit-learn wrappers, with the rounds that its `predict` uses."""
     if hasattr(model, "get_booster"):
         blank = np.nan if model.missing is None else model.missing
         booster = model.get_booster().copy()
-        return _read(booster, _best_rounds(booster), blank, hasattr(model, "predict_proba"))
+        return _read(booster, _best_rounds(booster), blank, hasattr(model, "predict_proba"), table)
     if _best_rounds(model) < model.num_boosted_rounds():
         warn(
             "This Booster stopped early, but askless uses all its rounds, as its predict() does. "
             "For the best ones, save it to a file and give the path."
         )
-    return _read(model.copy(), model.num_boosted_rounds(), np.nan, False)
+    return _read(model.copy(), model.num_boosted_rounds(), np.nan, False, table)
 
 
 def _best_rounds(booster: Any) -> int:
@@ -54,7 +61,7 @@ def _best_rounds(booster: Any) -> int:
     return rounds if best is None else min(int(best) + 1, rounds)
 
 
-def _read(booster: Any, rounds: int, blank: float, is_classifier: bool) -> Native:
+def _read(booster: Any, rounds: int, blank: float, is_classifier: bool, table: Table | None) -> Native:
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective, settings = learner["objective"]["name"], learner["learner_model_param"]
     if objective not in LINKS:
@@ -80,7 +87,10 @@ def _read(booster: Any, rounds: int, blank: float, is_classifier: bool) -> Nativ
         answers = run(rows, raw=False)
         return 1 / (1 + np.exp(-answers)) if objective == "binary:logitraw" else answers
 
-    categorical = {f for f, kind in enumerate(kinds or ()) if kind == "c"}
+    names = tuple(booster.feature_names) if booster.feature_names else None
+    categorical = [f for f, kind in enumerate(kinds or ()) if kind == "c"]
+    # Before 3.1 it stored no names, and took the codes of whatever frame it was given.
+    given = frame_categories(table, names, features)
     return Native(
         trees,
         base=np.zeros(max(1, int(settings["num_class"]))),
@@ -88,8 +98,12 @@ def _read(booster: Any, rounds: int, blank: float, is_classifier: bool) -> Nativ
         classify=objective.startswith(("binary", "multi")) or (is_classifier and objective == "reg:logistic"),
         n_features=features,
         predict=predict,
-        feature_names=tuple(booster.feature_names) if booster.feature_names else None,
-        categories={f: _category_names(stored[f]) if stored else None for f in sorted(categorical)},
+        # It would take plain numbers in place of categories for their codes.
+        predict_frame=predict if given.keys() >= set(categorical) or not stored else None,
+        feature_names=names,
+        skips_sparse_zeros=bool(np.isnan(blank)),
+        forgets_categories=names is not None,
+        categories={f: _category_names(stored[f]) if stored else given.get(f) for f in categorical},
         respell=lambda feature, levels: _respelt(stored[feature], levels) if stored else None,
         blanks={} if np.isnan(blank) else dict.fromkeys(range(features), float(blank)),
     ).based_on(lambda rows: run(rows, raw=True))

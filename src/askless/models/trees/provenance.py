@@ -1,0 +1,109 @@
+"""What labelled rows show of how imported trees were trained, which the model itself does not record."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.errors import AsklessError, option, worded
+from askless.core.sample import Sample
+from askless.models.trees.forest import LEAF, Forest
+
+MOST_TREES, MOST_VISITS = 200, 4_000_000
+FEWEST_LEAVES = 12
+DRAWS = 40
+SURE = 5
+"""In standard errors: how far a sign of training rows must lie from what new rows give."""
+
+
+def refuse_sparse_training(forest: Forest, rows: Sample) -> None:
+    """XGBoost takes the zeros of a sparse matrix for missing values, and those of a table for numbers."""
+    sparse = np.where((rows.values == 0) & (rows.n_codes == 0), np.nan, rows.values)
+    before, after = (np.square(forest.predict(v) - rows.targets).sum(axis=1) for v in (rows.values, sparse))
+    splits = forest.column != LEAF
+    # Without gaps in training, all missing values would go the same way.
+    has_learned_gaps = len(set(forest.missing_left[splits & ~np.isnan(forest.threshold)])) == 2
+    errors = (
+        1 if has_learned_gaps and not np.isnan(rows.values[:, np.unique(forest.column[splits])]).any() else 3
+    )
+    if (before - after).mean() > errors * rows.sampling.error(before - after):
+        raise AsklessError(
+            "The XGBoost model fits these rows better with zeros as missing values, so it seems to have been "
+            "trained on a sparse matrix. Say so with "
+            + worded(
+                "--missing 0.", "set_params(missing=0) on its scikit-learn wrapper, which can load a file."
+            )
+        )
+
+
+def refuse_training_rows(forest: Forest, rows: Sample) -> None:
+    """Trees err less on the rows that they were trained on, so those cannot calibrate a guarantee."""
+    if were_trained_on(forest, rows):
+        raise AsklessError(
+            "The tree model was trained on these rows, or on many of them: they fill its leaves more exactly "
+            f"than new rows could. On them it errs too little, so {option('coverage')} would promise far more "
+            "than it holds. Give rows that the trees never saw."
+        )
+
+
+def were_trained_on(forest: Forest, rows: Sample) -> bool:
+    """New rows fall into the leaves at random. Training rows show less chance, in one of two ways."""
+    leaves = list(islice(_leaves(forest, rows), min(MOST_TREES, max(5, MOST_VISITS // len(rows)))))
+    if not leaves:
+        return False
+    table = np.vstack(leaves)
+    return _sizes_have_a_floor(table[:, 0].astype(int), table[:, 1]) or _errors_match(
+        table[:, 2:4], table[:, 4:]
+    )
+
+
+def _leaves(forest: Forest, rows: Sample) -> Iterator[Floats]:
+    """For each tree, a line per leaf.
+
+    It holds the count of rows and a key of which they are; then, against the noise of the errors that the
+    earlier trees left, the leaf's value with and without its weight, the errors' sum, and sums by chance.
+    """
+    from scipy.sparse import csr_array
+
+    rng, margins, ones = np.random.default_rng(0), np.tile(forest.base, (len(rows), 1)), np.ones(len(rows))
+    signs, keys = rng.choice([-1.0, 1.0], (len(rows), DRAWS)), rng.random(len(rows))
+    for tree in forest.trees():
+        numbered = replace(tree, values=np.arange(len(tree.column), dtype=float)[:, None], output=0)
+        walker = Forest.of([numbered], np.zeros(1), forest.n_columns, "identity", False)
+        reached = walker.margins(forest.prepare(rows.values))[:, 0].astype(int)
+        members = csr_array((ones, (reached, np.arange(len(rows)))), (len(tree.column), len(rows)))
+        expected = Forest.linked(forest, margins)[:, tree.output]
+        slopes = {"identity": ones, "exp": expected}.get(forest.link, expected * (1 - expected))
+        errors, sizes, values = rows.targets[:, tree.output] - expected, members @ ones, tree.values[:, 0]
+        scatter = errors - (members @ errors)[reached] / sizes[reached]
+        sums = np.column_stack(
+            [values * (members @ slopes), values, members @ errors, members @ (scatter[:, None] * signs)]
+        )
+        noise = np.sqrt(members @ errors**2)
+        scaled = sums / np.where(noise > 0, noise, np.inf)[:, None]
+        yield np.column_stack([sizes, members @ keys, scaled])[tree.column == LEAF]
+        margins[:, tree.output : tree.output + tree.values.shape[1]] += tree.values[reached]
+
+
+def _sizes_have_a_floor(sizes: Ints, keys: Floats) -> bool:
+    """Training keeps a least number of rows in each leaf, where new rows leave some leaves with fewer.
+
+    Their counts are a mixture of Poisson laws, in which two neighbouring sizes bound the one below.
+    """
+    distinct = sizes[np.unique(keys, return_index=True)[1]]
+    counts = np.bincount(np.append(distinct[distinct > 0], sizes[sizes == 0]), minlength=3) + 0.5
+    fewer, these, more, size = counts[:-2], counts[1:-1], counts[2:], np.arange(1, len(counts) - 1)
+    least = size / (size + 1) * these**2 / more
+    return bool((np.log(least / fewer) > SURE * np.sqrt(1 / least + 4 / these + 1 / more)).any())
+
+
+def _errors_match(values: Floats, sums: Floats) -> bool:
+    """A leaf's value is in proportion to its training rows' errors. Those of new rows miss it by chance."""
+    if np.count_nonzero(sums[:, 1]) < FEWEST_LEAVES:
+        return False
+    misses = np.log(
+        np.square(sums - values @ np.linalg.lstsq(values, sums, rcond=None)[0]).sum(axis=0) + 1e-9
+    )
+    return bool(misses[0] < misses[1:].mean() - SURE * misses[1:].std())
