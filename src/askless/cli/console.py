@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -16,6 +16,13 @@ PIPED_WIDTH = 120
 def plain(text: object) -> str:
     """Spell out control characters, so that a user's text cannot steer the terminal."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def guarded(stream: TextIO) -> Callable[[str], object]:
+    """A stream's `write`. On a terminal, only tabs and line ends remain control characters."""
+    if not stream.isatty():
+        return stream.write
+    return lambda text: stream.write(re.sub(r"[^\t\n]+", lambda run: plain(run[0]), text))
 
 
 def _console(errors: bool = False) -> "Console":

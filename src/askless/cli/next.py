@@ -2,13 +2,16 @@
 
 import codecs
 import gc
+import os
+import pickle
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import IO, TYPE_CHECKING, Annotated, TextIO
 
 from typer import Argument, Option
 
@@ -17,12 +20,14 @@ from askless.cli.options import Cluster, Jobs, ModelFile, Names, Overrides, Read
 from askless.core.errors import AsklessError, listing, warn
 
 if TYPE_CHECKING:
-    from askless.live.worklists import Totals
+    from askless.core.files import Snapshot
+    from askless.live.worklists import Answered, Identifiers, Layout, Totals
     from askless.tables.table import Table
-    from askless.tables.writing import WriteRows
+    from askless.tables.writing import Column
 
-_NOT_TEXT = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".zip", ".bz2", ".xz")
-_CHUNK_ROWS = 2048
+_NOT_WRITTEN = (".xlsb", ".xls", ".ods", ".parquet", ".zip", ".bz2", ".xz")
+_CHUNK_ROWS = 4096
+_HELD_BYTES = 2**22
 
 
 @with_groups
@@ -37,21 +42,30 @@ def next_steps(
     overrides: Overrides,
     reading: Reading,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="OUT.csv", help="It may be CASES. By default, print.")
+        Path | None, Option("--output", "-o", metavar="OUT", help="CSV or .xlsx; may be CASES. By default, print.")
     ] = None,
     batch: Annotated[int, Option(metavar="K", min=1, help="Propose up to K purchases at once.")] = 1,
     not_asked: Annotated[
         Names, Option(metavar="TEXTS", help="Texts that count as an empty cell, such as NA.")
+    ] = None,
+    pending: Annotated[
+        Names, Option(metavar="TEXT", help="A cell with this text is an order under way; its case waits.")
+    ] = None,
+    keep_going: Annotated[
+        bool, Option("--keep-going", help="Mark cases with an unreadable cell, and serve the others.")
+    ] = False,
+    identifier: Annotated[
+        str | None, Option("--id", metavar="COL", help="The column in which repeats are flagged.")
     ] = None,
     jobs: Jobs = None,
     cluster: Cluster = None,
 ) -> None:
     """Say what to get next for each open case, or give its answer."""
     with _starting_up():
-        from askless.core.files import check_writable
+        from askless.core.files import Snapshot, check_writable
         from askless.core.loop import CELLS_PER_CHUNK
         from askless.core.parallel import spread
-        from askless.live.worklists import Totals, answer_chunk, lay_out
+        from askless.live.worklists import Identifiers, Requests, Totals, answer_chunk, lay_out
         from askless.tables.reading import read_chunks
 
         if output:
@@ -59,19 +73,23 @@ def next_steps(
         fitted = overrides.open(model, reading, jobs)
     width = len(fitted.schema.columns) * (fitted.batch_worlds if batch > 1 else 1)
     size = max(1, min(_CHUNK_ROWS, CELLS_PER_CHUNK // width))
+    source = Snapshot(cases) if output and cases.is_file() else None
     chunks = read_chunks(cases, reading.options(), fitted.schema.names, size, keep_empty_rows=True)
     first = next(chunks)
-    layout, totals = lay_out(fitted, first, batch, names(not_asked)), Totals()
-    with _writer(output, cases, first, reading) as write, console.working(jobs, cluster):
-        # A bar would garble rows that are printed to the same terminal.
-        label = "" if sys.stdout.isatty() and output is None else "Stepping"
-        steps = spread(partial(answer_chunk, fitted, layout), chain([first], chunks), label)
-        for number, (rows, of_chunk) in enumerate(steps):
-            write(rows if number else [layout.headings, *rows])
-            totals += of_chunk
-    if layout.added:
-        console.note(f"Added empty columns for {listing(layout.added)}.")
-    _report(totals, first.source)
+    destination = _Destination(output, cases, source, first, reading)
+    layout = lay_out(fitted, first, Requests(batch, names(not_asked), names(pending), identifier))
+    totals, identifiers = Totals(), Identifiers(layout.identifier)
+    # Nothing is written until all is read: an identifier's repeat, or a mistake, may be in the last row.
+    with _spool() as spool:
+        with console.working(jobs, cluster):
+            for answered in spread(partial(answer_chunk, fitted, layout), chain([first], chunks), "Stepping"):
+                pickle.dump(answered, spool)
+                identifiers.add(answered.cases)
+                totals += answered.totals
+        if totals.unreadable and not keep_going:
+            _refuse_unreadable(totals)
+        destination.write(layout, _replayed(spool, identifiers))
+    _report(totals, layout, len(identifiers.repeated), first.source)
 
 
 @contextmanager
@@ -85,29 +103,107 @@ def _starting_up() -> Iterator[None]:
         gc.enable()
 
 
-def _writer(
-    output: Path | None, cases: Path, first: "Table", reading: Reading
-) -> "AbstractContextManager[WriteRows]":
-    """Write as the input was written, so that the same spreadsheet and the same options read it again."""
-    from askless.tables.writing import csv_file, csv_rows
-
-    in_place = output is not None and output.resolve() == cases.resolve()
-    keeps_separator = in_place or reading.separator or first.separator == ";"
-    separator = (first.separator if keeps_separator else None) or ","
-    if output is None:
-        if hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(encoding=reading.encoding or "utf-8", errors="backslashreplace")
-        return nullcontext(csv_rows(sys.stdout, separator, first.decimal))
-    if output.suffix.lower() in _NOT_TEXT or (in_place and first.separator is None):
+@contextmanager
+def _spool() -> Iterator[IO[bytes]]:
+    try:
+        with SpooledTemporaryFile(_HELD_BYTES) as spool:
+            yield spool
+    except BrokenPipeError:
+        raise
+    except OSError as error:
         raise AsklessError(
-            f"`askless next` writes CSV, which {output} is not. Give a name that ends in .csv."
+            f"Cannot keep the results in {gettempdir()}: {error.strerror}. Set TMPDIR to another folder."
+        ) from error
+
+
+def _replayed(spool: IO[bytes], identifiers: "Identifiers") -> Iterator["Answered"]:
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        identifiers.flag(answered := pickle.load(spool))
+        yield answered
+
+
+class _Destination:
+    """The user's own file or workbook gets our columns put in. Anything else gets a new, plain table."""
+
+    def __init__(
+        self, output: Path | None, cases: Path, source: "Snapshot | None", first: "Table", reading: Reading
+    ) -> None:
+        from askless.tables.workbooks import SUFFIXES
+
+        self._output, self._cases, self._source, self._first, self._reading = output, cases, source, first, reading
+        suffix = output.suffix.lower() if output else ""
+        self._in_place = output is not None and output.resolve() == cases.resolve()
+        self._is_workbook = suffix in SUFFIXES
+        self._is_copy = first.sheet is not None and suffix == cases.suffix.lower()
+        is_foreign = self._in_place and not (first.sheet if self._is_workbook else first.separator)
+        if suffix in _NOT_WRITTEN or is_foreign or (suffix == ".xlsm" and not self._is_copy):
+            raise AsklessError(
+                f"`askless next` writes CSV or an .xlsx workbook, which {output} is not. "
+                "Give another name that ends in .csv or .xlsx."
+            )
+
+    def write(self, layout: "Layout", chunks: Iterable["Answered"]) -> None:
+        from askless.tables.amending import Amendment, amend_text
+        from askless.tables.workbooks import amend_workbook, new_workbook
+
+        first, output, source = self._first, self._output, self._source
+        if output and source and (self._in_place or (self._is_workbook and self._is_copy)):
+            outdated = tuple(name for name in first.names if name not in (*layout.kept, *layout.ours))
+            empty = len(outdated) + len(layout.added)
+            parts = ((chunk.cases.row_numbers, _ours(layout, chunk, empty)) for chunk in chunks)
+            amendment = Amendment(first, (*outdated, *layout.ours), parts)
+            if self._is_workbook:
+                amend_workbook(source, output, amendment)
+            else:
+                amend_text(source, amendment)
+            return
+        headings: list[Column] = [[heading] for heading in (*layout.kept, *layout.ours)]
+        rows = (
+            [*map(chunk.cases.text, layout.kept), *_ours(layout, chunk, len(layout.added))] for chunk in chunks
         )
-    if in_place and first.row_numbers[0] > 2:
-        warn(
-            f"{cases} is rewritten with its header in row 1; any title or notes above the cases are dropped."
-        )
-    encoding = reading.encoding or ("utf-8-sig" if _has_byte_order_mark(cases) else "utf-8")
-    return csv_file(output, "\t" if ".tsv" in output.suffixes else separator, first.decimal, encoding)
+        if output and self._is_workbook:
+            new_workbook(output, chain([headings], rows), first.notation)
+        else:
+            self._write_csv(chain([headings], rows))
+
+    def _write_csv(self, parts: Iterable[list["Column"]]) -> None:
+        """Write as the input was written, so that the same spreadsheet and options read it again."""
+        from askless.tables.writing import csv_columns, text_file
+
+        first, output, reading = self._first, self._output, self._reading
+        separator = (first.separator if reading.separator or first.separator == ";" else None) or ","
+        if output is None:
+            opened = _printing(reading.encoding or "utf-8")
+        else:
+            separator = "\t" if ".tsv" in output.suffixes else separator
+            encoding = reading.encoding or ("utf-8-sig" if _has_byte_order_mark(self._cases) else "utf-8")
+            opened = text_file(output, encoding)
+        with opened as stream:
+            write = csv_columns(console.guarded(stream), separator, first.decimal)
+            for columns in parts:
+                write(columns)
+
+
+def _ours(layout: "Layout", chunk: "Answered", empty: int) -> list["Column"]:
+    results = (chunk.results[name] for name in layout.results)
+    blank: Column = [""] * len(chunk.cases)
+    return [blank] * empty + [cells.tolist() if cells.dtype == object else cells for cells in results]
+
+
+@contextmanager
+def _printing(encoding: str) -> Iterator[TextIO]:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again as it exits
+        raise AsklessError(f"Cannot print the rows: {error.strerror}. The output is incomplete.") from error
 
 
 def _has_byte_order_mark(path: Path) -> bool:
@@ -118,7 +214,18 @@ def _has_byte_order_mark(path: Path) -> bool:
         return file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
-def _report(totals: "Totals", source: str) -> None:
+def _refuse_unreadable(totals: "Totals") -> None:
+    for message in totals.unreadable:
+        console.complain("Error", message)
+    raise AsklessError(
+        f"Nothing was written. Cells that cannot be read: {totals.unreadable_cells:,}. With --keep-going, "
+        "their cases are marked and the others go on. Name a text for an order under way with --pending."
+    )
+
+
+def _report(totals: "Totals", layout: "Layout", repeated: int, source: str) -> None:
+    if layout.added:
+        console.note(f"Added empty columns for {listing(layout.added)}.")
     if totals.spellings:
         warn(
             f"{source} has {listing(totals.spellings, 3)} in {totals.spellings.total():,} of its cells. "
@@ -131,7 +238,16 @@ def _report(totals: "Totals", source: str) -> None:
             f"{source} has a category that training never saw in {totals.strange_cells:,} of its cells "
             f"({examples}). They count as one category, 'other'."
         )
+    see = f"see {layout.results['warning']}"
+    if totals.unreadable:
+        warn(f"Cells that cannot be read: {totals.unreadable_cells:,}; {see}. {totals.unreadable[0]}")
+    if totals.doubts:
+        warn(f"Cases with a doubtful value: {totals.doubtful_cases:,}; {see}. In {totals.doubts[0]}")
+    if repeated:
+        warn(f"Identifiers in {layout.identifier!r} that are repeated: {repeated:,}; {see}.")
+    actions, labels = totals.actions, {"wait": "Waiting", "check": "To check"}
+    held = "".join(f" {label}: {actions[action]:,}." for action, label in labels.items() if actions[action])
     console.note(
-        f"Cases: {totals.cases:,}. Finished: {totals.cases - totals.asking:,}. "
-        f"Still open: {totals.asking:,}, with orders that cost {totals.price:,.10g} in all."
+        f"Cases: {actions.total():,}. Finished: {actions['stop']:,}.{held} "
+        f"Still open: {actions['ask']:,}, with orders that cost {totals.price:,.10g} in all."
     )

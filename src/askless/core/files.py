@@ -1,15 +1,20 @@
-"""Writing a file so that it is either whole or not there."""
+"""Writing a file so that it is either whole or not there, and never over what someone else has saved."""
 
+import hashlib
 import os
 import secrets
 import signal
+import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from askless.core.errors import AsklessError
+
+if sys.platform != "win32":
+    import fcntl
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -30,16 +35,68 @@ def check_writable(path: PathLike, sparing: Iterable[PathLike | None] = ()) -> N
         raise AsklessError(f"Cannot write {target}: permission denied. Choose another place.")
 
 
+class Snapshot:
+    """A file as it is before it is read, to tell later whether it was changed meanwhile."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._state = self._look()
+
+    def _look(self) -> tuple[object, ...]:
+        """The content, as clocks can be coarse, and after it the size and time, which are quick to get."""
+        try:
+            with self.path.open("rb") as file:
+                digest, facts = hashlib.file_digest(file, "sha256").digest(), self.path.stat()
+        except OSError:
+            return ()
+        return digest, facts.st_ino, facts.st_size, facts.st_mtime_ns
+
+    def check(self, target: Path) -> None:
+        """Refuse to write what was made from the file to `target`, if that would lose someone's work."""
+        if self._look() != self._state:
+            cause = "was changed while askless worked on it"
+        elif target == self.path.resolve() and _is_open_for_writing(target):
+            cause = "is open for writing in another program"
+        else:
+            return
+        raise AsklessError(
+            f"{self.path} {cause}, so nothing was written. Run again once nothing else writes to it."
+        )
+
+
+def _is_open_for_writing(path: Path) -> bool:
+    """What such a program writes after the file is replaced would be lost. Windows refuses by itself."""
+    if sys.platform == "linux":
+        with path.open("rb") as file:
+            try:
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a broken lease would else end the process
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except OSError as error:
+                return isinstance(error, BlockingIOError)
+    return False
+
+
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """Yield a binary file that replaces `path` only if the block ends well."""
+def taking_turns(path: Path) -> Iterator[None]:
+    """Keep other askless processes from changing a file. The lock is on its folder, which outlasts it."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            with suppress(OSError):  # some network drives have no locks
+                stack.callback(os.close, descriptor := os.open(path.resolve().parent, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def atomic_write(path: PathLike, source: Snapshot | None = None) -> Iterator[BinaryIO]:
+    """Yield a binary file that replaces `path` only if the block ends well and its `source` is unchanged."""
     check_writable(path)
     try:
         if Path(path).exists() and not Path(path).is_file():  # a pipe or device must not be replaced
             with Path(path).open("wb") as stream:
                 yield stream
         else:
-            with _replacing(Path(path).resolve()) as file:
+            with _replacing(Path(path).resolve(), source) as file:
                 yield file
     except OSError as error:
         raise AsklessError(f"Cannot write {path}: {error.strerror or error}.") from error
@@ -56,7 +113,7 @@ def sync_folder(folder: Path) -> None:
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[BinaryIO]:
+def _replacing(target: Path, source: Snapshot | None) -> Iterator[BinaryIO]:
     draft = target.with_name(f".askless-{secrets.token_hex(6)}.part")
     with _removed_afterwards(draft):
         with draft.open("xb") as file:
@@ -65,7 +122,10 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        with taking_turns(target):
+            if source:
+                source.check(target)
+            draft.replace(target)
     sync_folder(target.parent)
 
 

@@ -17,6 +17,8 @@ from askless.tables.columns import encode_value
 
 LONGEST_ANSWER = 1000
 """Normalising Unicode can take quadratic time, so one long text could hold up a server."""
+_PRECISION = 1e-7
+"""Training values may have been rounded to single precision."""
 _RESUME = "What was paid for is in this exception's `answers`; resume with acquire(fetch, error.answers)."
 
 
@@ -69,21 +71,25 @@ def by_column(answers: Mapping[str, Any], market: Market, schema: Schema) -> Map
 
 
 def evidence_from(answers: Mapping[str, Any], schema: Schema) -> Evidence:
-    """Like `read_answers`, with a warning for each category that training never saw."""
+    """Like `read_answers`, with a warning for each doubtful value."""
     evidence = read_answers(answers, schema)
-    for index in np.flatnonzero(evidence.observed[0] & (schema.n_codes > 0)):
-        if remark := doubt(evidence.values[0, index], schema.columns[index]):
-            warn(remark)
+    for _, _, remark in doubts(evidence, schema):
+        warn(remark)
     return evidence
 
 
-def doubt(value: float, column: Column) -> str | None:
-    """Say so if an encoded value is unlike anything in training, as a slip of the finger would be."""
-    if column.levels is not None and value == len(column.levels):
-        return f"{column.name!r} is none of {listing(column.levels)}, so it counts as 'other'."
-    if column.levels is None and (value < column.low or value > column.high):
-        return f"{column.name!r} is {value:g}, but training had only {column.low:g} to {column.high:g}."
-    return None
+def doubts(evidence: Evidence, schema: Schema) -> Iterator[tuple[int, int, str]]:
+    """The case, the column and a remark for each value unlike any in training, as a slip of unit would be."""
+    for index in np.flatnonzero(evidence.observed.any(axis=0)).tolist():
+        column, values = schema.columns[index], evidence.values[:, index]
+        low, high = (column.low, column.high) if column.levels is None else (0, len(column.levels) - 1)
+        is_doubtful = (values < low - _PRECISION * abs(low)) | (values > high + _PRECISION * abs(high))
+        for case in np.flatnonzero(is_doubtful).tolist():
+            if column.levels is None:
+                remark = f"is {values[case]:g}, but training had only {low:g} to {high:g}."
+            else:
+                remark = f"is none of {listing(column.levels)}, so it counts as 'other'."
+            yield case, index, f"{column.name!r} {remark}"
 
 
 class AcquisitionInterrupted(AsklessError):
@@ -132,14 +138,14 @@ async def acquire_async(
 class _Case:
     def __init__(self, model: Model, answers: Mapping[str, Any] | None) -> None:
         known = by_column({} if answers is None else answers, model.market, model.schema)
-        read_answers(known, model.schema)  # a mistake here has cost nothing, so it is no interruption
+        evidence_from(known, model.schema)  # a mistake here has cost nothing, so it is no interruption
         self._model = model
         self._answers = dict(known.items())
         self._feature: str | None = None
         self._unread: dict[str, Any] = {}
 
     def step(self) -> Ask | Stop:
-        step = take_steps(self._model, evidence_from(self._answers, self._model.schema))[0]
+        step = take_steps(self._model, read_answers(self._answers, self._model.schema))[0]
         self._feature = step.feature if isinstance(step, Ask) else None
         return step
 
@@ -150,7 +156,7 @@ class _Case:
         errors = []
         for name, value in list(self._unread.items()):
             try:
-                read_answers({name: value}, self._model.schema)
+                evidence_from({name: value}, self._model.schema)
                 self._answers[name] = self._unread.pop(name)
             except AnswerError as error:
                 errors.append(error)

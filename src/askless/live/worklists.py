@@ -1,14 +1,17 @@
 """One step for each row of a spreadsheet of open cases."""
 
 import operator
+import re
+from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from askless.core.arrays import Bools, Ints
 from askless.core.errors import AsklessError, listing, warn
@@ -18,18 +21,41 @@ from askless.core.protocols import TellsSpread
 from askless.core.schema import Column, Schema
 from askless.fitted.model import Model
 from askless.live.batches import extend_to_batches
+from askless.live.case import doubts
 from askless.live.steps import Standing, revealed_by
 from askless.tables.cells import fold
 from askless.tables.columns import encode
-from askless.tables.table import Table
+from askless.tables.names import name_words
+from askless.tables.table import JOINT, Cells, Table
+
+Results: TypeAlias = dict[str, NDArray[Any]]
+"""Floats or texts for each row, under the keys of `Layout.results`."""
 
 UNAVAILABLE = "unavailable"
 """What to write in a cell that was asked for and cannot be had. "?" is short for it."""
 PREFIX = "askless_"
 MOST_REMEMBERED = 100
+ACTIONS = ("ask", "stop", "wait", "check")
 _MAIN = ("action", "feature", "prediction")
 _DETAILS = ("columns", "price", "reason", "cost", "confidence", "benefit", "spread", "set", "low", "high")
 """What an earlier run may have written, with this model or another."""
+_UNDER_WAY, _UNREADABLE = "an order is under way", "a cell cannot be read"
+_IDENTIFIER = re.compile(
+    r"(?:^| )(?:id|identifier|mrn|barcode)$"
+    r"|^(?:patient|case|sample|specimen|subject|respondent|accession) ?(?:id|no|nr|number|name)?$"
+)
+
+
+@dataclass(frozen=True)
+class Requests:
+    """What the user asks of a run, besides the model."""
+
+    batch: int = 1
+    not_asked: tuple[str, ...] = ()
+    """Texts that count as an empty cell."""
+    pending: tuple[str, ...] = ()
+    """Texts that mark an order under way."""
+    identifier: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,24 +70,27 @@ class Layout:
     """Features that the file lacks. They are written empty, to be filled in."""
     results: dict[str, str]
     """The heading of each result."""
-    batch: int = 1
-    not_asked: tuple[str, ...] = ()
-    """Texts that count as an empty cell."""
-    identified: bool = False
+    requests: Requests
+    identifier: str | None
+    """The column in which no two cases should be alike."""
+    identified: bool
     """Whether cases fill a column that is no feature. A row of empty cells is then a spacer, and no case."""
 
     @property
-    def headings(self) -> tuple[str, ...]:
-        return (*self.kept, *self.added, *self.results.values())
+    def ours(self) -> tuple[str, ...]:
+        return (*self.added, *self.results.values())
 
 
 @dataclass(frozen=True)
 class Totals:
-    """What deserves a mention once the whole file is done."""
+    """What deserves a mention once the whole file is done. Of the lists, only the first entries are kept."""
 
-    cases: int = 0
-    asking: int = 0
+    actions: Counter[str] = field(default_factory=Counter)
     price: float = 0.0
+    doubtful_cases: int = 0
+    doubts: tuple[str, ...] = ()
+    unreadable_cells: int = 0
+    unreadable: tuple[str, ...] = ()
     strange_cells: int = 0
     unseen: Counter[tuple[str, str]] = field(default_factory=Counter)
     """The commonest of those: per column, a category that training never saw."""
@@ -70,16 +99,29 @@ class Totals:
 
     def __add__(self, other: "Totals") -> "Totals":
         total = Totals(*map(operator.add, vars(self).values(), vars(other).values()))
-        return replace(total, unseen=Counter(dict(total.unseen.most_common(MOST_REMEMBERED))))
+        return replace(
+            total,
+            doubts=total.doubts[:MOST_REMEMBERED],
+            unreadable=total.unreadable[:MOST_REMEMBERED],
+            unseen=Counter(dict(total.unseen.most_common(MOST_REMEMBERED))),
+        )
 
 
-def lay_out(model: Model, first: Table, batch: int = 1, not_asked: tuple[str, ...] = ()) -> Layout:
+class Answered(NamedTuple):
+    cases: Table
+    """The user's own columns."""
+    results: Results
+    totals: Totals
+
+
+def lay_out(model: Model, first: Table, requests: Requests) -> Layout:
     """Settle the layout on a worklist's first chunk."""
     schema, market = model.schema, model.market
     ours = {PREFIX + name for name in (*_MAIN, *_DETAILS, *_details(model))}
     if taken := ours.intersection(schema.names):
         raise AsklessError(f"The feature {listing(taken)} is named like a result. Rename it, and fit again.")
-    theirs = first.drop(name for name in first.names if name in ours | _earlier_results(first, schema))
+    ours |= _earlier_results(first, schema)
+    theirs = first.drop(name for name in first.names if name in ours)
     sources = _sources(theirs, schema)
     absent = np.array([source is None for source in sources])
     if given := list(compress(schema.names, absent & market.columns_of(market.given))):
@@ -91,8 +133,21 @@ def lay_out(model: Model, first: Table, batch: int = 1, not_asked: tuple[str, ..
             results[name] = name
         elif results[name] not in first.names:
             warn(f"The column {name!r} is yours and stays as it is, so the result is in {results[name]!r}.")
-    identified = any(any(theirs.text(name)) for name in theirs.names if name not in sources)
-    return Layout(sources, theirs.names, added, results, batch, not_asked, identified)
+    others = [name for name in theirs.names if name not in sources and any(theirs.text(name))]
+    named = requests.identifier and theirs.find(requests.identifier, "--id")
+    identifier = named or _identifier(theirs, others, schema)
+    return Layout(sources, theirs.names, added, results, requests, identifier, bool(others))
+
+
+def _identifier(table: Table, others: list[str], schema: Schema) -> str | None:
+    """Of the columns that are no feature, one that is named as an identifier, or a first that acts as one."""
+    for name in others:
+        if schema.set_aside.get(name) == "identifier" or _IDENTIFIER.search(name_words(name)):
+            return name
+    if others and others[0] == table.names[0]:
+        cells = list(filter(None, table.text(others[0])))
+        return others[0] if len(set(cells)) > len(cells) / 2 else None
+    return None
 
 
 def _earlier_results(table: Table, schema: Schema) -> set[str]:
@@ -102,7 +157,7 @@ def _earlier_results(table: Table, schema: Schema) -> set[str]:
         return plain
     complete = set(_MAIN) <= plain.intersection(table.names)
     actions = set(table.text("action")) - {""} if complete else set()
-    return plain if actions and actions <= {"ask", "stop"} else set()
+    return plain if actions and actions <= set(ACTIONS) else set()
 
 
 def _sources(table: Table, schema: Schema) -> tuple[str | None, ...]:
@@ -124,76 +179,98 @@ def _details(model: Model) -> Iterator[str]:
         yield "spread"
     if model.conformal and task.regions:
         yield from task.regions.worklist_columns
+    yield "warning"
 
 
-def answer_chunk(model: Model, layout: Layout, chunk: Table) -> tuple[list[tuple[Any, ...]], Totals]:
+def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     """Step each row. Arguments and result can be pickled, and nothing else is read or changed."""
-    chunk = replace(chunk.drop(set(chunk.names) - set(layout.kept)), missing=chunk.missing + layout.not_asked)
-    texts = {name: chunk.text(name) for name in layout.kept}
-    encoded = encode(chunk, model.schema, absent_ok=True)
-    asked, spellings = _asked(layout, texts, np.isnan(encoded.values), chunk.missing)
-    asked |= model.market.columns_of(model.market.given)
+    requests, market = layout.requests, model.market
+    markers = chunk.missing + requests.not_asked + requests.pending
+    chunk = replace(chunk.drop(set(chunk.names) - set(layout.kept)), missing=markers)
+    encoded = encode(chunk, model.schema, absent_ok=True, lenient=True)
+    filled = {name: _filled(cells) for name, cells in zip(chunk.names, chunk.columns, strict=True)}
+    valueless = np.isnan(encoded.values)
+    for cell in encoded.unreadable:
+        valueless[cell] = False  # it is no mark either
+    asked, pending, spellings = _read_marks(layout, chunk, filled, valueless)
+    evidence = Evidence.reveal(encoded.values, asked | market.columns_of(market.given))
 
-    evidence, index = Evidence.reveal(encoded.values, asked).distinct()
-    now = Standing.of(model, evidence)
-    items, prices = extend_to_batches(model, evidence, now.moves, layout.batch)
-    asks = now.moves.item != STOP
-    columns = _beliefs(model, now) | _orders(model, evidence, items)
-    columns["action"] = np.where(asks, "ask", "stop").tolist()
-    columns["price"] = np.where(asks, prices.round(10), np.array(None)).tolist()
-    added = [[""] * len(evidence)] * len(layout.added)
-    results = list(zip(*added, *(columns[name] for name in layout.results), strict=True))
+    distinct, index = evidence.distinct()
+    results = {name: cells[index] for name, cells in _steps(model, distinct, requests.batch).items()}
+    _wait(model, results, pending)
+    _blank(results, unreadable := [row for row, _ in encoded.unreadable], action="check", reason=_UNREADABLE)
+    results["warning"] = _warnings(model.schema, layout, chunk, evidence, sorted(encoded.unreadable))
+    if layout.identified:
+        _blank(results, ~np.any(list(filled.values()), axis=0))
 
-    own_cells = list(zip(*texts.values(), strict=True)) if texts else [()] * len(chunk)
-    is_case = [any(own) or not layout.identified for own in own_cells]
-    spacer = ("",) * len(layout.headings)
-    rows = [
-        own + results[case] if real else spacer
-        for own, case, real in zip(own_cells, index.tolist(), is_case, strict=True)
-    ]
+    flagged = np.setdiff1d(np.flatnonzero(results["warning"]), unreadable)
     unseen = {(name, text): n for name, counts in encoded.unseen.items() for text, n in counts.items()}
-    cases = index[is_case]
-    asking = int(np.count_nonzero(asks[cases]))
-    price, strange_cells = float(prices[cases].sum()), sum(unseen.values())
-    return rows, Totals(len(cases), asking, price, strange_cells, Counter(unseen), spellings)
+    totals = Totals(
+        actions=Counter(filter(None, results["action"].tolist())),
+        price=float(np.nansum(results["price"])),
+        doubtful_cases=len(flagged),
+        doubts=tuple(f"row {chunk.row_numbers[row]}: {results['warning'][row]}" for row in flagged[:1]),
+        unreadable_cells=len(unreadable),
+        unreadable=tuple(encoded.unreadable[cell] for cell in sorted(encoded.unreadable)),
+        strange_cells=sum(unseen.values()),
+        unseen=Counter(unseen),
+        spellings=spellings,
+    )
+    return Answered(replace(chunk), results, totals)  # a copy, without the look-ups that it has cached
 
 
-def _asked(
-    layout: Layout, texts: dict[str, list[str]], valueless: Bools, markers: tuple[str, ...]
-) -> tuple[Bools, Counter[str]]:
-    """Only an empty cell has not been asked. Also count the spellings of missing that nobody named."""
-    empty = {"", *map(fold, layout.not_asked)}
-    expected = {*empty, UNAVAILABLE, "?", *(fold(marker.rpartition("=")[2]) for marker in markers)}
-    asked, spellings = ~valueless, Counter[str]()
+def _filled(cells: Cells) -> Bools:
+    if not isinstance(cells, str):
+        return np.asarray(~np.isnan(cells))
+    signs = np.frombuffer((JOINT + cells + JOINT).encode(errors="replace"), np.uint8)
+    return np.diff(np.flatnonzero(signs == ord(JOINT))) > 1
+
+
+def _read_marks(
+    layout: Layout, chunk: Table, filled: dict[str, Bools], valueless: Bools
+) -> tuple[Bools, Bools, Counter[str]]:
+    """Which cells have been asked, and which are pending. Also count spellings of missing that nobody named."""
+    under_way = set(map(fold, layout.requests.pending))
+    unasked = {"", *map(fold, layout.requests.not_asked), *under_way}
+    expected = {*unasked, UNAVAILABLE, "?", *(fold(marker.rpartition("=")[2]) for marker in chunk.missing)}
+    asked, pending, spellings = ~valueless, np.zeros_like(valueless), Counter[str]()
     for column, source in enumerate(layout.sources):
-        cells = list(compress(texts[source], valueless[:, column].tolist())) if source else []
-        if any(cells):
+        if source and (marked := valueless[:, column] & filled[source]).any():
+            cells = list(compress(chunk.text(source), marked.tolist()))
             counts = Counter(cells)
-            is_written = {text: fold(text) not in empty for text in counts}
-            asked[valueless[:, column], column] = [is_written[text] for text in cells]
-            spellings.update({text: n for text, n in counts.items() if fold(text) not in expected})
-    return asked, spellings
+            folded = {text: fold(text) for text in counts}
+            asked[marked, column] = [folded[text] not in unasked for text in cells]
+            pending[marked, column] = [folded[text] in under_way for text in cells]
+            spellings.update({text: n for text, n in counts.items() if folded[text] not in expected})
+    return asked, pending, spellings
 
 
-def _beliefs(model: Model, now: Standing) -> dict[str, Sequence[Any]]:
-    """The results that every case has, and the sets or intervals of those that stop."""
-    task = model.task
+def _steps(model: Model, evidence: Evidence, batch: int) -> Results:
+    task, now = model.task, Standing.of(model, evidence)
+    items, prices = extend_to_batches(model, evidence, now.moves, batch)
+    asks = now.moves.item != STOP
     answers = list(map(cache(task.answer_text), now.predictions))
-    columns: dict[str, Sequence[Any]] = {"reason": now.reasons, "cost": now.costs}
-    columns["prediction"] = answers if task.labels else list(map(float, answers))
-    columns[task.wording.worklist_column] = task.certainty(now.beliefs)
+    results = _orders(model, evidence, items) | {
+        "action": _texts(["stop", "ask"])[asks.astype(int)],
+        "prediction": _texts(answers) if task.labels else np.array(answers, dtype=float),
+        "price": np.where(asks, prices.round(10), np.nan),
+        "reason": _texts(now.reasons),
+        "cost": np.array(now.costs),
+    }
+    if task.wording.worklist_column:
+        results[task.wording.worklist_column] = np.array(task.certainty(now.beliefs))
     if now.spreads is not None:
-        columns["spread"] = [float(f"{spread:.4g}") for spread in now.spreads]
-    if now.regions is not None and task.regions:
+        results["spread"] = np.array([float(f"{spread:.4g}") for spread in now.spreads])
+    if model.conformal and task.regions:
         names = task.regions.worklist_columns
         cells = np.full((len(answers), len(names)), "", dtype=object)
-        for case in np.flatnonzero(now.moves.item == STOP):
-            cells[case] = task.regions.cells(now.regions[case], task.labels)
-        columns.update(zip(names, cells.T.tolist(), strict=True))
-    return columns
+        for case, region in now.regions.items():
+            cells[case] = task.regions.cells(region, task.labels)
+        results.update(zip(names, cells.T, strict=True))
+    return results
 
 
-def _orders(model: Model, evidence: Evidence, items: Ints) -> dict[str, Sequence[Any]]:
+def _orders(model: Model, evidence: Evidence, items: Ints) -> Results:
     """The names of each case's items and, if there are panels, of the columns that they reveal."""
 
     @cache
@@ -203,7 +280,64 @@ def _orders(model: Model, evidence: Evidence, items: Ints) -> dict[str, Sequence
     def revealed(order: list[int], asked: Bools) -> str:
         return ";".join(name for item in order if item != STOP for name in revealed_by(model, item, asked))
 
-    columns: dict[str, Sequence[Any]] = {"feature": list(map(features, *items.T.tolist()))}
+    results = {"feature": _texts(list(map(features, *items.T.tolist())))}
     if model.market.has_panels:
-        columns["columns"] = list(map(revealed, items.tolist(), evidence.asked))
-    return columns
+        results["columns"] = _texts(list(map(revealed, items.tolist(), evidence.asked)))
+    return results
+
+
+def _wait(model: Model, results: Results, pending: Bools) -> None:
+    """A case with an order under way orders nothing more, since that result may settle it."""
+    rows, market = np.flatnonzero(pending.any(axis=1)), model.market
+    so_far = ("prediction", "cost", "spread", model.task.wording.worklist_column)
+    orders = {name: cells for name, cells in results.items() if name not in so_far}
+    _blank(orders, rows, action="wait", reason=_UNDER_WAY)
+    items = market.per_item(pending[rows], np.logical_or)
+    results["feature"][rows] = [";".join(compress(market.names, row)) for row in items.tolist()]
+    if market.has_panels:
+        results["columns"][rows] = [";".join(compress(model.schema.names, row)) for row in pending[rows]]
+
+
+def _warnings(
+    schema: Schema, layout: Layout, chunk: Table, evidence: Evidence, unreadable: list[tuple[int, int]]
+) -> NDArray[Any]:
+    texts, warnings = cache(chunk.text), np.full(len(chunk), "", dtype=object)
+    cannot_read = [(row, column, f"{schema.names[column]!r} cannot be read.") for row, column in unreadable]
+    for row, column, remark in (*cannot_read, *doubts(evidence, schema)):
+        if not evidence.observed[row, column] or schema.columns[column].levels:
+            remark += f" It is {texts(layout.sources[column])[row][:60]!r}."
+        warnings[row] = f"{warnings[row]} {remark}".lstrip()
+    return warnings
+
+
+def _blank(results: Results, rows: Bools | Ints | list[int], **but: str) -> None:
+    for name, cells in results.items():
+        cells[rows] = but.get(name, "") if cells.dtype == object else np.nan
+
+
+def _texts(texts: list[str]) -> NDArray[Any]:
+    return np.array(texts, dtype=object)
+
+
+class Identifiers:
+    """Finds the identifiers that more than one row has. It keeps 8 bytes for each row."""
+
+    def __init__(self, column: str | None) -> None:
+        self._column, self._hashes = column, array("q")
+
+    def add(self, cases: Table) -> None:
+        if self._column:
+            self._hashes.extend(map(hash, filter(None, map(str.strip, cases.text(self._column)))))
+
+    @cached_property
+    def repeated(self) -> set[int]:
+        """Their hashes, once all rows have been added."""
+        hashes = np.frombuffer(self._hashes, dtype=np.int64)
+        hashes.sort()
+        return set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+
+    def flag(self, answered: Answered) -> None:
+        warnings = answered.results["warning"]
+        for row, text in enumerate(answered.cases.text(self._column) if self._column and self.repeated else ()):
+            if hash(text.strip()) in self.repeated:
+                warnings[row] = f"{warnings[row]} The {self._column} {text[:60]!r} is repeated.".lstrip()

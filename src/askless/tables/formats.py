@@ -28,8 +28,8 @@ _ADDRESS = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)([0-9]+)["']"""
 
 def delimited_rows(
     stream: IO[bytes], source: str, options: ReadOptions, expected: Sequence[str]
-) -> tuple[Iterator[Row], str]:
-    """Return the file's rows with their line numbers, and its separator."""
+) -> tuple[Iterator[Row], str, str]:
+    """Return the file's rows with their line numbers, its separator and its encoding."""
     encoding = options.encoding or _encoding(stream.read(_SAMPLE_BYTES), source)
     stream.seek(0)
     lines = _lines(stream, encoding, source)
@@ -42,7 +42,7 @@ def delimited_rows(
     above = (options.header_row or 1) - 1
     head[:above] = ["\n"] * len(head[:above])
     separator = separator or _detect_separator(head, expected)
-    return _records(chain(head, lines), separator, source), separator
+    return _records(chain(head, lines), separator, source), separator, encoding
 
 
 def _encoding(sample: bytes, source: str) -> str:
@@ -96,7 +96,8 @@ def _detect_separator(lines: list[str], expected: Sequence[str]) -> str:
     best = max(merits, key=merits.__getitem__)
     if merits[best][1]:
         return best
-    return " " if merit(" ")[0] >= max(count_matches([lines], expected)) and merit(" ")[1] > 1 else ","
+    needed = max(*count_matches([lines], expected), bool(expected))  # "patient name" alone is one column
+    return " " if merit(" ")[0] >= needed and merit(" ")[1] > 1 else ","
 
 
 def _records(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]:
@@ -124,15 +125,15 @@ def _records(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]
 
 def workbook_rows(
     stream: IO[bytes], source: str, options: ReadOptions, expected: Sequence[str]
-) -> tuple[Iterator[Row], Notation]:
-    """Return the rows of the right sheet as text, and the notation of their numbers."""
+) -> tuple[Iterator[Row], Notation, str]:
+    """Return the rows of the right sheet as text, the notation of their numbers, and the sheet's name."""
     from python_calamine import CalamineWorkbook
 
     with _as_user_error(source):
         if zipfile.is_zipfile(stream):
             _check_size(stream, source)
         stream.seek(0)
-        values = _choose_sheet(CalamineWorkbook.from_filelike(stream), source, options.sheet, expected)
+        name, values = _choose_sheet(CalamineWorkbook.from_filelike(stream), source, options.sheet, expected)
     typed = (cell for row in values[:1000] for cell in row if isinstance(cell, str))
     notation = Notation(options.decimal, "") if options.decimal else detect_notation(typed)
     if notation is None or notation.doubtful:
@@ -142,7 +143,7 @@ def workbook_rows(
         text = cell_text(value)
         return text.replace(".", notation.decimal) if isinstance(value, float) else text
 
-    return (Row(number, list(map(write, row))) for number, row in enumerate(values, 1)), notation
+    return (Row(number, list(map(write, row))) for number, row in enumerate(values, 1)), notation, name
 
 
 @contextmanager
@@ -179,7 +180,7 @@ def _column_number(letters: bytes) -> int:
 
 def _choose_sheet(
     book: Any, source: str, wanted: str | int | None, expected: Sequence[str]
-) -> list[list[Any]]:
+) -> tuple[str, list[list[Any]]]:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     def values(name: str) -> list[list[Any]]:
@@ -194,7 +195,7 @@ def _choose_sheet(
         if fold(str(wanted)) not in names:
             known = listing(book.sheet_names)
             raise AsklessError(f"{source} has no sheet {wanted!r}. Give {option('sheet')} one of {known}.")
-        return values(names[fold(str(wanted))])
+        return names[fold(str(wanted))], values(names[fold(str(wanted))])
 
     def merit(rows: list[list[Any]]) -> tuple[int, bool]:
         head = [list(map(cell_text, row)) for row in islice(rows, HEADER_SEARCH)]
@@ -210,9 +211,9 @@ def _choose_sheet(
     merits = {name: merit(rows) for name, rows in sheets.items() if rows}
     best = [name for name in merits if merits[name] == max(merits.values())]
     if not best:
-        return []
+        return "", []
     chosen = max(best, key=lambda name: len(sheets[name]))
     if len(best) > 1:
         remedy = worded("Choose another with --sheet", "For another, pass that sheet as a data frame")
         warn(f"{source} has the sheets {listing(best)}; {chosen!r} was read. {remedy}.")
-    return sheets[chosen]
+    return chosen, sheets[chosen]

@@ -75,12 +75,13 @@ def read_chunks(
             if start.startswith(_PARQUET):
                 yield from _parquet_chunks(stream, source, options, rows)
                 return
-            notation, separator = None, None
+            notation, separator, encoding, sheet = None, None, None, None
             if start.startswith((_ZIP, _OLD_EXCEL)):
-                lines, notation = workbook_rows(stream, source, options, expected)
+                lines, notation, sheet = workbook_rows(stream, source, options, expected)
             else:
-                lines, separator = delimited_rows(stream, source, options, expected)
+                lines, separator, encoding = delimited_rows(stream, source, options, expected)
             empty, body = _find_table(lines, source, options, expected, keep_empty_rows, separator, notation)
+            empty = replace(empty, encoding=encoding, sheet=sheet)
             yield from _text_chunks(empty, body, rows or max(1, _CHUNK_CELLS // len(empty.names)))
     except FileNotFoundError:
         folder = Path(path).parent
@@ -160,7 +161,7 @@ def _find_table(
         names, (), np.arange(0), source, notation=notation, separator=separator, missing=options.missing
     )
     body = layout.body_rows(chain(below, rows), header, len(names), source, keep_empty_rows)
-    return empty, layout.without_total(body, below, source, expected)
+    return replace(empty, header_row=header.number), layout.without_total(body, below, source, expected)
 
 
 def _notation(rows: list[Row], is_expected: list[int], separator: str | None) -> Notation:

@@ -51,6 +51,10 @@ class Table:
     """The user's own markers of a missing value: "-999", or "glucose=0" for one column."""
     origin: Any = None
     """The user's own frame or array, if `as_table` was given one. `row_numbers` index it."""
+    encoding: str | None = None
+    """With `sheet` and `header_row`, where the table was found, so that columns can be put into its file."""
+    sheet: str | None = None
+    header_row: int = 1
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:

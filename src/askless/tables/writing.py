@@ -11,16 +11,20 @@ from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from askless.core.files import PathLike, atomic_write
+from askless.core.files import PathLike, Snapshot, atomic_write
 from askless.tables.cells import cell_text
 
+Column: TypeAlias = Sequence[Any] | NDArray[Any]
+WriteColumns: TypeAlias = Callable[[Sequence[Column]], None]
 WriteRows: TypeAlias = Callable[[Iterable[Sequence[object]]], None]
 
 _ROWS_AT_ONCE = 2048
-_SIGNS = r"=+\-@\uff1d\uff0b\uff0d\uff20"  # spreadsheets take the full-width forms too
+_REMEMBERED_CELLS = 2**14
+_SIGNS = "=+-@\uff1d\uff0b\uff0d\uff20"  # spreadsheets take the full-width forms too
 _BLANKS = r"[\s\x00-\x1f\ufeff]*"
-_OPENS_FORMULA = re.compile(rf"{_BLANKS}(?=[{_SIGNS}])")
+_OPENS_FORMULA = re.compile(rf"{_BLANKS}(?=[{re.escape(_SIGNS)}])")
 _HARMLESS = re.compile(r"[-+]+|[-+][.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?")
 
 
@@ -32,46 +36,70 @@ def guard_cell(text: str) -> str:
     return f"{blanks[0]}'{text[blanks.end() :]}"
 
 
-def csv_rows(stream: TextIO, separator: str = ",", decimal: str = ".") -> WriteRows:
-    """Return a function that appends rows to an open stream, such as standard output.
+def csv_cells(separator: str, decimal: str) -> Callable[[Column], Iterable[str]]:
+    """Return a function that gives the cells of a column, which can be hashed, as they stand in the file.
 
     Texts are guarded, floats take the decimal mark, and None and NaN are empty cells.
-    The rows of one call have one length, and their cells can be hashed.
     """
-    breaking = rf'"\r\n{re.escape(separator)}'
-    needs_quotes, needs_care = re.compile(f"[{breaking}]"), re.compile(f"[{breaking}{_SIGNS}]")
+    breaking = '"\r\n' + separator
+    needs_quotes = re.compile(f"[{re.escape(breaking)}]")
 
+    # Typed, since 1 and True are equal but are written differently.
+    @lru_cache(maxsize=_REMEMBERED_CELLS, typed=True)
     def written(cell: object) -> str:
         text = cell_text(cell)
         text = guard_cell(text.replace(".", decimal) if isinstance(cell, float | np.floating) else text)
         return '"' + text.replace('"', '""') + '"' if needs_quotes.search(text) else text
 
-    def written_column(cells: Sequence[Any]) -> Iterable[str]:
+    def written_column(cells: Column) -> Iterable[str]:
+        if isinstance(cells, np.ndarray):
+            distinct, codes = np.unique(cells, return_inverse=True)
+            return list(np.array(list(map(written, distinct.tolist())), dtype=object)[codes].tolist())
         with suppress(TypeError):  # not all are texts
-            if not needs_care.search("".join(cells)):
+            if not any(map("".join(cells).__contains__, breaking + _SIGNS)):
                 return cells
-        # Typed, since 1 and True are equal but are written differently.
-        return map(lru_cache(maxsize=None, typed=True)(written), cells)
+        return map(written, cells)
+
+    return written_column
+
+
+def csv_columns(write: Callable[[str], object], separator: str, decimal: str) -> WriteColumns:
+    """Return a function that takes some rows by column, and passes their lines to `write`."""
+    written = csv_cells(separator, decimal)
+
+    def write_columns(columns: Sequence[Column]) -> None:
+        lines = map(separator.join, zip(*map(written, columns), strict=True))
+        # A lone empty cell is quoted, or readers would skip its line.
+        write("\n".join(lines if len(columns) > 1 else (line or '""' for line in lines)) + "\n")
+
+    return write_columns
+
+
+def csv_rows(stream: TextIO, separator: str = ",", decimal: str = ".") -> WriteRows:
+    """Return a function that appends rows of one length to an open stream."""
+    write_columns = csv_columns(stream.write, separator, decimal)
 
     def write(rows: Iterable[Sequence[object]]) -> None:
         remaining = iter(rows)
         while batch := list(islice(remaining, _ROWS_AT_ONCE)):
-            columns = map(written_column, zip(*batch, strict=True))
-            lines = map(separator.join, zip(*columns, strict=True))
-            # A lone empty cell is quoted, or readers would skip its line.
-            stream.write("\n".join(line or '""' for line in lines) + "\n")
+            write_columns(list(zip(*batch, strict=True)))
 
     return write
 
 
 @contextmanager
-def csv_file(
-    path: PathLike, separator: str = ",", decimal: str = ".", encoding: str = "utf-8"
-) -> Iterator[WriteRows]:
-    """Like `csv_rows`, for a file that appears only if the block ends well. A name in .gz is compressed."""
-    with atomic_write(path) as file, ExitStack() as stack:
+def text_file(path: PathLike, encoding: str, source: Snapshot | None = None) -> Iterator[TextIO]:
+    """Like `atomic_write`, for text. A name in .gz is compressed."""
+    with atomic_write(path, source) as file, ExitStack() as stack:
         packed = Path(path).suffix.lower() == ".gz"
         raw = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0)) if packed else file
-        stream = io.TextIOWrapper(raw, encoding, errors="backslashreplace", newline="")
+        stream = io.TextIOWrapper(raw, encoding, errors="strict" if source else "backslashreplace", newline="")
         stack.callback(stream.detach)  # flushes, and leaves the closing to `atomic_write`
+        yield stream
+
+
+@contextmanager
+def csv_file(path: PathLike, separator: str = ",", decimal: str = ".") -> Iterator[WriteRows]:
+    """Like `csv_rows`, for a file that appears only if the block ends well."""
+    with text_file(path, "utf-8") as stream:
         yield csv_rows(stream, separator, decimal)

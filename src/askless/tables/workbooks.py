@@ -1,0 +1,189 @@
+"""Put cells into one sheet of an Excel workbook, and leave the rest of it as it was.
+
+The sheet's XML is edited as text. A library that loads and saves a workbook, such as openpyxl, drops shapes,
+some charts, and the stored results of formulas, which are what askless reads.
+"""
+
+import io
+import math
+import posixpath
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+from xml.etree.ElementTree import fromstring
+from xml.sax.saxutils import escape, quoteattr
+
+from askless.core.errors import AsklessError
+from askless.core.files import Snapshot, atomic_write
+from askless.tables.amending import Amendment
+from askless.tables.cells import Notation, cell_text
+from askless.tables.writing import Column
+
+Edits: TypeAlias = dict[int, dict[int, object]]
+"""By row and column, both from 1: a number or a text. An empty text or NaN clears the cell."""
+
+SUFFIXES = (".xlsx", ".xlsm")
+MOST_ROWS, MOST_COLUMNS = 2**20, 2**14
+_BOOK = "xl/workbook.xml"
+_FORMATS = "http://schemas.openxmlformats.org"
+_LINKS, _MAIN = f"{_FORMATS}/officeDocument/2006/relationships", f"{_FORMATS}/spreadsheetml/2006/main"
+_KIND = "application/vnd.openxmlformats-officedocument.spreadsheetml"
+_LINK = (
+    f'<Relationships xmlns="{_FORMATS}/package/2006/relationships">'
+    f'<Relationship Id="a" Type="{_LINKS}/%s" Target="%s"/></Relationships>'
+)
+_NEW_BOOK = {
+    "[Content_Types].xml": f'<Types xmlns="{_FORMATS}/package/2006/content-types">'
+    '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+    f'<Override PartName="/{_BOOK}" ContentType="{_KIND}.sheet.main+xml"/>'
+    f'<Override PartName="/xl/worksheets/sheet1.xml" ContentType="{_KIND}.worksheet+xml"/></Types>',
+    "_rels/.rels": _LINK % ("officeDocument", _BOOK),
+    "xl/_rels/workbook.xml.rels": _LINK % ("worksheet", "worksheets/sheet1.xml"),
+    _BOOK: f'<workbook xmlns="{_MAIN}" xmlns:r="{_LINKS}">'
+    '<sheets><sheet name="Cases" sheetId="1" r:id="a"/></sheets></workbook>',
+}
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def _element(name: str) -> re.Pattern[str]:
+    """Matches an element, and captures its namespace prefix, its attributes and its content."""
+    return re.compile(rf"<(\w+:|){name}(\s[^>]*?|)(?:/>|>(.*?)</\1{name}>)", re.DOTALL)
+
+
+_DATA, _ROW, _CELL, _FORMULA = map(_element, ("sheetData", "row", "c", "f"))
+
+
+def new_workbook(path: Path, parts: Iterable[Sequence[Column]], notation: Notation) -> None:
+    """Write rows that come by column. A text becomes a number only if that shows the same digits."""
+
+    def typed(cell: object) -> object:
+        number = notation.number(cell) if isinstance(cell, str) else None
+        is_same = number is not None and f"{number:.15g}".replace(".", notation.decimal) == cell
+        return number if is_same else cell
+
+    rows = (row for columns in parts for row in zip(*columns, strict=True))
+    edits = {number: dict(enumerate(map(typed, row), 1)) for number, row in enumerate(rows, 1)}
+    sheet = _edited(f'<worksheet xmlns="{_MAIN}"><sheetData/></worksheet>', edits, path)
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as book:
+        for name, text in (_NEW_BOOK | {"xl/worksheets/sheet1.xml": sheet}).items():
+            book.writestr(name, text)
+
+
+def amend_workbook(source: Snapshot, target: Path, amendment: Amendment) -> None:
+    """Write a copy of a workbook, perhaps in its place, with the amendment in the sheet that was read."""
+    table, columns = amendment.table, [place + 1 for place in amendment.places]
+    edits: Edits = {table.header_row: dict(enumerate(amendment.added, len(table.names) + 1))}
+    for numbers, cells in amendment.parts:
+        for number, row in zip(numbers.tolist(), zip(*cells, strict=True), strict=True):
+            edits[number] = dict(zip(columns, row, strict=True))
+    try:
+        old = zipfile.ZipFile(io.BytesIO(source.path.read_bytes()))
+        changed = dict(_changed_parts(old, edits, amendment))
+    except (OSError, KeyError, SyntaxError, UnicodeError, zipfile.BadZipFile) as error:
+        raise AsklessError(
+            f"Cannot add columns to {source.path} ({error}). Save it again as .xlsx, or write to a .csv file."
+        ) from None
+    with atomic_write(target, source) as file, zipfile.ZipFile(file, "w") as new:
+        for member in old.infolist():
+            new.writestr(member, changed.get(member.filename) or old.read(member))
+
+
+def _changed_parts(book: zipfile.ZipFile, edits: Edits, amendment: Amendment) -> Iterator[tuple[str, str]]:
+    index = book.read(_BOOK).decode()
+    sheets = {sheet.get("name"): sheet for sheet in fromstring(index).iterfind(".//{*}sheet")}
+    link = next(value for key, value in sheets[amendment.table.sheet].items() if key.endswith("}id"))
+    name = _links(book, _BOOK)[link]
+    sheet = _edited(book.read(name).decode(), edits, amendment.table.source)
+    yield name, _widened(sheet, amendment)
+    for part in _links(book, name).values():
+        if "/tables/" in part:
+            yield part, _widened(book.read(part).decode(), amendment)
+    # The user's formulas may depend on the new results.
+    yield _BOOK, re.sub(r"(<(?:\w+:)?calcPr)(?![^>]*fullCalcOnLoad)", r'\1 fullCalcOnLoad="1"', index)
+
+
+def _links(book: zipfile.ZipFile, part: str) -> dict[str, str]:
+    """By identifier, the names of the parts that a part refers to."""
+    folder, name = posixpath.split(part)
+    listed = f"{folder}/_rels/{name}.rels"
+    links = fromstring(book.read(listed)) if listed in book.namelist() else ()
+    return {
+        link.attrib["Id"]: posixpath.normpath(posixpath.join(folder, link.attrib["Target"])).lstrip("/")
+        for link in links
+    }
+
+
+def _widened(xml: str, amendment: Amendment) -> str:
+    """Take the added columns into a filter or table, or sorting it would part them from their cases."""
+    table, added = amendment.table, amendment.added
+    old_end, new_end = _letters(len(table.names)), _letters(len(table.names) + len(added))
+    area = rf'(<(?:\w+:)?(?:autoFilter|table)\b[^>]*\sref="[A-Z]+{table.header_row}:){old_end}(?=\d)'
+    xml, count = re.subn(area, rf"\g<1>{new_end}", xml)
+    if not count or not (found := _element("tableColumns").search(xml)):
+        return xml
+    prefix, _, columns = found.groups()
+    taken = list(map(int, re.findall(r'\sid="(\d+)"', columns)))
+    for number, name in enumerate(added, max(taken) + 1):
+        columns += f'<{prefix}tableColumn id="{number}" name={quoteattr(name)}/>'
+    listed = f'<{prefix}tableColumns count="{len(taken) + len(added)}">{columns}</{prefix}tableColumns>'
+    return xml.replace(found[0], listed)
+
+
+def _edited(sheet: str, edits: Edits, source: object) -> str:
+    if max(edits) > MOST_ROWS or max(max(row, default=0) for row in edits.values()) > MOST_COLUMNS:
+        raise AsklessError(f"The cases do not fit in a sheet of {source}. Write to a .csv file.")
+    sheet = _element("dimension").sub("", sheet, count=1)  # optional, and now too small
+    if not (data := _DATA.search(sheet)):
+        raise KeyError("the sheet has no cells")
+    prefix, rows = data[1], _by_place(_ROW, data[3])
+    written = {number: row[0] for number, row in rows.items()}
+    for number, values in edits.items():
+        attributes, content = rows[number].group(2, 3) if number in rows else ("", "")
+        old = _by_place(_CELL, content)
+        cells = {column: cell[0] for column, cell in old.items()}
+        for column, value in values.items():
+            address = f"{_letters(column)}{number}"
+            if _FORMULA.search(cells.get(column, "")):
+                raise AsklessError(f"{source} has a formula in {address}, where a result belongs. Move it.")
+            style = _attribute("s", old[column][2]) if column in old else None
+            cells[column] = _cell(prefix, f'r="{address}"' + f' s="{style}"' * bool(style), value)
+        attributes = re.sub(r"""\s(?:r|spans)=["'][^"']*["']""", "", attributes)
+        written[number] = f'<{prefix}row r="{number}"{attributes}>{_in_order(cells)}</{prefix}row>'
+    content = f"<{prefix}sheetData>{_in_order(written)}</{prefix}sheetData>"
+    return sheet[: data.start()] + content + sheet[data.end() :]
+
+
+def _by_place(pattern: re.Pattern[str], xml: str | None) -> dict[int, re.Match[str]]:
+    """Rows by their numbers, or cells by their columns. One without an address follows the last."""
+    found, place = {}, 0
+    for element in pattern.finditer(xml or ""):
+        address = _attribute("r", element[2]) or str(place + 1)
+        letters = address.rstrip("0123456789").upper()
+        place = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(letters[::-1]))
+        found[place := place or int(address)] = element
+    return found
+
+
+def _in_order(elements: dict[int, str]) -> str:
+    return "".join(elements[place] for place in sorted(elements))
+
+
+def _attribute(name: str, attributes: str) -> str | None:
+    found = re.search(rf"""\s{name}=["'](\w+)""", attributes)
+    return found[1] if found else None
+
+
+def _cell(prefix: str, attributes: str, value: object) -> str:
+    if isinstance(value, float) and math.isfinite(value):
+        return f"<{prefix}c {attributes}><{prefix}v>{cell_text(value)}</{prefix}v></{prefix}c>"
+    if not (text := cell_text(value)):
+        return f"<{prefix}c {attributes}/>"
+    text = _NOT_XML.sub(lambda sign: f"_x{ord(sign[0]):04X}_", escape(text))
+    inline = f'<{prefix}is><{prefix}t xml:space="preserve">{text}</{prefix}t></{prefix}is>'
+    return f'<{prefix}c {attributes} t="inlineStr">{inline}</{prefix}c>'
+
+
+def _letters(column: int) -> str:
+    return _letters((column - 1) // 26) + chr(65 + (column - 1) % 26) if column else ""
