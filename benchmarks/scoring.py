@@ -7,7 +7,8 @@ import numpy as np
 from askless.core.sampling import Sampling
 from askless.estimators.base import as_columns
 from askless.tasks.base import Task
-from askless.tasks.classify import ACCURACY, AUROC, Classify
+from askless.tasks.class_scores import ACCURACY, AUROC
+from askless.tasks.classify import Classify
 from askless.tasks.metrics import Cases, Metric, Run
 from askless.tasks.regress import RMSE, Regress
 
@@ -32,7 +33,8 @@ class Scorer:
         """One score per case. Their mean is the metric."""
         nothing = np.zeros(len(beliefs))
         cases = Cases(nothing[:, None], targets, sampling)
-        return self.task.score(Run(nothing, nothing, beliefs), targets, cases)[self.metric]
+        run = Run(nothing, nothing, beliefs, self.task.choices(beliefs))
+        return self.task.score(run, targets, cases)[self.metric]
 
     def losses(self, beliefs, targets, sampling):
         """What a peer is tuned by. Accuracy alone is too noisy, so it gets the loss that askless uses."""

@@ -1,18 +1,76 @@
 """askless evaluate"""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from askless.cli import console, options
-from askless.cli.options import column_of, names, with_groups
+from askless.cli.options import Names, column_of, names, with_groups
 from askless.core.errors import AsklessError, suggest, warn
 
 if TYPE_CHECKING:
+    from askless.core.market import Market
+    from askless.core.schema import Schema
+    from askless.evaluation.assessment import Assessment
+    from askless.evaluation.today import Today
     from askless.fitted.model import Model
     from askless.tables.table import Table
-    from askless.tasks.metrics import Cases
+    from askless.tasks.base import Columns, Task
+
+
+@dataclass(frozen=True)
+class Testing:
+    """What to compare with, and the file of cases."""
+
+    practice: Annotated[Names, Option(metavar="COLS", help="The panel that is ordered today.")] = None
+    reference: Annotated[
+        str | None, Option(metavar="COL", help="The predictions or scores of the model in use today.")
+    ] = None
+    threshold: Annotated[
+        float | None, Option(metavar="T", help="Where that model, or an imported one, reports a finding.")
+    ] = None
+    cases: Annotated[Path | None, Option(metavar="OUT.csv", help="Write a row per case.")] = None
+    id: Annotated[Names, Option(metavar="COLS", help="Columns that open each row of --cases.")] = None
+
+    def check(self, inputs: list[Path | None]) -> None:
+        from askless.core.files import check_writable
+        from askless.evaluation.cases import check_name
+
+        if self.cases:
+            check_name(self.cases)
+            check_writable(self.cases, sparing=inputs)
+
+    def columns(self) -> dict[str, str]:
+        """The columns that these options name, each with its option."""
+        return dict.fromkeys(names(self.id), "id") | ({self.reference: "reference"} if self.reference else {})
+
+    def today(
+        self, table: "Table", task: "Task", schema: "Schema", market: "Market", is_imported: bool
+    ) -> "Today":
+        from askless.evaluation.today import Today, read_panel, read_reference
+
+        column = column_of(table, self.reference, "reference") if self.reference else None
+        answers = read_reference(task, column, self.threshold, is_imported)
+        return Today(read_panel(names(self.practice), schema, market), answers, self.threshold)
+
+    def write_cases(self, assessment: "Assessment", table: "Table", roles: "Columns") -> None:
+        """With the rows' true values, and without --id the identifiers that the fit set aside."""
+        from askless.evaluation.cases import write_cases
+
+        if self.cases is None:
+            return
+        titles = (
+            {"target": "outcome", "treatment": "treatment"} if "treatment" in roles else {"target": "truth"}
+        )
+        last = {title: roles[role] for role, title in titles.items() if role in roles}
+        for name, reason in () if self.id else assessment.model.schema.set_aside.items():
+            if reason in ("identifier", "the id") and table.has(name):
+                last.setdefault(name, column_of(table, name, "id"))
+        first = {name: column_of(table, name, "id") for name in names(self.id)}
+        write_cases(assessment, self.cases, first, last)
+        console.note(f"Wrote {self.cases}.")
 
 
 @with_groups
@@ -22,10 +80,11 @@ def evaluate(
     *,
     as_json: options.AsJson = False,
     compare: Annotated[bool, Option("--compare", help="Add the baselines to --json.")] = False,
-    cases: Annotated[Path | None, Option(metavar="OUT.csv", help="Write a row per case.")] = None,
     report: Annotated[Path | None, Option(metavar="OUT.html", help="Write a page for an approver.")] = None,
     examples: Annotated[bool, Option(help="Whether the page shows the values of a few cases.")] = True,
     by: options.By = None,
+    positive: options.Positive = None,
+    testing: Testing,
     target: Annotated[
         str | None, Option(metavar="COL", help="The target, if not named as in training.")
     ] = None,
@@ -46,48 +105,51 @@ def evaluate(
     from askless.cli import results
     from askless.core.files import check_writable
     from askless.evaluation.assessment import Assessment
-    from askless.evaluation.cases import check_name, write_cases
+    from askless.evaluation.cases import brought_along, read_cases
     from askless.tables.categories import segments
+    from askless.tables.columns import read_rows
     from askless.tables.reading import read_table
     from askless.tasks.metrics import counted
 
     inputs = [model, test, overrides.costs, overrides.calibrate]
-    if cases:
-        check_name(cases)
-        check_writable(cases, sparing=inputs)
+    testing.check(inputs)
     if report:
-        check_writable(report, sparing=[*inputs, cases])
+        check_writable(report, sparing=[*inputs, testing.cases])
     roles = {"target": target, "treatment": treatment, "propensity": propensity}
     roles |= {"group": group, "weight": weight}
     fitted = overrides.open(model, reading, jobs, group=group, weight=weight)
+    fitted = replace(fitted, task=fitted.task.with_rule(positive))
     table = read_table(test, reading.options(), [*fitted.schema.names, target or fitted.task.target])
     parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
+    named = {table.find(name, f"--{role}") for name, role in testing.columns().items()}
+    today = testing.today(table, fitted.task, fitted.schema, fitted.market, fitted.history.imported_trees)
+    columns = _role_columns(table, fitted, roles)
+    used = {*named, *(column.names[0] for column in columns.values())} - set(fitted.schema.names)
 
     with console.working(jobs, cluster):
-        recorded = _read_cases(table, fitted, roles)
-        assessment = Assessment.of(fitted, recorded).warn_if_doubtful()
-        wanted = compare or (not as_json and recorded.truth is not None)
+        rows = read_rows(table.drop(used), fitted.schema)
+        recorded = read_cases(fitted, rows, columns, brought_along(fitted, table))
+        assessment = Assessment.of(fitted, recorded, today).warn_if_doubtful()
+        is_named = bool(testing.practice or testing.reference)
+        wanted = compare or is_named or (not as_json and recorded.truth is not None)
         more = {"baselines": assessment.compare()} if wanted else {}
-        if cases:
-            write_cases(assessment, cases)
+        testing.write_cases(assessment, table, columns)
         if report:
             from askless.report.page import write_page
 
-            write_page(assessment, report, test.name, examples, parts)
+            files = {"Test data": test, "Model": model}
+            write_page(assessment, report, test.name, examples, parts, files)
     if as_json:
         results.print_json(assessment, parts, more)
     else:
         console.say(f"Policy: {fitted.plan.name}, on {counted(len(table), 'case')} of {test.name}.", "bold")
         results.show_result(assessment, parts)
-    for path in filter(None, (cases, report)):
-        console.note(f"Wrote {path}.")
+    if report:
+        console.note(f"Wrote {report}.")
 
 
-def _read_cases(table: "Table", model: "Model", roles: dict[str, str | None]) -> "Cases":
+def _role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) -> "Columns":
     """Each role's column is the one that its option names, or else the one of training."""
-    from askless.evaluation.cases import read_cases
-    from askless.tables.columns import read_rows
-
     task = model.task
     columns = {role: column_of(table, name, role) for role, name in roles.items() if name is not None}
     if foreign := [f"--{role}" for role in columns if role not in (*task.columns, "group", "weight")]:
@@ -109,5 +171,4 @@ def _read_cases(table: "Table", model: "Model", roles: dict[str, str | None]) ->
         )
     if "weight" not in columns and (usual := model.history.sampled_by.get("weight")):
         warn(f"The model was fitted with the weights {usual!r}, but these rows count alike without --weight.")
-    used = {column.names[0] for column in columns.values()} - set(model.schema.names)
-    return read_cases(model, read_rows(table.drop(used), model.schema), columns)
+    return columns

@@ -1,6 +1,7 @@
 """askless fit, estimate and info: making a model, and saying what it is."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from askless.cli import console, options
+from askless.cli.evaluate import Testing
 from askless.cli.options import Names, column_of, names, with_groups
 from askless.core.errors import AsklessError, listing
 
@@ -79,9 +81,16 @@ class Training:
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0
 
     def problem(
-        self, path: Path, buying: options.Buying, reading: options.Reading
+        self,
+        path: Path,
+        buying: options.Buying,
+        reading: options.Reading,
+        others: Iterable[tuple[str, str]] = (),
     ) -> tuple["Problem", "Table"]:
-        """Read the training file, and check everything that can be checked before training."""
+        """Read the training file, and check everything that can be checked before training.
+
+        `others` are further columns that are no features, each with the option that names it.
+        """
         from askless.tables.reading import read_table
         from askless.training.prepare import prepare
 
@@ -96,6 +105,7 @@ class Training:
                         f"--{role} names {name!r}, which another option names too. Use two columns."
                     )
         remarks = {table.find(name, "--drop"): "dropped" for name in names(self.drop)} | remarks
+        remarks = {table.find(name, f"--{role}"): f"the {role}" for name, role in others} | remarks
         return prepare(table.drop(remarks), columns, kind, settings, remarks), table
 
     def _task(self) -> "type[Task] | None":
@@ -168,6 +178,7 @@ def estimate(
     buying: options.Buying,
     folds: Annotated[int, Option(metavar="N", help="Fit this often, each time without one part.")] = 5,
     by: options.By = None,
+    testing: Testing,
     as_json: options.AsJson = False,
     reading: options.Reading,
     jobs: options.Jobs = None,
@@ -177,20 +188,24 @@ def estimate(
     from askless.tables.categories import segments
     from askless.training.cross_validation import cross_validate
 
-    problem, table = training.problem(data, buying, reading)
-    columns = [column_of(table, name, "by").take(problem.rows) for name in names(by)]
-    parts = {column.names[0]: segments(column, column.names[0]) for column in columns}
+    testing.check([data, buying.costs, training.error_costs, training.trees])
+    problem, table = training.problem(data, buying, reading, testing.columns().items())
+    table = table.take(problem.rows)
+    parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
+    today = testing.today(table, problem.task, problem.schema, problem.market, problem.imported is not None)
     if not as_json:
         summary.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs):
-        crossed = cross_validate(problem, folds)
+        crossed = cross_validate(problem, folds, today)
+        baselines, policies = crossed.compare(), [fold.model.plan.name for fold in crossed.folds]
     crossed.warn_if_doubtful()
+    roles = {role: column_of(table, name, role) for role, name in problem.task.columns.items() if name}
+    testing.write_cases(crossed, table, roles)
     if as_json:
-        more = {"folds": folds, "policies": crossed.winners, "baselines": crossed.compare()}
-        results.print_json(crossed, parts, more)
+        results.print_json(crossed, parts, {"folds": folds, "policies": policies, "baselines": baselines})
         return
     together = f" that keep each {training.group} together" * (training.group is not None)
-    winners = ", ".join(f"{name} in {count}" for name, count in Counter(crossed.winners).most_common())
+    winners = ", ".join(f"{name} in {count}" for name, count in Counter(policies).most_common())
     console.say()
     console.say(f"Every row was tested once, in {folds} folds{together}. Policy: {winners}.", "bold")
     results.show_result(crossed, parts)

@@ -5,15 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from askless.cli import console
-from askless.core.arrays import Bools
 from askless.evaluation.assessment import Assessment
 from askless.report import words
+from askless.report.words import Breakdowns
+from askless.tasks.metrics import Grid
 
-Breakdowns = Mapping[str, Mapping[str, Bools]]
-"""Per column, the cases of each of its segments."""
 
-
-def show_grid(grid: words.Grid | None) -> None:
+def show_grid(grid: Grid | None) -> None:
     if grid is None:
         return
     console.say()
@@ -28,10 +26,8 @@ def show_comparison(assessment: Assessment) -> None:
 
 
 def show_result(assessment: Assessment, by: Breakdowns) -> None:
-    show_comparison(assessment)
-    show_grid(words.recalls(assessment))
-    for name, parts in by.items():
-        show_grid(words.breakdown(assessment, name, parts))
+    for grid in words.tables(assessment, by):
+        show_grid(grid)
     console.say()
     for line in words.remarks(assessment):
         console.say(line)

@@ -14,7 +14,8 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, warn
 from askless.core.files import PathLike
 from askless.evaluation.assessment import Assessment, Simulation
-from askless.evaluation.cases import read_cases
+from askless.evaluation.cases import brought_along, read_cases
+from askless.evaluation.today import Today, read_panel, read_reference
 from askless.fitted.model import Model
 from askless.fitted.spending import Spending
 from askless.fitted.storage import save_model
@@ -83,6 +84,16 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         twin: Self = BaseEstimator.__sklearn_clone__(bare).set_params(**parameters)
         return twin
 
+    def _repr_html_inner(self) -> str:
+        """What scikit-learn's `_repr_html_` and `_repr_mimebundle_` show in a notebook."""
+        from askless.report.notebook import show_model
+
+        return show_model(self._fitted) if hasattr(self, "_fitted") else str(super()._repr_html_inner())
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        shown: dict[str, str] = super()._repr_mimebundle_(**options)
+        return shown | ({"text/html": self._repr_html_inner()} if "text/html" in shown else {})
+
     @property
     def _model(self) -> Model:
         check_is_fitted(self)
@@ -123,27 +134,46 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
             del self.feature_names_in_
         return self
 
-    def _rows(self, X: Any) -> Floats:
+    def _table(self, X: Any) -> Table:
         schema, table = self._model.schema, as_table(X)
         if not table.named and len(table.names) != len(schema.inputs):
             raise AsklessError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
                 f"{len(schema.inputs)} features as input. Pass the training columns, or a data frame."
             )
-        return read_rows(table if table.named else replace(table, names=schema.inputs, named=True), schema)
+        return table if table.named else replace(table, names=schema.inputs, named=True)
+
+    def _rows(self, X: Any) -> Floats:
+        return read_rows(self._table(X), self._model.schema)
 
     def _cases(self, X: Any, **vectors: Any) -> Cases:
-        rows = self._rows(X)
-        return read_cases(self._model, rows, as_columns(len(rows), **vectors))
+        model, table = self._model, self._table(X)
+        rows = read_rows(table, model.schema)
+        return read_cases(model, rows, as_columns(len(rows), **vectors), brought_along(model, table))
 
-    def _simulate(self, X: Any, **vectors: Any) -> Simulation:
+    def _simulate(
+        self,
+        X: Any,
+        practice: Any,
+        reference: Any,
+        positive: Any = None,
+        threshold: Any = None,
+        **vectors: Any,
+    ) -> Simulation:
+        model = replace(self._model, task=self._model.task.with_rule(positive))
+        panel = read_panel(as_names(practice), model.schema, model.market)
         with parallel.using(self.n_jobs):
-            return Simulation(Assessment.of(self._model, self._cases(X, **vectors)).warn_if_doubtful())
+            cases = self._cases(X, **vectors)
+            column = as_columns(len(cases), reference=reference).get("reference")
+            answers = read_reference(model.task, column, threshold, model.history.imported_trees)
+            return Simulation(
+                Assessment.of(model, cases, Today(panel, answers, threshold)).warn_if_doubtful()
+            )
 
     def _beliefs(self, X: Any) -> Floats:
-        rows = self._rows(X)
+        cases = self._cases(X)
         with parallel.using(self.n_jobs):
-            return self._model.replay(rows)[1]
+            return self._model.replay(cases.rows, volunteered=cases.volunteered)[1]
 
     def predict(self, X: Any) -> np.ndarray:
         """Answer each row after buying from it as from a live case, so that any score is honest.

@@ -56,20 +56,41 @@ class _Predicting(PredictionParameters, Acquirer):
     def _check_target(self, y: np.ndarray) -> None:
         """Refuse a target that scikit-learn expects this kind of estimator to refuse."""
 
-    def simulate(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Simulation:
+    def simulate(
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        *,
+        positive: Any = None,
+        practice: Any = None,
+        reference: Any = None,
+        threshold: float | None = None,
+    ) -> Simulation:
         """Buy from each row as from a live case. For other spending or prices, `adjust` the model first.
 
         Parameters
         ----------
         X, y, groups, sample_weight
             As in `fit`. Without `y` the answers are not scored.
+        positive : class or list of classes, optional
+            The classes that count as a finding, if the fit named none.
+        practice : list of str, optional
+            The features that are ordered today. By default, those that each row has on record.
+        reference : array-like of shape (cases,), optional
+            The predictions of the model in use today: classes, numbers, or scores for a finding.
+        threshold : float, optional
+            The score from which that model, or an imported one, reports a finding.
 
         Returns
         -------
         Simulation
             What was bought, answered and spent.
         """
-        return self._simulate(X, target=y, group=groups, weight=sample_weight)
+        return self._simulate(
+            X, practice, reference, positive, threshold, target=y, group=groups, weight=sample_weight
+        )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -213,6 +234,9 @@ class AcquisitionDecider(Acquirer):
         propensity: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
+        *,
+        practice: Any = None,
+        reference: Any = None,
     ) -> Simulation:
         """Buy from each row as from a live case.
 
@@ -220,6 +244,8 @@ class AcquisitionDecider(Acquirer):
         ----------
         X, y, treatment, propensity, groups, sample_weight
             As in `fit`. With the logged outcomes and treatments, the value of the choices is estimated too.
+        practice, reference : optional
+            The features that are ordered today, and the treatment that today's rule picks for each row.
 
         Returns
         -------
@@ -227,7 +253,7 @@ class AcquisitionDecider(Acquirer):
             What was bought, chosen and spent.
         """
         logged = {} if y is None and treatment is None else _logged(y, treatment, propensity)
-        return self._simulate(X, **logged, group=groups, weight=sample_weight)
+        return self._simulate(X, practice, reference, **logged, group=groups, weight=sample_weight)
 
     def score(
         self, X: Any, y: Any, treatment: Any = None, propensity: Any = None, sample_weight: Any = None
@@ -275,6 +301,7 @@ def load(path: PathLike) -> Estimator:
     parameters = history.parameters | task.parameters()
     parameters.update(costs=terms.prices, given=terms.given, charge_unavailable=terms.charge_unavailable)
     parameters.update(cost_weight=model.cost_weight, random_state=history.seed)
+    parameters.update(max_rounds=terms.max_rounds, volunteered=terms.volunteered)
     if math.isfinite(model.cap):
         parameters["max_cost"] = model.cap
     if model.conformal:

@@ -1,33 +1,52 @@
 """A policy's run over recorded cases, all that is measured on it, and the part that users are promised."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Bools, Floats, Rows
+from askless.core.arrays import Bools, Floats, Ints, Rows
 from askless.core.errors import AsklessError, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Trace
 from askless.core.sampling import Estimate
 from askless.evaluation.baselines import Baselines, Curves, as_run, trace_curves
+from askless.evaluation.today import Today
 from askless.fitted.model import Model
 from askless.tables.categories import segments
 from askless.tables.table import as_table
 from askless.tasks import metrics
-from askless.tasks.classify import ACCURACY, RECALL
+from askless.tasks.class_scores import ACCURACY, RECALL
 from askless.tasks.conformal import Intervals, Sets
-from askless.tasks.metrics import MEAN_COST, Cases, Metric, Run, Scored, record
+from askless.tasks.metrics import (
+    EVERYTHING,
+    FIXED,
+    MEAN_COST,
+    PRACTICE,
+    RANDOM,
+    REFERENCE,
+    Cases,
+    Metric,
+    Run,
+    Scored,
+    record,
+)
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 DOUBTFUL_SHARE = 0.1
 """When more requests than this come back unavailable, the estimate says little about complete cases."""
 OVERSPENDING = 1.1
 """A mean bill that is clearly over this many times the one that was set gives a warning."""
+
+
+class Decisions(NamedTuple):
+    cases: int
+    kept: int
+    share: Estimate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,14 +58,20 @@ class Assessment:
     regions: NDArray[Any] | None
     """Each case's conformal set or interval."""
     seconds: float
+    today: Today
+    _runs: dict[str, Run] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, model: Model, cases: Cases) -> "Assessment":
+    def of(cls, model: Model, cases: Cases, today: Today | None = None) -> "Assessment":
+        today = today or Today()
+        if today.threshold is not None and today.answers is None:
+            # The policy estimates the imported model's chances, so they are read alike.
+            model = replace(model, task=model.task.with_rule(threshold=today.threshold))
         if not len(cases):
             raise AsklessError("There are no rows to simulate. Give at least one.")
         start = time.perf_counter()
-        trace, beliefs = model.replay(cases.rows)
-        return cls(model, cases, trace, beliefs, model.regions(beliefs), time.perf_counter() - start)
+        trace, beliefs = model.replay(cases.rows, volunteered=cases.volunteered)
+        return cls(model, cases, trace, beliefs, model.regions(beliefs), time.perf_counter() - start, today)
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -66,16 +91,21 @@ class Assessment:
         found |= record(self.estimates) | {"max_cost": float(bills.max())}
         quantiles = np.quantile(bills, QUANTILES, method="inverted_cdf", weights=cases.sampling.weights)
         found["cost_quantiles"] = dict(zip(map(str, QUANTILES), quantiles.tolist(), strict=True))
+        if self.model.terms.max_rounds:
+            found["mean_rounds"] = float(cases.sampling.mean(self.trace.rounds))
+            found["max_rounds"] = int(self.trace.rounds.max())
         if recalls := self.recalls(self.run):
             found["classes"] = {
                 label: {"n": int(self.members[label].sum())} | recall.record(RECALL.key)
                 for label, recall in recalls.items()
             }
-        return found | self._conformal_metrics() | self.model.task.figures(self) | self._gaps_in_the_data()
+        found |= self._conformal_metrics() | self.model.task.figures(self) | self._against_today()
+        return found | self._gaps_in_the_data()
 
     def compare(self) -> list[dict[str, Any]]:
         return [
             {"baseline": name, **record(self.estimate(run)), **record(self.gaps(run), "_gap")}
+            | ({"features": self.fixed_features} if name == FIXED else {})
             for name, run in self.baselines.items()
         ]
 
@@ -87,7 +117,7 @@ class Assessment:
 
     @cached_property
     def run(self) -> Run:
-        return as_run(self.model.market, Evidence.reveal(self.cases.rows, self.trace.asked), self.beliefs)
+        return as_run(self.model, self.cases.reveal(self.trace.asked), self.beliefs)
 
     @cached_property
     def estimates(self) -> dict[Metric, Estimate]:
@@ -100,15 +130,95 @@ class Assessment:
             (metric for metric in self.estimates if metric not in (MEAN_COST, metrics.MEAN_FEATURES)), None
         )
 
-    @cached_property
+    @property
+    def deciding_metric(self) -> Metric | None:
+        """The same, with the prices if they are of one currency with it."""
+        is_money = self.main_metric and self.model.task.prices_mistakes and not self.main_metric.is_share
+        return metrics.TOTAL_COST if is_money else self.main_metric
+
+    @property
     def baselines(self) -> dict[str, Run]:
-        return Baselines(self.model, self.cases).at(self.estimates[MEAN_COST].value)
+        """The other ways to buy, and what the user named of today's."""
+        names = [FIXED, RANDOM, EVERYTHING, *self.model.task.baselines(0)]
+        names += [PRACTICE] * (self.today.panel is not None) + [REFERENCE] * bool(self.today.answers)
+        return {name: self.baseline(name) for name in names}
 
     def baseline(self, name: str) -> Run:
-        """All features, or one of the task's own, without the work of the other baselines."""
-        if name == metrics.EVERYTHING:
-            return Baselines(self.model, self.cases).everything()
-        return self.model.task.baselines(len(self))[name]
+        """One baseline, or the model in use today, without the work of the others."""
+        if name not in self._runs:
+            run = self._unmatched(name)
+            keeps_own = name == REFERENCE and (self.today.threshold is not None or not self.today.answers)
+            self._runs[name] = run if keeps_own else self.model.task.matched(run, self.run, self.cases)
+        return self._runs[name]
+
+    def _unmatched(self, name: str) -> Run:
+        others = self._others
+        runs = {
+            FIXED: lambda: others.fixed(self._fixed_items),
+            RANDOM: lambda: others.random(others.random_budget(self.estimates[MEAN_COST].value)),
+            EVERYTHING: others.everything,
+            PRACTICE: lambda: others.ordering(self.today.panel),
+            REFERENCE: self._reference,
+        }
+        return runs[name]() if name in runs else self.model.task.baselines(len(self))[name]
+
+    def _reference(self) -> Run:
+        """It is taken to use what current practice orders."""
+        if self.today.answers:
+            beliefs, choices = self.today.answers
+        else:
+            beliefs = self._others.imported()
+            choices = self.model.task.plain(self.today.threshold).choices(beliefs)
+        return replace(as_run(self.model, self._practice, self.beliefs), beliefs=beliefs, choices=choices)
+
+    @property
+    def has_reference(self) -> bool:
+        return bool(self.today.answers) or self.model.history.imported_trees
+
+    @cached_property
+    def _others(self) -> Baselines:
+        return Baselines(self.model, self.cases)
+
+    @cached_property
+    def _fixed_items(self) -> Ints:
+        return self._others.nearest_prefix(self.estimates[MEAN_COST].value)
+
+    @property
+    def fixed_features(self) -> list[str]:
+        return self._others.names(self._fixed_items)
+
+    @property
+    def _practice(self) -> Evidence:
+        return self.cases.reveal(self._others.practice(self.today.panel))
+
+    @cached_property
+    def practice(self) -> tuple[Estimate, Estimate]:
+        """The mean bill of current practice, and the saving on it in a thousand cases, less any referrals."""
+        bills, sampling = self.model.market.bill(self._practice), self.cases.sampling
+        savings = bills - self.trace.cost - self.model.task.referral_fees(self.run.choices)
+        return MEAN_COST.estimate(bills, sampling), sampling.estimate_mean(1000 * savings)
+
+    @cached_property
+    def decisions(self) -> dict[str, Decisions]:
+        """Per answer of the model in use today, how the policy answers those cases."""
+        if not self.has_reference or not self.model.task.labels:
+            return {}
+        theirs, found = self.baseline(REFERENCE).choices, {}
+        for label, (own, alike) in self.model.task.alike(theirs, self.run.choices).items():
+            share = self.cases.sampling[own].estimate_share(alike[own] * 1.0)
+            found[label] = Decisions(int(own.sum()), int(alike[own].sum()), share)
+        return found
+
+    def _against_today(self) -> dict[str, Any]:
+        found: dict[str, Any] = self.practice[0].record("practice_cost")
+        found |= self.practice[1].record("saving_per_thousand")
+        if self.decisions:
+            found["decisions_changed"] = sum(own.cases - own.kept for own in self.decisions.values())
+            found["decisions"] = {
+                label: {"n": own.cases, "kept": own.kept} | own.share.record("kept_share")
+                for label, own in self.decisions.items()
+            }
+        return found
 
     @cached_property
     def curves(self) -> Curves:
@@ -125,7 +235,7 @@ class Assessment:
     def gaps(self, other: Run) -> dict[Metric, Estimate]:
         """Each metric of this policy less that of another run, paired case by case."""
         ours, theirs = self._score(self.run, self.cases), self._score(other, self.cases)
-        return {metric: self.cases.sampling.estimate_mean(ours[metric] - theirs[metric]) for metric in ours}
+        return {metric: metrics.paired(ours[metric], theirs[metric], self.cases.sampling) for metric in ours}
 
     def _score(self, run: Run, cases: Cases) -> Scored:
         spent: Scored = {MEAN_COST: run.cost, metrics.MEAN_FEATURES: run.features.astype(float)}
@@ -143,8 +253,8 @@ class Assessment:
         hits, sampling = self._score(run, self.cases)[ACCURACY], self.cases.sampling
         if less is None:
             return {label: sampling[own].estimate_share(hits[own]) for label, own in self.members.items()}
-        gaps = hits - self._score(less, self.cases)[ACCURACY]
-        return {label: sampling[own].estimate_mean(gaps[own]) for label, own in self.members.items()}
+        theirs, members = self._score(less, self.cases)[ACCURACY], self.members.items()
+        return {label: metrics.paired(hits[own], theirs[own], sampling[own]) for label, own in members}
 
     @cached_property
     def answered(self) -> Bools:
@@ -163,7 +273,7 @@ class Assessment:
         """Why the estimates are doubtful, if they are."""
         model, market, lines = self.model, self.model.market, []
         if (share := self.metrics["unavailable_share"]) > DOUBTFUL_SHARE:
-            evidence = Evidence.reveal(self.cases.rows, self.trace.asked)
+            evidence = self.cases.reveal(self.trace.asked)
             charged = self.cases.sampling.mean(replace(market, charge_unavailable=True).bill(evidence))
             in_full = f" Paying for every request would have cost {charged:,.2f} a case."
             lines.append(
@@ -219,6 +329,36 @@ class Assessment:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Pooled(Assessment):
+    """The tests of several folds as one, in the order of the rows. `model` is that of the last."""
+
+    folds: tuple[Assessment, ...]
+    order: Ints
+    """Each case's place among the folds' cases, end to end."""
+
+    @classmethod
+    def join(cls, tests: Iterable[Assessment], cases: Cases, today: Today, order: Ints) -> "Pooled":
+        folds = tuple(tests)
+        regions = [fold.regions for fold in folds if fold.regions is not None]
+        trace = Trace.join([fold.trace for fold in folds])[order]
+        beliefs = np.concatenate([fold.beliefs for fold in folds])[order]
+        joined = np.concatenate(regions)[order] if regions else None
+        seconds = sum(fold.seconds for fold in folds)
+        return cls(folds[-1].model, cases, trace, beliefs, joined, seconds, today, folds, order)
+
+    @cached_property
+    def run(self) -> Run:
+        return Run.join([fold.run for fold in self.folds])[self.order]
+
+    def _unmatched(self, name: str) -> Run:
+        return Run.join([fold._unmatched(name) for fold in self.folds])[self.order]
+
+    @property
+    def fixed_features(self) -> list[str]:
+        return list(dict.fromkeys(name for fold in self.folds for name in fold.fixed_features))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
     """What a model did with recorded rows when it had to buy each value, as it would live."""
 
@@ -231,6 +371,11 @@ class Simulation:
         estimates = self._assessment.estimates.items()
         shown = ", ".join(f"{metric.key}={found.value:.4g}" for metric, found in estimates)
         return f"Simulation(n={len(self)}, {shown})"
+
+    def _repr_html_(self) -> str:
+        from askless.report.notebook import show_simulation
+
+        return show_simulation(self._assessment)
 
     @property
     def predictions(self) -> NDArray[Any]:
@@ -248,8 +393,13 @@ class Simulation:
         return self._assessment.trace.cost
 
     @property
+    def rounds(self) -> Ints:
+        """How many orders each case took. Without `max_rounds`, each request is one."""
+        return self._assessment.trace.rounds
+
+    @property
     def acquired(self) -> list[tuple[str, ...]]:
-        """What each case bought, in order. Given columns are left out."""
+        """What each case bought, in order. Given and volunteered columns are left out."""
         return self._assessment.acquired
 
     @property
@@ -278,6 +428,8 @@ class Simulation:
 
     def compare(self) -> list[dict[str, Any]]:
         """Run the baselines: a fixed subset and random purchases at about the same cost, and all features.
+
+        A `practice` or a `reference` that `simulate` was given follows them.
 
         Returns
         -------

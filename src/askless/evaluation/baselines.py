@@ -11,12 +11,13 @@ from askless.core import progress
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
 from askless.core.loop import CELLS_PER_CHUNK, roll_out
-from askless.core.market import ROUNDING, Market, at_most
+from askless.core.market import ROUNDING, at_most
 from askless.core.parallel import chunks, thread_map
 from askless.core.protocols import Predictor
 from askless.core.sampling import Estimate
 from askless.fitted.model import Model
 from askless.fitted.spending import affordable_rows
+from askless.models.trees.frozen import FrozenModel
 from askless.policies.baselines import Random, Static
 from askless.tasks.metrics import EVERYTHING, FIXED, RANDOM, Cases, Metric, Run
 
@@ -27,10 +28,11 @@ POLICY, IN_USE = "policy", "in_use"
 LEVELS = 9
 
 
-def as_run(market: Market, evidence: Evidence, beliefs: Floats) -> Run:
+def as_run(model: Model, evidence: Evidence, beliefs: Floats) -> Run:
     """Where cases with this evidence stand."""
-    bought = evidence.observed & ~market.columns_of(market.given)
-    return Run(market.bill(evidence), bought.sum(axis=1), beliefs)
+    market = model.market
+    bought = evidence.observed & ~market.known_at_start(len(evidence), evidence.volunteered)
+    return Run(market.bill(evidence), bought.sum(axis=1), beliefs, model.task.choices(beliefs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,21 +42,12 @@ class Baselines:
     model: Model
     cases: Cases
 
-    def at(self, mean_cost: float) -> dict[str, Run]:
-        """All three, with the first two spending as near to `mean_cost` as they can; and the task's own."""
-        runs = {
-            FIXED: self.fixed(self.nearest_prefix(mean_cost)),
-            RANDOM: self.random(self.random_budget(mean_cost)),
-            EVERYTHING: self.everything(),
-        }
-        return runs | self.model.task.baselines(len(self.cases))
-
     def nearest_prefix(self, mean_cost: float) -> Ints:
         """The start of the best fixed order whose mean bill is nearest to `mean_cost`; the longest such."""
         order = self._order
 
         def bill(length: int) -> float:
-            return self._mean_bill(self._asked(order[:length], self._probe.rows))
+            return self._mean_bill(self._asked(order[:length], self._probe))
 
         def longest_within(cost: float) -> int:
             return max(0, bisect_right(range(len(order) + 1), cost * (1 + ROUNDING), key=bill) - 1)
@@ -66,18 +59,43 @@ class Baselines:
 
     def fixed(self, items: Ints) -> Run:
         """Buy the same items for every case."""
-        return self._answered(self._asked(items, self.cases.rows))
+        return self._answered(self._asked(items, self.cases))
 
     def everything(self) -> Run:
         """Buy all that is for sale, whatever the cap."""
-        asked = self._asked(np.flatnonzero(self.model.market.for_sale), self.cases.rows)
-        return self._answered(asked, self.model.complete)
+        return self._answered(self._asked_for_all, self.model.complete)
+
+    def names(self, items: Ints) -> list[str]:
+        """What `fixed` buys, in order."""
+        wanted = dict.fromkeys([*items.tolist(), *np.flatnonzero(self._wanted(items)).tolist()])
+        return [self.model.market.names[item] for item in wanted]
+
+    def practice(self, panel: Bools | None) -> Bools:
+        """The cells that are ordered today: those of a panel, or else those that each row has on record."""
+        market = self.model.market
+        if panel is None:
+            return self._asked_for_all & ~np.isnan(self.cases.rows)
+        return self._asked(np.flatnonzero(panel), self.cases) | market.columns_of(panel & market.forbidden)
+
+    def ordering(self, panel: Bools | None) -> Run:
+        """Buy what is ordered today."""
+        asked = self.practice(panel)
+        return self._answered(asked, self.model.complete if (asked >= self._asked_for_all).all() else None)
+
+    def imported(self) -> Floats:
+        """What the imported model itself says of the whole rows."""
+        whole = np.ones(self.cases.rows.shape, bool)
+        return self._answered(whole, next(self.model.parts(FrozenModel))).beliefs
+
+    @cached_property
+    def _asked_for_all(self) -> Bools:
+        return self._asked(np.flatnonzero(self.model.market.for_sale), self.cases)
 
     def random_budget(self, mean_cost: float) -> float:
         """The budget at which random purchases spend about `mean_cost`. Uneven prices set the two apart."""
         misses, budget, low, high = {}, mean_cost, 0.0, np.inf
         for _ in range(8):
-            spent = self._mean_bill(self._asked_at_random(budget, self._probe.rows))
+            spent = self._mean_bill(self._asked_at_random(budget, self._probe))
             misses[budget] = abs(spent - mean_cost)
             if misses[budget] <= 0.01 * mean_cost:
                 break
@@ -88,7 +106,7 @@ class Baselines:
 
     def random(self, budget: float) -> Run:
         """Buy at random until the bill reaches `budget`."""
-        return self._answered(self._asked_at_random(budget, self.cases.rows))
+        return self._answered(self._asked_at_random(budget, self.cases))
 
     @cached_property
     def _probe(self) -> Cases:
@@ -98,7 +116,7 @@ class Baselines:
         return np.random.default_rng(self.model.history.seed).permutation(count)
 
     def _mean_bill(self, asked: Bools) -> float:
-        bills = self.model.market.bill(Evidence.reveal(self._probe.rows, asked))
+        bills = self.model.market.bill(self._probe.reveal(asked))
         return float(self._probe.sampling.mean(bills))
 
     @cached_property
@@ -117,21 +135,24 @@ class Baselines:
         wanted[items] = True
         return market.with_prerequisites(wanted & market.for_sale, market.for_sale)
 
-    def _asked(self, items: Ints, rows: Floats) -> Bools:
+    def _asked(self, items: Ints, cases: Cases) -> Bools:
         market = self.model.market
-        asked = np.tile(market.columns_of(self._wanted(items) | market.given), (len(rows), 1))
+        known = market.known_at_start(len(cases), cases.volunteered)
+        asked = known | market.columns_of(self._wanted(items))
         for item, condition in market.prerequisites:
-            allowed = (condition.holds(rows) & asked[:, condition.column]) | market.given[item]
-            asked[np.ix_(~allowed, market.item_of == item)] = False
+            allowed = condition.holds(cases.rows) & asked[:, condition.column]
+            cells = np.ix_(~allowed, market.item_of == item)
+            asked[cells] = known[cells]
         return asked
 
-    def _asked_at_random(self, budget: float, rows: Floats) -> Bools:
-        model, asked = self.model, np.empty(rows.shape, dtype=bool)
-        parts = np.array_split(self._shuffled(len(rows)), min(SEEDS, len(rows)))
+    def _asked_at_random(self, budget: float, cases: Cases) -> Bools:
+        model, asked = self.model, np.empty(cases.rows.shape, dtype=bool)
+        parts = np.array_split(self._shuffled(len(cases)), min(SEEDS, len(cases)))
 
         def play(part: int) -> None:
-            policy, own = Random(budget, model.history.seed * SEEDS + part), parts[part]
-            asked[own] = roll_out(policy, model.market, rows[own], 1.0, model.terms.max_cost).asked
+            policy, own = Random(budget, model.history.seed * SEEDS + part), cases[parts[part]]
+            trace = roll_out(policy, model.market, own.rows, 1.0, model.terms.max_cost, own.volunteered)
+            asked[parts[part]] = trace.asked
 
         thread_map(play, range(len(parts)))
         return asked
@@ -140,8 +161,8 @@ class Baselines:
         rows, predict = self.cases.rows, (predictor or self.model.baseline.predictor).predict
 
         def answer(part: slice) -> Run:
-            evidence = Evidence.reveal(rows[part], asked[part])
-            return as_run(self.model.market, evidence, predict(evidence))
+            evidence = self.cases[part].reveal(asked[part])
+            return as_run(self.model, evidence, predict(evidence))
 
         parts = chunks(len(rows), min(2048, CELLS_PER_CHUNK // rows.shape[1]))
         return Run.join(thread_map(answer, parts, "Running the baselines"))
@@ -166,21 +187,22 @@ def trace_curves(model: Model, cases: Cases, in_use: Run, metric: Metric) -> Cur
     most = min(affordable_rows(plan.policy) for plan in model.plans)
     shuffled = np.random.default_rng(model.history.seed).permutation(np.flatnonzero(cases.scored))
     picks = np.sort(shuffled[:most])
-    cases, baselines = cases[picks], Baselines(model, cases[picks])
+    cases, in_use = cases[picks], in_use[picks]
+    baselines = Baselines(model, cases)
 
     def point(run: Run) -> Point:
         assert cases.truth is not None
+        run = run if run is in_use else model.task.matched(run, in_use, cases)
         scores = model.task.score(run, cases.truth, cases)[metric]
         return Point(float(cases.sampling.mean(run.cost)), metric.estimate(scores, cases.sampling))
 
-    now = point(in_use[picks])
+    now = point(in_use)
     points = {POLICY: [now], IN_USE: [now], EVERYTHING: [point(baselines.everything())]}
     others = _other_levels(model, now.mean_cost)
     with progress.task("Tracing the curves", len(others)) as advance:
         for other in others:
-            trace, beliefs = other.replay(cases.rows, label="")
-            evidence = Evidence.reveal(cases.rows, trace.asked)
-            points[POLICY].append(point(as_run(model.market, evidence, beliefs)))
+            trace, beliefs = other.replay(cases.rows, "", cases.volunteered)
+            points[POLICY].append(point(as_run(model, cases.reveal(trace.asked), beliefs)))
             advance()
     spent = [cost for cost, _ in points[POLICY]]
     top = max(spent) or points[EVERYTHING][0].mean_cost

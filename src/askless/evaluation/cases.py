@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from askless.core.arrays import Floats
-from askless.core.errors import AsklessError, warn
+from askless.core.arrays import Bools, Floats
+from askless.core.errors import AsklessError, listing, warn
 from askless.core.files import PathLike
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.evaluation.assessment import Assessment
 from askless.fitted.model import Model
 from askless.tables.table import Table
+from askless.tables.volunteered import read_volunteered
 from askless.tables.writing import csv_file, guard_cell
 from askless.tasks.base import Columns
 from askless.tasks.metrics import Cases
@@ -40,12 +41,22 @@ def _read_weights(column: Table) -> Floats | None:
     return weights / weights[weights > 0].mean() if np.ptp(weights) else None
 
 
-def read_cases(model: Model, rows: Floats, columns: Columns) -> Cases:
+def brought_along(model: Model, table: Table) -> Bools | None:
+    """The cells that each row volunteers, if the model was fitted with a column that lists them."""
+    if (name := model.terms.volunteered) is None:
+        return None
+    if table.has(name):
+        return read_volunteered(table, name, model.schema, model.market)
+    warn(f"{table.source} has no column {name!r}, so no case brings anything along. Add it, as in training.")
+    return None
+
+
+def read_cases(model: Model, rows: Floats, columns: Columns, volunteered: Bools | None = None) -> Cases:
     """Join encoded rows with the columns that weight, group and score them, and report what is irregular."""
     task, sampling = model.task, read_sampling(columns)
     needed = [role for role in task.columns if role not in task.optional_roles]
     if not all(role in columns for role in needed):
-        return Cases(rows, None, sampling)
+        return Cases(rows, None, sampling, volunteered=volunteered)
     records, names = task.read(columns), [repr(columns[role].names[0]) for role in needed]
     absent, weightless = np.isnan(records.values[:, 0]), sampling.row_weights(len(rows)) == 0
     if (absent | weightless).all():
@@ -53,7 +64,7 @@ def read_cases(model: Model, rows: Floats, columns: Columns) -> Cases:
             f"No row of {columns['target'].source} has a value for {' and '.join(names)}, so there are only "
             "costs and predictions."
         )
-        return Cases(rows, None, sampling)
+        return Cases(rows, None, sampling, volunteered=volunteered)
     if absent.any():
         warn(
             f"{absent.sum():,} of {len(rows):,} rows have no {' or no '.join(names)}. They count towards the "
@@ -62,7 +73,7 @@ def read_cases(model: Model, rows: Floats, columns: Columns) -> Cases:
     values = np.where(weightless[:, None], np.nan, records.values)
     recorded = Sample(rows, values, model.schema.n_codes, task.has_classes, sampling)
     cases = task.cases(recorded, model.history.seed)
-    return replace(cases, respelled=records.respelled, unseen=records.unseen)
+    return replace(cases, respelled=records.respelled, unseen=records.unseen, volunteered=volunteered)
 
 
 def check_name(path: PathLike) -> None:
@@ -71,18 +82,26 @@ def check_name(path: PathLike) -> None:
         raise AsklessError(f"The cases are written as CSV; use a name like {Path(path).with_suffix('.csv')}.")
 
 
-def write_cases(assessment: Assessment, path: PathLike) -> None:
+def write_cases(assessment: Assessment, path: PathLike, first: Columns, last: Columns) -> None:
+    """Columns of the input, as typed and under their keys, come `first` and `last` in each row."""
     task, beliefs = assessment.model.task, assessment.beliefs
     columns: dict[str, Iterable[object]] = {
-        "prediction": map(task.answer_text, task.answers(beliefs).tolist()),
+        "prediction": map(task.answer_text, task.named(assessment.run.choices).tolist()),
         "cost": assessment.trace.cost.tolist(),
         "acquired": map(_joined, assessment.acquired),
         "unavailable": map(_joined, assessment.unavailable),
     }
+    if assessment.model.terms.max_rounds:
+        columns["rounds"] = assessment.trace.rounds.tolist()
     columns |= {f"{task.wording.case_column}_{label}": beliefs[:, k] for k, label in enumerate(task.labels)}
     if assessment.regions is not None and task.regions:
         cells = (task.regions.cells(region, task.labels) for region in assessment.regions)
         columns.update(zip(task.regions.case_columns, zip(*cells, strict=True), strict=True))
+    if taken := [name for name in first if name in columns or name in last]:
+        raise AsklessError(f"The file of cases has its own column {listing(taken)}. Rename the identifier.")
+    columns = {name: column.text(column.names[0]) for name, column in first.items()} | columns
+    for name, column in last.items():
+        columns.setdefault(name, column.text(column.names[0]))
     with csv_file(path, "\t" if ".tsv" in Path(str(path).lower()).suffixes else ",") as write:
         write([list(columns)])
         write(zip(*columns.values(), strict=True))

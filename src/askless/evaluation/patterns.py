@@ -9,6 +9,7 @@ from askless.core.arrays import Floats, Ints
 from askless.core.sampling import Estimate, Sampling
 from askless.evaluation.assessment import Assessment
 from askless.tasks.base import Statements
+from askless.tasks.metrics import BASELINE_TITLES, EVERYTHING, REFERENCE
 
 LONGEST_PATH = 8
 ENOUGH_COVERED = 0.3
@@ -62,6 +63,18 @@ def purchases(assessment: Assessment, most_segments: int = 10) -> Purchases:
         if label in largest and rows.any()
     }
     return Purchases([names[item] for item in order], overall[order], title, shares)
+
+
+def decision_curves(assessment: Assessment) -> dict[str, dict[float, Estimate]]:
+    """Per way to decide, the net benefit at each risk from which one would act, if the task has findings."""
+    task, cases = assessment.model.task, assessment.cases
+    if not (own := task.net_benefits(assessment.beliefs, cases)):
+        return {}
+    names = [EVERYTHING, REFERENCE] if assessment.today.answers else [EVERYTHING]
+    beliefs = {BASELINE_TITLES[name]: assessment.baseline(name).beliefs for name in names}
+    beliefs["Act on all"] = np.ones_like(assessment.beliefs)
+    others = {title: task.net_benefits(stated, cases) for title, stated in beliefs.items()}
+    return {"Policy": own} | {title: curve for title, curve in others.items() if curve}
 
 
 class Bin(NamedTuple):

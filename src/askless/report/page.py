@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -15,11 +16,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from askless.core import progress
-from askless.core.arrays import Bools
 from askless.core.files import PathLike, atomic_write
 from askless.evaluation import patterns
 from askless.evaluation.assessment import Assessment, Simulation
-from askless.report import plots, stories, words
+from askless.report import audit, plots, stories, verdicts, words
 from askless.report.plots import INK, printable
 from askless.tasks.metrics import MEAN_COST, counted, number
 
@@ -53,24 +53,23 @@ def write_page(
     path: PathLike,
     source: str,
     examples: bool,
-    breakdowns: Mapping[str, Mapping[str, Bools]],
+    breakdowns: words.Breakdowns,
+    files: Mapping[str, Path] | None = None,
 ) -> None:
-    """`breakdowns` has, per table title, a mask over the cases for each of its rows."""
+    """`files` are those that the test rests on, by what the page calls them."""
     with progress.task("Writing the report"):
         lines = words.remarks(assessment)
-        page = _template().render(
+        page = template("report.html").render(
             task=assessment.model.task,
             tested=counted(len(assessment), "recorded case") + f" from {source}" * bool(source),
-            saved=words.saved(assessment),
-            lost=words.lost(assessment),
-            against_fixed=words.against_fixed(assessment),
-            conclusion=assessment.model.task.conclusion(assessment),
-            cautions=words.cautions(assessment),
+            saved=verdicts.saved(assessment),
+            lost=verdicts.lost(assessment),
+            key_figures=[pair for pair in assessment.estimates.items() if pair[0].meaning],
+            questions=verdicts.questions(assessment),
+            cautions=verdicts.cautions(assessment),
             curve=_curve(assessment),
-            overview=words.overview(assessment),
-            differences=words.differences(assessment),
-            recalls=words.recalls(assessment),
-            breakdowns=[words.breakdown(assessment, *pair) for pair in breakdowns.items()],
+            tables=words.tables(assessment, breakdowns),
+            decision_curve=_decision_curve(assessment),
             paths=_paths(assessment),
             purchases=_purchases(assessment),
             costs=as_svg(
@@ -80,13 +79,15 @@ def write_page(
             calibration=_calibration(assessment),
             stories=stories.examples(assessment) if examples else [],
             remarks=lines[1:],
-            conditions=words.conditions(assessment),
+            conditions=audit.conditions(assessment, files or {}),
+            prices=audit.prices(assessment.model),
+            stakes=assessment.model.task.stakes(),
         )
     with atomic_write(path) as file:
         file.write(page.encode())
 
 
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     return jinja2.Environment(
         loader=jinja2.PackageLoader("askless.report"),
         autoescape=True,
@@ -94,7 +95,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
-    ).get_template("report.html")
+    ).get_template(name)
 
 
 def _both_widths(
@@ -114,14 +115,23 @@ def _curve(assessment: Assessment) -> dict[str, Any] | None:
     return _both_widths(draw, draw, 3.9, "Quality against mean cost") | {"sampled": sampled}
 
 
+def _decision_curve(assessment: Assessment) -> dict[str, Any] | None:
+    if not patterns.decision_curves(assessment):
+        return None
+    draw = partial(plots.decision_curve, Simulation(assessment))
+    return _both_widths(draw, draw, 3.4, "Net benefit against the risk from which one would act")
+
+
 def _paths(assessment: Assessment) -> list[dict[str, Any]]:
     task, rows = assessment.model.task, []
     for path in patterns.commonest_paths(assessment):
-        answers = task.objective.answer(assessment.beliefs[path.cases])
+        answers = assessment.run.choices[path.cases]
         mean = assessment.cases.sampling[path.cases].mean
         if task.labels:
-            shares = mean(answers[:, None] == np.arange(len(task.labels)))
-            answer = f"the answer is {task.labels[shares.argmax()]} in {shares.max():.0%} of these cases"
+            shares = mean(answers[:, None] == np.arange(len(task.answer_labels)))
+            answer = (
+                f"the answer is {task.answer_labels[shares.argmax()]} in {shares.max():.0%} of these cases"
+            )
         else:
             answer = f"mean answer {number(float(mean(answers)))}"
         cost = MEAN_COST.show(float(mean(assessment.trace.cost[path.cases])))
@@ -135,7 +145,7 @@ def _purchases(assessment: Assessment) -> dict[str, Any]:
     draw = partial(plots.purchases, Simulation(assessment), count=shown)
     wide, narrow = (partial(draw, classes=most) for most in CLASSES_SHOWN)
     wide_is_cut, narrow_is_cut = (len(found.shares) > most for most in CLASSES_SHOWN)
-    return _both_widths(wide, narrow, 0.85 + 0.26 * shown, "Purchases by feature and class") | {
+    return _both_widths(wide, narrow, 1.6 + 0.26 * shown, "Purchases by feature and class") | {
         "rarer": len(found.items) - shown,
         "never": int(assessment.model.market.for_sale.sum()) - len(found.items),
         "wide_is_cut": wide_is_cut,

@@ -19,9 +19,11 @@ from askless.core.errors import AsklessError
 from askless.evaluation import patterns
 from askless.evaluation.assessment import Simulation
 from askless.evaluation.baselines import IN_USE, POLICY, Point
+from askless.fitted.model import Model
+from askless.fitted.spending import between
 from askless.tasks.metrics import EVERYTHING, FIXED, MEAN_COST, RANDOM
 
-__all__ = ["calibration", "costs", "curve", "paths", "purchases"]
+__all__ = ["calibration", "costs", "curve", "decision_curve", "paths", "purchases"]
 
 BLUE, ORANGE, GREY, INK, FAINT = "#1f5fa8", "#c8620a", "#7b8491", "#1c2430", "#e4e8ee"
 _LINES: dict[str, dict[str, Any]] = {
@@ -29,6 +31,8 @@ _LINES: dict[str, dict[str, Any]] = {
     FIXED: {"label": "Fixed subset", "color": ORANGE, "marker": "s", "linestyle": "--", "zorder": 3},
     RANDOM: {"label": "Random", "color": GREY, "linestyle": ":"},
 }
+LETTERS_PER_INCH = 12
+"""Of small text, less the share of the width that the names of the rows take."""
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For every text that holds a user's words, in which $ is a currency."""
 
@@ -49,9 +53,43 @@ def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
     ax.set_ylabel(f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)")
     if metric.is_share:
         _in_percent(ax.yaxis)
-    ax.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, columnspacing=1, fontsize="small"
-    )
+    _legend_above(ax, 3)
+    return ax
+
+
+def held_out(model: Model, ax: Axes) -> Axes:
+    """What the fit measured: the loss of its policies and of the fixed subset at each mean cost."""
+    ax, task = _axes(ax), model.task
+    plans = [model.plans[winner] for winner in model.winners]
+    losses = [
+        between(plan.losses, plan.curve.position(at)) for plan, at in zip(plans, model.levels, strict=True)
+    ]
+    ax.plot(model.levels, losses, **_LINES[POLICY] | {"marker": ""})
+    ax.plot(model.baseline.curve.costs, model.baseline.losses, markersize=3.5, **_LINES[FIXED])
+    if model.usual_cost is not None and model.terms.same_as(model.fit_terms):
+        ax.axvline(model.usual_cost, color=INK, linewidth=1, label="As set now")
+    ax.yaxis.set_major_formatter(lambda loss, _: task.loss_text(loss, model.baseline.losses[0]))
+    ax.set(xlabel="Mean cost per case", ylabel=f"{task.loss_name} on held-out rows")
+    _legend_above(ax, 3)
+    return ax
+
+
+def decision_curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
+    """The net benefit of acting on the policy's chances, by the risk from which one would act."""
+    if not (curves := patterns.decision_curves(simulation._assessment)):
+        raise AsklessError(
+            "A decision curve needs true classes and a finding. Simulate with y and positive=."
+        )
+    ax, top = _axes(ax), max(found.value for curve in curves.values() for found in curve.values())
+    for (title, points), colour in zip(curves.items(), (BLUE, INK, ORANGE, GREY), strict=False):
+        risk, value, low, high = _columns([Point(*pair) for pair in points.items()])
+        ax.plot(risk, value, color=colour, label=title, linestyle="-" if colour == BLUE else "--")
+        if colour == BLUE:
+            ax.fill_between(risk, low, high, color=BLUE, alpha=0.13, linewidth=0)
+    ax.set(xlabel="Risk from which one would act", ylabel="Net true findings in 1,000 cases")
+    ax.set_ylim(-0.1 * max(top, 1), 1.25 * max(top, 1))
+    _in_percent(ax.xaxis)
+    _legend_above(ax, 4)
     return ax
 
 
@@ -82,10 +120,7 @@ def purchases(simulation: Simulation, ax: Axes | None = None, count: int = 15, c
         text = "<1%" if 0 < share < 0.005 else f"{share:.0%}" if share else ""
         colour = "white" if share > 0.65 else INK
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize="small", color=colour)
-    headings = [
-        textwrap.fill(_short(label, 20), 10, break_on_hyphens=False) for label in ("All", *found.shares)
-    ]
-    ax.set_xticks(np.arange(len(headings)) + 0.5, headings, fontsize="small", **_LITERAL)
+    _head_columns(ax, ["All", *map(_short, found.shares)])
     ax.set_yticks(np.arange(len(shares)) + 0.5, map(_short, found.items[:count]), **_LITERAL)
     ax.set_ylim(len(shares), 0)
     ax.set_xlabel(_short(found.segmented_by, 40), **_LITERAL)
@@ -93,6 +128,18 @@ def purchases(simulation: Simulation, ax: Axes | None = None, count: int = 15, c
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
     return ax
+
+
+def _head_columns(ax: Axes, headings: list[str]) -> None:
+    """Break headings between words only. If a word is wider than its column, turn them all."""
+    room = max(1, int(LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi / len(headings)))
+    fits = all(len(word) <= room for heading in headings for word in heading.split())
+    texts = (
+        [textwrap.fill(heading, room, break_on_hyphens=False) for heading in headings] if fits else headings
+    )
+    ax.set_xticks(
+        np.arange(len(texts)) + 0.5, texts, fontsize="small", rotation=0 if fits else 90, **_LITERAL
+    )
 
 
 def costs(simulation: Simulation, ax: Axes | None = None) -> Axes:
@@ -141,6 +188,11 @@ def _axes(ax: Axes | None, grid: Any = "y") -> Axes:
         ax.grid(axis=grid, color=FAINT)
         ax.set_axisbelow(True)
     return ax
+
+
+def _legend_above(ax: Axes, columns: int) -> None:
+    place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": columns}
+    ax.legend(**place, frameon=False, columnspacing=1, handlelength=1.5, fontsize="small")
 
 
 def _columns(points: list[Point]) -> np.ndarray:

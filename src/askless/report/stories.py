@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askless.core.evidence import Evidence
 from askless.core.loop import STOP
 from askless.core.schema import Column
 from askless.evaluation.assessment import Assessment
 from askless.live.steps import Ask, Stop, take_steps
-from askless.report.words import Grid
-from askless.tasks.metrics import amount, number
+from askless.tasks.metrics import Grid, amount, number
 
 MOST_STEPS = 12
 MOST_VALUES = 3
@@ -35,14 +33,17 @@ def examples(assessment: Assessment) -> list[Story]:
 
 def tell(assessment: Assessment, case: int, title: str) -> Story:
     """Retrace one case. Of a long one, only the first purchases and the last are shown."""
-    market, row = assessment.model.market, assessment.cases.rows[case]
+    market = assessment.model.market
     requests = [item for item in assessment.trace.requests[case].tolist() if item != STOP]
     lengths = list(range(len(requests) + 1))
     if len(requests) > MOST_STEPS:
         lengths = [*lengths[: MOST_STEPS - 1], len(requests)]
     items = np.arange(len(market))
-    asked = np.array([np.isin(items, requests[:length]) for length in lengths]) | market.given
-    evidence = Evidence.reveal(np.tile(row, (len(lengths), 1)), market.columns_of(asked))
+    asked = np.array([np.isin(items, requests[:length]) for length in lengths])
+    copies = assessment.cases[np.full(len(lengths), case)]
+    evidence = copies.reveal(
+        market.columns_of(asked) | market.known_at_start(len(copies), copies.volunteered)
+    )
     steps = take_steps(assessment.model, evidence)
     rows = [["(at the start)", "", amount(steps[0].cost), _belief(assessment, steps[0])]]
     for before, length, step in zip(lengths, lengths[1:], steps[1:], strict=False):
@@ -51,7 +52,7 @@ def tell(assessment: Assessment, case: int, title: str) -> Story:
         item = requests[length - 1]
         result = _values(assessment, case, item)
         rows.append([market.names[item], result, amount(step.cost), _belief(assessment, step)])
-    grid = Grid("", ["Asks for", "Result", "Bill", "Best answer"], rows)
+    grid = Grid("", ["Asks for", "Result", "Bill", "Answer so far"], rows)
     ending = f"It stops, as {steps[-1].reason}, and answers {_answer(assessment, steps[-1])}."
     cases = assessment.cases
     if (
@@ -60,7 +61,8 @@ def tell(assessment: Assessment, case: int, title: str) -> Story:
         and (truth := assessment.model.task.truth_text(cases.truth[case]))
     ):
         ending += f" The truth was {truth}."
-    return Story(title, grid, ending)
+    explanation = assessment.model.task.explanation(assessment.model.predictor.predict(evidence))
+    return Story(title, grid, f"{ending} {explanation}".strip())
 
 
 def _values(assessment: Assessment, case: int, item: int) -> str:
@@ -81,7 +83,6 @@ def _answer(assessment: Assessment, step: Ask | Stop) -> str:
 
 
 def _belief(assessment: Assessment, step: Ask | Stop) -> str:
-    if step.probabilities is None:
+    if (chance := (step.probabilities or {}).get(step.prediction)) is None:
         return _answer(assessment, step)
-    chance = step.probabilities[step.prediction]
     return f"{_answer(assessment, step)} ({'over 99%' if chance > 0.99 else f'{chance:.0%}'})"

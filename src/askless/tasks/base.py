@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askless.core.arrays import Bools, Floats, Ints
-from askless.core.errors import AsklessError, listing, warn
+from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.objectives import Objective
 from askless.core.sample import Sample
+from askless.core.sampling import Estimate
 from askless.tables.categories import LabelMatch, bands, find_classes, match_labels, read_labels
 from askless.tables.table import Table
 from askless.tasks.conformal import Regions
-from askless.tasks.metrics import Cases, Run, Scored
+from askless.tasks.metrics import Cases, Grid, Run, Scored
 
 Columns: TypeAlias = Mapping[str, Table]
 """By role, such as "target", the table of the one column that has it."""
@@ -170,6 +171,34 @@ class Task(ABC):
             return f"{answer:.{digits}g}"
         return self.labels[self.originals.index(answer)] if answer in self.originals else str(answer)
 
+    def with_rule(self, positive: Any = None, threshold: float | None = None) -> Self:
+        """The task with these positive classes, and this threshold unless it has a rule of its own."""
+        if positive is not None or threshold is not None:
+            raise AsklessError(
+                f"This model has no classes. Leave out {option('positive')} and {option('threshold')}."
+            )
+        return self
+
+    def plain(self, threshold: float | None) -> Self:
+        """The task as another model answers it: by the likeliest class, or at a threshold."""
+        return self.with_rule(None, threshold)
+
+    def read_answers(self, column: Table, threshold: float | None) -> tuple[Floats, NDArray[Any]]:
+        """Read another model's predictions as beliefs, which are NaN if it states none, and choices."""
+        if not self.labels:
+            return numbers_of(column)[:, None], numbers_of(column)
+        index = match_labels(read_labels(column, column.names[0]), self.answer_labels).index
+        if (index < 0).any():
+            raise AsklessError(
+                f"{column.cite(column.names[0], int(index.argmin()))}, but the model's answers are "
+                f"{listing(self.answer_labels)}. Write them as in training."
+            )
+        return np.full((len(index), len(self.labels)), np.nan), index
+
+    def referral_fees(self, choices: NDArray[Any]) -> Floats:
+        """What each case pays for its answer, beside the bill for its features."""
+        return np.zeros(len(choices))
+
     def certainty(self, beliefs: Floats) -> list[float]:
         """Per case, one figure for how clear the answer is, if `wording` has a column for it."""
         return []
@@ -196,6 +225,20 @@ class Task(ABC):
     @abstractmethod
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
         """The task's metrics. Runs are judged by the first."""
+
+    def matched(self, run: Run, policy: Run, cases: Cases) -> Run:
+        """A baseline's run, held to the same requirement as the policy's."""
+        return run
+
+    def alike(self, theirs: Ints, ours: Ints) -> dict[str, tuple[Bools, Bools]]:
+        """Per answer among another model's choices: its cases, and the cases that `ours` give it."""
+        return {
+            self.answer_labels[choice]: (theirs == choice, ours == choice) for choice in np.unique(theirs)
+        }
+
+    def net_benefits(self, beliefs: Floats, cases: Cases) -> dict[float, Estimate]:
+        """The decision curve: per risk from which one would act, what acting on the beliefs gains."""
+        return {}
 
     def members(self, truth: Floats) -> dict[str, Bools]:
         """The cases of each true class, if there are classes."""
@@ -243,6 +286,18 @@ class Task(ABC):
     def truth_text(self, truth: Floats) -> str | None:
         """What was right for one case, if that can be known."""
         return None
+
+    def tables(self, tested: Tested) -> list[Grid]:
+        """The task's own tables for a test."""
+        return []
+
+    def stakes(self) -> Grid | None:
+        """What the user said that answers cost."""
+        return None
+
+    def explanation(self, beliefs: Floats) -> str:
+        """Why the answers under these beliefs are not those that a reader would expect, if so."""
+        return ""
 
     def doubts(self, tested: Tested) -> list[str]:
         """Why the figures of a test deserve a second look."""

@@ -1,52 +1,28 @@
 """Predict a class."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.objectives import ErrorCosts, LogLoss, Objective, SquaredError
 from askless.tables.categories import MISSING_CODE
 from askless.tables.error_costs import as_error_costs
 from askless.tasks import base
-from askless.tasks.answering import REFER, Rule, read_rule
-from askless.tasks.base import Columns, Records, Statements, Task, Wording
+from askless.tasks.answering import REFER, read_rule
+from askless.tasks.base import Columns, Records, Wording
+from askless.tasks.class_scores import ScoredClasses
 from askless.tasks.conformal import Sets
-from askless.tasks.metrics import TOTAL_COST, UNBOUNDED, Cases, Metric, Run, Scored
 
 TINY_CLASS = 5
-RARE_CLASS = 0.2
-ACCURACY = Metric(
-    "accuracy", "Accuracy", True, is_share=True, sentence="It answers {} of the cases correctly"
-)
-RECALL = Metric("recall", "Recall", True, is_share=True)
-AUROC = Metric(
-    "auroc",
-    "AUROC",
-    higher_is_better=True,
-    bounds=(0, 1),
-    sentence="One class is rare, so it is judged by how well it ranks the cases (AUROC: 0.5 is guessing "
-    "and 1 is perfect). It scores {}",
-    unit="in AUROC",
-)
-LOG_LOSS = Metric("log_loss", "Log loss")
-ERROR_COST = Metric(
-    "mean_error_cost",
-    "Error cost",
-    bounds=UNBOUNDED,
-    sentence="Its mistakes cost {} a case",
-    unit="in mistakes a case",
-)
 
 
 @dataclass(frozen=True, eq=False)
-class Classify(Task):
-    rule: Rule = field(default_factory=Rule)
-
+class Classify(ScoredClasses):
     name = "classify"
     stored = "rule"
     wording = Wording(
@@ -137,43 +113,7 @@ class Classify(Task):
         return _error_and_brier(beliefs, truth)
 
     def hits(self, beliefs: Floats, truth: Floats) -> Floats:
-        return np.asarray(truth[np.arange(len(truth)), self.objective.answer(beliefs)])
-
-    def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
-        known = truth.sum(axis=1) == 1
-        scores: Scored = {}
-        if self.prices_mistakes:
-            scores[ERROR_COST] = np.where(known, self.objective.loss(run.beliefs, truth), np.nan)
-            scores[TOTAL_COST] = scores[ERROR_COST] + run.cost
-        scores[ACCURACY] = self.hits(run.beliefs, truth)
-        scores[LOG_LOSS] = np.where(known, LogLoss().loss(run.beliefs, truth), np.nan)
-        if len(self.labels) == 2:
-            weights = cases.sampling.row_weights(len(truth))
-            scores[AUROC] = _auroc(run.beliefs[:, 1], truth[:, 0] == 1, truth[:, 1] == 1, weights)
-            # Accuracy hardly moves when one class is rare, and would hide what is lost.
-            sizes = weights[known] @ truth[known]
-            if not self.prices_mistakes and 0 < sizes.min() < RARE_CLASS * sizes.sum():
-                return {AUROC: scores[AUROC]} | scores
-        return scores
-
-    def members(self, truth: Floats) -> dict[str, Bools]:
-        return dict(zip(self.labels, truth.T == 1, strict=True))
-
-    def segments(self, beliefs: Floats, truth: Floats | None) -> tuple[str, dict[str, Bools]]:
-        if truth is None:
-            return super().segments(beliefs, truth)
-        return f"True {self.target}", self.members(truth)
-
-    def statements(self, beliefs: Floats, truth: Floats) -> Statements:
-        is_binary = len(self.labels) == 2
-        subject = f"{self.target} = {self.labels[1]}" if is_binary else "the likeliest class"
-        cells = np.arange(len(truth)), 1 if is_binary else beliefs.argmax(axis=1)
-        titles = f"Stated chance of {subject}", "How often it was so"
-        return Statements(beliefs[cells], truth[cells], True, titles)
-
-    def bad_case(self, beliefs: Floats, truth: Floats) -> tuple[str, int] | None:
-        wrong = np.flatnonzero(self.hits(beliefs, truth) == 0)
-        return ("The first mistake", int(wrong[0])) if len(wrong) else None
+        return np.asarray(truth[np.arange(len(truth)), self.rule.classes(beliefs, self.objective)])
 
     def goal(self) -> str:
         return f"classify {self.target!r} into {len(self.labels)} classes ({listing(self.labels)})"
@@ -196,19 +136,3 @@ def _error_and_brier(beliefs: Floats, truth: Floats) -> Floats:
 def _one_hot(index: Ints, order: Ints) -> Floats:
     """A column for each class of `order`. A missing label gives NaN, and an unseen one zeros."""
     return np.where(index[:, None] == MISSING_CODE, np.nan, index[:, None] == order)
-
-
-def _auroc(chances: Floats, negative: Bools, positive: Bools, weights: Floats) -> Floats:
-    """DeLong's components: the share of the other class against which each case is ranked rightly."""
-    scores = np.full(len(chances), np.nan)
-    if not (negative.any() and positive.any()):
-        return scores
-    for own, other, ranked in ((positive, negative, chances), (negative, positive, -chances)):
-        order = np.argsort(ranked[other])
-        rivals, below = ranked[other][order], np.append(0, weights[other][order].cumsum())
-        beaten = below[np.searchsorted(rivals, ranked[own], "left")]
-        beaten_or_tied = below[np.searchsorted(rivals, ranked[own], "right")]
-        shares = (beaten + beaten_or_tied) / (2 * below[-1])
-        area = np.average(shares, weights=weights[own])
-        scores[own] = area + (shares - area) * weights[own | other].sum() / weights[own].sum()
-    return scores

@@ -7,18 +7,29 @@ interval, and the difference of two runs' scores gives a paired one.
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
+from askless.core.evidence import Evidence
 from askless.core.sampling import Estimate, Sampling
 
 FIXED, RANDOM, EVERYTHING, SINGLE = "fixed_subset", "random", "all_features", "single_treatment"
+PRACTICE, REFERENCE = "current_practice", "reference"
 """The baselines, as the JSON output names them."""
-BASELINE_TITLES = {FIXED: "Fixed subset", RANDOM: "Random", EVERYTHING: "All features", SINGLE: "One for all"}
+BASELINE_TITLES = {
+    FIXED: "Fixed subset",
+    RANDOM: "Random",
+    EVERYTHING: "All features",
+    SINGLE: "One for all",
+    PRACTICE: "Current practice",
+    REFERENCE: "Reference",
+}
 UNBOUNDED = (-math.inf, math.inf)
 UNDEFINED = "n/a"
+NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +52,9 @@ class Cases:
         rows, sampling = self.rows[cases], self.sampling[cases]
         return replace(self, rows=rows, truth=truth, sampling=sampling, volunteered=volunteered)
 
+    def reveal(self, asked: Bools) -> Evidence:
+        return Evidence.reveal(self.rows, asked, self.volunteered)
+
     @property
     def scored(self) -> Bools:
         """The cases that have a target."""
@@ -55,13 +69,24 @@ class Run:
     features: Ints
     """How many columns were bought and came back with a value."""
     beliefs: Floats
+    choices: NDArray[Any]
+    """As `Task.choices` gives them. A baseline or a fold may have a threshold of its own."""
 
     def __getitem__(self, cases: Rows) -> "Run":
-        return Run(self.cost[cases], self.features[cases], self.beliefs[cases])
+        return Run(*(array[cases] for array in vars(self).values()))
 
     @classmethod
     def join(cls, runs: list["Run"]) -> "Run":
-        return cls(*map(np.concatenate, zip(*((r.cost, r.features, r.beliefs) for r in runs), strict=True)))
+        return cls(*map(np.concatenate, zip(*(vars(run).values() for run in runs), strict=True)))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of texts. The first column names the rows."""
+
+    caption: str
+    headings: list[str]
+    rows: list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -75,7 +100,9 @@ class Metric:
     sentence: str = ""
     """How the report states the value, which takes the place of {}."""
     unit: str = ""
-    """What follows a difference in the report."""
+    """What follows a difference in the report. For a share, it names the failures in a thousand."""
+    meaning: str = ""
+    """What follows the value, for a key figure: one that opens the report and is given per subgroup."""
 
     def estimate(self, scores: Floats, sampling: Sampling) -> Estimate:
         found = sampling.estimate_share(scores) if self.is_share else sampling.estimate_mean(scores)
@@ -88,16 +115,26 @@ class Metric:
         if not math.isfinite(value):
             return UNDEFINED
         if self.is_share:
-            return f"{value:{sign}z.1%}"
-        if self in (MEAN_COST, MEAN_FEATURES) and 0.1 <= abs(scale or value or 1) < 1000:
-            return f"{value:{sign}z,.2f}"
-        return number(value, 0.5 if self.bounds[1] == 1 else scale, sign=sign)
+            text = f"{value:{sign}z.1%}"
+        elif self in (MEAN_COST, MEAN_FEATURES) and 0.1 <= abs(scale or value or 1) < 1000:
+            text = f"{value:{sign}z,.2f}"
+        else:
+            text = number(value, 0.5 if self.bounds[1] == 1 else scale, sign=sign)
+        if sign and not text.strip("+-0.%") and abs(value) > NEGLIGIBLE * abs(scale or 1):
+            # A verdict hangs on the side of zero that a difference is on, so rounding must not hide it.
+            return number(value * (100 if self.is_share else 1), digits=1, sign=sign) + "%" * self.is_share
+        return text
 
     def span(self, found: Estimate, scale: float | None = None, sign: str = "") -> str:
         """A 95% interval."""
         if math.isnan(found.low):
             return UNDEFINED
         return " to ".join(self.show(end, scale or found.value, sign) for end in (found.low, found.high))
+
+    def brief(self, found: Estimate, scale: float | None = None) -> str:
+        """A value with its interval."""
+        span = "" if math.isnan(found.low) else f" ({self.span(found, scale).replace('%', '')})"
+        return self.show(found.value, scale) + span
 
     def verdict(self, gap: Estimate) -> str:
         if not gap.sign:
@@ -111,6 +148,21 @@ MEAN_COST = Metric("mean_cost", "Mean cost")
 MEAN_FEATURES = Metric("mean_features", "Features")
 TOTAL_COST = Metric("mean_total_cost", "Total cost", bounds=UNBOUNDED)
 COVERAGE = Metric("coverage", "Coverage", higher_is_better=True, is_share=True)
+
+
+def paired(ours: Floats, theirs: Floats, sampling: Sampling) -> Estimate:
+    """The difference of two means. They may be over different cases, as two runs' PPVs are."""
+    weights, either = sampling.row_weights(len(ours)), ~(np.isnan(ours) & np.isnan(theirs))
+
+    def influences(scores: Floats) -> Floats:
+        own = ~np.isnan(scores)
+        if not weights[own].any() or (own == either).all():
+            return scores
+        mean = sampling[own].mean(scores[own])
+        excess = np.where(own, scores - mean, 0) * weights[either].sum() / weights[own].sum()
+        return np.where(either, mean + excess, np.nan)
+
+    return sampling.estimate_mean(influences(ours) - influences(theirs))
 
 
 def record(found: dict[Metric, Estimate], suffix: str = "") -> dict[str, float | None]:

@@ -64,7 +64,7 @@ class Regress(Task):
     def loss_text(self, loss: float, without_purchases: float) -> str:
         """To the same decimal place throughout: three digits of the error of buying nothing."""
         places = 2 - math.floor(math.log10(without_purchases or 1) / 2)
-        return f"{round(math.sqrt(loss), places):,.{max(places, 0)}f}"
+        return f"{round(math.sqrt(max(loss, 0)), places):,.{max(places, 0)}f}"
 
     def truth_text(self, truth: Floats) -> str:
         return f"{truth[0]:,.10g}"

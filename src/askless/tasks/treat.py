@@ -21,7 +21,7 @@ from askless.tasks import base, metrics
 from askless.tasks.answering import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.base import Columns, Records, Task, Tested, Wording, numbers_of
 from askless.tasks.causal import GIVEN, OUTCOME, PROPENSITY, Counterfactuals, study
-from askless.tasks.metrics import SINGLE, Cases, Metric, Run, Scored
+from askless.tasks.metrics import SINGLE, Cases, Grid, Metric, Run, Scored
 
 FEWEST_PER_TREATMENT = 5
 """Of the typical treatment. With fewer, the column is more likely a dose or an id."""
@@ -203,7 +203,7 @@ class Treat(Task):
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
         """Three estimates of the mean outcome under the run's choices, net of the treatments' costs."""
         assert isinstance(cases, LoggedCases)
-        found, chosen = cases.counterfactuals, (np.arange(len(truth)), self.objective.answer(run.beliefs))
+        found, chosen = cases.counterfactuals, (np.arange(len(truth)), run.choices)
         weighted = found.weights * found.outcome[:, None]
         return {
             replace(metric, higher_is_better=not self.lower_is_better): self._net(outcomes)[chosen]
@@ -215,33 +215,59 @@ class Treat(Task):
         }
 
     def baselines(self, count: int) -> dict[str, Run]:
-        beliefs = np.tile(np.eye(len(self.labels))[self.best], (count, 1))
-        return {SINGLE: Run(np.zeros(count), np.zeros(count, dtype=int), beliefs)}
+        return {SINGLE: self._for_all(self.best, count)}
+
+    def _for_all(self, treatment: int, count: int) -> Run:
+        choices = np.full(count, treatment)
+        return Run(np.zeros(count), np.zeros(count, dtype=int), np.eye(len(self.labels))[choices], choices)
 
     def figures(self, tested: Tested) -> dict[str, Any]:
-        cases, choices = tested.cases, self.objective.answer(tested.run.beliefs)
+        cases, choices = tested.cases, tested.run.choices
         shares = cases.sampling.mean(choices[:, None] == np.arange(len(self.labels)))
-        agrees = choices == self.objective.answer(tested.baseline(metrics.EVERYTHING).beliefs)
+        agrees = choices == tested.baseline(metrics.EVERYTHING).choices
         found: dict[str, Any] = {"treatment_shares": dict(zip(self.labels, shares.tolist(), strict=True))}
         found |= AGREEMENT.estimate(agrees * 1.0, cases.sampling).record(AGREEMENT.key)
         if not isinstance(cases, LoggedCases):
             return found
-        metric, _, gap = self._personalising(tested)
-        scored = cases[cases.scored]
+        metric, _, gap = self._against(tested.baseline(SINGLE), tested)
+        scored, arms = cases[cases.scored], self._arms(tested).items()
         return found | {
+            **gap.record("lift"),
+            "treatments": {
+                label: value.record("value") | lift.record("lift") for label, (_, value, lift) in arms
+            },
             "personalising_helps": metric.verdict(gap) == "better",
             "effective_n": effective_size(cases.weights_followed(choices)),
             "clipped_propensities": int(cases.counterfactuals.clipped.sum()),
             "poor_overlap_share": float(scored.sampling.mean(scored.counterfactuals.lopsided)),
         }
 
-    def _personalising(self, tested: Tested) -> tuple[Metric, float, Estimate]:
-        """The main metric, the policy's value, and that less the value of the best single treatment."""
+    def _against(self, other: Run, tested: Tested) -> tuple[Metric, Estimate, Estimate]:
+        """The main metric, another run's value, and the policy's less that."""
         cases = tested.cases
         assert cases.truth is not None
         metric, own = next(iter(self.score(tested.run, cases.truth, cases).items()))
-        single = self.score(tested.baseline(SINGLE), cases.truth, cases)[metric]
-        return metric, cases.sampling.estimate_mean(own).value, cases.sampling.estimate_mean(own - single)
+        theirs = self.score(other, cases.truth, cases)[metric]
+        return metric, cases.sampling.estimate_mean(theirs), cases.sampling.estimate_mean(own - theirs)
+
+    def _arms(self, tested: Tested) -> dict[str, tuple[Metric, Estimate, Estimate]]:
+        """The same for each treatment, given to all."""
+        count = len(tested.cases)
+        return {label: self._against(self._for_all(k, count), tested) for k, label in enumerate(self.labels)}
+
+    def tables(self, tested: Tested) -> list[Grid]:
+        if tested.cases.truth is None:
+            return []
+        rows = []
+        for label, (metric, value, lift) in self._arms(tested).items():
+            figures = metric.show(lift.value, value.value, "+"), metric.span(lift, value.value, "+")
+            rows.append([label, metric.brief(value), *figures, metric.verdict(lift)])
+        headings = ["Treatment", "Value", "Policy's lift", "95% interval", "The policy is"]
+        return [Grid("Each treatment given to all, with no features", headings, rows)]
+
+    def stakes(self) -> Grid | None:
+        rows = [[label, f"{cost:g}"] for label, cost in zip(self.labels, self.costs, strict=True)]
+        return Grid("Treatment costs", ["Treatment", "Cost"], rows) if self.costs.any() else None
 
     def goal(self) -> str:
         treatments = f"{len(self.labels)} treatments ({listing(self.labels)})"
@@ -264,7 +290,7 @@ class Treat(Task):
     def doubts(self, tested: Tested) -> list[str]:
         if not isinstance(cases := tested.cases, LoggedCases):
             return []
-        choices = self.objective.answer(tested.run.beliefs)
+        choices = tested.run.choices
         found, weights = cases.counterfactuals[cases.scored], cases.weights_followed(choices)
         lines, followed = found.doubts(), np.count_nonzero(weights)
         chosen = np.unique(choices[cases.scored])
@@ -304,17 +330,19 @@ class Treat(Task):
     def conclusion(self, tested: Tested) -> tuple[str, str] | None:
         if tested.cases.truth is None:
             return None
-        metric, value, gap = self._personalising(tested)
-        singles = np.unique(self.objective.answer(tested.baseline(SINGLE).beliefs))
+        metric, (value, _, _), gap = self._against(tested.baseline(SINGLE), tested)
+        singles = np.unique(tested.baseline(SINGLE).choices)
         by_fold = ", by fold," if len(singles) > 1 else ""
         single = " or ".join(repr(self.labels[index]) for index in singles) + by_fold
         size = f"the value differs by {metric.show(gap.value, value, '+')} ({metric.span(gap, value, '+')})"
         unproven = "These cases do not show that personalising beats one treatment for all."
+        rivals = [label for label, arm in self._arms(tested).items() if metric.verdict(arm[2]) != "better"]
+        unbeaten = f" But it does not clearly beat {listing(rivals)} for all." * bool(rivals)
         answers = {
-            "better": f"Personalising beats giving {single} to all: {size}.",
-            "worse": f"Giving {single} to all does better than personalising: {size}.",
+            "better": f"Personalising beats giving {single} to all: {size}.{unbeaten}",
+            "worse": f"Giving {single} to all, with no features, does better than personalising: {size}.",
             "the same": f"{unproven} The policy gives {single} to all.",
-            "within noise": f"{unproven} Against {single} for all, {size}.",
+            "within noise": f"{unproven} Giving {single} to all needs no features, and does as well: {size}.",
         }
         return "Would one treatment for all do as well?", answers[metric.verdict(gap)]
 

@@ -1,0 +1,172 @@
+"""What the report opens with: what is saved, what is lost, and what to know before approving."""
+
+import math
+from typing import NamedTuple
+
+from askless.core.sampling import Estimate
+from askless.evaluation.assessment import Assessment
+from askless.report.words import saving
+from askless.tasks import metrics
+from askless.tasks.metrics import EVERYTHING, MEAN_COST, REFERENCE, TOTAL_COST, Metric, amount, counted
+
+FEW_CASES = 200
+FEW_OF_A_CLASS = 20
+MOST_NAMED = 3
+MOST_LISTED = 8
+RIVALS = {EVERYTHING: "with all features", REFERENCE: "for the model in use today"}
+
+
+class Finding(NamedTuple):
+    headline: str
+    text: str
+
+
+def saved(assessment: Assessment) -> Finding:
+    market, own = assessment.model.market, assessment.estimates
+    bill, per_thousand = assessment.practice
+    share = per_thousand.value / 1000 / bill.value if bill.value else 0.0
+    size = "Over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+    on_offer = counted(int(market.columns_of(market.for_sale).sum()), "feature")
+    return Finding(
+        f"{size} of the cost" if share >= 0.005 else "Nothing",
+        f"The policy spends {MEAN_COST.show(own[MEAN_COST].value)} a case on average, for "
+        f"{own[metrics.MEAN_FEATURES].value:.1f} of the {on_offer}, and at most "
+        f"{amount(assessment.trace.cost.max())}. {saving(assessment)}",
+    )
+
+
+def lost(assessment: Assessment) -> Finding:
+    """Against all features and the model in use today. Any clear loss makes the headline."""
+    if (main := assessment.main_metric) is None:
+        return Finding("Not measured", "These cases have no target to check the answers against.")
+    own = assessment.estimates
+    runs = {name: run for name, run in assessment.baselines.items() if name in RIVALS}
+    theirs = {name: assessment.estimate(run) for name, run in runs.items()}
+    gaps = {name: assessment.gaps(run) for name, run in runs.items()}
+    judged = [(name, metric) for metric in own if metric == main or metric.unit for name in runs]
+    losses = [(name, metric) for name, metric in judged if metric.verdict(gaps[name][metric]) == "worse"]
+    rival, metric = losses[0] if losses else (EVERYTHING, main)
+
+    def compared(metric: Metric, sentence: str) -> str:
+        scale, values = own[metric].value, {name: each[metric].value for name, each in theirs.items()}
+        others = [
+            f"{metric.show(value, scale)} {RIVALS[name]}"
+            for name, value in values.items()
+            if math.isfinite(value)
+        ]
+        return f"{sentence.format(metric.show(scale))}, against {' and '.join(others) or metrics.UNDEFINED}."
+
+    lines = [
+        compared(one, one.sentence or f"Its {one.title.lower()} is {{}}")
+        for one in dict.fromkeys([main, metric])
+    ]
+    size, bounds = _difference(metric, gaps[rival][metric], own[metric].value)
+    if gaps[rival][metric].low < gaps[rival][metric].high:
+        lines.append(f"Allowing for chance, the true difference could be anywhere from {bounds}.")
+    if assessment.deciding_metric is TOTAL_COST:
+        lines.append(compared(TOTAL_COST, "Prices and mistakes together come to {} a case"))
+    if losses:
+        headline = size
+    elif all(main.verdict(each[main]) == "better" for each in gaps.values()):
+        headline = "Nothing; it does better"
+    else:
+        headline = (
+            "Too few cases to tell" if assessment.metrics["n_scored"] < FEW_CASES else "No clear loss overall"
+        )
+    return Finding(headline, " ".join(lines))
+
+
+def _difference(metric: Metric, gap: Estimate, scale: float) -> tuple[str, str]:
+    """A gap and its interval in words. A share's is told as failures in a thousand."""
+    if metric.is_share and metric.unit:
+        size, most, least = (_per_thousand(-share) for share in gap)
+        return f"{size} {metric.unit}", f"{least} to {most} {metric.unit}"
+    unit = metric.unit or f"in {metric.title.lower()}"
+    return f"{metric.show(gap.value, scale, '+')} {unit}", metric.span(gap, scale, "+")
+
+
+def _per_thousand(share: float) -> str:
+    count = abs(1000 * share)
+    return f"{count:{'.1g' if count < 1 else '.0f'}} {'more' if share >= 0 else 'fewer'}"
+
+
+def questions(assessment: Assessment) -> list[tuple[str, str]]:
+    """What an approver asks next, with the answers."""
+    asked = [assessment.model.task.conclusion(assessment), _against_fixed(assessment), _changed(assessment)]
+    return list(filter(None, asked))
+
+
+def _against_fixed(assessment: Assessment) -> tuple[str, str] | None:
+    """Whether choosing case by case is worth the trouble."""
+    if (metric := assessment.deciding_metric) is None:
+        return None
+    run, own, features = assessment.baseline(metrics.FIXED), assessment.estimates, assessment.fixed_features
+    theirs, gap = assessment.estimate(run), assessment.gaps(run)[metric]
+    cost, spent = theirs[MEAN_COST].value, own[MEAN_COST].value
+    name = metric.title if metric.title.isupper() else metric.title.lower()
+    conclusion = {
+        "better": "The policy does clearly better",
+        "worse": "The fixed list does clearly better",
+    }.get(metric.verdict(gap), "These cases do not show that either is better")
+    if abs(cost - spent) > 0.1 * max(cost, spent):
+        conclusion += f", but the fixed list spends {'more' if cost > spent else 'less'}"
+    listed = ", ".join(features) if 0 < len(features) <= MOST_LISTED else counted(len(features), "feature")
+    return "Would a fixed list do as well?", (
+        f"{conclusion}. The best one ({listed}) costs {MEAN_COST.show(cost, spent)} a case, and its {name} is "
+        f"{metric.show(theirs[metric].value, own[metric].value)}, against the policy's "
+        f"{metric.show(own[metric].value)}."
+    )
+
+
+def _changed(assessment: Assessment) -> tuple[str, str] | None:
+    """Overall agreement hides what happens to a rare answer."""
+    if not assessment.decisions:
+        return None
+    label, own = min(assessment.decisions.items(), key=lambda pair: pair[1].share.value)
+    text = f"The policy changes {assessment.metrics['decisions_changed']:,} of {len(assessment):,}."
+    if own.kept < own.cases:
+        text += f" Of the {counted(own.cases, 'answer')} of {label!r}, it keeps {own.kept:,} ({own.share.value:.0%})."
+    return "Do today's decisions change?", text
+
+
+def cautions(assessment: Assessment) -> list[str]:
+    """What an average hides, and what weakens the evidence."""
+    found, lines = assessment.metrics, _class_cautions(assessment)
+    if 0 < found["n_scored"] < FEW_CASES:
+        scored_cases = counted(found["n_scored"], "scored case")
+        lines.append(f"The test has only {scored_cases}, so its figures are rough.")
+    if assessment.members and not assessment.model.task.prices_mistakes:
+        scored = assessment.cases.scored
+        mean = assessment.cases.sampling[scored].mean
+        share, commonest = max((mean(cases[scored]), label) for label, cases in assessment.members.items())
+        if share >= found["accuracy_low"]:
+            lines.append(
+                f"Always answering {commonest} would be right in {share:.1%} of cases, with no purchase."
+            )
+    if "coverage" in found and found["coverage_high"] < found["coverage_promised"]:
+        lines.append(
+            f"The conformal guarantee of {found['coverage_promised']:.1%} held for only "
+            f"{found['coverage']:.1%} of these cases. They may differ from the training rows."
+        )
+    return lines + assessment.doubts
+
+
+def _class_cautions(assessment: Assessment) -> list[str]:
+    target, in_full = assessment.model.task.target, assessment.baseline(EVERYTHING)
+    ours, theirs = assessment.recalls(assessment.run), assessment.recalls(in_full)
+    gaps = assessment.recalls(assessment.run, less=in_full)
+    sizes = {label: int(cases.sum()) for label, cases in assessment.members.items()}
+    harmed = sorted((label for label in gaps if gaps[label].sign < 0), key=lambda label: gaps[label].value)
+    missed = [label for label in ours if ours[label].value < 0.5]
+    lines = [
+        f"Where {target} is truly {label}, the policy recognises {ours[label].value:.0%} of the "
+        f"{counted(sizes[label], 'case')}; all features recognise {theirs[label].value:.0%}."
+        for label in list(dict.fromkeys(harmed + missed))[:MOST_NAMED]
+    ]
+    if rare := [label for label, size in sizes.items() if size < FEW_OF_A_CLASS]:
+        rest = f" and {len(rare) - MOST_NAMED} more" if len(rare) > MOST_NAMED else ""
+        named = ", ".join(rare[:MOST_NAMED]) + rest
+        lines.append(
+            f"Too few cases (under {FEW_OF_A_CLASS} each) show how it does where {target} is {named}."
+        )
+    return lines
