@@ -8,7 +8,8 @@ import numpy as np
 
 from askless.core.files import atomic_write
 from askless.core.sample import Sample
-from askless.tables.columns import infer_schema, read_rows
+from askless.tables.columns import infer_schema
+from askless.tables.encoding import read_rows
 from askless.tables.price_lists import as_prices, build_market
 from askless.tables.table import as_table
 from benchmarks.peers import adaptive_test, boosting, forward, tree

@@ -11,7 +11,7 @@ from askless.core.loop import STOP
 from askless.live.case import acquire, acquire_async
 from askless.live.interviews import Interviewer
 from askless.server.app import create_app
-from askless.tables.columns import read_rows
+from askless.tables.encoding import read_rows
 from askless.tables.questions import read_questions
 from askless.tables.table import as_table
 from tests.live import clinic

@@ -8,7 +8,7 @@ from askless.core.loop import STOP
 from askless.fitted.spending import Spending
 from askless.live.batches import extend_to_batches
 from askless.live.steps import take_steps
-from askless.tables.columns import read_rows
+from askless.tables.encoding import read_rows
 from askless.tables.table import as_table
 from tests.live import clinic
 

@@ -16,7 +16,8 @@ from numpy.testing import assert_array_equal
 from askless.core.errors import AsklessError
 from askless.tables.categories import find_classes, guess_task, match_labels, read_labels
 from askless.tables.cells import read_number
-from askless.tables.columns import describe, encode, infer_schema
+from askless.tables.columns import describe, infer_schema
+from askless.tables.encoding import encode
 from askless.tables.error_costs import as_error_costs
 from askless.tables.options import ReadOptions
 from askless.tables.price_lists import as_prices

@@ -7,7 +7,8 @@ from numpy.testing import assert_array_equal
 
 from askless.core.errors import AsklessError, AsklessWarning
 from askless.core.schema import Column, Schema
-from askless.tables.columns import encode, encode_value, infer_schema
+from askless.tables.columns import infer_schema
+from askless.tables.encoding import encode, encode_value
 from askless.tables.reading import read_table
 from askless.tables.table import as_table
 

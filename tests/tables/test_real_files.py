@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from askless.tables.categories import find_classes, match_labels, read_labels
-from askless.tables.columns import encode, infer_schema
+from askless.tables.columns import infer_schema
+from askless.tables.encoding import encode
 from askless.tables.price_lists import as_prices, build_market
 from askless.tables.reading import read_table
 

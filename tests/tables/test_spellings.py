@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from askless.core.errors import AsklessWarning
 from askless.tables.categories import find_classes, guess_task, match_labels, read_labels
-from askless.tables.columns import encode, encode_value, infer_schema
+from askless.tables.columns import infer_schema
+from askless.tables.encoding import encode, encode_value
 from askless.tables.table import as_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*read as codes")

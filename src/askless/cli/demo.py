@@ -34,7 +34,7 @@ def demo(
     from askless.evaluation.cases import read_cases
     from askless.fitted.storage import save_model
     from askless.report.page import write_page
-    from askless.tables.columns import read_rows
+    from askless.tables.encoding import read_rows
     from askless.tables.reading import read_table
     from askless.training.fit import fit_model
 

@@ -10,7 +10,7 @@ from askless.core.errors import AsklessError, listing
 from askless.live.interviews import Interviewer
 from askless.live.steps import Ask, Stop
 from askless.tables.cells import fold
-from askless.tables.columns import encode_value
+from askless.tables.encoding import encode_value
 from askless.tables.questions import Question, value_text
 
 MOST_LISTED = 30

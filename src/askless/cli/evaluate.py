@@ -107,7 +107,7 @@ def evaluate(
     from askless.evaluation.assessment import Assessment
     from askless.evaluation.cases import brought_along, read_cases
     from askless.tables.categories import segments
-    from askless.tables.columns import read_rows
+    from askless.tables.encoding import read_rows
     from askless.tables.reading import read_table
     from askless.tasks.metrics import counted
 

@@ -112,7 +112,7 @@ class Overrides(Buying):
         """Load a model and apply the changes. The rows to calibrate on may have a `group` and a `weight`."""
         from askless.evaluation.cases import read_cases
         from askless.fitted.storage import load_model
-        from askless.tables.columns import read_rows
+        from askless.tables.encoding import read_rows
         from askless.tables.price_lists import as_prices
         from askless.tables.reading import read_table
 

@@ -36,7 +36,7 @@ class Column:
     missing: tuple[str, ...] = ()
     """The user's own markers of a missing value, as given at the fit."""
     reading: str = ""
-    """How cells are read besides numbers: as a "grade", or as durations in a unit such as "hours". A tick
+    """How cells are read besides numbers: as a "grade", or as durations in "hours". A tick
     box is a "choice" if one cell lists all that is ticked, a "box" if its own cell is ticked or empty, and
     a "flag" if that says yes or no."""
     marks: tuple[tuple[str, float], ...] = ()
@@ -75,6 +75,11 @@ class Schema:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def sources(self) -> tuple[str, ...]:
+        """The columns of a table that the features are read from."""
+        return tuple(dict.fromkeys(column.source for column in self.columns))
 
     @cached_property
     def boxes(self) -> dict[str, tuple[Column, ...]]:

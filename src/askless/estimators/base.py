@@ -21,7 +21,7 @@ from askless.fitted.spending import Spending
 from askless.fitted.storage import save_model
 from askless.live.case import acquire, acquire_async, by_column, evidence_from
 from askless.live.steps import Ask, Stop, take_steps
-from askless.tables.columns import read_rows
+from askless.tables.encoding import read_rows
 from askless.tables.price_lists import as_prices
 from askless.tables.table import Table, as_table
 from askless.tasks.base import Columns, Task

@@ -26,7 +26,7 @@ from askless.export.conditions import (
 from askless.export.names import identifiers
 from askless.policies.protocol import LEAF
 from askless.tables.cells import MISSING, PLAIN, write_number
-from askless.tables.columns import encode_value
+from askless.tables.encoding import encode_value
 
 Cases: TypeAlias = list[tuple[str, str]]
 """The conditions and results of a CASE."""

@@ -102,14 +102,14 @@ FORMS = {
     "curve": Form(Curve, "weights costs cost_errors gradual"),
     "calibration": Form(Calibration, "terms plan curve"),
     "conformal": Form(Conformal, "coverage radius rows"),
-    "terms": Form(Terms, "prices given max_cost charge_unavailable max_rounds volunteered"),
+    "terms": Form(Terms, "prices given max_cost charge_unavailable max_rounds volunteered max_error min_items kept_out"),
     "price": Form(Price, "feature cost columns group cost_in_group requires mandatory forbidden"),
     "history": Form(
         History, "policy rows held_out_rows folds seed scores dropped parameters imported_trees sampled_by"
     ),
     "candidate-score": Form(CandidateScore, "name mean_cost loss accuracy behind error"),
     "schema": Form(Schema, "columns set_aside inputs named"),
-    "column": Form(Column, "name levels low high whole choices missing"),
+    "column": Form(Column, "name levels low high whole choices missing reading marks wording question choice"),
     # Tasks and objectives
     **{name: task_form(task) for name, task in TASKS.items()},
     "rule": Form(Rule, "positive threshold requirement refer_cost mistake_cost"),

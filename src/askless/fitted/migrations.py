@@ -21,7 +21,8 @@ _RENAMED_KINDS = {"standing": "candidate-score", "senses": "student-inputs", "cl
 _RENAMED_FIELDS = {"stopgap": "mean_cap", "standings": "scores", "senses": "inputs"}
 _CONSTANTS: dict[str, dict[str, Any]] = {
     "model": {"rounding": 1e-9, "tie": 1e-6, "batch_worlds": 9, "calibration": None},
-    "terms": {"max_rounds": None, "volunteered": None},
+    "terms": {**dict.fromkeys(["max_rounds", "volunteered", "max_error", "min_items"]), "kept_out": ()},
+    "column": {"marks": (), **dict.fromkeys(["reading", "wording", "question", "choice"], "")},
     "error-costs": {"ceiling": math.inf},
     "log-loss": {"smallest_probability": 1e-7},
     "static": {"spacing": (0.93, 0.999), "widely_spaced": 48},

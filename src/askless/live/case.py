@@ -13,7 +13,7 @@ from askless.core.market import Market
 from askless.core.schema import Column, Schema, fold_name
 from askless.fitted.model import Model
 from askless.live.steps import Ask, Stop, take_steps
-from askless.tables.columns import encode_value
+from askless.tables.encoding import encode_value
 
 LONGEST_ANSWER = 1000
 """Normalising Unicode can take quadratic time, so one long text could hold up a server."""

@@ -24,7 +24,7 @@ from askless.live.batches import extend_to_batches
 from askless.live.case import doubts
 from askless.live.steps import Standing, revealed_by
 from askless.tables.cells import fold
-from askless.tables.columns import encode
+from askless.tables.encoding import encode
 from askless.tables.names import name_words
 from askless.tables.table import JOINT, Cells, Table
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from askless.core.errors import worded
 from askless.core.schema import fold_name
 
 MISSING = frozenset(
@@ -82,6 +83,11 @@ def cell_text(value: object) -> str:
         return ""
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, np.timedelta64):
+        return cell_text(value.astype("m8[us]").item())
+    if isinstance(value, datetime.timedelta):  # as pandas writes one, and unlike a time of day
+        clock = datetime.datetime.min + datetime.timedelta(0, value.seconds, value.microseconds)
+        return f"{value.days} days {'+' * (value.days < 0)}{clock.time()}"
     if isinstance(value, list | tuple):
         return ";".join(map(cell_text, value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
@@ -127,6 +133,20 @@ class Notation:
     def is_doubtful(self, text: str) -> bool:
         """Whether the text is a number with two readings."""
         return self._has_two_readings(_without_signs(plain(text))[0])
+
+    def complaint(self, text: str, remedy: str = "") -> str:
+        """How a message goes on that has cited a text which should be a number."""
+        if self.is_doubtful(text):
+            remedy = worded(
+                "Give the decimal mark: --decimal . or --decimal ,",
+                "Write the likes of 1,234 as 1234 or as 1.2340.",
+            )
+            return f", in which the mark could group thousands or start decimals. {remedy}"
+        as_missing = worded("name it with --missing", "leave the cell empty")
+        return (
+            f", which is not a finite number. Correct it, or {as_missing} if it means that there is no "
+            f"value{remedy}."
+        )
 
     def spell(self, text: str) -> str:
         """A category as Python would write it: "1,50" is "1.50", and "007" stays as it is."""

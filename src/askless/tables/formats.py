@@ -16,6 +16,7 @@ from askless.core.errors import AsklessError, listing, option, warn, worded
 from askless.tables.cells import PLAIN, Notation, cell_text, detect_notation, fold
 from askless.tables.layout import HEADER_SEARCH, Row, count_matches
 from askless.tables.options import ReadOptions
+from askless.tables.workbooks import column_number, error_cells
 
 _SAMPLE_BYTES = 2**22
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -108,11 +109,19 @@ def _records(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]
             pending.append(line)
             yield line
 
-    number = 1
+    number, width = 1, 0
     try:
         for cells in csv.reader(remembered(), delimiter=separator, skipinitialspace=True):
             if len(pending) > 1:  # A stray quote would swallow rows, so such a record must be flawless.
                 list(csv.reader(pending, delimiter=separator, skipinitialspace=True, strict=True))
+                counts = [line.count(separator) + 1 for line in (pending[0], pending[-1])]
+                if width > 1 and all(count == width or count > width > 3 for count in counts):
+                    raise AsklessError(
+                        f'{source}, row {number}: a quote (") there and one in row {number + len(pending) - 1} '
+                        "would make one cell of the rows between. Remove them, or put each of the two cells "
+                        "in quotes, with its own quote doubled."
+                    )
+            width = len(cells) if len(cells) > 1 else width
             yield Row(number, cells)
             number += len(pending)
             pending.clear()
@@ -134,6 +143,8 @@ def workbook_rows(
             _check_size(stream, source)
         stream.seek(0)
         name, values = _choose_sheet(CalamineWorkbook.from_filelike(stream), source, options.sheet, expected)
+        for row, column, error in error_cells(stream, name):  # which the reader gives as empty
+            values[row - 1][column - 1] = error
     typed = (cell for row in values[:1000] for cell in row if isinstance(cell, str))
     notation = Notation(options.decimal, "") if options.decimal else detect_notation(typed)
     if notation is None or notation.doubtful:
@@ -169,13 +180,9 @@ def _check_size(stream: IO[bytes], source: str) -> None:
                     while block := sheet.read(2**20):
                         addresses = _ADDRESS.findall(tail + block)
                         height = max([height, *(int(row) for row in {row for _, row in addresses})])
-                        width = max([width, *map(_column_number, {column for column, _ in addresses})])
+                        width = max([width, *map(column_number, {column.decode() for column, _ in addresses})])
                         limits.SHEET_CELLS.check(height * width, source)
                         tail = block[-200:]
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
 
 
 def _choose_sheet(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from statistics import median_low
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ HEADER_SEARCH = 100
 """The header is looked for in this many rows."""
 _RULE = re.compile(r"[-=_*+:| ]*[-=_*]{3}[-=_*+:| ]*")
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
+_SUBHEADINGS = frozenset({"Response", "Open-Ended Response"})
+"""What SurveyMonkey writes under a question that has no parts."""
 _ANY_NUMBER = Notation(".", "")
 
 
@@ -80,6 +82,47 @@ def find_header(head: list[Row], source: str, header_row: int | None, expected: 
             f"Add one{worded(', or point to it with --header-row', '')}."
         )
     return header
+
+
+def header_block(header: Row, below: list[Row]) -> tuple[Row, list[str], int]:
+    """Read the further header rows of a survey export: the names, each column's wording, and their count.
+
+    A second row holds the wording, or the parts of a question whose name spans several columns.
+    """
+    ids = [row for row in below[:2] if any(cell.startswith('{"ImportId"') for cell in row.cells)]
+    rest = [row for row in below if row not in ids]
+    if len(rest) < 2:
+        return header, [], len(ids)
+    names, second = map(tidy, header.cells), list(map(tidy, rest[0].cells))
+    pairs = list(zip_longest(names, second, fillvalue=""))
+    has_parts = any(part and not name for name, part in pairs[1:]) or bool(_SUBHEADINGS & set(second))
+    is_wordy = sum(" " in text or "?" in text for text in second) >= _filled(second) / 2
+    is_announced = bool(ids and ids[0] is not below[0]) or "Open-Ended Response" in second
+    if not is_announced and not ((has_parts or is_wordy) and _is_unlike(second, rest[1:200])):
+        return header, [], len(ids)
+    if not has_parts:
+        return header, second, len(ids) + 1
+    cells, question = [], ""
+    for (name, part), (following, _) in zip(pairs, [*pairs[1:], ("end", "")], strict=True):
+        question = name or question
+        is_part = part and part not in _SUBHEADINGS and not (name and following)
+        cells.append(f"{question}: {part}" if is_part else name)
+    return Row(header.number, cells), [], len(ids) + 1
+
+
+def _is_unlike(cells: list[str], rows: list[Row]) -> bool:
+    """Whether a row is foreign to nearly all of the columns that hold numbers or a few repeated answers."""
+    verdicts = []
+    for index, cell in enumerate(map(fold, cells)):
+        column = [fold(row.cells[index]) for row in rows if index < len(row.cells)]
+        present = [text for text in column if text not in MISSING]
+        if cell in MISSING or not present:
+            continue
+        if sum(map(_is_number, present)) > 0.8 * len(present):
+            verdicts.append(not _is_number(cell) and cell[0] not in "<>~0123456789")
+        elif 1 < len(set(present)) <= len(present) / 5:
+            verdicts.append(cell not in present)
+    return sum(verdicts) >= max(2, 0.8 * len(verdicts))
 
 
 def column_names(header: Row, below: list[Row], source: str) -> tuple[str, ...]:

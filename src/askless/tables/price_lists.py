@@ -20,7 +20,7 @@ from askless.core.market import ORDERINGS, Market, Prerequisite
 from askless.core.schema import Column, Price, Schema, fold_name
 from askless.tables.categories import matcher, merge_spellings
 from askless.tables.cells import FLAGS, MISSING, fold, real_categories, tidy
-from askless.tables.columns import encode_value
+from askless.tables.encoding import encode_value
 from askless.tables.names import (
     COLUMN_FORMS,
     FEATURE_HEADERS,
@@ -192,10 +192,31 @@ def build_market(
     prices: Sequence[Price] | None = None,
     given: Iterable[str] = (),
     charge_unavailable: bool = False,
+    further_rules: Sequence[Price] = (),
 ) -> Market:
-    """Lay `prices` over the schema's columns. Without prices, every feature costs 1."""
-    terms = _terms_by_column(schema, [Price(name) for name in schema.names] if prices is None else prices)
-    free = _given_columns(schema, prices or (), given)
+    """Lay `prices` over the schema's columns. Without prices, every feature or tick-all question costs 1.
+
+    Of `further_rules`, only the prerequisites and what is forbidden count.
+    """
+    if prices is None:
+        prices = list(map(Price, dict.fromkeys(column.question or column.name for column in schema.columns)))
+    boxes = {fold_name(name): tuple(box.name for box in own) for name, own in schema.boxes.items()}
+
+    def spelled_out(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(column for name in names for column in boxes.get(fold_name(name), [name]))
+
+    prices = [
+        replace(price, columns=spelled_out(price.columns or [price.feature]))
+        if price.columns or fold_name(price.feature) in boxes
+        else price
+        for price in prices
+    ]
+    terms = _terms_by_column(schema, prices)
+    free = _given_columns(schema, prices, spelled_out(given))
+    for rule in further_rules:
+        if (old := terms.get(schema.names.index(rule.feature))) and not old.mandatory:
+            new = replace(old, requires=old.requires + rule.requires, forbidden=old.forbidden or rule.forbidden)
+            terms = {index: new if own is old else own for index, own in terms.items()}
     terms |= {index: Price(schema.names[index], 0.0) for index in free}
     if unpriced := [name for index, name in enumerate(schema.names) if index not in terms]:
         raise AsklessError(

@@ -7,7 +7,7 @@ from askless.core.errors import AsklessError, listing, warn
 from askless.core.files import PathLike
 from askless.core.schema import Column, Schema
 from askless.tables.cells import fold, tidy, write_number
-from askless.tables.columns import encode_value
+from askless.tables.encoding import encode_value
 from askless.tables.names import FEATURE_HEADERS, find_fields, spellings
 from askless.tables.options import DETECT, ReadOptions
 from askless.tables.reading import read_table
@@ -31,21 +31,31 @@ class Question:
     column: Column
     text: str
     options: dict[float, str]
-    """The answers on offer, from encoded value to label. A numeric column takes other numbers too."""
+    """The answers on offer, from encoded value to label. Others are taken too, unless it is closed."""
     help: str = ""
     unit: str = ""
     minimum: float = -math.inf
     maximum: float = math.inf
+    is_closed: bool = False
+    """Whether every answer that training had is labelled, so that there are no others."""
 
     @classmethod
     def plain(cls, column: Column) -> "Question":
         """The question for a column of which only the type is known."""
-        is_scale = column.whole and len(column.choices) <= MOST_BUTTONS
+        if column.question:
+            return cls(column, column.choice, {0.0: "no", 1.0: "yes"}, is_closed=True)
+        is_scale = (column.whole or column.reading == "grade") and len(column.choices) <= MOST_BUTTONS
         values = range(len(column.levels)) if column.levels else column.choices * is_scale
-        return cls(column, column.name, {float(value): column.show(value) for value in values})
+        labelled = {value for _, value in column.marks} if is_scale and not column.reading else set()
+        options = {float(value): column.show(value) for value in sorted({*values, *labelled})}
+        is_closed = bool(column.choices) and labelled >= set(column.choices)
+        return cls(column, column.wording or column.name, options, is_closed=is_closed)
 
     def check(self, value: float) -> None:
-        """Refuse an encoded value beyond the feature table's limits."""
+        """Refuse an encoded value beyond the feature table's limits or labels."""
+        if self.is_closed and value not in self.options:
+            known = listing((value_text(own, self.column) for own in self.options), MOST_BUTTONS)
+            raise AsklessError(f"{self.column.name!r} is {self.column.show(value)}; use one of {known}.")
         if value < self.minimum:
             raise AsklessError(f"{self.column.name!r} is {value:g}; use {self.minimum:g} or more.")
         if value > self.maximum:
@@ -63,6 +73,12 @@ def read_questions(
     headers, strangers, seen = _find_headers(table), [], set()
     cells = {field: [tidy(text) for text in table.text(name)] for field, name in headers.items()}
     for row, name in enumerate(cells["feature"]):
+        if name in schema.boxes:
+            seen.add(name)
+            for box in schema.boxes[name] if "text" in cells else ():
+                column = replace(box, wording=cells["text"][row])
+                questions[box.name] = replace(questions[box.name], column=column)
+            continue
         try:
             index = schema.find(name, "The feature table")
         except AsklessError:
@@ -108,7 +124,8 @@ def _worded(question: Question, entry: dict[str, str], table: Table) -> Question
             limits[field] = number
     if limits["min"] > limits["max"]:
         raise AsklessError("min is above max; swap them.")
-    options = sorted((question.options | _labels(entry.get("labels", ""), column)).items())
+    labels = _labels(entry.get("labels", ""), column)
+    options, seen = sorted((question.options | labels).items()), column.choices or question.options
     return replace(
         question,
         text=entry.get("text") or question.text,
@@ -117,6 +134,7 @@ def _worded(question: Question, entry: dict[str, str], table: Table) -> Question
         unit=entry.get("unit", ""),
         minimum=limits["min"],
         maximum=limits["max"],
+        is_closed=question.is_closed or (bool(seen) and labels.keys() >= set(seen)),
     )
 
 

@@ -1,4 +1,4 @@
-"""Read a table from a file, whole or in chunks. The format is told from the content, not the name."""
+"""Read a table from a file, whole or in chunks."""
 
 import bz2
 import gzip
@@ -18,7 +18,8 @@ import numpy as np
 from askless.core import limits
 from askless.core.errors import AsklessError, suggest, warn
 from askless.core.files import PathLike
-from askless.tables import layout
+from askless.core.parallel import chunks
+from askless.tables import layout, stat_files
 from askless.tables.cells import PLAIN, Notation, detect_notation
 from askless.tables.formats import delimited_rows, workbook_rows
 from askless.tables.layout import Row
@@ -40,21 +41,21 @@ _USUAL_NOTATION = {",": Notation(".", ""), ";": Notation(",", ".,")}
 def read_table(
     path: PathLike, options: ReadOptions = DETECT, expected: Sequence[str] = (), keep_empty_rows: bool = False
 ) -> Table:
-    """Read a CSV, TSV, Excel or Parquet file.
+    """Read a CSV, TSV, Excel, Parquet, SPSS, Stata or SAS file.
 
     `expected` are column names that help to find the header. With `keep_empty_rows`, a row of empty cells
     is a case of which nothing is known; a line without separators never is.
     """
-    chunks, length = [], 0
+    pieces, length = [], 0
     for chunk in read_chunks(path, options, expected, None, keep_empty_rows):
         length += len(chunk)
         limits.check_shape(length, len(chunk.names), chunk.source)
-        chunks.append(chunk)
+        pieces.append(chunk)
     columns = tuple(
         JOINT.join(parts) if isinstance(parts[0], str) else np.concatenate(parts)
-        for parts in zip(*(chunk.columns for chunk in chunks), strict=True)
+        for parts in zip(*(chunk.columns for chunk in pieces), strict=True)
     )
-    return replace(chunks[0], columns=columns, row_numbers=np.concatenate([c.row_numbers for c in chunks]))
+    return replace(pieces[0], columns=columns, row_numbers=np.concatenate([c.row_numbers for c in pieces]))
 
 
 def read_chunks(
@@ -72,15 +73,21 @@ def read_chunks(
         with ExitStack() as stack:
             stream = _open(Path(path), stack)
             start = _peek(stream)
+            if Path(path).suffix.lower() in stat_files.READERS:
+                whole = replace(stat_files.read(Path(path)), missing=options.missing)
+                yield from map(whole.take, chunks(len(whole), rows or len(whole)))
+                return
             if start.startswith(_PARQUET):
                 yield from _parquet_chunks(stream, source, options, rows)
                 return
-            notation, separator, encoding, sheet = None, None, None, None
+            notation, separator, encoding, sheet, length = None, None, None, None, 0
             if start.startswith((_ZIP, _OLD_EXCEL)):
                 lines, notation, sheet = workbook_rows(stream, source, options, expected)
             else:
+                length = 0 if rows else _count_lines(stream, source)
                 lines, separator, encoding = delimited_rows(stream, source, options, expected)
             empty, body = _find_table(lines, source, options, expected, keep_empty_rows, separator, notation)
+            limits.check_shape(length - empty.header_row, len(empty.names), source)
             empty = replace(empty, encoding=encoding, sheet=sheet)
             yield from _text_chunks(empty, body, rows or max(1, _CHUNK_CELLS // len(empty.names)))
     except FileNotFoundError:
@@ -90,6 +97,16 @@ def read_chunks(
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise AsklessError(f"Cannot read {source}: {cause}.") from error
+
+
+def _count_lines(stream: IO[bytes], source: str) -> int:
+    """Far quicker than reading the rows, so that a file past the limits is refused at once."""
+    lines = 0
+    while block := stream.read(2**22):
+        lines += block.count(b"\n") - block.count(b"\n\n") - block.count(b"\n\r\n")
+        limits.UNPACKED_BYTES.check(stream.tell(), source)
+    stream.seek(0)
+    return lines
 
 
 def _peek(stream: IO[bytes]) -> bytes:
@@ -150,9 +167,13 @@ def _find_table(
     head = _head(rows, source, options.header_row)
     header = layout.find_header(head, source, options.header_row, expected)
     below = [row for row in head if row.number > header.number]
+    named, wording, taken = layout.header_block(header, below)
+    del below[:taken]
+    if wording and not any("?" in text for text in wording):
+        warn(f"{source}: the row under the column names was read as their wording, not as a case.")
     if below and layout.is_units_row(below[0], below[1:], options.missing):
         warn(f"{source}, row {below.pop(0).number}: left out, since it holds units, not a case.")
-    names = layout.column_names(header, below, source)
+    names = layout.column_names(named, below, source)
     if options.decimal:
         notation = Notation(options.decimal, "")
     elif notation is None:
@@ -161,7 +182,8 @@ def _find_table(
         names, (), np.arange(0), source, notation=notation, separator=separator, missing=options.missing
     )
     body = layout.body_rows(chain(below, rows), header, len(names), source, keep_empty_rows)
-    return replace(empty, header_row=header.number), layout.without_total(body, below, source, expected)
+    empty = replace(empty, header_row=header.number, wording=dict(zip(names, wording, strict=False)))
+    return empty, layout.without_total(body, below, source, expected)
 
 
 def _notation(rows: list[Row], is_expected: list[int], separator: str | None) -> Notation:

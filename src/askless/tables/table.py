@@ -4,7 +4,8 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -55,6 +56,10 @@ class Table:
     """With `sheet` and `header_row`, where the table was found, so that columns can be put into its file."""
     sheet: str | None = None
     header_row: int = 1
+    wording: Mapping[str, str] = field(default_factory=dict)
+    """By column, the question, if the file gave it."""
+    labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    """By column, what its codes stand for, likewise."""
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -91,6 +96,11 @@ class Table:
         distinct, codes = np.unique(cells, return_inverse=True)
         words = [cell_text(value).replace(".", self.decimal) for value in distinct]
         return [words[code] for code in codes.tolist()]
+
+    def variety(self, name: str) -> int:
+        """About how many distinct values the first cells of a column have. It is quick on any table."""
+        cells = self._cells(name)
+        return len(set(cells[:4000].split(JOINT)[:-1]) if isinstance(cells, str) else np.unique(cells[:1000]))
 
     def contains(self, name: str, sign: str) -> bool:
         """Whether a sign occurs in any text of a column."""
@@ -154,19 +164,7 @@ class Table:
 
     def not_a_number(self, name: str, row: int, remedy: str = "") -> NotANumberError:
         """The error for a cell that should be a number."""
-        if self.notation.is_doubtful(self.text(name)[row]):
-            remedy = worded(
-                "Give the decimal mark: --decimal . or --decimal ,",
-                "Write the likes of 1,234 as 1234 or as 1.2340.",
-            )
-            return NotANumberError(
-                f"{self.cite(name, row)}, in which the mark could group thousands or start decimals. {remedy}"
-            )
-        as_missing = worded("name it with --missing", "leave the cell empty")
-        return NotANumberError(
-            f"{self.cite(name, row)}, which is not a finite number. "
-            f"Correct it, or {as_missing} if it means that there is no value{remedy}."
-        )
+        return NotANumberError(self.cite(name, row) + self.notation.complaint(self.text(name)[row], remedy))
 
     def take(self, rows: Ints | Bools | Sequence[int] | slice) -> "Table":
         """The table of some rows, given as indices, a mask or a slice."""
@@ -184,6 +182,11 @@ class Table:
         gone = {self.find(name, "The list of columns to drop") for name in names}
         kept = {name: cells for name, cells in self._by_name.items() if name not in gone}
         return replace(self, names=tuple(kept), columns=tuple(kept.values()))
+
+    def only(self, names: Iterable[str]) -> "Table":
+        """The table of some columns, in that order."""
+        own = tuple(self.find(name, "The request") for name in names)
+        return replace(self, names=own, columns=tuple(map(self._by_name.__getitem__, own)))
 
     @cached_property
     def _by_name(self) -> dict[str, Cells]:
@@ -232,7 +235,7 @@ def as_table(data: Any, source: str = "X") -> Table:
 
 def is_frame(data: object) -> bool:
     """Whether this is a pandas, Polars or Arrow table."""
-    return any(kind.__name__ in ("DataFrame", "LazyFrame", "Table") for kind in type(data).__mro__)
+    return any(kind.__name__ in ("DataFrame", "LazyFrame", "Table", "RecordBatch") for kind in type(data).__mro__)
 
 
 def from_frame(data: Any, source: str) -> Table:
@@ -245,7 +248,9 @@ def from_frame(data: Any, source: str) -> Table:
         return _from_mapping(data, source)
     import narwhals as nw
 
-    pandas = sys.modules.get("pandas")
+    pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    if arrow and isinstance(data, arrow.RecordBatch):
+        data = arrow.table(data)
     if pandas and isinstance(data, pandas.DataFrame):
         return _from_pandas(data, source)
     try:
@@ -280,7 +285,8 @@ def _from_mapping(data: Mapping[Any, Any], source: str) -> Table:
 
 
 def _from_series(series: Any, source: str) -> Cells:
-    if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
+    fits_numpy = series.dtype.is_integer() and not series.null_count() and "128" not in str(series.dtype)
+    if series.dtype.is_float() or fits_numpy:
         return _from_vector(series.to_numpy(), source)
     return _from_objects(series.to_list())
 
@@ -360,7 +366,7 @@ def _from_vector(vector: NDArray[Any], source: str) -> Cells:
 
 def _from_objects(values: list[Any]) -> Cells:
     absent = {kind for kind in set(map(type, values)) if kind.__name__ in ("NoneType", "NAType")}
-    if set(map(type, values)) - absent <= {float, int, np.float64, np.int64}:
+    if set(map(type, values)) - absent <= {float, int, np.float64, np.int64, Decimal}:
         numbers = [np.nan if type(value) in absent else value for value in values] if absent else values
         # Longer whole numbers are identifiers, which a float would round.
         if all(abs(number) < 2**53 for number in numbers if not isinstance(number, float)):

@@ -11,7 +11,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 from xml.etree.ElementTree import fromstring
 from xml.sax.saxutils import escape, quoteattr
 
@@ -90,11 +90,24 @@ def amend_workbook(source: Snapshot, target: Path, amendment: Amendment) -> None
             new.writestr(member, changed.get(member.filename) or old.read(member))
 
 
+def error_cells(stream: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]:
+    """The row, the column and the text of each cell of an .xlsx sheet that shows an error, such as #N/A."""
+    if not sheet or not zipfile.is_zipfile(stream) or _BOOK not in (book := zipfile.ZipFile(stream)).namelist():
+        return
+    xml = book.read(_sheet_part(book, sheet)).decode(errors="replace")
+    for number, row in _by_place(_ROW, xml if re.search(r"""\st=["']e["']""", xml) else "").items():
+        for column, cell in _by_place(_CELL, row[3]).items():
+            if _attribute("t", cell[2]) == "e" and (value := _element("v").search(cell[3] or "")):
+                yield number, column, value[3]
+
+
+def _sheet_part(book: zipfile.ZipFile, name: str | None) -> str:
+    sheets = {sheet.get("name"): sheet for sheet in fromstring(book.read(_BOOK)).iterfind(".//{*}sheet")}
+    return _links(book, _BOOK)[next(value for key, value in sheets[name].items() if key.endswith("}id"))]
+
+
 def _changed_parts(book: zipfile.ZipFile, edits: Edits, amendment: Amendment) -> Iterator[tuple[str, str]]:
-    index = book.read(_BOOK).decode()
-    sheets = {sheet.get("name"): sheet for sheet in fromstring(index).iterfind(".//{*}sheet")}
-    link = next(value for key, value in sheets[amendment.table.sheet].items() if key.endswith("}id"))
-    name = _links(book, _BOOK)[link]
+    index, name = book.read(_BOOK).decode(), _sheet_part(book, amendment.table.sheet)
     sheet = _edited(book.read(name).decode(), edits, amendment.table.source)
     yield name, _widened(sheet, amendment)
     for part in _links(book, name).values():
@@ -160,10 +173,12 @@ def _by_place(pattern: re.Pattern[str], xml: str | None) -> dict[int, re.Match[s
     found, place = {}, 0
     for element in pattern.finditer(xml or ""):
         address = _attribute("r", element[2]) or str(place + 1)
-        letters = address.rstrip("0123456789").upper()
-        place = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(letters[::-1]))
-        found[place := place or int(address)] = element
+        found[place := column_number(address.rstrip("0123456789")) or int(address)] = element
     return found
+
+
+def column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(letters.upper()[::-1]))
 
 
 def _in_order(elements: dict[int, str]) -> str:

@@ -18,7 +18,8 @@ from askless.models.trees.importing import ImportedEnsemble, read_ensemble
 from askless.models.trees.matching import match_columns
 from askless.models.trees.provenance import refuse_sparse_training, refuse_training_rows
 from askless.tables.categories import guess_task
-from askless.tables.columns import encode, infer_schema
+from askless.tables.columns import infer_schema
+from askless.tables.encoding import encode
 from askless.tables.price_lists import as_prices
 from askless.tables.table import Table
 from askless.tables.volunteered import read_volunteered

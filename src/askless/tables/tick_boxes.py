@@ -1,0 +1,115 @@
+"""Tick-all questions, as a list in one cell or as a column for each box. Each box is a feature of 0 or 1."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from askless.core.errors import AsklessError, option, warn
+from askless.core.schema import Column
+from askless.tables.categories import in_order
+from askless.tables.cells import FLAGS, MISSING, PLAIN, fold, tidy
+from askless.tables.table import Table
+
+MOST_BOXES = 50
+SEPARATORS = ";|,"
+NOTHING_TICKED = ("", "none")
+_TICKS = FLAGS | {"1": 1.0, "0": 0.0, "checked": 1.0, "unchecked": 0.0, "selected": 1.0, "not selected": 0.0}
+_BOX_NAMES = {
+    "flag": re.compile(r"(.+?)(?:___| \(choice=|(?<=\w\w\w)/)(.+?)\)?"),
+    "box": re.compile(r"(.+)(?:: | - |/|\[|_)(.+?)\]?"),
+}
+"""REDCap and ODK write yes or no in each box. Other tools leave an unticked one empty."""
+_CODE_PAIR = re.compile(r"([1-9][0-9]?),([1-9][0-9]?)")
+
+
+def _box(name: str, question: str, choice: str, reading: str, wording: str = "") -> Column:
+    zero_or_one = Column(name, high=1.0, whole=True, choices=(0.0, 1.0))
+    return replace(zero_or_one, question=question, choice=choice, reading=reading, wording=wording)
+
+
+@lru_cache(maxsize=4096)
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, re.split(f"[{SEPARATORS}]", fold(text)))))
+
+
+def read_box(text: str, box: Column) -> float | None:
+    """1 if it is ticked, 0 if not, NaN if the answer is missing, and None if the text is none of these."""
+    word = fold(text)
+    if box.reading == "choice":
+        parts, own = _listed(text), _listed(box.choice)  # a choice may itself hold a comma
+        is_ticked = any(parts[start : start + len(own)] == own for start in range(len(parts)))
+        return np.nan if word in MISSING and word not in (*NOTHING_TICKED, *own) else float(is_ticked)
+    if word in map(fold, (box.choice, *(mark for mark, _ in box.marks))) and box.reading == "box":
+        return 1.0
+    if not word and box.reading == "box":
+        return 0.0
+    return np.nan if word in MISSING else _TICKS.get(PLAIN.key(text))
+
+
+def unknown_choices(text: str, boxes: Sequence[Column]) -> list[str]:
+    known = {part for box in boxes for part in _listed(box.choice)} | MISSING
+    return [part for part in _listed(text) if part not in known]
+
+
+def of_columns(table: Table) -> dict[str, Column]:
+    """By name, the columns that are boxes of a question which has several."""
+    found: dict[str, Column] = {}
+    for name in table.names:
+        parts = {reading: pattern.fullmatch(name) for reading, pattern in _BOX_NAMES.items()}
+        if not any(parts.values()) or table.variety(name) > 4:
+            continue
+        words = set(map(tidy, table.words(name)[0]))
+        if (own := parts["flag"]) and all(PLAIN.key(word) in _TICKS.keys() | MISSING for word in words):
+            found[name] = _box(name, own[1], own[2], "flag")
+        elif (own := parts["box"]) and len(words) == 2 and "" in words:
+            is_label = PLAIN.key(tick := max(words)) not in _TICKS and PLAIN.number(tick) is None
+            box = _box(name, own[1], tick if is_label and len(tick) > 1 else own[2], "box")
+            found[name] = replace(box, marks=((tick, 1.0),))
+    sizes = Counter(box.question for box in found.values())
+    return {name: box for name, box in found.items() if sizes[box.question] > 1 and not table.has(box.question)}
+
+
+def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
+    """The boxes of a column whose cells list what was ticked; none if it is not such a column."""
+    separator = next((sign for sign in SEPARATORS if table.contains(name, sign)), ";" * is_named)
+    if not separator:
+        return []
+    words, codes = table.words(name)
+    counts, lists = Counter[str](), set()
+    spelled: dict[str, str] = {}
+    for word, count in zip(words, np.bincount(codes).tolist(), strict=True):
+        parts = [spelled.setdefault(fold(part), tidy(part)) for part in word.split(separator)]
+        counts.update(dict.fromkeys((part for part in parts if fold(part) not in MISSING), count))
+        lists.add(frozenset(parts))
+    usual = {choice for choice, count in counts.most_common(MOST_BOXES) if count > 1 or is_named}
+    if not is_named:
+        is_closed = sum(counts[choice] for choice in usual) >= 0.9 * counts.total()
+        mixes = {own for own in lists if own <= usual}
+        has_lists = len(mixes) > len(usual) > 1 and len(set(map(len, mixes))) > 1
+        if not is_closed or not has_lists or not _are_no_numbers(table, name, words):
+            return []
+    wording = table.wording.get(name, "")
+    return [_box(f"{name}: {choice}", name, choice, "choice", wording) for choice in in_order(usual)]
+
+
+def _are_no_numbers(table: Table, name: str, words: list[str]) -> bool:
+    """1,4 may be two codes or a number. Codes always rise, and take either place."""
+    joined = [word.strip() for word in words if re.search(f"[{SEPARATORS}]", word)]
+    if sum(PLAIN.number(word) is None and not PLAIN.is_doubtful(word) for word in joined) > len(joined) / 10:
+        return True
+    pairs = [(int(pair[1]), int(pair[2])) for word in joined if (pair := _CODE_PAIR.fullmatch(word))]
+    firsts, seconds = ({pair[place] for pair in pairs} for place in (0, 1))
+    if len(pairs) < 0.9 * len(joined) or any(first >= second for first, second in pairs) or not firsts & seconds:
+        return False
+    doubt = f"Column {name!r} of {table.source} holds the likes of {joined[0]!r}"
+    if len(pairs) < 6:
+        raise AsklessError(
+            f"{doubt}, which may be a number or a list of ticked codes. Name the column with "
+            f"{option('numeric')} or {option('tick_all')}."
+        )
+    warn(f"{doubt}, which was read as ticked codes. If it is a number, use {option('numeric')}.")
+    return True
