@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askless.core.arrays import Bools, Floats, Ints, Rows
-from askless.core.errors import AsklessError, warn
+from askless.core.errors import AsklessError, option, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Trace
 from askless.core.sampling import Estimate
@@ -71,7 +71,8 @@ class Assessment:
             raise AsklessError("There are no rows to simulate. Give at least one.")
         start = time.perf_counter()
         trace, beliefs = model.replay(cases.rows, volunteered=cases.volunteered)
-        return cls(model, cases, trace, beliefs, model.regions(beliefs), time.perf_counter() - start, today)
+        regions = model.regions(cases.reveal(trace.asked), beliefs)
+        return cls(model, cases, trace, beliefs, regions, time.perf_counter() - start, today)
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -118,6 +119,10 @@ class Assessment:
     @cached_property
     def run(self) -> Run:
         return as_run(self.model, self.cases.reveal(self.trace.asked), self.beliefs)
+
+    @cached_property
+    def errors(self) -> Floats | None:
+        return self.model.errors(self.cases.reveal(self.trace.asked), self.beliefs)
 
     @cached_property
     def estimates(self) -> dict[Metric, Estimate]:
@@ -278,7 +283,8 @@ class Assessment:
             in_full = f" Paying for every request would have cost {charged:,.2f} a case."
             lines.append(
                 f"{share:.0%} of the requests came back unavailable, so these figures hold only where live "
-                f"cases lack values as these rows do.{'' if market.charge_unavailable else in_full}"
+                f"cases lack values as these rows do.{'' if market.charge_unavailable else in_full} "
+                f"If live every request is answered, use {option('as_live')}."
             )
         spent = self.estimates[MEAN_COST]
         if model.mean_cost is not None and spent.low > OVERSPENDING * model.mean_cost:
@@ -350,6 +356,11 @@ class Pooled(Assessment):
     def run(self) -> Run:
         return Run.join([fold.run for fold in self.folds])[self.order]
 
+    @cached_property
+    def errors(self) -> Floats | None:
+        errors = [fold.errors for fold in self.folds if fold.errors is not None]
+        return np.concatenate(errors)[self.order] if errors else None
+
     def _unmatched(self, name: str) -> Run:
         return Run.join([fold._unmatched(name) for fold in self.folds])[self.order]
 
@@ -379,13 +390,19 @@ class Simulation:
 
     @property
     def predictions(self) -> NDArray[Any]:
-        """Each case's class, number or treatment."""
+        """Each case's class, number or treatment; with several targets, a row of them."""
         return self._assessment.model.task.answers(self._assessment.beliefs)
 
     @property
     def probabilities(self) -> Floats | None:
         """For classification, of shape (cases, classes)."""
         return self._assessment.beliefs if self._assessment.model.task.has_classes else None
+
+    @property
+    def errors(self) -> dict[str, Floats] | None:
+        """With several targets: for each that is a number, each case's standard error."""
+        errors = self._assessment.errors
+        return None if errors is None else self._assessment.model.task.standard_errors(errors)
 
     @property
     def costs(self) -> Floats:

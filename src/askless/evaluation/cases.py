@@ -13,6 +13,7 @@ from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.evaluation.assessment import Assessment
 from askless.fitted.model import Model
+from askless.tables.logs import explored_weights, own_columns
 from askless.tables.table import Table
 from askless.tables.volunteered import read_volunteered
 from askless.tables.writing import csv_file, guard_cell
@@ -28,6 +29,14 @@ def read_sampling(columns: Columns) -> Sampling:
     names = np.array([name.strip() for name in columns["group"].text(columns["group"].names[0])])
     alone = -1 - np.arange(len(names))  # a row without a group is a group of its own
     return Sampling(weights, np.where(names == "", alone, np.unique(names, return_inverse=True)[1]))
+
+
+def with_log_weights(columns: Columns, table: Table, as_live: bool) -> Columns:
+    """Weight the rows of a log by their chance of being explored."""
+    if as_live or (weights := explored_weights(table)) is None:
+        return columns
+    own = read_sampling(columns).row_weights(len(table))
+    return {**columns, "weight": replace(table, names=(own_columns(table)[0],), columns=(weights * own,), missing=())}
 
 
 def _read_weights(column: Table) -> Floats | None:
@@ -57,7 +66,7 @@ def read_cases(model: Model, rows: Floats, columns: Columns, volunteered: Bools 
     needed = [role for role in task.columns if role not in task.optional_roles]
     if not all(role in columns for role in needed):
         return Cases(rows, None, sampling, volunteered=volunteered)
-    records, names = task.read(columns), [repr(columns[role].names[0]) for role in needed]
+    records, names = task.read(columns), [listing(columns[role].names) for role in needed]
     absent, weightless = np.isnan(records.values[:, 0]), sampling.row_weights(len(rows)) == 0
     if (absent | weightless).all():
         warn(
@@ -85,8 +94,9 @@ def check_name(path: PathLike) -> None:
 def write_cases(assessment: Assessment, path: PathLike, first: Columns, last: Columns) -> None:
     """Columns of the input, as typed and under their keys, come `first` and `last` in each row."""
     task, beliefs = assessment.model.task, assessment.beliefs
-    columns: dict[str, Iterable[object]] = {
-        "prediction": map(task.answer_text, task.named(assessment.run.choices).tolist()),
+    answers = task.answer_columns(assessment.run.choices, beliefs, assessment.errors)
+    columns: dict[str, Iterable[object]] = {name: cells.tolist() for name, cells in answers.items()}
+    columns |= {
         "cost": assessment.trace.cost.tolist(),
         "acquired": map(_joined, assessment.acquired),
         "unavailable": map(_joined, assessment.unavailable),

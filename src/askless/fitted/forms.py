@@ -39,6 +39,11 @@ from askless.policies.measures import Measures
 from askless.policies.protocol import Protocol, Protocols
 from askless.policies.rounds import Rounds
 from askless.tasks.answering import Requirement, Rule
+from askless.fitted.expectation import Expectation, Tally
+from askless.models.gaussians import Gaussians
+from askless.policies.precision import Precision
+from askless.tasks.scales import Scale
+from askless.tasks.several import Target
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
 from askless.tasks.registry import TASKS
@@ -95,13 +100,15 @@ FORMS = {
     "model": Form(
         Model,
         "schema task plans levels winners baseline complete curve_terms terms chosen cost_weight history "
-        "conformal mean_cost mean_cap calibration rounding tie batch_worlds",
+        "conformal mean_cost mean_cap calibration rounding tie batch_worlds gaussians expectation",
         curve_terms="fit_terms",
     ),
-    "plan": Form(Plan, "name policy predictor curve losses"),
+    "plan": Form(Plan, "name policy predictor curve losses inflation"),
     "curve": Form(Curve, "weights costs cost_errors gradual"),
     "calibration": Form(Calibration, "terms plan curve"),
-    "conformal": Form(Conformal, "coverage radius rows"),
+    "conformal": Form(Conformal, "coverage radius rows gaps wider"),
+    "expectation": Form(Expectation, "tallies"),
+    "tally": Form(Tally, "cuts shares cases mean"),
     "terms": Form(Terms, "prices given max_cost charge_unavailable max_rounds volunteered max_error min_items kept_out"),
     "price": Form(Price, "feature cost columns group cost_in_group requires mandatory forbidden"),
     "history": Form(
@@ -112,6 +119,8 @@ FORMS = {
     "column": Form(Column, "name levels low high whole choices missing reading marks wording question choice"),
     # Tasks and objectives
     **{name: task_form(task) for name, task in TASKS.items()},
+    "target": Form(Target, "task weight scale centre unit"),
+    "scale": Form(Scale, "columns signs mirror"),
     "rule": Form(Rule, "positive threshold requirement refer_cost mistake_cost"),
     "requirement": Form(Requirement, "measure share confidence cases is_promised other_share"),
     "log-loss": Form(LogLoss, "weights smallest_probability"),
@@ -133,6 +142,7 @@ FORMS = {
     "protocols": Form(Protocols, "weights protocols orders_sets"),
     "protocol": Form(Protocol, "orders column threshold members children beliefs shares errors"),
     "rounds": Form(Rounds, "policy scenarios count worlds"),
+    "precision": Form(Precision, "gaussians spreads members max_error min_items"),
     "view": Form(View, "scenarios predictor"),
     "local-search": Form(LocalSearch, "columns shortlist"),
     "sampled-search": Form(SampledSearch, "count seed largest"),
@@ -143,6 +153,7 @@ FORMS = {
     "blend": Form(Blend, "experts weights offset classify floor"),
     "circuit-predictor": Form(CircuitPredictor, "circuit"),
     "linear": Form(Linear, "encoder column_of centre covariance effects base classify"),
+    "gaussians": Form(Gaussians, "column_of code_of centres scales log_priors means covariances inflation"),
     "specialists": Form(Specialists, "general patterns forests"),
     "masked-network": Form(MaskedNetwork, "encoder network classify centre scale"),
     "masked-trees": Form(MaskedTrees, "forest"),

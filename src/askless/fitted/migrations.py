@@ -20,7 +20,10 @@ class Entry:
 _RENAMED_KINDS = {"standing": "candidate-score", "senses": "student-inputs", "clone": "imitator"}
 _RENAMED_FIELDS = {"stopgap": "mean_cap", "standings": "scores", "senses": "inputs"}
 _CONSTANTS: dict[str, dict[str, Any]] = {
-    "model": {"rounding": 1e-9, "tie": 1e-6, "batch_worlds": 9, "calibration": None},
+    "model": {"rounding": 1e-9, "tie": 1e-6, "batch_worlds": 9}
+    | dict.fromkeys(["calibration", "gaussians", "expectation"]),
+    "plan": {"inflation": None},
+    "conformal": {"gaps": (0.5,), "wider": ()},
     "terms": {**dict.fromkeys(["max_rounds", "volunteered", "max_error", "min_items"]), "kept_out": ()},
     "column": {"marks": (), **dict.fromkeys(["reading", "wording", "question", "choice"], "")},
     "error-costs": {"ceiling": math.inf},

@@ -18,6 +18,9 @@ from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, Predictor, TiedToPrices
 from askless.core.schema import Price, Schema, fold_name
 from askless.fitted.spending import Curve, Spending, Sweeper, affordable_rows, measure_spending
+from askless.fitted.expectation import Expectation
+from askless.models.gaussians import Gaussians
+from askless.policies.precision import Precision
 from askless.policies.protocol import ProtocolInUse, Protocols
 from askless.tables.price_lists import build_market
 from askless.tasks.base import Task
@@ -38,6 +41,8 @@ class Plan:
     curve: Curve
     losses: Floats
     """The mean loss at each point of the curve."""
+    inflation: Floats | None = None
+    """With several targets: what fits the Gaussians' standard errors to this plan's answers."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +56,15 @@ class Terms:
     max_rounds: int | None = None
     volunteered: str | None = None
     """The column that lists what each case brings along."""
+    max_error: float | None = None
+    min_items: int | None = None
+    kept_out: tuple[Price, ...] = ()
+    """Further rules, which keep the policy from purchases that the training rows say nothing about."""
 
     def market(self, schema: Schema) -> Market:
-        market = build_market(schema, self.prices, self.given, self.charge_unavailable)
-        if (
-            self.max_rounds
-            and (late := np.flatnonzero(market.mandatory & market.for_sale & ~market.opening)).size
-        ):
+        market = build_market(schema, self.prices, self.given, self.charge_unavailable, self.kept_out)
+        late = np.flatnonzero(market.mandatory & market.for_sale & ~market.opening)
+        if self.max_rounds and len(late):
             raise AsklessError(
                 f"In rounds, what is mandatory is ordered first, but {market.names[late[0]]!r} has a "
                 f"prerequisite. Name that with {option('given')}, or drop one of the two rules."
@@ -74,7 +81,8 @@ class Terms:
         return same_list and set(map(fold_name, self.given)) == set(map(fold_name, other.given))
 
     def same_as(self, other: "Terms") -> bool:
-        return self.same_prices(other) and self.max_cost == other.max_cost
+        limits = attrgetter("max_cost", "max_error", "min_items")
+        return self.same_prices(other) and limits(self) == limits(other)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +155,10 @@ class Model:
     tie: float = TIE
     batch_worlds: int = 9
     """How many imagined results vote on each further purchase of a batch."""
+    gaussians: Gaussians | None = None
+    """With several targets: what gives the standard errors."""
+    expectation: Expectation | None = None
+    """What the policy did with held-out rows, while its setting is that of the fit."""
 
     @cached_property
     def market(self) -> Market:
@@ -200,11 +212,23 @@ class Model:
         traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
         return Trace.join(list(traces)), np.concatenate(beliefs)
 
-    def regions(self, beliefs: Floats) -> NDArray[Any] | None:
+    def errors(self, evidence: Evidence, beliefs: Floats) -> Floats | None:
+        """The standard error of each output of the beliefs, if there are several targets."""
+        if self.gaussians is None:
+            return None
+        errors = self.gaussians.errors(self.gaussians.moments(evidence), beliefs if self.protocol else None)
+        return errors if self.plan.inflation is None else errors * self.plan.inflation
+
+    def gaps(self, evidence: Evidence) -> Floats:
+        """The share of each case's requests that came back empty."""
+        bought = ~self.market.known_at_start(len(evidence), evidence.volunteered)
+        return np.asarray((evidence.unavailable & bought).sum(1) / np.maximum((evidence.asked & bought).sum(1), 1))
+
+    def regions(self, evidence: Evidence, beliefs: Floats) -> NDArray[Any] | None:
         """The conformal set or interval of each case that the policy stopped, if there are any."""
         if self.conformal is None or self.task.regions is None:
             return None
-        return self.task.regions.around(beliefs, self.conformal.radius)
+        return self.task.regions.around(beliefs, self.conformal.radii(self.gaps(evidence)))
 
     def adjusted(
         self,
@@ -212,14 +236,20 @@ class Model:
         prices: tuple[Price, ...] | None = None,
         given: tuple[str, ...] | None = None,
         calibrate_on: Cases | None = None,
+        max_error: float | None = None,
+        min_items: int | None = None,
     ) -> "Model":
         """The same predictors and policies under other spending, prices or given columns.
 
         A cap stays until another replaces it; the cost weight gives way to any spending option.
         """
         changes: dict[str, Any] = {"prices": prices, "given": given, "max_cost": spending.max_cost}
+        changes |= {"max_error": max_error, "min_items": min_items}
         terms = replace(self.terms, **{name: value for name, value in changes.items() if value is not None})
         model = replace(self, terms=terms)
+        if max_error is not None or min_items is not None:
+            model = model._by_precision()
+            spending = spending or Spending(cost_weight=self.cost_weight if max_error is None else 0.0)
         market = model.market  # refuses bad terms now, not at the first step
         if prices is not None:
             market.warn_of_uneven_fees()
@@ -234,7 +264,7 @@ class Model:
         setting = attrgetter("chosen", "cost_weight", "cap")
         if terms.same_as(self.terms) and setting(model) == setting(self):
             return model
-        model = replace(model, task=self.task.unpromised())
+        model = replace(model, task=self.task.unpromised(), expectation=None)
         if self.conformal is None:
             return model
         warn(
@@ -242,6 +272,14 @@ class Model:
             "there are none now. To have them, fit with these settings."
         )
         return replace(model, conformal=None)
+
+    def _by_precision(self) -> "Model":
+        """With only the plan that can stop by precision."""
+        plan = next((plan for plan in self.plans if isinstance(plan.policy, Precision)), None)
+        if plan is None or not isinstance(plan.policy, Precision):
+            raise AsklessError(f"Give {option('max_error')} and {option('min_items')} when fitting this model.")
+        plan = replace(plan, policy=plan.policy.until(self.terms.max_error, self.terms.min_items))
+        return replace(self, plans=(plan,), winners=0 * self.winners, chosen=0, calibration=None)
 
     def _warn_of_new_prices(self, is_retuned: bool) -> None:
         if isinstance(self.plan.policy, TiedToPrices) and self.plan.policy.tied_to_prices:

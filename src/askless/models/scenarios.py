@@ -21,8 +21,10 @@ class CircuitScenarios:
     seed: int = 0
 
     def draw(self, evidence: Evidence, count: int) -> Draws:
-        circuit, keys = self.circuit, evidence.keys(self.seed)
-        columns = circuit.bins.columns
+        return self.draw_by(evidence.keys(self.seed), evidence, count)
+
+    def draw_by(self, keys: Keys, evidence: Evidence, count: int) -> Draws:
+        circuit, columns = self.circuit, self.circuit.bins.columns
         cells = circuit.sample(circuit.bins.encode(evidence.values), keys, count)
         values = circuit.bins.values_at(cells, uniforms(keys, count * columns).reshape(cells.shape))
         targets = circuit.expect(cells.reshape(-1, columns))

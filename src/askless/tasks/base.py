@@ -17,6 +17,7 @@ from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.objectives import Objective
 from askless.core.sample import Sample
 from askless.core.sampling import Estimate
+from askless.core.schema import Schema
 from askless.tables.categories import LabelMatch, bands, find_classes, match_labels, read_labels
 from askless.tables.table import Table
 from askless.tasks.conformal import Regions
@@ -66,6 +67,10 @@ class Tested(Protocol):
 
     @property
     def run(self) -> Run: ...
+
+    @property
+    def errors(self) -> Floats | None:
+        """The standard error of each output, if the model states any."""
 
     def baseline(self, name: str) -> Run:
         """`EVERYTHING`, or one of the task's own baselines."""
@@ -122,6 +127,14 @@ class Task(ABC):
         """By role, the name that the column had in training."""
         return {"target": self.target}
 
+    def target_columns(self, table: Table) -> Table | None:
+        """The columns of a table that hold the truth, if the task has no one name for that."""
+        return None
+
+    def with_features(self, schema: Schema, recorded: Sample, parameters: Mapping[str, Any]) -> Self:
+        """The task once the training features have been read."""
+        return self
+
     def parameters(self) -> dict[str, Any]:
         """The parameters with which a fit would create this task again."""
         return {}
@@ -164,6 +177,27 @@ class Task(ABC):
         if others := self.answer_labels[len(self.labels) :]:
             return np.asarray(np.array([*self.originals, *others], dtype=object)[choices])
         return np.array(self.originals)[choices] if self.labels else choices
+
+    def parts(self, beliefs: Floats) -> "dict[str, tuple[Task, Floats]]":
+        """With several targets: by name, the task of each and its share of the beliefs."""
+        return {}
+
+    def standard_errors(self, errors: Floats) -> dict[str, Floats]:
+        """With several targets: by name, those of each number, from those of the outputs."""
+        return {}
+
+    def answer_columns(self, choices: NDArray[Any], beliefs: Floats, errors: Floats | None) -> dict[str, NDArray[Any]]:
+        """The answers as files hold them: by heading, texts or numbers."""
+        if not (parts := self.parts(beliefs)):
+            if self.labels:
+                return {"prediction": np.array(self.answer_labels, dtype=object)[choices]}
+            return {"prediction": np.array([float(f"{number:.10g}") for number in choices.tolist()])}
+        columns, stated = {}, {} if errors is None else self.standard_errors(errors)
+        for name, (task, own) in parts.items():
+            columns[f"prediction_{name}"] = task.answer_columns(task.choices(own), own, None)["prediction"]
+            if name in stated:
+                columns[f"error_{name}"] = np.array([float(f"{error:.4g}") for error in stated[name].tolist()])
+        return columns
 
     def answer_text(self, answer: Any, digits: int = 10) -> str:
         """Write an answer as the training file did."""
@@ -316,11 +350,11 @@ def numbers_of(column: Table) -> Floats:
     return column.numbers(column.names[0])
 
 
-def check_present(present: Bools, name: str) -> None:
-    """Report the training rows in which a column has no value."""
+def check_present(present: Bools, name: str, lacks_ok: bool = False) -> None:
+    """Report the training rows in which a column has no value. One of several targets may be lacking."""
     if not present.any():
         raise AsklessError(f"No row has a value for {name!r}. Check that it is the right column.")
-    if not present.all():
+    if not present.all() and not lacks_ok:
         warn(f"{np.count_nonzero(~present)} of {len(present)} rows have no {name!r} and are left out.")
 
 

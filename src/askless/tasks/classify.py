@@ -37,7 +37,7 @@ class Classify(ScoredClasses):
     ) -> tuple[Self, Floats]:
         target = columns["target"].names[0]
         labels, originals, index = base.find_labels(columns["target"], original_labels)
-        base.check_present(index >= 0, target)
+        base.check_present(index >= 0, target, "lacks_ok" in parameters)
         if len(labels) < 2:
             raise AsklessError(
                 f"{target!r} has only one class, {listing(labels)}; there is nothing to predict."
@@ -51,9 +51,8 @@ class Classify(ScoredClasses):
         objective: Objective = LogLoss()
         if (error_costs := parameters.get("error_costs")) is not None:
             objective = ErrorCosts(as_error_costs(error_costs, labels, parameters["read_options"]))
-        return cls(target, objective, labels, originals, read_rule(parameters, labels)), _one_hot(
-            index, order
-        )
+        task = cls(target, objective, labels, originals, read_rule(parameters, labels))
+        return task, _one_hot(index, order)
 
     def read(self, columns: Columns) -> Records:
         match = base.match_known(columns["target"], self.labels, "classes")
@@ -91,8 +90,8 @@ class Classify(ScoredClasses):
         if (met := self.rule.requirement) is None or not met.is_promised:
             return self
         warn(
-            f"The {met.measure} of {met.share:g} is promised only for the spending and prices of the fit. The "
-            "threshold stays, but may now miss it. To keep the promise, fit with these settings."
+            f"The {met.measure} of {met.share:g} is promised only for the spending and prices of the fit. "
+            "The threshold stays, but may now miss it. To keep the promise, fit with these settings."
         )
         return replace(self, rule=replace(self.rule, requirement=replace(met, is_promised=False)))
 

@@ -24,7 +24,7 @@ class Sets:
     def misses(self, beliefs: Floats, targets: Floats) -> Floats:
         return np.asarray(1 - (beliefs * targets).sum(axis=1))
 
-    def around(self, beliefs: Floats, radius: float) -> Bools:
+    def around(self, beliefs: Floats, radius: Floats) -> Bools:
         is_likeliest: Bools = beliefs == beliefs.max(axis=1, keepdims=True)
         return is_likeliest | (1 - beliefs <= radius)
 
@@ -53,7 +53,7 @@ class Intervals:
     def misses(self, beliefs: Floats, targets: Floats) -> Floats:
         return np.abs(beliefs - targets)[:, 0]
 
-    def around(self, beliefs: Floats, radius: float) -> Floats:
+    def around(self, beliefs: Floats, radius: Floats) -> Floats:
         return np.hstack([beliefs - radius, beliefs + radius])
 
     def hold(self, regions: NDArray[Any], targets: Floats) -> Bools:
@@ -84,6 +84,14 @@ class Conformal:
     radius: float
     """The largest miss that is covered."""
     rows: int
+    gaps: tuple[float, ...] = (1.0,)
+    """Rising shares of a case's requests that came back empty. Up to the first, `radius` holds."""
+    wider: tuple[float, ...] = ()
+    """The radius up to each further share. Beyond the last, no answer is ruled out."""
+
+    def radii(self, gaps: Floats) -> Floats:
+        """Per case, from the share of its requests that came back empty: (cases, 1)."""
+        return np.array([self.radius, *self.wider, math.inf])[np.searchsorted(self.gaps, gaps)][:, None]
 
     @classmethod
     def fit(cls, misses: Floats, sampling: Sampling, coverage: float) -> "Conformal":

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from askless.core.arrays import Bools, Floats
+from askless.core.errors import warn
 from askless.core.objectives import SquaredError
 from askless.tables.categories import bands
 from askless.tasks.answering import RULE_NEEDS_CLASSES, RULE_PARAMETERS
@@ -35,7 +36,9 @@ class Regress(Task):
     ) -> tuple[Self, Floats]:
         target = columns["target"].names[0]
         numbers = numbers_of(columns["target"])
-        check_present(~np.isnan(numbers), target)
+        check_present(~np.isnan(numbers), target, "lacks_ok" in parameters)
+        if np.nanmin(numbers) == np.nanmax(numbers):
+            warn(f"{target!r} is the same in every row, so there is nothing to learn. Check the column.")
         return cls(target, SquaredError(float(np.nanmean(numbers)))), numbers[:, None]
 
     def read(self, columns: Columns) -> Records:

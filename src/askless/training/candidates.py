@@ -20,6 +20,8 @@ from askless.policies.baselines import FeatureRanker, Random, Static, falling_ra
 from askless.policies.information import Information, Lookahead
 from askless.policies.learned import StudentInputs, StudentTrainer
 from askless.policies.measures import Measures
+from askless.policies.precision import Precision
+from askless.tasks.several import Several
 from askless.policies.rounds import Rounds
 from askless.tasks.base import Task
 from askless.training.distilling import fit_protocols
@@ -28,7 +30,7 @@ from askless.training.probing import Needs, QuickModels
 from askless.training.settings import Problem, Settings, pick
 from askless.training.splits import assign_folds
 
-BASELINE, PROTOCOL = "static", "protocol"
+BASELINE, PROTOCOL, PRECISION = "static", "protocol", "precision"
 MOST_NEIGHBOURS = 20_000
 MOST_SEARCHED = 64
 FEW_ITEMS = 7
@@ -50,9 +52,18 @@ def check_suitable(settings: Settings, task: type[Task]) -> None:
     pick("policy", settings.policy, POLICIES, Policy)
     for name in task.unsuited_policies.intersection((settings.policy_name, settings.options.teacher)):
         suited = [policy for policy in POLICIES if policy not in task.unsuited_policies]
+        reason = "buys what sharpens a prediction, whether or not the best choice changes, so it cannot "
+        reason = "needs one target" if task is Several else f"{reason}choose treatments, or teach that"
+        raise AsklessError(f"The policy {name!r} {reason}. Use {listing(suited, len(suited))}.")
+    if task is not Several and (settings.policy == PRECISION or settings.stops_by_precision or settings.target_weights):
         raise AsklessError(
-            f"The policy {name!r} buys what sharpens a prediction, whether or not the best choice changes, "
-            f"so it cannot choose treatments, or teach that. Use {listing(suited, len(suited))}."
+            f"The precision policy, {option('max_error')}, {option('min_items')} and {option('target_weights')} "
+            f"are for several targets, or {option('scales')}."
+        )
+    if settings.stops_by_precision and (settings.policy not in ("auto", PRECISION) or settings.max_rounds):
+        raise AsklessError(
+            f"{option('max_error')} and {option('min_items')} are met one question at a time, by the policy "
+            f"'precision'. Leave out {option('policy')} and {option('max_rounds')}."
         )
     for name, reason in task.refusals.items():
         if settings.for_task.get(name) is not None:
@@ -65,11 +76,13 @@ def candidate_names(problem: Problem, needs: Needs) -> list[str]:
     planning = ["learned"] if needs.network and len(problem.market) <= MOST_PLANNED else []
     if settings.policy == "auto" and settings.trees is not None:
         return ["measures"]
+    if settings.policy == "auto" and needs.ranker == "gaussians":
+        return [PRECISION] if settings.stops_by_precision else [BASELINE, PRECISION]
     if settings.policy == "auto":
         # The planner values a purchase by single steps after it, which rounds do not allow.
         usual = ("information", "lookahead", *([] if settings.max_rounds else planning))
         adaptive = [name for name in usual if name not in problem.task.unsuited_policies]
-        return [PROTOCOL, BASELINE, *(adaptive or ["aaco"])]
+        return [PROTOCOL, BASELINE, *[PRECISION] * isinstance(problem.task, Several), *(adaptive or ["aaco"])]
     if settings.policy == "learned" and options.student == "trees":
         return ["dagger" if options.training == "dagger" else "cloning"]
     if settings.policy == "learned":
@@ -82,7 +95,9 @@ def rival_names(problem: Problem) -> list[str]:
     """Policies that cannot win, but are scored to show what a protocol's readability costs."""
     if problem.settings.policy != PROTOCOL:
         return []
-    return ["aaco" if "lookahead" in problem.task.unsuited_policies else "lookahead"]
+    if isinstance(problem.task, Several):
+        return [PRECISION]
+    return ["aaco"] if "lookahead" in problem.task.unsuited_policies else ["information", "lookahead"]
 
 
 def warn_of_idle_options(problem: Problem) -> None:
@@ -162,6 +177,14 @@ def _measures(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
     return Measures(models.forest, models.circuit(), seed, flip_risk, problem.task.objective)
 
 
+def _precision(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
+    task, terms = problem.task, problem.terms
+    assert isinstance(task, Several)
+    assert models.gaussians is not None
+    members = task.sums(len(problem.schema.columns))[0] != 0
+    return Precision(models.gaussians(), task.spreads, members).until(terms.max_error, terms.min_items)
+
+
 def _protocol(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
     return fit_protocols(problem, models, _searched_columns(problem, models, fixed))
 
@@ -190,7 +213,7 @@ def _views(problem: Problem, models: BaseModels) -> tuple[View, ...]:
         train = models.train
         folds = assign_folds(train.sampling, train.classes, 2, settings.seed)
         halves = [train[folds == 0], train[folds == 1]]
-        quick = [QuickModels.of(settings, half, models.check) for half in halves]
+        quick = [QuickModels.of(problem, half, models.check) for half in halves]
         fitted = thread_map(lambda half: fit_base_models(problem, half, Needs(), teaches=False), quick)
         return tuple(map(View, map(neighbours, halves), map(predictor, fitted[::-1])))
     if isinstance(source, str):
@@ -256,6 +279,7 @@ def _planner(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
 
 CANDIDATES = {
     PROTOCOL: Candidate(_protocol),
+    PRECISION: Candidate(_precision),
     "aaco": Candidate(_aaco, ("search", "subsets", "neighbours", "scenarios", "labels")),
     "measures": Candidate(_measures, ("flip_risk",)),
     "information": Candidate(_information),

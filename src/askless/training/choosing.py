@@ -19,7 +19,8 @@ from askless.fitted.spending import Curve, Sweeper, affordable_rows, between, me
 from askless.models.blend import Blend, fit_blend
 from askless.models.trees.frozen import FrozenModel
 from askless.policies.protocol import Protocols
-from askless.training.candidates import BASELINE, PROTOCOL
+from askless.training.candidates import BASELINE, PRECISION, PROTOCOL
+from askless.models.gaussians import inflation_for
 from askless.training.predictors import BaseModels, Experts, Usage
 from askless.training.settings import Problem
 from askless.training.splits import doubt
@@ -76,6 +77,8 @@ class Result:
     """The weight of each expert, and the offset."""
     doubt: float = 1.0
     """By how much standard errors that are taken over the rows fall short."""
+    inflation: tuple[float, ...] = ()
+    """As in a `Plan`."""
 
     def at(self, mean_cost: float, values: Floats) -> Floats:
         return between(values, self.curve.position(mean_cost))
@@ -89,6 +92,8 @@ class Result:
         return replace(self, curve=curve, **moved)
 
     def predictor(self, experts: Experts, classify: bool) -> Predictor:
+        if self.name == PRECISION and experts.gaussians:
+            return experts.gaussians
         return Blend.of(experts.predictors, *self.blend, classify) if self.blend else experts.predictors[0]
 
 
@@ -128,6 +133,8 @@ def _score(
     """Score what was asked at each point, with the best blend of each fold's own experts."""
     task, settings = problem.task, problem.settings
     held, truth = Sample.join([fold.held for fold in folds]), np.vstack([fold.truth for fold in folds])
+    if name == PRECISION:  # it answers by the model whose errors it buys down
+        experts = [Experts((own.gaussians,), None, own.gaussians) if own.gaussians else own for own in experts]
     of_folds = [
         _leaf_beliefs(problem, policy, fold.held, cells, curve)
         if isinstance(policy := fold.policies.get(name), Protocols)
@@ -136,7 +143,8 @@ def _score(
     ]
     opinions = np.concatenate(of_folds, axis=2)
     beliefs, blend = opinions[0], None
-    if name != PROTOCOL and (not settings.uses_frozen_model or settings.options.recalibrate):
+    is_exact = experts[0].predictors == (experts[0].gaussians,)
+    if name != PROTOCOL and not is_exact and (not settings.uses_frozen_model or settings.options.recalibrate):
         blend = _fit_blend(opinions, held)
         beliefs = Blend((), *blend, held.classify).combine(opinions)
     mean = partial(held.sampling.mean, axis=1)
@@ -151,7 +159,23 @@ def _score(
         modelled=mean(task.objective.loss(beliefs, held.targets)) if task.targets_are_estimates else None,
         blend=blend,
         doubt=doubt(len(folds)),
+        inflation=() if is_exact else _inflation(folds, asked, beliefs, name == PROTOCOL),
     )
+
+
+def _inflation(folds: list[Fold], asked: list[Bools], beliefs: Floats, is_coarse: bool) -> tuple[float, ...]:
+    """What fits the standard errors of the Gaussians, if there are any, to beliefs that are not theirs."""
+    misses, errors, start = [], [], 0
+    for fold, cells in zip(folds, asked, strict=True):
+        if fold.models.gaussians is None:
+            return ()
+        row = np.arange(4 * len(fold.held))
+        point, row, model = row % len(cells), row // 4, fold.models.gaussians()
+        stated, start = beliefs[point, start + row], start + len(fold.held)
+        moments = model.moments(Evidence.reveal(fold.held.values[row], cells[point, row]))
+        misses.append(stated - fold.truth[row])
+        errors.append(model.errors(moments, stated if is_coarse else None))
+    return tuple(inflation_for(np.vstack(misses), np.vstack(errors)).tolist())
 
 
 def _leaf_beliefs(problem: Problem, policy: Protocols, held: Sample, asked: Bools, curve: Curve) -> Floats:

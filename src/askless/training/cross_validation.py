@@ -6,6 +6,8 @@ import numpy as np
 
 from askless.core import progress
 from askless.core.errors import AsklessError, warn
+from askless.evaluation.as_live import AsLive
+from askless.tasks.metrics import Cases
 from askless.evaluation.assessment import Assessment, Pooled
 from askless.evaluation.today import Today
 from askless.training.fit import fit_model
@@ -13,8 +15,11 @@ from askless.training.settings import Problem
 from askless.training.splits import assign_folds
 
 
-def cross_validate(problem: Problem, count: int, today: Today) -> Pooled:
-    """Repeat the whole fit, with its choice of policy and spending, without each of `count` folds in turn."""
+def cross_validate(problem: Problem, count: int, today: Today) -> tuple[Assessment, list[str]]:
+    """Repeat the whole fit, with its choice of policy and spending, without each of `count` folds in turn.
+
+    Return the pooled test, and the policy that won in each fold.
+    """
     if count < 2:
         raise AsklessError(f"The number of folds is {count}; use 2 or more.")
     if problem.imported is not None:
@@ -22,10 +27,15 @@ def cross_validate(problem: Problem, count: int, today: Today) -> Pooled:
     recorded, seed = problem.recorded, problem.settings.seed
     cases = replace(problem.task.cases(recorded, seed), volunteered=recorded.volunteered)
     folds = assign_folds(recorded.sampling, recorded.classes, count, seed + 3)
-    tests: list[Assessment] = []
+    models = []
     with progress.task("Cross-validating", count) as advance:
         for fold in range(count):
-            model, tested = fit_model(problem.on_rows(folds != fold)), folds == fold
-            tests.append(Assessment.of(model, cases[tested], today[tested]))
+            models.append(fit_model(problem.on_rows(folds != fold)))
             advance()
-    return Pooled.join(tests, cases, today, np.argsort(np.argsort(folds, kind="stable")))
+
+    def test(rows: Cases) -> Assessment:
+        tests = (Assessment.of(model, rows[folds == k], today[folds == k]) for k, model in enumerate(models))
+        return Pooled.join(tests, rows, today, np.argsort(np.argsort(folds, kind="stable")))
+
+    pooled = AsLive.around(models[-1], cases, test) if problem.settings.as_live else test(cases)
+    return pooled, [model.plan.name for model in models]

@@ -43,6 +43,7 @@ def fit_protocols(problem: Problem, models: BaseModels, searched: Bools) -> Prot
     narrow = replace(rows, values=values[:, columns], n_codes=rows.n_codes[columns])
     objective = task.objective if task.targets_are_estimates else task.objective.smoothed()
     binned = BinnedRows.of(narrow, narrow[: len(real)])
+    market = replace(market, charge_unavailable=True) if settings.as_live else market
     grower = Grower(binned, columns, objective, market, problem.terms.max_cost, problem.terms.max_rounds)
     return distil(grower, real, task.objective, settings.max_leaves, settings.spending.mean_cost)
 
@@ -68,6 +69,8 @@ def _teacher(problem: Problem, models: BaseModels) -> Predictor:
     if problem.imported is not None:
         return MaskedTrees(problem.imported)
     train, needs = models.train, models.needs
+    if needs.ranker == "gaussians":
+        return models.predictor
     experts: list[Predictor] = [CircuitPredictor(models.circuit()), models.predictor]
     experts += [models.linear()] if suits_linear(train) and not needs.network else []
     experts += [models.quick_trees()] if needs.trees else []

@@ -1,6 +1,7 @@
 """From a prepared problem to a fitted model: split, probe, train, screen, score, choose and calibrate."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from askless.core.arrays import Bools, Floats
 from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.sample import Sample
+from askless.evaluation.gaps import Completer
+from askless.fitted.expectation import Expectation, observe
 from askless.fitted.model import History, Model, Plan
 from askless.fitted.spending import MOST_STEP_WORK, NEVER, Spending, affordable_rows
 from askless.policies.rounds import Rounds
@@ -16,6 +19,7 @@ from askless.tasks.conformal import Conformal
 from askless.training import choosing, promising
 from askless.training.candidates import (
     BASELINE,
+    PRECISION,
     PROTOCOL,
     build_policy,
     candidate_names,
@@ -61,12 +65,22 @@ def fit_model(problem: Problem) -> Model:
         return _fit(problem)
     is_kept_back = _rows_kept_back(problem, share)
     model, kept_back = _fit(problem.on_rows(~is_kept_back)), problem.recorded[is_kept_back]
-    _, beliefs = model.replay(kept_back.values, "Calibrating on further rows", kept_back.volunteered)
-    model = promising.with_threshold(model, kept_back, beliefs)
+    kept_back = _completing(problem, problem.recorded)(kept_back)
+    trace, beliefs = model.replay(kept_back.values, "Calibrating on further rows", kept_back.volunteered)
+    if share:  # the threshold changes the answers
+        model = _with_expectation(promising.with_threshold(model, kept_back, beliefs), kept_back)
     if coverage is None or form is None:
         return model
     conformal = Conformal.fit(form.misses(beliefs, kept_back.targets), kept_back.sampling, coverage)
-    return replace(model, conformal=conformal)
+    return replace(model, conformal=promising.widened(conformal, model, kept_back, trace.asked))
+
+
+def _completing(problem: Problem, everyone: Sample) -> Callable[[Sample], Sample]:
+    """Under `as_live`, the rows on which anything is measured have an answer to every request."""
+    if not problem.settings.as_live:
+        return lambda rows: rows
+    completer = Completer.of(everyone, problem.market, problem.settings.seed)
+    return lambda rows: replace(rows, values=completer.complete(rows.values, rows.targets))
 
 
 def _rows_kept_back(problem: Problem, share: float) -> Bools:
@@ -82,11 +96,12 @@ def _rows_kept_back(problem: Problem, share: float) -> Bools:
 def _fit(problem: Problem) -> Model:
     settings = problem.settings
     task, everyone = problem.task.learn_targets(problem.recorded, settings.seed)
-    splits = split(problem)
+    splits, complete = split(problem), _completing(problem, everyone)
     quick = [
-        QuickModels.of(settings, rows.train, rows.held[:MOST_HELD_OUT], len(splits) == 1) for rows in splits
+        QuickModels.of(problem, rows.train, rows.held[:MOST_HELD_OUT], len(splits) == 1) for rows in splits
     ]
     needs = probe(problem, quick)
+    splits = [replace(rows, held=complete(rows.held)) for rows in splits]
     problem = replace(problem, task=promising.aimed(problem.task, quick, settings.seed))
     task = replace(task, objective=problem.task.objective)
     wanted = candidate_names(problem, needs)
@@ -101,14 +116,14 @@ def _fit(problem: Problem) -> Model:
         name: score_candidate(problem, folds, experts, name, weights)
         for name, weights in shortlist.weights.items()
     }
-    if len(folds) == 1:
+    if len(folds) == 1 and needs.ranker != "gaussians":
         choice = choose([results[name] for name in shortlist.names], settings.spending.mean_cost)
         answering = with_check_rows(problem, folds[0].models, experts[0])
         finalists = Finalists(choice, folds[0].policies, answering, results)
     else:
-        finalists = _refit_on_all_rows(problem, everyone, needs, shortlist, results)
+        finalists = _refit_on_all_rows(problem, everyone, complete, needs, shortlist, results)
 
-    complete = choosing.score_all_features(problem, folds, experts).predictor(
+    of_all = choosing.score_all_features(problem, folds, experts).predictor(
         finalists.experts, task.has_classes
     )
     history = History(
@@ -123,11 +138,19 @@ def _fit(problem: Problem) -> Model:
         imported_trees=problem.imported is not None,
         sampled_by=problem.sampled_by,
     )
-    model = _assemble(replace(problem, task=task), finalists, complete, history)
+    model = _assemble(replace(problem, task=task), finalists, of_all, history)
     has_signal = np.ptp(everyone.targets, axis=0).any()
     model = _set_spending(model, settings.spending, finalists, has_signal)
     model = promising.with_mistake_cost(model, finalists.results[model.plan.name])
-    return _with_scores(model, list(finalists.results.values()))
+    held = Sample.join([rows.held[:MOST_HELD_OUT] for rows in splits])
+    return _with_expectation(_with_scores(model, list(finalists.results.values())), held)
+
+
+def _with_expectation(model: Model, rows: Sample) -> Model:
+    rows = rows[: min(affordable_rows(model.policy), FROZEN_ROWS if model.history.imported_trees else len(rows))]
+    trace, beliefs = model.replay(rows.values, "", rows.volunteered)
+    seen = observe(model.schema, model.market, model.task, rows.values, trace, beliefs)
+    return replace(model, expectation=Expectation.of(seen, rows.sampling.row_weights(len(rows))))
 
 
 def _train(problem: Problem, names: list[str], needs: Needs, quick: QuickModels, rows: Split) -> Fold:
@@ -152,7 +175,7 @@ def _screen(problem: Problem, folds: list[Fold], names: list[str], rivals: list[
             score_candidate(problem, few, at_hand, name, weights[name], is_rough=True) for name in names
         ]
         hopeful = choosing.still_in_reach(results, problem.settings.spending.mean_cost)
-        names, losers = hopeful, [name for name in names if name not in hopeful]
+        names, losers = [n for n in names if n in (*hopeful, PRECISION)], [n for n in names if n not in (*hopeful, PRECISION)]
     dropped = dict.fromkeys(slow, "too much work per step")
     dropped |= dict.fromkeys(losers, "clearly behind on the first held-out rows")
     return Shortlist(names, {name: weights[name] for name in (BASELINE, *names, *rivals)}, dropped)
@@ -165,18 +188,23 @@ def _affordable(problem: Problem, folds: list[Fold], shortlist: Shortlist) -> li
 
 
 def _refit_on_all_rows(
-    problem: Problem, everyone: Sample, needs: Needs, shortlist: Shortlist, results: dict[str, Result]
+    problem: Problem,
+    everyone: Sample,
+    complete: Callable[[Sample], Sample],
+    needs: Needs,
+    shortlist: Shortlist,
+    results: dict[str, Result],
 ) -> Finalists:
     """After cross-fitting, choose the winners and fit them again."""
     rows = everyone[np.random.default_rng(problem.settings.seed).permutation(len(everyone))]
-    models = fit_base_models(problem, QuickModels.of(problem.settings, rows, None), needs, teaches=False)
+    models = fit_base_models(problem, QuickModels.of(problem, rows, None), needs, teaches=False)
     fixed = fit_fixed_order(problem, models)
-    final = Fold(models, {BASELINE: build_policy(BASELINE, problem, models, fixed)}, rows, rows.targets)
+    final = Fold(models, {BASELINE: build_policy(BASELINE, problem, models, fixed)}, complete(rows), rows.targets)
     # Each fold's subset grows at its own weights, so pooled they pass through costs that none can spend.
     results = results | {BASELINE: choosing.as_refitted(problem, results[BASELINE], final)}
     choice = choose([results[name] for name in shortlist.names], problem.settings.spending.mean_cost)
 
-    others = [name for name in shortlist.names if name in choice.winners and name != BASELINE]
+    others = [name for name in shortlist.names if name in (*choice.winners, PRECISION) and name != BASELINE]
     policies = final.policies | {name: build_policy(name, problem, models, fixed) for name in others}
     final = replace(final, policies=policies)
     results |= {name: choosing.as_refitted(problem, results[name], final) for name in others}
@@ -189,10 +217,13 @@ def _assemble(problem: Problem, finalists: Finalists, complete: Predictor, histo
     def plan(name: str) -> Plan:
         result = finalists.results[name]
         predictor = result.predictor(finalists.experts, problem.task.has_classes)
-        return Plan(name, finalists.policies[name], predictor, result.curve, result.losses)
+        inflation = np.array(result.inflation) if result.inflation else None
+        return Plan(name, finalists.policies[name], predictor, result.curve, result.losses, inflation)
 
     choice = finalists.choice
     plans = {name: plan(name) for name in finalists.results if name in choice.winners}
+    if history.policy == "auto" and PRECISION in finalists.results:  # a later `max_error` needs it
+        plans.setdefault(PRECISION, plan(PRECISION))
     baseline = plans.get(BASELINE) or plan(BASELINE)
     if isinstance(baseline.policy, Rounds):  # a fixed subset is one round anyway
         baseline = replace(baseline, policy=baseline.policy.policy)
@@ -209,6 +240,7 @@ def _assemble(problem: Problem, finalists: Finalists, complete: Predictor, histo
         chosen=0,
         cost_weight=NEVER,
         history=history,
+        gaussians=finalists.experts.gaussians,
     )
 
 

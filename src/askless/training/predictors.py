@@ -1,7 +1,7 @@
 """The fourth stage of a fit: the models that guide purchases, and later those that give the answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from askless.core.sampling import Sampling
 from askless.models.blend import blend_on
 from askless.models.circuits.circuit import Circuit, CircuitPredictor
 from askless.models.networks.masked_network import MaskedNetwork, fit_masked_network
+from askless.models.gaussians import Gaussians
 from askless.models.scenarios import CircuitScenarios
 from askless.models.trees.forest import Forest
 from askless.models.trees.frozen import FrozenModel
@@ -62,6 +63,7 @@ class Experts:
     predictors: tuple[Predictor, ...]
     visits: Bools | None = None
     """If the first is trees: the masks that they learned, over the training and then the check rows."""
+    gaussians: Gaussians | None = None
 
 
 def fit_base_models(problem: Problem, quick: QuickModels, needs: Needs, teaches: bool) -> BaseModels:
@@ -76,7 +78,10 @@ def fit_base_models(problem: Problem, quick: QuickModels, needs: Needs, teaches:
         is_real = problem.task.targets_are_estimates
         return train if is_real else _with_drawn_rows(train, check, circuit(), seed, effort)
 
-    if kind != "auto":
+    if needs.ranker == "gaussians" and quick.gaussians:
+        predictor: Predictor = quick.gaussians()
+        rows = train
+    elif kind != "auto":
         predictor = fit_predictor(kind, settings, train, check, circuit)
         rows = practice() if teaches else train
     elif problem.task.targets_are_estimates:
@@ -92,6 +97,7 @@ def fit_base_models(problem: Problem, quick: QuickModels, needs: Needs, teaches:
     rankers: dict[str, Callable[[], Predictor]] = {
         "linear": quick.linear,
         "network": lambda: predictor,
+        "gaussians": lambda: predictor,
         "trees": lambda: fit_masked_trees(train, seed, effort=effort / 4),
     }
     ranker = rankers[needs.ranker]()
@@ -128,12 +134,19 @@ def chosen_predictor(kind: str | Predictor, settings: Settings, models: BaseMode
 
 def simple_experts(models: BaseModels) -> tuple[Predictor, ...]:
     """Those that answer under any mask without being trained for it."""
+    if models.needs.ranker == "gaussians":
+        return ()
     linear = [] if models.needs.network or models.needs.ranker == "trees" else [models.linear()]
-    return (CircuitPredictor(models.circuit()), *linear)
+    gaussians = [models.gaussians()] if models.gaussians else []
+    return (CircuitPredictor(models.circuit()), *linear, *gaussians)
 
 
 def fit_experts(problem: Problem, models: BaseModels, usage: Usage) -> Experts:
     """Unless the user chose what answers, fit what the table needs to the evidence that policies leave."""
+    return replace(_experts(problem, models, usage), gaussians=models.gaussians() if models.gaussians else None)
+
+
+def _experts(problem: Problem, models: BaseModels, usage: Usage) -> Experts:
     settings, train, check, needs = problem.settings, models.train, models.check, models.needs
     if models.forest:
         return Experts((FrozenModel(models.forest, models.circuit(), settings.seed),))
@@ -167,7 +180,7 @@ def with_check_rows(problem: Problem, models: BaseModels, experts: Experts) -> E
     if experts.visits is None or models.check is None or len(models.train) > most:
         return experts
     trees = _fit_trees(problem, models.needs, Sample.join([models.train, models.check]), experts.visits)
-    return Experts((trees, *experts.predictors[1:]))
+    return replace(experts, predictors=(trees, *experts.predictors[1:]))
 
 
 def _fit_trees(problem: Problem, needs: Needs, rows: Sample, visits: Bools) -> Predictor:

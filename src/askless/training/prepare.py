@@ -11,7 +11,14 @@ from askless.core.errors import AsklessError, listing, option, warn, worded
 from askless.core.sample import Sample
 from askless.core.sampling import effective_size
 from askless.core.schema import Column, Schema, fold_name
-from askless.evaluation.cases import read_sampling
+from askless.core.market import at_most
+from askless.evaluation.assessment import DOUBTFUL_SHARE
+from askless.evaluation.cases import read_sampling, with_log_weights
+from askless.evaluation.gaps import blind_spots
+from askless.tables.copies import LEAST_SHARE, find_copies
+from askless.tables.logs import own_columns
+from askless.tasks.several import Several
+from askless.tasks.treat import Treat
 from askless.fitted.model import Terms
 from askless.models.trees.forest import Forest
 from askless.models.trees.importing import ImportedEnsemble, read_ensemble
@@ -35,6 +42,7 @@ MOST_ROWS = 4000
 """The rows on which leaks and a tree model are looked at."""
 UNEXPLAINED = 0.02
 FEW_GROUPS = 10
+VOLUNTEERED = "lists what is volunteered"
 
 
 def prepare(
@@ -51,10 +59,16 @@ def prepare(
     `original_labels` holds the classes or treatments as Python gave them, in which the model is to answer.
     """
     read_trees = cache(lambda: None if settings.trees is None else read_ensemble(settings.trees, features))
+    if len(columns["target"].names) != 1 or settings.scales is not None or (settings.stops_by_precision and kind is not Treat):
+        if kind is Treat:
+            raise AsklessError("A treatment is chosen for one outcome. Give one target, and no scales.")
+        settings.for_task["task"], kind = kind and kind.name, Several
     kind = kind or _likeliest_task(columns["target"], read_trees())
     check_suitable(settings, kind)
-    ensemble = read_trees()
-    sampling = read_sampling(columns)
+    ensemble, logged = read_trees(), own_columns(features)
+    dropped = dict.fromkeys(logged, "written by askless") | (dropped or {})
+    columns = with_log_weights(columns, features, settings.as_live)
+    features, sampling = features.drop(logged), read_sampling(columns)
     counted = np.flatnonzero(sampling.row_weights(len(features)))
     columns = {role: column.take(counted) for role, column in columns.items()}
     labels = None if original_labels is None else np.asarray(original_labels)[counted]
@@ -63,9 +77,12 @@ def prepare(
     usable = counted[has_record]
     check_enough(len(usable), "rows", FOLDS)
     features = features.take(usable)
-    schema, terms = _read_features(features, settings, dropped or {}, ensemble)
+    schema, terms = _read_features(features, settings, dropped, ensemble)
     values = encode(features, schema).values
     recorded = Sample(values, records[has_record], schema.n_codes, task.has_classes, sampling[usable])
+    task = task.with_features(schema, recorded, settings.for_task)
+    if sampling.groups is None:
+        recorded = _with_groups_found(recorded, features, schema)
     if terms.volunteered is not None:
         brought = read_volunteered(features, terms.volunteered, schema, terms.market(schema))
         recorded = replace(recorded, volunteered=brought)
@@ -81,10 +98,49 @@ def prepare(
         _warn_of_mismatch(imported, recorded, by_position=ensemble.feature_names is None and features.named)
     parts = {"group": sampling.groups, "weight": sampling.weights}
     sampled_by = {role: columns[role].names[0] for role, part in parts.items() if part is not None}
+    sampled_by = {role: name for role, name in sampled_by.items() if name not in logged}
+    if settings.as_live:
+        terms = _kept_out_of_blind_spots(terms, schema, values)
     problem = Problem(settings, schema, task, terms, recorded, usable, imported, sampled_by)
+    _warn_of_terms(problem)
     problem.market.warn_of_uneven_fees()
     warn_of_idle_options(problem)
     return problem
+
+
+def _with_groups_found(recorded: Sample, features: Table, schema: Schema) -> Sample:
+    """Keep together the rows of an identifier that repeats, or else copied rows."""
+    for name in (name for name, reason in schema.set_aside.items() if reason == "identifier"):
+        groups = read_sampling({"group": features.only([name])}).groups
+        if groups is not None and FEW_GROUPS <= len(np.unique(groups)) <= (1 - LEAST_SHARE) * len(groups):
+            reason = f"The identifier {name!r} repeats, so it is no feature, and its rows"
+            break
+    else:
+        if (groups := find_copies(recorded.values, recorded.targets)) is None:
+            return recorded
+        reason = f"{len(groups) - len(np.unique(groups)):,} rows are copies of others. Copies"
+    warn(f"{reason} stay together in every split. To group the rows otherwise, use {worded('--group', 'groups=')}.")
+    return replace(recorded, sampling=replace(recorded.sampling, groups=groups))
+
+
+def _kept_out_of_blind_spots(terms: Terms, schema: Schema, values: Floats) -> Terms:
+    spots = blind_spots(values, schema, terms.market(schema))
+    for spot in spots:
+        warn(f"{spot.text(schema)}, so the data cannot tell what it would show. The policy keeps to that.")
+    return replace(terms, kept_out=tuple(spot.price(schema) for spot in spots))
+
+
+def _warn_of_terms(problem: Problem) -> None:
+    market, cap = problem.market, problem.terms.max_cost
+    prices = market.prices_alone[market.for_sale]
+    if prices.any() and not at_most(cheapest := prices[prices > 0].min(), cap):
+        warn(f"The cap of {cap:g} is below the cheapest price, {cheapest:g}, so nothing is bought. Raise it.")
+    gaps = np.isnan(problem.recorded.values)[:, market.columns_of(market.for_sale)]
+    if gaps.size and gaps.mean() > DOUBTFUL_SHARE and not problem.settings.as_live:
+        warn(
+            f"{gaps.mean():.0%} of the cells are empty, and count as unavailable. If live they can be had, "
+            f"and are billed, fit with {option('as_live')}."
+        )
 
 
 def _likeliest_task(target: Table, ensemble: ImportedEnsemble | None) -> type[Task]:
@@ -97,8 +153,9 @@ def _read_features(
 ) -> tuple[Schema, Terms]:
     """Type the columns. One that would be set aside, but that the user's own model uses, is given instead."""
     lists = [features.find(name, option("volunteered")) for name in as_names(settings.volunteered)]
-    dropped = dropped | dict.fromkeys(lists, "lists what is volunteered")
-    infer = partial(infer_schema, features.drop(lists), settings.categorical, settings.numeric)
+    dropped = dropped | dict.fromkeys(lists, VOLUNTEERED)
+    categorical = [name for name in settings.categorical if name not in dropped]
+    infer = partial(infer_schema, features.drop(lists), categorical, settings.numeric, tick_all=settings.tick_all)
     schema = infer(settings.keep)
     rescued = tuple(name for name in _used_by(ensemble, features) if name in schema.set_aside)
     if rescued:
@@ -109,7 +166,7 @@ def _read_features(
             f"{features.source} has no usable feature ({set_aside_text(schema)}). Add one, or use "
             f"{option('keep')}."
         )
-    columns = tuple(replace(c, missing=tuple(sorted(features.markers(c.name)))) for c in schema.columns)
+    columns = tuple(replace(c, missing=tuple(sorted(features.markers(c.source)))) for c in schema.columns)
     schema = Schema(columns, schema.set_aside | dropped, features.names, features.named)
     if idle := [name for name in settings.given if fold_name(name) in map(fold_name, dropped)]:
         warn(f"{listing(idle)} is no feature here, so giving it has no effect.")
@@ -117,6 +174,7 @@ def _read_features(
     cap = np.inf if settings.spending.max_cost is None else settings.spending.max_cost
     terms = Terms(prices, settings.given + rescued, cap, bool(settings.charge_unavailable))
     terms = replace(terms, max_rounds=settings.max_rounds, volunteered=lists[0] if lists else None)
+    terms = replace(terms, max_error=settings.max_error, min_items=settings.min_items)
     return ensemble.widen(schema, features.names) if ensemble else schema, terms
 
 
@@ -129,8 +187,8 @@ def _used_by(ensemble: ImportedEnsemble | None, features: Table) -> tuple[str, .
 
 
 def set_aside_text(schema: Schema, most: int = 6) -> str:
-    """The first few columns that were set aside, each with the reason."""
-    reasons = [f"{name!r}: {reason}" for name, reason in schema.set_aside.items()]
+    """The first few columns that were set aside unasked, each with the reason."""
+    reasons = [f"{name!r}: {reason}" for name, reason in schema.set_aside.items() if reason != VOLUNTEERED]
     rest = [f"and {len(reasons) - most} more"] if len(reasons) > most else []
     return "; ".join(reasons[:most] + rest)
 
@@ -152,7 +210,7 @@ def _warn_of_uneven_rows(sample: Sample) -> None:
 
 def _warn_of_leaks(sample: Sample, schema: Schema, target: str) -> None:
     """Warn of columns that alone, or by being empty, explain nearly all of the target's variance."""
-    if len(sample) < FEWEST_ROWS:
+    if len(sample) < FEWEST_ROWS or not sample.targets.any():
         return
     rows = sample[np.random.default_rng(0).permutation(len(sample))[:MOST_ROWS]]
     spread = float(rows.targets.var(axis=0).sum())

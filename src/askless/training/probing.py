@@ -20,7 +20,9 @@ from askless.models.linear import Linear, fit_linear, suits_linear
 from askless.models.networks.masked_network import MaskedNetwork, fit_masked_network
 from askless.models.trees.masked_trees import MaskedTrees
 from askless.models.trees.training import fit_forest
-from askless.training.settings import Problem, Settings
+from askless.training.settings import Problem
+from askless.models.gaussians import Gaussians, fit_gaussians
+from askless.tasks.several import Several
 from askless.training.splits import doubt
 
 QUICK_SHARE = 0.25
@@ -41,10 +43,13 @@ class QuickModels:
     quick_network: Callable[[], MaskedNetwork]
     quick_trees: Callable[[], MaskedTrees]
     """They have seen only whole rows."""
+    gaussians: Callable[[], Gaussians] | None
+    """Only for several targets."""
 
     @classmethod
-    def of(cls, settings: Settings, train: Sample, check: Sample | None, is_final: bool = True) -> Self:
+    def of(cls, problem: Problem, train: Sample, check: Sample | None, is_final: bool = True) -> Self:
         """Models that only serve to compare the candidates get a rougher circuit."""
+        settings, task, gaussians = problem.settings, problem.task, None
         seed, effort, masks = settings.seed, settings.effort, random_masks(len(train.n_codes))
 
         def network() -> MaskedNetwork:
@@ -55,7 +60,10 @@ class QuickModels:
             fit_circuit, train, seed, settings.options.circuit, effort if is_final else effort / 3
         )
         trees = cache(lambda: MaskedTrees(fit_forest(train, seed, effort / 2)))
-        return cls(train, check, cache(circuit), cache(partial(fit_linear, train)), cache(network), trees)
+        if isinstance(task, Several):
+            gaussians = cache(partial(fit_gaussians, train, *task.sums(len(train.n_codes)), seed, effort))
+        linear = cache(partial(fit_linear, train))
+        return cls(train, check, cache(circuit), linear, cache(network), trees, gaussians)
 
 
 @dataclass(frozen=True)
@@ -65,14 +73,16 @@ class Needs:
     network: bool = True
     """And with it the planner, which is taught by the network."""
     trees: bool = True
-    ranker: Literal["linear", "network", "trees"] = "network"
-    """The model that orders the features of the fixed subset."""
+    ranker: Literal["linear", "network", "trees", "gaussians"] = "network"
+    """The model that orders the features of the fixed subset. The Gaussians then do everything else too."""
 
 
 def probe(problem: Problem, folds: list[QuickModels]) -> Needs:
     """See on the held-out rows what a network adds to a circuit and a linear model, and trees to those."""
     settings = problem.settings
     is_default = settings.predictor == settings.options.answer == "auto" and not settings.uses_frozen_model
+    if is_default and settings.policy in ("auto", "static", "precision", "protocol") and _are_sums(problem):
+        return Needs(network=False, trees=False, ranker="gaussians")
     is_staged = is_default and settings.policy in STAGED and not problem.task.targets_are_estimates
     if not is_staged or not suits_linear(problem.recorded):
         return Needs()
@@ -114,6 +124,13 @@ def probe(problem: Problem, folds: list[QuickModels]) -> Needs:
     # Features are ranked on the training rows, which a network partly memorises if they are few.
     is_curved = beats(masked[network], masked[linear], 0.01, errors=2 if len(folds) > 1 else 0)
     return Needs(network=False, trees=trees, ranker="network" if is_curved else "linear")
+
+
+def _are_sums(problem: Problem) -> bool:
+    """Whether every target is a scale, or the Gaussians must answer as they say when to stop."""
+    if not isinstance(problem.task, Several):
+        return False
+    return problem.settings.stops_by_precision or all(target.scale for target in problem.task.targets)
 
 
 def _blended_losses(opinions: Floats, rows: Sample) -> Floats:

@@ -1,11 +1,11 @@
-"""The stages of a fit that serve an operating point or referral: aim the purchases, then set the rule."""
+"""The stages of a fit that serve a promise: an operating point, referral, or a coverage."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from askless.core.arrays import Floats
+from askless.core.arrays import Bools, Floats
 from askless.core.errors import option, warn
 from askless.core.evidence import Evidence
 from askless.core.objectives import ErrorCosts, LogLoss
@@ -15,11 +15,13 @@ from askless.fitted.model import Model
 from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Requirement, Rule
 from askless.tasks.base import Task
 from askless.tasks.classify import Classify
+from askless.tasks.conformal import Conformal
 from askless.training.choosing import Result
 from askless.training.probing import QuickModels
 from askless.training.settings import Problem
 
 MOST_ODDS = 30.0
+HIDDEN_SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
 SPARE = 1.1
 """Rows are kept back at random, so a few more than the promise needs."""
 USEFUL = 0.1
@@ -117,9 +119,22 @@ def _promised(rule: Rule, rows: Sample, beliefs: Floats, by_row: bool = False) -
     finds = rule.requirement.measure == SENSITIVITY
     own = (rule.chances(rows.targets) > 0) == finds
     weights, units = rows.sampling.row_weights(len(rows))[own], rows.sampling.units(len(rows))[own]
-    return rule.chances(beliefs[own]) * (1 if finds else -1), weights if by_row else np.bincount(
-        units, weights
-    )
+    weights = weights if by_row else np.bincount(units, weights).astype(float)
+    return rule.chances(beliefs[own]) * (1 if finds else -1), weights
+
+
+def widened(conformal: Conformal, model: Model, kept_back: Sample, asked: Bools) -> Conformal:
+    """Add the radii for cases with more gaps than is usual, by hiding answers of the calibration rows."""
+    assert model.task.regions is not None
+    gaps = model.gaps(Evidence.reveal(kept_back.values, asked, kept_back.volunteered))
+    shares, radii = [float(np.quantile(gaps, 0.95))], [conformal.radius]
+    lots = np.random.default_rng(model.history.seed).random(asked.shape) + model.market.known_at_start(len(asked), kept_back.volunteered)
+    for share in (share for share in HIDDEN_SHARES if share > shares[0] and conformal.radius < math.inf):
+        beliefs = model.predictor.predict(Evidence.reveal(np.where(lots < share, np.nan, kept_back.values), asked))
+        misses = model.task.regions.misses(beliefs, kept_back.targets)
+        shares.append(share)
+        radii.append(max(radii[-1], Conformal.fit(misses, kept_back.sampling, conformal.coverage).radius))
+    return replace(conformal, gaps=tuple(shares), wider=tuple(radii[1:]))
 
 
 def _warn_of_weak_promise(met: Requirement) -> None:

@@ -20,7 +20,7 @@ from askless.tasks.base import Task
 
 PREDICTORS = ("auto", "network", "trees", "per-subset", "circuit")
 MOST_LEAVES = 1024
-_COLUMN_TYPES = ("categorical", "numeric", "keep")
+_COLUMN_TYPES = ("categorical", "numeric", "keep", "tick_all")
 
 
 def _choice(*choices: object, role: type | None = None) -> Any:
@@ -117,7 +117,9 @@ class Parameters:
     categorical: Iterable[str] = ()
     numeric: Iterable[str] = ()
     keep: Iterable[str] = ()
+    tick_all: Iterable[str] = ()
     charge_unavailable: bool = False
+    as_live: bool = False
     random_state: Any = 0
     n_jobs: int | None = None
 
@@ -126,6 +128,10 @@ class Parameters:
 class PredictionParameters(Parameters):
     trees: Any = None
     coverage: float | None = None
+    scales: Any = None
+    target_weights: Mapping[str, float] | None = None
+    max_error: float | None = None
+    min_items: int | None = None
 
 
 class Settings(PredictionParameters):
@@ -136,6 +142,7 @@ class Settings(PredictionParameters):
     categorical: tuple[str, ...]
     numeric: tuple[str, ...]
     keep: tuple[str, ...]
+    tick_all: tuple[str, ...]
 
     def __init__(self, read_options: ReadOptions = DETECT, **parameters: Any) -> None:
         super().__init__(**{own.name: parameters[own.name] for own in fields(self) if own.name in parameters})
@@ -144,6 +151,8 @@ class Settings(PredictionParameters):
         self.predictor = pick("predictor", self.predictor, PREDICTORS, Predictor)
         self.options = Options.parse(parameters.get("options"))
         self.spending = Spending(self.max_cost, self.mean_cost, self.cost_weight)
+        if self.max_error is not None and not self.spending:
+            self.spending = Spending(cost_weight=0.0)
         self.seed = _as_seed(self.random_state)
         for name in ("given", *_COLUMN_TYPES):
             setattr(self, name, as_names(getattr(self, name)))
@@ -168,6 +177,10 @@ class Settings(PredictionParameters):
         return self.trees is not None or self.policy == "measures"
 
     @property
+    def stops_by_precision(self) -> bool:
+        return self.max_error is not None or self.min_items is not None
+
+    @property
     def policy_name(self) -> str:
         return self.policy if isinstance(self.policy, str) else f"your {type(self.policy).__name__}"
 
@@ -177,7 +190,7 @@ class Settings(PredictionParameters):
         options = {name: value for name, value in changed.items() if isinstance(value, str | Real)}
         predictor = self.predictor if isinstance(self.predictor, str) else "auto"
         columns = {name: getattr(self, name) for name in _COLUMN_TYPES}
-        sizes = {"effort": float(self.effort), "max_leaves": self.max_leaves}
+        sizes = {"effort": float(self.effort), "max_leaves": self.max_leaves, "as_live": bool(self.as_live)}
         return {**sizes, "predictor": predictor, "options": options or None, **columns}
 
 

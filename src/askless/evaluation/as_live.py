@@ -1,0 +1,140 @@
+"""A test on gappy history, as if every request were answered and billed: multiple imputation."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from askless.core import progress
+from askless.core.arrays import Floats, Rows
+from askless.core.sample import Sample
+from askless.core.sampling import UPPER, Estimate, Sampling
+from askless.evaluation.assessment import Assessment
+from askless.evaluation.gaps import BlindSpot, Completer, blind_spots
+from askless.core.evidence import Evidence
+from askless.evaluation.today import Today
+from askless.fitted.model import Model
+from askless.tasks.metrics import Cases, Metric, Run, counted
+
+DRAWS = 5
+Estimates = dict[Metric, Estimate]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AsLive(Assessment):
+    """Its own cases are one completion of the rows. Its estimates pool all, and allow for their bias.
+
+    To see that bias, each completion is taken as the truth, given the same kind of gaps, and completed again.
+    """
+
+    draws: tuple[Assessment, ...]
+    redraws: tuple[Assessment, ...]
+    recorded: Cases
+
+    @classmethod
+    def around(cls, model: Model, cases: Cases, test: Callable[[Cases], Assessment]) -> Assessment:
+        """`test` runs the policy on completed cases."""
+        gaps, rng = np.isnan(cases.rows), np.random.default_rng(model.history.seed)
+        if not (gaps & model.market.columns_of(model.market.for_sale)).any():
+            return test(cases)
+        draws, redraws = [], []
+        with progress.task("Filling the gaps", DRAWS) as advance:
+            for _ in range(DRAWS):
+                draws.append(test(first := _completed(model, cases, cases.rows, rng)))
+                hidden = np.where(gaps[rng.permutation(len(gaps))] & model.market.columns_of(model.market.for_sale), np.nan, first.rows)
+                redraws.append(test(_completed(model, cases, hidden, rng)))
+                advance()
+        own = draws[0]
+        parts = own.model, own.cases, own.trace, own.beliefs, own.regions, own.seconds, own.today
+        return cls(*parts, tuple(draws), tuple(redraws), cases)
+
+    @classmethod
+    def or_as_recorded(cls, model: Model, cases: Cases, today: Today, as_live: bool) -> Assessment:
+        test = partial(Assessment.of, model, today=today)
+        return cls.around(model, cases, test) if as_live else test(cases)
+
+    @cached_property
+    def run(self) -> Run:
+        return self.draws[0].run
+
+    def baseline(self, name: str) -> Run:
+        return self._runs.setdefault(name, self.draws[0].baseline(name))
+
+    @property
+    def fixed_features(self) -> list[str]:
+        return self.draws[0].fixed_features
+
+    @property
+    def _practice(self) -> Evidence:
+        """Unless a panel is named, what was ordered is what is on record."""
+        is_named = self.today.panel is not None
+        return super()._practice if is_named else super()._practice.only(~np.isnan(self.recorded.rows))
+
+    def _twin(self, draw: Assessment, run: Run) -> Run:
+        names = [name for name, own in self._runs.items() if own is run]
+        return draw.baseline(names[0]) if names else draw.run
+
+    def estimate(self, run: Run, rows: Rows = slice(None)) -> Estimates:
+        pooled = self._pooled(lambda draw: draw.estimate(self._twin(draw, run), rows))
+        return {
+            metric: Estimate(*np.clip(found, *((0, 1) if metric.is_share else metric.bounds)).tolist())
+            for metric, found in pooled.items()
+        }
+
+    def gaps(self, other: Run) -> Estimates:
+        return self._pooled(lambda draw: draw.gaps(self._twin(draw, other)))
+
+    def _pooled(self, measure: Callable[[Assessment], Mapping[Metric, Estimate]]) -> Estimates:
+        """Rubin's rules, on estimates that are corrected by what a second completion changes."""
+        from scipy.special import stdtrit
+
+        once, twice = list(map(measure, self.draws)), list(map(measure, self.redraws))
+        pooled = {}
+        for metric in once[0]:
+            (values, lows, highs), again = np.array([own[metric] for own in once]).T, [own[metric].value for own in twice]
+            bias = float(np.mean(again) - values.mean())
+            noise = values.var(ddof=1) + (2 * values - again).var(ddof=1) / DRAWS
+            margin = math.sqrt(np.mean((highs - lows) ** 2) / 4 + stdtrit(4 * DRAWS, UPPER) ** 2 * noise + bias**2)
+            centre = float(values.mean()) - bias
+            pooled[metric] = Estimate(centre, centre - margin, centre + margin)
+        return pooled
+
+    @cached_property
+    def blind(self) -> dict[BlindSpot, int]:
+        """The purchases that the rows say nothing about, each with the number of cases that make it."""
+        found = {}
+        for spot in blind_spots(self.recorded.rows, self.model.schema, self.model.market):
+            is_blind = ~spot.rule.holds(self.cases.rows) if spot.rule else True
+            found[spot] = int(np.count_nonzero(self.trace.asked[:, spot.column] & is_blind))
+        return {spot: count for spot, count in found.items() if count}
+
+    def _gaps_in_the_data(self) -> dict[str, Any]:
+        schema, bought = self.model.schema, self.trace.asked & self.model.market.columns_of(self.model.market.for_sale)
+        spots = [
+            {"feature": schema.names[spot.column], "recorded_if": spot.condition(schema) or None, "cases": count}
+            for spot, count in self.blind.items()
+        ]
+        drawn = np.count_nonzero(bought & np.isnan(self.recorded.rows)) / max(1, np.count_nonzero(bought))
+        return super()._gaps_in_the_data() | {"imputed_share": drawn, "blind_spots": spots}
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        return self.draws[0].doubts + [
+            f"{spot.text(self.model.schema)}, yet the policy buys it for {counted(count, 'other case')}. "
+            "The data cannot tell how those would go, and the intervals do not allow for that."
+            for spot, count in self.blind.items()
+        ]
+
+
+def _completed(model: Model, cases: Cases, rows: Floats, rng: np.random.Generator) -> Cases:
+    """Random weights on the rows stand for the doubt about the model that fills them."""
+    units, has_truth = cases.sampling.units(len(cases)), cases.truth is not None
+    weights = (rng.exponential(size=units.max() + 1)[units] + 1e-3) * (cases.sampling.row_weights(len(cases)) + 1e-9)
+    truth = np.zeros((len(cases), 1)) if cases.truth is None else cases.truth
+    sampling = Sampling(weights / weights.mean(), cases.sampling.groups)
+    sample = Sample(rows, truth, model.schema.n_codes, model.task.has_classes and has_truth, sampling)
+    completer = Completer.of(sample, model.market, int(rng.integers(2**31)))
+    return replace(cases, rows=completer.complete(rows, truth))

@@ -1,0 +1,83 @@
+"""What a policy does with a population, in counts: enough to notice a change, and no row of anyone's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from askless.core.arrays import Floats
+from askless.core.loop import Trace
+from askless.core.market import Market
+from askless.core.schema import Schema
+from askless.tasks.base import Task
+
+DECILES = np.arange(1, 10) / 10
+OPENING = 3
+"""A path is told by this many requests."""
+MOST_LABELS = 20
+
+
+class Series(NamedTuple):
+    """One figure for each case; NaN where it does not apply."""
+
+    kind: str
+    feature: str
+    values: Floats
+    is_ordered: bool
+
+
+def observe(schema: Schema, market: Market, task: Task, rows: Floats, trace: Trace, beliefs: Floats) -> Iterator[Series]:
+    """All that is watched of cases that took these paths."""
+    yield Series("bill", "", trace.cost, True)
+    openings = np.pad(trace.requests + 1, ((0, 0), (0, OPENING)))[:, :OPENING]
+    yield Series("path", "", openings @ (len(market) + 1.0) ** np.arange(OPENING), False)
+    for name, (own, part) in (task.parts(beliefs) or {"": (task, beliefs)}).items():
+        yield Series("prediction", name, own.choices(part) * 1.0, not own.labels)
+    for index, column in enumerate(schema.columns):
+        asked, cells = trace.asked[:, index], rows[:, index]
+        yield Series("asked", column.name, asked * 1.0, False)
+        yield Series("unavailable", column.name, np.where(asked, np.isnan(cells), np.nan), False)
+        yield Series("answers", column.name, np.where(asked, cells, np.nan), column.levels is None)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The cases up to each cut, or equal to it, among `cases` that a series applied to."""
+
+    cuts: tuple[float, ...]
+    shares: tuple[float, ...]
+    cases: int
+    mean: float
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    tallies: dict[str, Tally]
+    """Under the kind and the feature of each series, with a space between."""
+
+    @classmethod
+    def of(cls, observed: Iterator[Series], weights: Floats) -> "Expectation":
+        tallies = {}
+        for series in observed:
+            known = ~np.isnan(series.values)
+            values, own = series.values[known], weights[known]
+            if not len(values):
+                continue
+            cuts, counts = np.unique(values, return_counts=True)
+            cuts = cuts[np.argsort(-counts, kind="stable")[:MOST_LABELS]]
+            if series.is_ordered:
+                cuts = np.unique(np.quantile(values, [0.02, *DECILES, 0.98], method="inverted_cdf"))
+                cuts = np.append(np.nextafter(cuts[0], -np.inf), cuts)
+            shares = np.average(hits(values, cuts, series.is_ordered), axis=0, weights=own)
+            size, mean = int(own.sum() ** 2 / (own**2).sum() + 0.5), float(np.average(values, weights=own))
+            tallies[f"{series.kind} {series.feature}"] = Tally(tuple(cuts), tuple(shares), size, mean)
+        return cls(tallies)
+
+
+def hits(values: Floats, cuts: Floats, is_ordered: bool) -> Floats:
+    """Per case and cut, whether it counts. Labels have one more column, for any other."""
+    if is_ordered:
+        return (values[:, None] <= cuts) * 1.0
+    equal = values[:, None] == cuts
+    return np.column_stack([equal, ~equal.any(axis=1)]) * 1.0

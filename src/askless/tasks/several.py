@@ -1,0 +1,312 @@
+"""Several targets from one set of purchases: numbers, classes and the scores of scales."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError, listing, option, suggest, warn
+from askless.core.evidence import Evidence
+from askless.core.objectives import SquaredError
+from askless.core.sample import Sample
+from askless.core.sampling import Sampling
+from askless.core.schema import Schema, fold_name
+from askless.models.gaussians import NORMAL_95, fit_gaussians
+from askless.tables.categories import bands, guess_task
+from askless.tables.table import Table
+from askless.tasks import metrics
+from askless.tasks.answering import RULE_PARAMETERS
+from askless.tasks.base import Columns, Records, Task, Tested, Wording
+from askless.tasks.classify import Classify
+from askless.tasks.metrics import COVERAGE, FIXED, Cases, Grid, Metric, Run, Scored
+from askless.tasks.regress import Regress
+from askless.tasks.scales import Scale, read_key
+
+ERROR = Metric(
+    "mean_error_sd",
+    "Error in SDs",
+    sentence="Its typical error, averaged over the targets, is {} standard deviations",
+    unit="standard deviations of error",
+)
+CORRELATION = Metric("correlation", "Correlation", True, bounds=(-1, 1), has_interval=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Its outputs are its own less `centre`, over `unit`. That gives each target the variance of its weight."""
+
+    task: Task
+    weight: float = 1.0
+    scale: Scale | None = None
+    centre: Floats | None = None
+    unit: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return self.task.target
+
+    def own(self, outputs: Floats) -> Floats:
+        """As the target's own task has its beliefs."""
+        beliefs = outputs * self.unit + self.centre
+        if not self.task.has_classes:
+            return np.asarray(beliefs)
+        return np.asarray((beliefs := beliefs.clip(1e-3, 1)) / beliefs.sum(axis=-1, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Several(Task):
+    """Records, and the truth of a test, have a first column that is NaN only for a row without any target."""
+
+    targets: tuple[Target, ...]
+    """Those with a column of their own come first."""
+
+    name = "several"
+    wording = Wording("Error in SDs", calibration="")
+    stored = "targets"
+    unsuited_policies = frozenset({"measures"})
+    refusals: ClassVar = dict.fromkeys(
+        ("trees", "error_costs", "coverage", *RULE_PARAMETERS),
+        "Imported trees, error costs, a coverage and an operating point are for one target. Leave them out.",
+    )
+
+    @classmethod
+    def create(
+        cls, columns: Columns, parameters: Mapping[str, Any], original_labels: Any
+    ) -> tuple[Self, Floats]:
+        table, kinds = columns["target"], {"classify": Classify, "regress": Regress}
+        targets = []
+        for name in table.names:
+            is_named = fold_name(name) in map(fold_name, parameters.get("categorical") or ())
+            told = "classify" if is_named else parameters.get("task") or guess_task(table, name)
+            is_text = table.plain_numbers(name) is None and guess_task(table, name) == "classify"
+            kind = kinds["classify" if is_text else told]
+            targets.append(Target(kind.create({"target": table.only([name])}, {"lacks_ok": True}, None)[0]))
+        task = cls("", SquaredError(), targets=tuple(targets))
+        return task, task._records(table, needs_one=parameters.get("scales") is None)
+
+    def with_features(self, schema: Schema, recorded: Sample, parameters: Mapping[str, Any]) -> Self:
+        key = parameters.get("scales")
+        targets = list(self.targets)
+        for name, signs in ({} if key is None else read_key(key, parameters["read_options"])).items():
+            targets.append(Target(Regress(name, SquaredError()), 1, Scale.of(name, signs, schema, recorded.values)))
+        names = [target.name for target in targets]
+        if len(set(map(fold_name, names))) < len(names):
+            raise AsklessError(f"Two of the targets and scales {listing(names)} have one name. Rename one.")
+        weights, task = _read_weights(parameters.get("target_weights"), names), replace(self, targets=tuple(targets))
+        for place, (target, truth) in enumerate(task._split(task._whole(recorded))):
+            sampling = recorded.sampling[known := ~np.isnan(truth[:, 0])]
+            if known.sum() < 2 or not np.ptp(truth[known], axis=0).any():
+                raise AsklessError(f"{target.name!r} is the same in every row that has it. Leave it out.")
+            centre = sampling.mean(truth[known])
+            unit = math.sqrt(sampling.mean((truth[known] - centre) ** 2).sum() / weights[place])
+            targets[place] = replace(target, weight=weights[place], centre=centre, unit=unit)
+        items = [column for target in targets if target.scale for column in target.scale.columns]
+        if skipping := np.count_nonzero(np.isnan(recorded.values[:, items]).any(axis=1)):
+            warn(
+                f"{skipping:,} rows skip some item of a scale. A skipped item counts as the mean of the row's "
+                "other items of that scale; with over half skipped, the row has no score for it."
+            )
+        title = ", ".join(names) if len(names) <= 3 else f"{len(names)} targets"
+        return replace(self, target=title, targets=tuple(targets))
+
+    def read(self, columns: Columns) -> Records:
+        has_scales = any(target.scale for target in self.targets)
+        return Records(self._records(columns["target"], needs_one=not has_scales), {}, {})
+
+    def _records(self, table: Table, needs_one: bool) -> Floats:
+        parts = [np.zeros((len(table), 1))]
+        for target in (target for target in self.targets if not target.scale):
+            if table.has(target.name):
+                parts.append(target.task.read({"target": table.only([target.name])}).values)
+            else:
+                parts.append(np.full((len(table), len(target.task.labels) or 1), np.nan))
+        records = np.hstack(parts)
+        records[np.isnan(records[:, 1:]).all(axis=1) & needs_one, 0] = np.nan
+        return records
+
+    @property
+    def columns(self) -> Mapping[str, str | None]:
+        return {"target": None}
+
+    def target_columns(self, table: Table) -> Table:
+        wanted = [target.name for target in self.targets if not target.scale]
+        if absent := [name for name in wanted if not table.has(name)]:
+            warn(f"{table.source} has no column {listing(absent)}, so that is not scored.")
+        return table.only(name for name in wanted if name not in absent)
+
+    def parameters(self) -> dict[str, Any]:
+        weights = {target.name: target.weight for target in self.targets}
+        return {"target_weights": weights if len(set(weights.values())) > 1 else None}
+
+    def key(self, schema: Schema) -> dict[str, dict[str, int]] | None:
+        """The key of its scales, as a fit takes it."""
+        return {
+            target.name: dict(zip(np.array(schema.names)[own.columns].tolist(), own.signs.tolist(), strict=True))
+            for target in self.targets
+            if (own := target.scale)
+        } or None
+
+    def outcomes(self, records: Floats) -> Floats:
+        return np.nan_to_num(records)
+
+    # Between the targets' own units and the common ones
+
+    @cached_property
+    def _owners(self) -> list[Target]:
+        return [target for target in self.targets for _ in target.task.labels or [0]]
+
+    def _split(self, outputs: Floats) -> Iterator[tuple[Target, Floats]]:
+        ends = np.cumsum([0, *(len(target.task.labels) or 1 for target in self.targets)])
+        return zip(self.targets, (outputs[..., start:end] for start, end in pairwise(ends)), strict=True)
+
+    def _whole(self, recorded: Sample) -> Floats:
+        """Every target in its own units."""
+        scores = [target.scale.scores(recorded.values) for target in self.targets if target.scale]
+        return np.column_stack([recorded.targets[:, 1:], *scores])
+
+    def sums(self, columns: int) -> tuple[Floats, Floats]:
+        """The outputs of the scales as loadings (columns, outputs) and offsets; zero for the others."""
+        loadings, offsets = np.zeros((columns, len(self._owners))), np.zeros(len(self._owners))
+        for output, target in enumerate(self._owners):
+            if target.scale and target.centre is not None:
+                loadings[target.scale.columns, output] = target.scale.signs / target.unit
+                offsets[output] = (target.scale.offset - target.centre[0]) / target.unit
+        return loadings, offsets
+
+    @property
+    def spreads(self) -> Floats:
+        """Per output, one standard deviation of its target; infinite for a class."""
+        return np.array([math.inf if own.task.labels else math.sqrt(own.weight) for own in self._owners])
+
+    def learn_targets(self, recorded: Sample, seed: int) -> tuple[Self, Sample]:
+        return self, self._learned(recorded, np.arange(len(recorded)), seed)
+
+    def fold_targets(self, recorded: Sample, train: Ints, held: Ints, seed: int) -> tuple[Sample, Sample, Floats]:
+        rows = self._learned(recorded, train, seed)
+        return rows[train], rows[held], rows.targets[held]
+
+    def _learned(self, recorded: Sample, train: Ints, seed: int) -> Sample:
+        """A target that a row lacks is drawn given its features, by a model of the `train` rows that have it."""
+        parts, rng = [], np.random.default_rng(seed)
+        for target, truth in self._split(self._whole(recorded)):
+            outputs = (truth - target.centre) / target.unit
+            if (lacking := np.isnan(outputs[:, 0])).any():
+                known, width = train[~lacking[train]], outputs.shape[1]
+                rows = replace(recorded, targets=outputs)[known if len(known) > 1 else np.flatnonzero(~lacking)]
+                model = fit_gaussians(rows, np.zeros((len(rows.n_codes), width)), np.zeros(width), seed, 0.1)
+                means, variances, _ = model.moments(Evidence.reveal(recorded.values[lacking]))
+                outputs[lacking] = rng.normal(means, np.sqrt(variances))
+            parts.append(outputs)
+        return replace(recorded, targets=np.hstack(parts))
+
+    def cases(self, recorded: Sample, seed: int) -> Cases:
+        truth = self._whole(recorded)
+        is_scored = ~np.isnan(recorded.targets[:, 0]) & ~np.isnan(truth).all(axis=1)
+        return Cases(recorded.values, np.column_stack([np.where(is_scored, 0, np.nan), truth]), recorded.sampling)
+
+    # Answers
+
+    def choices(self, beliefs: Floats) -> Floats:
+        """(cases, targets): a number, or the index of a class."""
+        return np.stack([one.task.choices(one.own(part)) for one, part in self._split(beliefs)], axis=-1) * 1.0
+
+    def named(self, choices: NDArray[Any]) -> NDArray[Any]:
+        answers = choices.astype(object) if any(target.task.labels for target in self.targets) else choices
+        for place, target in enumerate(self.targets):
+            if target.task.labels:
+                answers[:, place] = target.task.named(choices[:, place].astype(int))
+        return answers
+
+    def standard_errors(self, errors: Floats) -> dict[str, Floats]:
+        return {one.name: part[:, 0] * one.unit for one, part in self._split(errors) if not one.task.labels}
+
+    def parts(self, beliefs: Floats) -> dict[str, tuple[Task, Floats]]:
+        return {target.name: (target.task, target.own(part)) for target, part in self._split(beliefs)}
+
+    def answer_text(self, answer: Any, digits: int = 10) -> str:
+        return ", ".join(f"{t.name} {t.task.answer_text(answer[t.name], digits)}" for t in self.targets)
+
+    def read_answers(self, column: Table, threshold: float | None) -> tuple[Floats, NDArray[Any]]:
+        raise AsklessError(f"{option('reference')} is for a model of one target. Leave it out.")
+
+    # Metrics
+
+    def _each(self, run: Run, truth: Floats) -> Iterator[tuple[Target, Run, Floats]]:
+        for (target, part), (_, own) in zip(self._split(run.beliefs), self._split(truth[:, 1:]), strict=True):
+            beliefs = target.own(part)
+            yield target, replace(run, beliefs=beliefs, choices=target.task.choices(beliefs)), own
+
+    def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
+        """For classes, the error is the root of the Brier score over that of guessing."""
+        is_scored, total, weight = ~np.isnan(truth[:, 0]), np.zeros(len(truth)), 0.0
+        for target, own, right in self._each(run, truth):
+            losses = ((own.beliefs - right) ** 2).sum(axis=1) / target.unit**2 / target.weight
+            if (root := math.sqrt(cases.sampling.estimate_mean(losses).value)) >= 0:
+                influence = np.nan_to_num(losses - root**2) / (2 * root or 1) * is_scored.sum() / np.isfinite(losses).sum()
+                total, weight = total + target.weight * (root + influence), weight + target.weight
+        return {ERROR: np.where(is_scored, total / (weight or np.nan), np.nan)}
+
+    def _per_target(self, run: Run, cases: Cases, errors: Floats | None) -> dict[str, dict[Metric, Any]]:
+        found, stated = {}, {} if errors is None else self.standard_errors(errors)
+        for target, own, right in self._each(run, cases.truth) if cases.truth is not None else ():
+            if not (known := ~np.isnan(right[:, 0])).any():
+                continue
+            scores = target.task.score(own[known], right[known], some := cases[known])
+            if target.name in stated:
+                misses = np.abs(own.beliefs - right)[known, 0]
+                scores[CORRELATION] = _correlation(own.beliefs[known, 0], right[known, 0], some.sampling)
+                scores[COVERAGE] = (misses <= NORMAL_95 * stated[target.name][known] + 1e-6 * target.unit) * 1.0
+            found[target.name] = {metric: metric.estimate(each, some.sampling) for metric, each in scores.items()}
+        return found
+
+    def figures(self, tested: Tested) -> dict[str, Any]:
+        found = self._per_target(tested.run, tested.cases, tested.errors)
+        return {"targets": {name: metrics.record(own) for name, own in found.items()}} if found else {}
+
+    def tables(self, tested: Tested) -> list[Grid]:
+        if not (ours := self._per_target(tested.run, tested.cases, tested.errors)):
+            return []
+        fixed, rows = self._per_target(tested.baseline(FIXED), tested.cases, None), []
+        for name, own in ours.items():
+            main = next(iter(own))
+            more = (metric.show(own[metric].value) if metric in own else "" for metric in (CORRELATION, COVERAGE))
+            theirs = main.show(fixed[name][main].value, own[main].value)
+            rows.append([name, main.title, main.brief(own[main]), theirs, *more])
+        headings = ["Target", "Measure", "Policy", "Fixed subset", "Correlation", "Within 1.96 errors"]
+        return [Grid("Each target, in its own units", headings, rows)]
+
+    def segments(self, beliefs: Floats, truth: Floats | None) -> tuple[str, dict[str, Bools]]:
+        return f"Predicted {self.targets[0].name}", bands(self.choices(beliefs)[:, 0], digits=3)
+
+    def goal(self) -> str:
+        kinds = (f"{t.name!r} ({'a scale' if t.scale else 'classes' if t.task.labels else 'a number'})" for t in self.targets)
+        return f"predict {', '.join(kinds)}"
+
+    def loss_text(self, loss: float, without_purchases: float) -> str:
+        return f"{math.sqrt(max(loss, 0) / sum(target.weight for target in self.targets)):.3f}"
+
+
+def _correlation(stated: Floats, truth: Floats, sampling: Sampling) -> Floats:
+    """Per case, the product of the two standard scores."""
+    one, other = (values - sampling.mean(values) for values in (stated, truth))
+    return np.asarray(one * other / (math.sqrt(sampling.mean(one**2) * sampling.mean(other**2)) or np.nan))
+
+
+def _read_weights(given: Mapping[str, Any] | None, names: list[str]) -> list[float]:
+    weights = dict.fromkeys(map(fold_name, names), 1.0)
+    for name, weight in (given or {}).items():
+        if fold_name(name) not in weights:
+            raise AsklessError(f"{option('target_weights')} names {name!r}, which is no target.{suggest(name, names)}")
+        try:
+            weights[fold_name(name)] = float(weight)
+        except (TypeError, ValueError):
+            weights[fold_name(name)] = math.nan
+        if not 0 < weights[fold_name(name)] < math.inf:
+            raise AsklessError(f"The weight of the target {name!r} is {weight!r}; use a number above zero.")
+    return list(weights.values())
