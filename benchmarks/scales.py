@@ -21,8 +21,14 @@ def questionnaire(name, tuning=False):
     if name == "big5":
         data, items = load("big5", tuning), pd.read_csv(DATA / "big5/items.csv")
         signs = np.where(items.key == "+", 1, -1)
-        return data.x_train, data.x_test, pd.DataFrame({"scale": items.trait, "item": items.item, "sign": signs})
-    train, test = (pd.read_parquet(DATA / f"spi/{part}.parquet").filter(like="q_") for part in ("train", "test"))
+        return (
+            data.x_train,
+            data.x_test,
+            pd.DataFrame({"scale": items.trait, "item": items.item, "sign": signs}),
+        )
+    train, test = (
+        pd.read_parquet(DATA / f"spi/{part}.parquet").filter(like="q_") for part in ("train", "test")
+    )
     keys = pd.read_csv(DATA / "spi" / ("scales.csv" if name == "spi" else "narrow-scales.csv"))
     return (train[:-640], train[-640:], keys) if tuning else (train, test, keys)
 
@@ -37,7 +43,9 @@ def fixed_form(train, test, keys, length):
     rest, left, chosen = x - x.mean(axis=0), (y - y.mean(axis=0)) / y.std(axis=0), []
     for _ in range(length):
         sizes = (rest**2).sum(axis=0)
-        chosen.append(int((((rest.T @ left) ** 2).sum(axis=1) / np.where(sizes > 1e-6, sizes, np.inf)).argmax()))
+        chosen.append(
+            int((((rest.T @ left) ** 2).sum(axis=1) / np.where(sizes > 1e-6, sizes, np.inf)).argmax())
+        )
         unit = rest[:, [chosen[-1]]] / np.sqrt(sizes[chosen[-1]])
         rest, left = rest - unit @ (unit.T @ rest), left - unit @ (unit.T @ left)
     slopes = np.linalg.lstsq(np.insert(x[:, chosen], 0, 1, axis=1), y)[0]
@@ -65,13 +73,20 @@ def measure(name, options):
         runs = []
         for seed in range(1 if options.quick else options.seeds):
             start, effort = time.perf_counter(), 0.05 if options.quick else 1
-            model = askless.AcquisitionRegressor(scales=keys, mean_cost=length, random_state=seed, effort=effort)
+            model = askless.AcquisitionRegressor(
+                scales=keys, mean_cost=length, random_state=seed, effort=effort
+            )
             seconds = model.fit(train) and time.perf_counter() - start
             found = model.simulate(test).metrics
             error = np.mean([own["rmse"] / spreads[scale] for scale, own in found["targets"].items()])
             coverage = np.mean([own["coverage"] for own in found["targets"].values()])
-            runs.append([error, found["mean_cost"], coverage, seconds, step_milliseconds(model, test.iloc[0])])
-        (error, items, coverage, seconds, step), peer = np.mean(runs, axis=0), fixed_form(train, test, keys, length)
+            runs.append(
+                [error, found["mean_cost"], coverage, seconds, step_milliseconds(model, test.iloc[0])]
+            )
+        (error, items, coverage, seconds, step), peer = (
+            np.mean(runs, axis=0),
+            fixed_form(train, test, keys, length),
+        )
         cells = f"{error:.3f} at {items:.1f}", f"{peer:.3f}", f"{error / peer - 1:+.1%}", f"{coverage:.1%}"
         yield [f"{name}, {len(spreads)} scales", length, *cells, f"{seconds:.0f}", f"{step:.1f}"]
 
@@ -83,7 +98,16 @@ def main(arguments=None):
     parser.add_argument("--tuning", action="store_true", help="score training rows that are held out")
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore", askless.AsklessWarning)
-    header = ["Set", "Items", "askless", "Fixed form", "Gap", "95% intervals hold", "Fit, s", "Slowest step, ms"]
+    header = [
+        "Set",
+        "Items",
+        "askless",
+        "Fixed form",
+        "Gap",
+        "95% intervals hold",
+        "Fit, s",
+        "Slowest step, ms",
+    ]
     print(markdown(header, [row for name in options.sets for row in measure(name, options)]))
 
 

@@ -3,6 +3,7 @@
 import math
 import sys
 from enum import Enum
+from itertools import compress
 from typing import Any
 
 from askless.cli import console
@@ -12,6 +13,7 @@ from askless.live.steps import Ask, Stop
 from askless.tables.cells import fold
 from askless.tables.encoding import encode_value
 from askless.tables.questions import Question, value_text
+from askless.tables.volunteered import SEPARATOR, named_cells
 
 MOST_LISTED = 30
 _OTHER = "(other)"
@@ -24,14 +26,20 @@ class Command(Enum):
 
 
 class Dialogue:
-    def __init__(self, interviewer: Interviewer) -> None:
-        self._interviewer, self._model = interviewer, interviewer.model
+    def __init__(self, interviewer: Interviewer, identifier: str | None = None) -> None:
+        self._interviewer, self._model, self._identifier = interviewer, interviewer.model, identifier
         self._answers: dict[str, Any] = {}
         self._trail: list[tuple[Ask, str]] = []
         """Each answered column, with the request that it belonged to."""
 
     def run(self) -> None:
+        survey = self._interviewer.survey
+        for text, style in ((survey.title, "bold"), (survey.intro, "")):
+            if text:
+                console.say(text, style)
         console.say("Type an answer, or: skip (or just Enter), back, finish.")
+        if self._model.terms.volunteered:
+            self._take_volunteered(self._model.terms.volunteered)
         step = self._step()
         while isinstance(step, Ask):
             name = next(name for name in step.columns if name not in self._answers)
@@ -48,9 +56,26 @@ class Dialogue:
                     step = self._step()
         self._conclude(step)
 
+    def _take_volunteered(self, key: str) -> None:
+        model, names = self._model, None
+        console.say()
+        console.say("What is known already? Name it, with ';' between, or press Enter.", "bold")
+        while names is None:
+            text = _input() or ""
+            try:
+                cells = named_cells(text.split(SEPARATOR), model.schema, model.market, "That")
+                names = self._answers[key] = list(compress(model.schema.names, cells))
+            except AsklessError as error:
+                console.say(f"   {error}", "red")
+        for question in (self._interviewer.questions[name] for name in names):
+            console.say(question.text, "bold")
+            console.say(f"   {_offer(question)}")
+            if not isinstance(reply := self._listen(question), Command):
+                self._answers[question.column.name] = reply
+
     def _step(self, finish: bool = False) -> Ask | Stop:
         try:
-            return self._interviewer.step(self._interviewer.read(self._answers)[0], finish)
+            return self._interviewer.step(self._answers, finish, self._identifier)[0]
         except OSError as error:
             raise AsklessError(f"Cannot write the log: {error.strerror}. Answers: {self._answers}") from error
 
@@ -65,34 +90,26 @@ class Dialogue:
     def _show(self, step: Ask, question: Question) -> None:
         column = question.column
         facts = [f"cost so far {step.cost:.10g}", f"price {step.price:.10g}"]
-        if step.feature != column.name:
-            facts[-1] += f" for all of {step.feature}"
-        if not self._interviewer.hide_belief:
-            facts.append(f"best guess {self._belief(step)}")
+        if step.features != (column.name,):
+            facts[-1] += f" for all of {', '.join(step.features)}"
         console.say()
         unit = f" ({question.unit})" if question.unit else ""
-        console.say(f"{len(self._trail) + 1}. {question.text}{unit}", "bold")
-        console.say("   " + "; ".join(facts), "dim")
+        box_of = f"{column.wording or column.question}: " if column.question else ""
+        console.say(f"{len(self._trail) + 1}. {box_of}{question.text}{unit}", "bold")
+        if not self._interviewer.hide_belief:
+            console.say("   " + "; ".join([*facts, f"best guess {self._belief(step)}"]), "dim")
         if question.help:
             console.say(f"   {question.help}")
         console.say(f"   {_offer(question)}")
 
     def _listen(self, question: Question) -> str | Command:
         """Read lines until one is a command or a valid answer. The end of the input finishes the case."""
-        while True:
-            try:
-                text = input("> ").strip()
-            except EOFError:
-                console.say()
-                return Command.FINISH
-            except UnicodeError:
-                raise AsklessError(f"The input is not {sys.stdin.encoding} text. Convert it first.") from None
-            if not sys.stdin.isatty():
-                console.say(text)
+        while (text := _input()) is not None:
             try:
                 return self._understand(text, question)
             except AsklessError as error:
                 console.say(f"   {error}", "red")
+        return Command.FINISH
 
     def _understand(self, text: str, question: Question) -> str | Command:
         """An answer wins over a command of the same name; with a slash, the command does."""
@@ -109,32 +126,59 @@ class Dialogue:
             raise AsklessError(f"{text[:60]!r} is not a known answer. Type one of {known}, or 'other'.")
         answer = value_text(value, column)
         remarks = self._interviewer.read({column.name: answer})[1]
-        if remarks and column.levels is None:
+        if remarks and column.levels is None and not self._interviewer.hide_belief:
             console.say(f"   {remarks[column.name]} If that is a slip, type back.", "yellow")
         return answer
 
     def _belief(self, step: Ask | Stop) -> str:
         text = self._model.task.answer_text(step.prediction, digits=6)
-        if step.probabilities:
+        if (
+            step.probabilities
+            and not isinstance(step.prediction, dict)
+            and step.prediction in step.probabilities
+        ):
             return f"{text} ({step.probabilities[step.prediction]:.1%})"
         return text if step.spread is None else f"{text} ± {step.spread:.3g}"
 
     def _conclude(self, stop: Stop) -> None:
-        task, conformal = self._model.task, self._model.conformal
+        task, conformal, closing = self._model.task, self._model.conformal, self._interviewer.survey.closing
         console.say()
         if self._interviewer.hide_belief:
-            console.say("That is all. Thank you.", "bold")
+            console.say(closing or "That is all. Thank you.", "bold")
             return
-        console.say(f"{task.target}: {self._belief(stop)}", "bold")
+        for name, answer in stop.prediction.items() if isinstance(stop.prediction, dict) else ():
+            if name in (errors := stop.errors or {}):
+                console.say(f"{name}: {answer:.6g} ± {errors[name]:.3g}", "bold")
+            else:
+                console.say(f"{name}: {answer} ({(stop.probabilities or {})[name][answer]:.1%})", "bold")
+        if not isinstance(stop.prediction, dict):
+            console.say(f"{task.target}: {self._belief(stop)}", "bold")
         if conformal and stop.prediction_set:
             members = ", ".join(task.answer_text(member) for member in stop.prediction_set)
             console.say(f"Set with {100 * conformal.coverage:g}% coverage: {members}")
-        if conformal and stop.interval:
+        if conformal and stop.interval and math.isinf(stop.interval[0]):
+            console.say("No interval: too few answers, or too few calibration rows, to promise one.")
+        elif conformal and stop.interval:
             low, high = stop.interval
             console.say(f"Interval with {100 * conformal.coverage:g}% coverage: {low:.6g} to {high:.6g}")
         for treatment, benefit in (stop.benefits or {}).items():
             console.say(f"Relative benefit of {task.answer_text(treatment)}: {benefit:+.4g}")
         console.say(f"Cost: {stop.cost:.10g}. Stopped: {stop.reason}.")
+        if closing:
+            console.say(closing)
+
+
+def _input() -> str | None:
+    try:
+        text = input("> ").strip()
+    except EOFError:
+        console.say()
+        return None
+    except UnicodeError:
+        raise AsklessError(f"The input is not {sys.stdin.encoding} text. Convert it first.") from None
+    if not sys.stdin.isatty():
+        console.say(text)
+    return text
 
 
 def _offer(question: Question) -> str:

@@ -65,6 +65,8 @@ class Testing:
             {"target": "outcome", "treatment": "treatment"} if "treatment" in roles else {"target": "truth"}
         )
         last = {title: roles[role] for role, title in titles.items() if role in roles}
+        if (targets := assessment.model.task.target_columns(table)) is not None:
+            last = {f"truth_{name}": targets.only([name]) for name in targets.names}
         for name, reason in () if self.id else assessment.model.schema.set_aside.items():
             if reason in ("identifier", "the id") and table.has(name):
                 last.setdefault(name, column_of(table, name, "id"))
@@ -96,6 +98,7 @@ def evaluate(
     ] = None,
     group: options.Group = None,
     weight: options.Weight = None,
+    as_live: options.AsLive = False,
     overrides: options.Overrides,
     reading: options.Reading,
     jobs: options.Jobs = None,
@@ -104,8 +107,8 @@ def evaluate(
     """Replay recorded cases, and compare the policy with simpler ways to buy."""
     from askless.cli import results
     from askless.core.files import check_writable
-    from askless.evaluation.assessment import Assessment
-    from askless.evaluation.cases import brought_along, read_cases
+    from askless.evaluation.as_live import AsLive
+    from askless.evaluation.cases import brought_along, read_cases, with_log_weights
     from askless.tables.categories import segments
     from askless.tables.encoding import read_rows
     from askless.tables.reading import read_table
@@ -123,13 +126,15 @@ def evaluate(
     parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
     named = {table.find(name, f"--{role}") for name, role in testing.columns().items()}
     today = testing.today(table, fitted.task, fitted.schema, fitted.market, fitted.history.imported_trees)
-    columns = _role_columns(table, fitted, roles)
-    used = {*named, *(column.names[0] for column in columns.values())} - set(fitted.schema.names)
+    columns = with_log_weights(role_columns(table, fitted, roles), table, as_live)
+    used = {*named, *(name for column in columns.values() for name in column.names)} - set(
+        fitted.schema.names
+    )
 
     with console.working(jobs, cluster):
         rows = read_rows(table.drop(used), fitted.schema)
         recorded = read_cases(fitted, rows, columns, brought_along(fitted, table))
-        assessment = Assessment.of(fitted, recorded, today).warn_if_doubtful()
+        assessment = AsLive.or_as_recorded(fitted, recorded, today, as_live).warn_if_doubtful()
         is_named = bool(testing.practice or testing.reference)
         wanted = compare or is_named or (not as_json and recorded.truth is not None)
         more = {"baselines": assessment.compare()} if wanted else {}
@@ -148,7 +153,7 @@ def evaluate(
         console.note(f"Wrote {report}.")
 
 
-def _role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) -> "Columns":
+def role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) -> "Columns":
     """Each role's column is the one that its option names, or else the one of training."""
     task = model.task
     columns = {role: column_of(table, name, role) for role, name in roles.items() if name is not None}
@@ -156,6 +161,10 @@ def _role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) 
         raise AsklessError(
             f"This model predicts, and chooses no treatment. Leave out {' and '.join(foreign)}."
         )
+    if (targets := task.target_columns(table)) is not None:
+        if "target" in columns:
+            raise AsklessError("This model has several targets. Name their columns as in training.")
+        columns["target"] = targets
     # A model fitted in Python calls an unnamed target "y", which may also be the name of a feature.
     others, can_score = table.drop(set(table.names) & set(model.schema.inputs)), True
     for role, usual in task.columns.items():

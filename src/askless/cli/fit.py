@@ -18,14 +18,20 @@ if TYPE_CHECKING:
     from askless.tasks.base import Task
     from askless.training.settings import Problem, Settings
 
-ROLES = ("target", "treatment", "propensity", "group", "weight")
+ROLES = ("treatment", "propensity", "group", "weight")
 
 
 @dataclass(frozen=True)
 class Training:
     """What to learn, and how."""
 
-    target: Annotated[str, Option(metavar="COL", help="The column to predict, or a treatment's outcome.")]
+    target: Annotated[
+        Names, Option(metavar="COL", help="The column to predict, or a treatment's outcome; repeatable.")
+    ] = None
+    scales: Annotated[
+        Path | None, Option(metavar="KEYS.csv", help="Scores to build from items: scale,item,sign.")
+    ] = None
+    target_weights: Annotated[Names, Option(metavar="NAME=W,...", help="How much each target counts.")] = None
     policy: Annotated[
         str,
         Option(
@@ -75,6 +81,8 @@ class Training:
     categorical: Annotated[Names, Option(metavar="COLS", help="Read these as categories.")] = None
     numeric: Annotated[Names, Option(metavar="COLS", help="Read these as numbers.")] = None
     keep: Annotated[Names, Option(metavar="COLS", help="Never set these aside.")] = None
+    tick_all: Annotated[Names, Option(metavar="COLS", help="Read these as lists of ticked boxes.")] = None
+    as_live: options.AsLive = False
     charge_unavailable: Annotated[
         bool, Option("--charge-unavailable", help="Pay for requests that come back empty.")
     ] = False
@@ -95,8 +103,13 @@ class Training:
         from askless.training.prepare import prepare
 
         kind, settings = self._task(), self._settings(buying, reading)
-        table = read_table(path, reading.options(), [self.target, *names(self.drop), *settings.given])
-        columns, remarks = {}, dict[str, str]()
+        if not self.target and not self.scales:
+            raise AsklessError("Name what to predict: --target COL, or --scales KEYS.csv.")
+        table = read_table(
+            path, reading.options(), [*(self.target or ()), *names(self.drop), *settings.given]
+        )
+        remarks = {table.find(name, "--target"): "the target" for name in self.target or ()}
+        columns = {"target": table.only(remarks)}
         for role in ROLES:
             if (name := getattr(self, role)) is not None:
                 columns[role] = column_of(table, name, role)
@@ -128,8 +141,11 @@ class Training:
         from askless.training.settings import Settings
 
         parameters: dict[str, Any] = vars(self) | vars(buying) | {"random_state": self.seed}
-        parameters |= {name: names(parameters[name]) for name in ("given", "categorical", "numeric", "keep")}
+        parameters |= {
+            name: names(parameters[name]) for name in ("given", "categorical", "numeric", "keep", "tick_all")
+        }
         parameters["options"] = dict(_pairs(self.option, "--option", "search=sampled"))
+        parameters["target_weights"] = dict(_pairs(self.target_weights, "--target-weights", "anxiety=2"))
         costs = _pairs(self.treatment_costs, "--treatment-costs", "surgery=2.5")
         if len(dict(costs)) < len(costs):
             raise AsklessError("--treatment-costs names a treatment twice; keep one.")
@@ -159,13 +175,15 @@ def fit(
     from askless.fitted.storage import save_model
     from askless.training.fit import fit_model
 
-    check_writable(output, sparing=[train, buying.costs, training.error_costs, training.trees])
+    check_writable(
+        output, sparing=[train, buying.costs, training.error_costs, training.trees, training.scales]
+    )
     problem = training.problem(train, buying, reading)[0]
     summary.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs, cluster):
         model = fit_model(problem)
     save_model(model, output)
-    summary.show_choice(model, chosen_for_user=not buying.spending())
+    summary.show_choice(model, chosen_for_user=not problem.settings.spending)
     console.say()
     console.say(f"Saved to {output}.")
 
@@ -196,8 +214,8 @@ def estimate(
     if not as_json:
         summary.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs):
-        crossed = cross_validate(problem, folds, today)
-        baselines, policies = crossed.compare(), [fold.model.plan.name for fold in crossed.folds]
+        crossed, policies = cross_validate(problem, folds, today)
+        baselines = crossed.compare()
     crossed.warn_if_doubtful()
     roles = {role: column_of(table, name, role) for role, name in problem.task.columns.items() if name}
     testing.write_cases(crossed, table, roles)

@@ -1,5 +1,7 @@
 """askless ask and serve: interviews in the terminal and over HTTP."""
 
+import hashlib
+import secrets
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from askless.cli import console
-from askless.cli.options import Jobs, ModelFile, Overrides, Reading, with_groups
+from askless.cli.options import Explore, Jobs, ModelFile, Overrides, Reading, with_groups
 from askless.core.errors import AsklessError, warn
 
 if TYPE_CHECKING:
@@ -25,24 +27,42 @@ class Interviewing:
         bool, Option("--hide-belief", help="Never show respondents what the model believes.")
     ] = False
     log: Annotated[Path | None, Option(metavar="FILE", help="A CSV to append finished interviews to.")] = None
+    explore: Explore = 0.0
+    title: Annotated[str, Option(metavar="TEXT", help="The interview's title.")] = ""
+    intro: Annotated[str, Option(metavar="TEXT", help="Shown before the first question.")] = ""
+    closing: Annotated[str, Option(metavar="TEXT", help="Shown at the end.")] = ""
 
-    def interviewer(self, model: "Model", reading: Reading) -> "Interviewer":
-        from askless.live.interviews import Interviewer, InterviewLog
+    def interviewer(self, model: "Model", path: Path, reading: Reading, return_to: str = "") -> "Interviewer":
+        from askless.live.exploring import check_share
+        from askless.live.interviews import Interviewer, Survey
+        from askless.live.log import InterviewLog
         from askless.tables.questions import read_questions
 
+        check_share(self.explore)
+        survey = Survey(self.title, self.intro, self.closing, return_to)
         questions = read_questions(model.schema, self.features, reading.options().for_prices())
         if self.hide_belief and not self.log:
             warn("With --hide-belief and no --log, nobody will see the results. Add --log FILE.")
-        log = InterviewLog(self.log, model) if self.log else None
-        return Interviewer(model, questions, self.hide_belief, log)
+        name = f"{path.name} {hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+        log = InterviewLog(self.log, model, name, self.explore) if self.log else None
+        return Interviewer(model, questions, self.hide_belief, log, self.explore, survey)
 
 
 @with_groups
-def ask(model: ModelFile, overrides: Overrides, interviewing: Interviewing, reading: Reading) -> None:
+def ask(
+    model: ModelFile,
+    overrides: Overrides,
+    interviewing: Interviewing,
+    reading: Reading,
+    identifier: Annotated[
+        str | None, Option("--id", metavar="TEXT", help="Names the case in the log.")
+    ] = None,
+) -> None:
     """Work through one case in the terminal, a question at a time."""
     from askless.cli.dialogue import Dialogue
 
-    Dialogue(interviewing.interviewer(overrides.open(model, reading), reading)).run()
+    interviewer = interviewing.interviewer(overrides.open(model, reading), model, reading)
+    Dialogue(interviewer, identifier or (secrets.token_hex(12) if interviewing.explore else None)).run()
 
 
 @with_groups
@@ -51,6 +71,9 @@ def serve(
     overrides: Overrides,
     interviewing: Interviewing,
     reading: Reading,
+    return_to: Annotated[
+        str, Option(metavar="URL", help="Where respondents go at the end; {id} stands for their identifier.")
+    ] = "",
     host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     token: Annotated[
@@ -67,7 +90,9 @@ def serve(
     from askless.server.listening import Listener
 
     with Listener(host, port) as listener:
-        interviewer = interviewing.interviewer(overrides.open(model, reading, jobs), reading)
+        interviewer = interviewing.interviewer(
+            overrides.open(model, reading, jobs), model, reading, return_to
+        )
         if token is None and not listener.is_loopback:
             warn(
                 f"Listening on {host} without a token: anyone who can reach this machine can use the model. "

@@ -16,7 +16,17 @@ from typing import IO, TYPE_CHECKING, Annotated, TextIO
 from typer import Argument, Option
 
 from askless.cli import console
-from askless.cli.options import Cluster, Jobs, ModelFile, Names, Overrides, Reading, names, with_groups
+from askless.cli.options import (
+    Cluster,
+    Explore,
+    Jobs,
+    ModelFile,
+    Names,
+    Overrides,
+    Reading,
+    names,
+    with_groups,
+)
 from askless.core.errors import AsklessError, listing, warn
 
 if TYPE_CHECKING:
@@ -42,7 +52,8 @@ def next_steps(
     overrides: Overrides,
     reading: Reading,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="OUT", help="CSV or .xlsx; may be CASES. By default, print.")
+        Path | None,
+        Option("--output", "-o", metavar="OUT", help="CSV or .xlsx; may be CASES. By default, print."),
     ] = None,
     batch: Annotated[int, Option(metavar="K", min=1, help="Propose up to K purchases at once.")] = 1,
     not_asked: Annotated[
@@ -55,8 +66,9 @@ def next_steps(
         bool, Option("--keep-going", help="Mark cases with an unreadable cell, and serve the others.")
     ] = False,
     identifier: Annotated[
-        str | None, Option("--id", metavar="COL", help="The column in which repeats are flagged.")
+        str | None, Option("--id", metavar="COL", help="The column that identifies a case.")
     ] = None,
+    explore: Explore = 0.0,
     jobs: Jobs = None,
     cluster: Cluster = None,
 ) -> None:
@@ -65,19 +77,23 @@ def next_steps(
         from askless.core.files import Snapshot, check_writable
         from askless.core.loop import CELLS_PER_CHUNK
         from askless.core.parallel import spread
+        from askless.live.exploring import check_share
         from askless.live.worklists import Identifiers, Requests, Totals, answer_chunk, lay_out
         from askless.tables.reading import read_chunks
 
+        check_share(explore)
         if output:
             check_writable(output, sparing=[model, overrides.costs, overrides.calibrate])
         fitted = overrides.open(model, reading, jobs)
+    if batch > 1 and fitted.terms.max_rounds:
+        warn("The model orders in rounds, which it plans itself, so --batch has no effect.")
     width = len(fitted.schema.columns) * (fitted.batch_worlds if batch > 1 else 1)
     size = max(1, min(_CHUNK_ROWS, CELLS_PER_CHUNK // width))
     source = Snapshot(cases) if output and cases.is_file() else None
     chunks = read_chunks(cases, reading.options(), fitted.schema.names, size, keep_empty_rows=True)
     first = next(chunks)
     destination = _Destination(output, cases, source, first, reading)
-    layout = lay_out(fitted, first, Requests(batch, names(not_asked), names(pending), identifier))
+    layout = lay_out(fitted, first, Requests(batch, names(not_asked), names(pending), identifier, explore))
     totals, identifiers = Totals(), Identifiers(layout.identifier)
     # Nothing is written until all is read: an identifier's repeat, or a mistake, may be in the last row.
     with _spool() as spool:
@@ -132,7 +148,13 @@ class _Destination:
     ) -> None:
         from askless.tables.workbooks import SUFFIXES
 
-        self._output, self._cases, self._source, self._first, self._reading = output, cases, source, first, reading
+        self._output, self._cases, self._source, self._first, self._reading = (
+            output,
+            cases,
+            source,
+            first,
+            reading,
+        )
         suffix = output.suffix.lower() if output else ""
         self._in_place = output is not None and output.resolve() == cases.resolve()
         self._is_workbook = suffix in SUFFIXES
@@ -161,7 +183,8 @@ class _Destination:
             return
         headings: list[Column] = [[heading] for heading in (*layout.kept, *layout.ours)]
         rows = (
-            [*map(chunk.cases.text, layout.kept), *_ours(layout, chunk, len(layout.added))] for chunk in chunks
+            [*map(chunk.cases.text, layout.kept), *_ours(layout, chunk, len(layout.added))]
+            for chunk in chunks
         )
         if output and self._is_workbook:
             new_workbook(output, chain([headings], rows), first.notation)

@@ -26,6 +26,8 @@ Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 By = Annotated[Names, Option(metavar="COLS", help="Break the result down by each of these.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows alike in this column belong together.")]
+Explore = Annotated[float, Option(metavar="P", help="Complete the record of this share of the cases.")]
+AsLive = Annotated[bool, Option("--as-live", help="As if every request were answered and billed.")]
 Positive = Annotated[Names, Option(metavar="CLASS", help="A class that counts as a finding; repeatable.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="How much each row counts, as in a survey.")]
 
@@ -91,6 +93,10 @@ class Buying:
     ] = None
     costs: Annotated[Path | None, Option(metavar="FILE", help="A price list: feature,cost.")] = None
     given: Annotated[Names, Option(metavar="COLS", help="Columns known for free at the start.")] = None
+    max_error: Annotated[
+        float | None, Option(metavar="E", help="Stop once each score's error is at most E of its SDs.")
+    ] = None
+    min_items: Annotated[int | None, Option(metavar="N", help="Ask at least N items of each scale.")] = None
 
     def spending(self) -> "Spending":
         from askless.fitted.spending import Spending
@@ -110,7 +116,7 @@ class Overrides(Buying):
         self, path: Path, reading: Reading, jobs: int | None = None, **sampled_by: str | None
     ) -> "Model":
         """Load a model and apply the changes. The rows to calibrate on may have a `group` and a `weight`."""
-        from askless.evaluation.cases import read_cases
+        from askless.evaluation.cases import brought_along, read_cases
         from askless.fitted.storage import load_model
         from askless.tables.encoding import read_rows
         from askless.tables.price_lists import as_prices
@@ -120,15 +126,15 @@ class Overrides(Buying):
         prices = as_prices(self.costs, model.schema.inputs, reading.options().for_prices())
         given = None if self.given is None else names(self.given)
         if self.calibrate is None:
-            return model.adjusted(spending, prices, given)
+            return model.adjusted(spending, prices, given, None, self.max_error, self.min_items)
         if spending.cost_weight is not None or (spending.mean_cost is None and model.mean_cost is None):
             raise AsklessError("--calibrate finds the cost weight for a mean cost; add --mean-cost B.")
         table = read_table(self.calibrate, reading.options(), model.schema.names)
         named = model.history.sampled_by | {role: name for role, name in sampled_by.items() if name}
         columns = {role: column_of(table, name, role) for role, name in named.items() if table.has(name)}
-        cases = read_cases(model, read_rows(table, model.schema), columns)
+        cases = read_cases(model, read_rows(table, model.schema), columns, brought_along(model, table))
         with console.working(jobs):
-            return model.adjusted(spending, prices, given, cases)
+            return model.adjusted(spending, prices, given, cases, self.max_error, self.min_items)
 
 
 def column_of(table: "Table", name: str, role: str) -> "Table":

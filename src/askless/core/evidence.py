@@ -66,7 +66,10 @@ class Evidence:
 
     def distinct(self) -> tuple["Evidence", Ints]:
         """Return the distinct cases and each case's index among them, so that equal cases share work."""
-        _, first, index = np.unique(self.keys(), return_index=True, return_inverse=True)
+        keys = self.keys()
+        if self.volunteered is not None:
+            keys ^= Evidence.reveal(np.zeros_like(self.values), self.volunteered).keys(1)
+        _, first, index = np.unique(keys, return_index=True, return_inverse=True)
         # Cases that show the same columns go together, as trees walk those a fifth faster.
         order = np.lexsort(np.packbits(self.observed[first], axis=1, bitorder="little").T)
         return self[first[order]], order.argsort()[index]

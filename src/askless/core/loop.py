@@ -30,6 +30,7 @@ class Reason(IntEnum):
     NOT_WORTH_IT = 4
     CAP_REACHED = 5
     NOTHING_LEFT = 6
+    EXPLORING = 7
 
 
 @dataclass(frozen=True, eq=False)

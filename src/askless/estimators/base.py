@@ -13,19 +13,21 @@ from askless.core import parallel
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, warn
 from askless.core.files import PathLike
-from askless.evaluation.assessment import Assessment, Simulation
+from askless.evaluation.as_live import AsLive
+from askless.evaluation.assessment import Simulation
 from askless.evaluation.cases import brought_along, read_cases
 from askless.evaluation.today import Today, read_panel, read_reference
 from askless.fitted.model import Model
 from askless.fitted.spending import Spending
 from askless.fitted.storage import save_model
-from askless.live.case import acquire, acquire_async, by_column, evidence_from
+from askless.live.case import acquire, acquire_async, evidence_from
 from askless.live.steps import Ask, Stop, take_steps
 from askless.tables.encoding import read_rows
 from askless.tables.price_lists import as_prices
 from askless.tables.table import Table, as_table
 from askless.tasks.base import Columns, Task
 from askless.tasks.metrics import Cases
+from askless.tasks.several import Several
 from askless.training.fit import fit_model
 from askless.training.prepare import prepare, set_aside_text
 from askless.training.settings import Parameters, Settings, as_names
@@ -60,6 +62,10 @@ SHARED_PARAMETERS = """\
         Scales the work of fitting.
     categorical, numeric, keep : list of str
         Columns to read as categories, to read as numbers, and never to set aside.
+    tick_all : list of str
+        Columns to read as lists of ticked boxes, if they are not recognised as such.
+    as_live : bool
+        Set the spending as if every request were answered and billed, though the rows have gaps.
     charge_unavailable : bool
         Whether a request that comes back empty is paid for.
     random_state : int, RandomState or None
@@ -117,7 +123,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
     def _fit(self, features: Table, columns: Columns, original_labels: Any = None) -> Self:
         settings = Settings(**self.get_params(deep=False))
         problem = prepare(features, columns, self._task, settings, original_labels=original_labels)
-        if problem.schema.set_aside:
+        if set_aside_text(problem.schema):
             warn(
                 f"Some columns are no features ({set_aside_text(problem.schema)}). To use one, name it in "
                 "keep=."
@@ -149,7 +155,14 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
     def _cases(self, X: Any, **vectors: Any) -> Cases:
         model, table = self._model, self._table(X)
         rows = read_rows(table, model.schema)
-        return read_cases(model, rows, as_columns(len(rows), **vectors), brought_along(model, table))
+        return read_cases(model, rows, self._columns(table, **vectors), brought_along(model, table))
+
+    def _columns(self, table: Table, target: Any = None, **vectors: Any) -> Columns:
+        columns, task = as_columns(len(table), **vectors), self._model.task
+        if not isinstance(task, Several):
+            return {**as_columns(len(table), target=target), **columns}
+        names = [own.name for own in task.targets if not own.scale]
+        return {"target": as_targets(target, table, names), **columns}
 
     def _simulate(
         self,
@@ -158,6 +171,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         reference: Any,
         positive: Any = None,
         threshold: Any = None,
+        as_live: bool = False,
         **vectors: Any,
     ) -> Simulation:
         model = replace(self._model, task=self._model.task.with_rule(positive))
@@ -166,9 +180,8 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
             cases = self._cases(X, **vectors)
             column = as_columns(len(cases), reference=reference).get("reference")
             answers = read_reference(model.task, column, threshold, model.history.imported_trees)
-            return Simulation(
-                Assessment.of(model, cases, Today(panel, answers, threshold)).warn_if_doubtful()
-            )
+            today = Today(panel, answers, threshold)
+            return Simulation(AsLive.or_as_recorded(model, cases, today, as_live).warn_if_doubtful())
 
     def _beliefs(self, X: Any) -> Floats:
         cases = self._cases(X)
@@ -184,7 +197,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
 
         Returns
         -------
-        ndarray of shape (cases,)
+        ndarray of shape (cases,), or with several targets (cases, targets)
         """
         return self._model.task.answers(self._beliefs(X))
 
@@ -200,9 +213,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         -------
         Ask or Stop
         """
-        model = self._model
-        known = by_column({} if answers is None else answers, model.market, model.schema)
-        return take_steps(model, evidence_from(known, model.schema))[0]
+        return take_steps(self._model, evidence_from(self._model, {} if answers is None else answers))[0]
 
     def acquire(self, fetch: Callable[[str], Any], answers: Mapping[str, Any] | None = None) -> Stop:
         """Finish a live case.
@@ -243,12 +254,14 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         calibrate: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
+        max_error: float | None = None,
+        min_items: int | None = None,
     ) -> Self:
         """Set other spending, prices or given columns. Nothing is retrained.
 
         Parameters
         ----------
-        max_cost, mean_cost, cost_weight, costs, given : optional
+        max_cost, mean_cost, cost_weight, costs, given, max_error, min_items : optional
             As for the estimator. A cap stays until another replaces it; the cost weight gives way to any
             spending option.
         calibrate : array-like or data frame, optional
@@ -269,8 +282,14 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         cases = None if calibrate is None else self._cases(calibrate, group=groups, weight=sample_weight)
         other = copy.copy(self)
         with parallel.using(self.n_jobs):
-            other._fitted = model.adjusted(spending, prices, known, cases)
-        changes = {"max_cost": max_cost, "costs": costs, "given": known}
+            other._fitted = model.adjusted(spending, prices, known, cases, max_error, min_items)
+        changes = {
+            "max_cost": max_cost,
+            "costs": costs,
+            "given": known,
+            "max_error": max_error,
+            "min_items": min_items,
+        }
         other.set_params(**{name: value for name, value in changes.items() if value is not None})
         if spending or (cases is not None and model.mean_cost is not None):
             other.set_params(mean_cost=other._fitted.mean_cost, cost_weight=cost_weight)
@@ -284,6 +303,28 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         path : str or path-like
         """
         save_model(self._model, path)
+
+    def export(
+        self, path: PathLike | None = None, format: str | None = None, features: PathLike | None = None
+    ) -> str | None:
+        """Write a protocol in a form that runs without Python.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+        format : {"text", "html", "sql", "xlsform", "surveyjs"}, optional
+            By default, as the suffix of `path` says, or else text.
+        features : str or path-like, optional
+            A table of wording, units and answer labels.
+
+        Returns
+        -------
+        str or None
+            The content, if there is no `path`.
+        """
+        from askless.export.formats import export
+
+        return export(self._model, path, format, features)
 
 
 def as_columns(rows: int, **vectors: Any) -> Columns:
@@ -301,6 +342,23 @@ def as_columns(rows: int, **vectors: Any) -> Columns:
         shown = own_name if isinstance(own_name, str) and own_name else name
         columns[role] = replace(as_table(cells[:, None], name), names=(shown,))
     return columns
+
+
+def as_targets(y: Any, features: Table, names: list[str] | None = None) -> Table:
+    """Several targets as a table. Columns without names of their own are `names`, or y0, y1, ..."""
+    if y is None:
+        return features.only([])
+    table = as_columns(len(features), target=y)["target"] if np.ndim(y) == 1 else as_table(y, "y")
+    if len(table) != len(features):
+        raise AsklessError(
+            f"X has {len(features)} rows but y has {len(table)}: inconsistent numbers of samples."
+        )
+    if np.ndim(y) > 1 and table.named:
+        return table
+    if names is not None and len(names) != len(table.names):
+        raise AsklessError(f"y has {len(table.names)} columns, but the model has {len(names)} such targets.")
+    own = table.names if np.ndim(y) == 1 else [f"y{place}" for place in range(len(table.names))]
+    return replace(table, names=tuple(own if names is None else names), named=True)
 
 
 def require_target(y: Any) -> None:

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.files import PathLike
-from askless.estimators.base import SHARED_PARAMETERS, Acquirer, as_columns, flat, require_target
+from askless.estimators.base import SHARED_PARAMETERS, Acquirer, as_columns, as_targets, flat, require_target
 from askless.evaluation.assessment import Simulation
 from askless.fitted.storage import load_model
 from askless.models.trees.frozen import FrozenModel
@@ -19,6 +19,7 @@ from askless.models.trees.importing import StoredTrees
 from askless.tables.table import as_table
 from askless.tasks.classify import Classify
 from askless.tasks.regress import Regress
+from askless.tasks.several import Several
 from askless.tasks.treat import Treat
 from askless.training.settings import PredictionParameters
 
@@ -26,18 +27,26 @@ _PREDICTION_PARAMETERS = """\
     trees : fitted XGBoost, LightGBM or scikit-learn ensemble, or path, optional
         An existing model to buy features for. It is kept unchanged.
     coverage : float, optional
-        Keep rows back to calibrate conformal sets or intervals that hold the truth this often."""
+        Keep rows back to calibrate conformal sets or intervals that hold the truth this often.
+    scales : mapping, data frame or path, optional
+        Scores to build from the columns of X, as ``{scale: {item: sign}}`` or a table of scale, item and sign.
+    target_weights : mapping, optional
+        With several targets, how much each counts.
+    max_error : float, optional
+        Stop once every score's standard error is at most this many of its standard deviations.
+    min_items : int, optional
+        Ask at least this many items of each scale."""
 
 
 class _Predicting(PredictionParameters, Acquirer):
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from past rows.
 
         Parameters
         ----------
         X : array-like or data frame of shape (rows, columns)
-        y : array-like of shape (rows,)
-            Rows without a target are left out.
+        y : array-like of shape (rows,) or (rows, targets)
+            Rows without any target are left out. With `scales` it is not needed.
         groups : array-like of shape (rows,), optional
             Rows of one group stay together in every internal split, and count as one draw.
         sample_weight : array-like of shape (rows,), optional
@@ -48,6 +57,9 @@ class _Predicting(PredictionParameters, Acquirer):
         self
         """
         features = as_table(X)
+        if self.scales is not None or (len(shape := np.shape(y)) == 2 and shape[1] > 1):
+            columns = as_columns(len(features), group=groups, weight=sample_weight)
+            return self._fit(features, {"target": as_targets(y, features), **columns})
         require_target(y)
         columns = as_columns(len(features), target=y, group=groups, weight=sample_weight)
         self._check_target(np.asarray(y))
@@ -67,6 +79,7 @@ class _Predicting(PredictionParameters, Acquirer):
         practice: Any = None,
         reference: Any = None,
         threshold: float | None = None,
+        as_live: bool = False,
     ) -> Simulation:
         """Buy from each row as from a live case. For other spending or prices, `adjust` the model first.
 
@@ -82,6 +95,8 @@ class _Predicting(PredictionParameters, Acquirer):
             The predictions of the model in use today: classes, numbers, or scores for a finding.
         threshold : float, optional
             The score from which that model, or an imported one, reports a finding.
+        as_live : bool
+            Estimate as if every request were answered and billed, though the rows have gaps.
 
         Returns
         -------
@@ -89,7 +104,7 @@ class _Predicting(PredictionParameters, Acquirer):
             What was bought, answered and spent.
         """
         return self._simulate(
-            X, practice, reference, positive, threshold, target=y, group=groups, weight=sample_weight
+            X, practice, reference, positive, threshold, as_live, target=y, group=groups, weight=sample_weight
         )
 
 
@@ -237,6 +252,7 @@ class AcquisitionDecider(Acquirer):
         *,
         practice: Any = None,
         reference: Any = None,
+        as_live: bool = False,
     ) -> Simulation:
         """Buy from each row as from a live case.
 
@@ -246,6 +262,8 @@ class AcquisitionDecider(Acquirer):
             As in `fit`. With the logged outcomes and treatments, the value of the choices is estimated too.
         practice, reference : optional
             The features that are ordered today, and the treatment that today's rule picks for each row.
+        as_live : bool
+            Estimate as if every request were answered and billed.
 
         Returns
         -------
@@ -253,7 +271,9 @@ class AcquisitionDecider(Acquirer):
             What was bought, chosen and spent.
         """
         logged = {} if y is None and treatment is None else _logged(y, treatment, propensity)
-        return self._simulate(X, practice, reference, **logged, group=groups, weight=sample_weight)
+        return self._simulate(
+            X, practice, reference, as_live=as_live, **logged, group=groups, weight=sample_weight
+        )
 
     def score(
         self, X: Any, y: Any, treatment: Any = None, propensity: Any = None, sample_weight: Any = None
@@ -302,6 +322,8 @@ def load(path: PathLike) -> Estimator:
     parameters.update(costs=terms.prices, given=terms.given, charge_unavailable=terms.charge_unavailable)
     parameters.update(cost_weight=model.cost_weight, random_state=history.seed)
     parameters.update(max_rounds=terms.max_rounds, volunteered=terms.volunteered)
+    if isinstance(task, Several):
+        parameters.update(scales=task.key(model.schema), max_error=terms.max_error, min_items=terms.min_items)
     if math.isfinite(model.cap):
         parameters["max_cost"] = model.cap
     if model.conformal:

@@ -10,11 +10,11 @@ import numpy as np
 
 from askless.core import progress
 from askless.core.arrays import Floats, Rows
+from askless.core.evidence import Evidence
 from askless.core.sample import Sample
 from askless.core.sampling import UPPER, Estimate, Sampling
 from askless.evaluation.assessment import Assessment
 from askless.evaluation.gaps import BlindSpot, Completer, blind_spots
-from askless.core.evidence import Evidence
 from askless.evaluation.today import Today
 from askless.fitted.model import Model
 from askless.tasks.metrics import Cases, Metric, Run, counted
@@ -44,7 +44,11 @@ class AsLive(Assessment):
         with progress.task("Filling the gaps", DRAWS) as advance:
             for _ in range(DRAWS):
                 draws.append(test(first := _completed(model, cases, cases.rows, rng)))
-                hidden = np.where(gaps[rng.permutation(len(gaps))] & model.market.columns_of(model.market.for_sale), np.nan, first.rows)
+                hidden = np.where(
+                    gaps[rng.permutation(len(gaps))] & model.market.columns_of(model.market.for_sale),
+                    np.nan,
+                    first.rows,
+                )
                 redraws.append(test(_completed(model, cases, hidden, rng)))
                 advance()
         own = draws[0]
@@ -94,10 +98,15 @@ class AsLive(Assessment):
         once, twice = list(map(measure, self.draws)), list(map(measure, self.redraws))
         pooled = {}
         for metric in once[0]:
-            (values, lows, highs), again = np.array([own[metric] for own in once]).T, [own[metric].value for own in twice]
+            (values, lows, highs), again = (
+                np.array([own[metric] for own in once]).T,
+                [own[metric].value for own in twice],
+            )
             bias = float(np.mean(again) - values.mean())
             noise = values.var(ddof=1) + (2 * values - again).var(ddof=1) / DRAWS
-            margin = math.sqrt(np.mean((highs - lows) ** 2) / 4 + stdtrit(4 * DRAWS, UPPER) ** 2 * noise + bias**2)
+            margin = math.sqrt(
+                np.mean((highs - lows) ** 2) / 4 + stdtrit(4 * DRAWS, UPPER) ** 2 * noise + bias**2
+            )
             centre = float(values.mean()) - bias
             pooled[metric] = Estimate(centre, centre - margin, centre + margin)
         return pooled
@@ -112,9 +121,16 @@ class AsLive(Assessment):
         return {spot: count for spot, count in found.items() if count}
 
     def _gaps_in_the_data(self) -> dict[str, Any]:
-        schema, bought = self.model.schema, self.trace.asked & self.model.market.columns_of(self.model.market.for_sale)
+        schema, bought = (
+            self.model.schema,
+            self.trace.asked & self.model.market.columns_of(self.model.market.for_sale),
+        )
         spots = [
-            {"feature": schema.names[spot.column], "recorded_if": spot.condition(schema) or None, "cases": count}
+            {
+                "feature": schema.names[spot.column],
+                "recorded_if": spot.condition(schema) or None,
+                "cases": count,
+            }
             for spot, count in self.blind.items()
         ]
         drawn = np.count_nonzero(bought & np.isnan(self.recorded.rows)) / max(1, np.count_nonzero(bought))
@@ -132,7 +148,9 @@ class AsLive(Assessment):
 def _completed(model: Model, cases: Cases, rows: Floats, rng: np.random.Generator) -> Cases:
     """Random weights on the rows stand for the doubt about the model that fills them."""
     units, has_truth = cases.sampling.units(len(cases)), cases.truth is not None
-    weights = (rng.exponential(size=units.max() + 1)[units] + 1e-3) * (cases.sampling.row_weights(len(cases)) + 1e-9)
+    weights = (rng.exponential(size=units.max() + 1)[units] + 1e-3) * (
+        cases.sampling.row_weights(len(cases)) + 1e-9
+    )
     truth = np.zeros((len(cases), 1)) if cases.truth is None else cases.truth
     sampling = Sampling(weights / weights.mean(), cases.sampling.groups)
     sample = Sample(rows, truth, model.schema.n_codes, model.task.has_classes and has_truth, sampling)

@@ -36,7 +36,10 @@ def with_log_weights(columns: Columns, table: Table, as_live: bool) -> Columns:
     if as_live or (weights := explored_weights(table)) is None:
         return columns
     own = read_sampling(columns).row_weights(len(table))
-    return {**columns, "weight": replace(table, names=(own_columns(table)[0],), columns=(weights * own,), missing=())}
+    return {
+        **columns,
+        "weight": replace(table, names=(own_columns(table)[0],), columns=(weights * own,), missing=()),
+    }
 
 
 def _read_weights(column: Table) -> Floats | None:

@@ -38,7 +38,13 @@ class Completer:
         rows = rows[np.random.default_rng(seed).permutation(len(rows))[: 4 * MOST_ROWS]]
         outcomes = _outcomes(rows.targets, rows.classify)
         n_codes = np.append(rows.n_codes, [rows.classify * (rows.targets.shape[1] + 1)] * outcomes.shape[1])
-        joint = Sample(np.hstack([rows.values, outcomes]), np.nan_to_num(rows.targets), n_codes, rows.classify, rows.sampling)
+        joint = Sample(
+            np.hstack([rows.values, outcomes]),
+            np.nan_to_num(rows.targets),
+            n_codes,
+            rows.classify,
+            rows.sampling,
+        )
         scenarios = CircuitScenarios(fit_circuit(joint, seed, effort=EFFORT), seed)
         return cls(scenarios, market.columns_of(market.for_sale), rows.classify)
 
@@ -68,7 +74,9 @@ class BlindSpot(NamedTuple):
         if self.rule is None:
             return ""
         column, value = schema.columns[self.rule.column], self.rule.values[0]
-        return f"{column.name}{self.rule.relation}{column.show(value) if column.levels else write_number(value)}"
+        return (
+            f"{column.name}{self.rule.relation}{column.show(value) if column.levels else write_number(value)}"
+        )
 
     def text(self, schema: Schema) -> str:
         unless = f" unless {self.condition(schema)}" if self.rule else ""

@@ -24,6 +24,7 @@ from askless.export.rules import Rules
 from askless.fitted.model import Model
 from askless.policies.protocol import LEAF, UNAVAILABLE
 from askless.tables.questions import Question, read_questions
+from askless.tasks.base import Task
 
 SMALLEST_SHARE = 0.005
 
@@ -140,6 +141,11 @@ class Chart:
     def answers(self, node: int) -> tuple[Answer, ...]:
         """What a case gets if it ends at a node of the protocol."""
         task, beliefs = self.model.task, self.rules.protocol.beliefs[[node]]
+        if parts := task.parts(beliefs):
+            return tuple(self._answer(*part, f"prediction_{name}") for name, part in parts.items())
+        return (self._answer(task, beliefs, "prediction", self.rules.protocol.errors[node]),)
+
+    def _answer(self, task: Task, beliefs: Floats, heading: str, error: float | None = None) -> Answer:
         text = task.answer_text(task.answers(beliefs).tolist()[0])
         if task.has_classes:
             ranked = sorted(zip(beliefs[0].tolist(), task.labels, strict=True), key=lambda pair: -pair[0])
@@ -148,14 +154,14 @@ class Chart:
         elif task.labels:
             support = f"{task.wording.worklist_column} {task.certainty(beliefs)[0]:g}"
         else:
-            support = f"typical error {float(f'{self.rules.protocol.errors[node]:.3g}'):g}"
-        return (
-            Answer(task.target, self.heading("prediction"), text if task.labels else float(text), support),
-        )
+            support = "" if error is None else f"typical error {float(f'{error:.3g}'):g}"
+        return Answer(task.target, self.heading(heading), text if task.labels else float(text), support)
 
     def heading(self, result: str) -> str:
         """As in a worklist, a result gives way to a feature of its name."""
-        return f"askless_{result}" if result in map(str.casefold, self.model.schema.names) else result
+        return (
+            f"askless_{result}" if result.casefold() in map(str.casefold, self.model.schema.names) else result
+        )
 
     def _node(self, node: int, path: _Path, first_order: int, is_fallback: bool = False) -> Node:
         protocol = self.rules.protocol

@@ -7,7 +7,17 @@ import numpy as np
 
 from askless.core.market import Market
 from askless.core.schema import Schema
-from askless.export.conditions import ALWAYS, NEVER, Asked, Comparison, Condition, Volunteered, all_of, any_of, negated
+from askless.export.conditions import (
+    ALWAYS,
+    NEVER,
+    Asked,
+    Comparison,
+    Condition,
+    Volunteered,
+    all_of,
+    any_of,
+    negated,
+)
 from askless.policies.protocol import LEAF, Protocol
 
 

@@ -85,7 +85,9 @@ class _Query:
         return [*cases, *((test, _case(*walk)) for test, walk in others), *rest], otherwise
 
     def select(self, result: str, if_unreadable: str) -> str:
-        texts, known, billed = ([f"{how} AS {name}" for name, how in own.items()] for own in self.layers.values())
+        texts, known, billed = (
+            [f"{how} AS {name}" for name, how in own.items()] for own in self.layers.values()
+        )
         source = ""
         for name, columns in zip(self.layers, (texts, known, billed and ["known.*", *billed]), strict=True):
             if columns:
@@ -182,12 +184,14 @@ class _Query:
     def _is_listed(self, column: int, volunteered: bool = False) -> str:
         """Whether a row's list of names has that of a column or its panel."""
         model = self.chart.model
-        source = _cell(volunteered and model.terms.volunteered or "askless_unavailable")
+        source = _cell((volunteered and model.terms.volunteered) or "askless_unavailable")
         joined = f"';' || LOWER(COALESCE(CAST({source} AS TEXT), '')) || ';'"
         tidied = f"REPLACE(REPLACE({joined}, '; ', ';'), ' ;', ';')"
         names = self._define("texts", "volunteered" if volunteered else "unavailable", tidied)
         own = dict.fromkeys([model.schema.names[column], self.market.names[self.market.item_of[column]]])
-        return "(" + " OR ".join(f"REPLACE({names}, {_lowered([f';{n};'])}, '') <> {names}" for n in own) + ")"
+        return (
+            "(" + " OR ".join(f"REPLACE({names}, {_lowered([f';{n};'])}, '') <> {names}" for n in own) + ")"
+        )
 
     def _value(self, column: Column, name: str, text: str) -> str:
         spellings = _spellings(column)

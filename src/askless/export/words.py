@@ -70,7 +70,7 @@ class Words:
     def figures(self, node: Node) -> list[str]:
         """A leaf's share of the training cases, the support of its answers, and its bill."""
         share = f"{node.share:.0%}" if node.share >= 0.1 else f"{float(f'{100 * node.share:.2g}'):g}%"
-        supports = (answer.support for answer in node.answers)
+        supports = (answer.support for answer in node.answers if answer.support)
         return [f"{share} of cases", *supports, f"cost {amount(node.bill)}"]
 
     def _atom(self, atom: Atom) -> str:

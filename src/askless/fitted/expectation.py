@@ -27,7 +27,9 @@ class Series(NamedTuple):
     is_ordered: bool
 
 
-def observe(schema: Schema, market: Market, task: Task, rows: Floats, trace: Trace, beliefs: Floats) -> Iterator[Series]:
+def observe(
+    schema: Schema, market: Market, task: Task, rows: Floats, trace: Trace, beliefs: Floats
+) -> Iterator[Series]:
     """All that is watched of cases that took these paths."""
     yield Series("bill", "", trace.cost, True)
     openings = np.pad(trace.requests + 1, ((0, 0), (0, OPENING)))[:, :OPENING]

@@ -16,12 +16,14 @@ from askless.core.objectives import ErrorCosts, LogLoss, Regret, SphericalLoss, 
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.core.schema import Column, Price, Schema
+from askless.fitted.expectation import Expectation, Tally
 from askless.fitted.model import Calibration, CandidateScore, History, Model, Plan, Terms
 from askless.fitted.spending import Curve
 from askless.models.blend import Blend
 from askless.models.circuits.bins import Bins
 from askless.models.circuits.circuit import CircuitPredictor, Mixture
 from askless.models.circuits.einsum import EinsumNetwork
+from askless.models.gaussians import Gaussians
 from askless.models.linear import Linear
 from askless.models.networks.masked_network import MaskedNetwork
 from askless.models.networks.network import Encoder, Network
@@ -36,17 +38,15 @@ from askless.policies.baselines import Random, Static
 from askless.policies.information import Information, Lookahead
 from askless.policies.learned import Imitator, Planner, StudentInputs
 from askless.policies.measures import Measures
+from askless.policies.precision import Precision
 from askless.policies.protocol import Protocol, Protocols
 from askless.policies.rounds import Rounds
 from askless.tasks.answering import Requirement, Rule
-from askless.fitted.expectation import Expectation, Tally
-from askless.models.gaussians import Gaussians
-from askless.policies.precision import Precision
-from askless.tasks.scales import Scale
-from askless.tasks.several import Target
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
 from askless.tasks.registry import TASKS
+from askless.tasks.scales import Scale
+from askless.tasks.several import Target
 
 VERSION = 2
 _ARRAY_KINDS = {Floats: "f", Ints: "iu", Bools: "b"}
@@ -109,14 +109,18 @@ FORMS = {
     "conformal": Form(Conformal, "coverage radius rows gaps wider"),
     "expectation": Form(Expectation, "tallies"),
     "tally": Form(Tally, "cuts shares cases mean"),
-    "terms": Form(Terms, "prices given max_cost charge_unavailable max_rounds volunteered max_error min_items kept_out"),
+    "terms": Form(
+        Terms, "prices given max_cost charge_unavailable max_rounds volunteered max_error min_items kept_out"
+    ),
     "price": Form(Price, "feature cost columns group cost_in_group requires mandatory forbidden"),
     "history": Form(
         History, "policy rows held_out_rows folds seed scores dropped parameters imported_trees sampled_by"
     ),
     "candidate-score": Form(CandidateScore, "name mean_cost loss accuracy behind error"),
     "schema": Form(Schema, "columns set_aside inputs named"),
-    "column": Form(Column, "name levels low high whole choices missing reading marks wording question choice"),
+    "column": Form(
+        Column, "name levels low high whole choices missing reading marks wording question choice"
+    ),
     # Tasks and objectives
     **{name: task_form(task) for name, task in TASKS.items()},
     "target": Form(Target, "task weight scale centre unit"),

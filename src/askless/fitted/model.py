@@ -17,8 +17,8 @@ from askless.core.market import ROUNDING, TIE, Market, at_most
 from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, Predictor, TiedToPrices
 from askless.core.schema import Price, Schema, fold_name
-from askless.fitted.spending import Curve, Spending, Sweeper, affordable_rows, measure_spending
 from askless.fitted.expectation import Expectation
+from askless.fitted.spending import Curve, Spending, Sweeper, affordable_rows, measure_spending
 from askless.models.gaussians import Gaussians
 from askless.policies.precision import Precision
 from askless.policies.protocol import ProtocolInUse, Protocols
@@ -222,7 +222,9 @@ class Model:
     def gaps(self, evidence: Evidence) -> Floats:
         """The share of each case's requests that came back empty."""
         bought = ~self.market.known_at_start(len(evidence), evidence.volunteered)
-        return np.asarray((evidence.unavailable & bought).sum(1) / np.maximum((evidence.asked & bought).sum(1), 1))
+        return np.asarray(
+            (evidence.unavailable & bought).sum(1) / np.maximum((evidence.asked & bought).sum(1), 1)
+        )
 
     def regions(self, evidence: Evidence, beliefs: Floats) -> NDArray[Any] | None:
         """The conformal set or interval of each case that the policy stopped, if there are any."""
@@ -277,7 +279,9 @@ class Model:
         """With only the plan that can stop by precision."""
         plan = next((plan for plan in self.plans if isinstance(plan.policy, Precision)), None)
         if plan is None or not isinstance(plan.policy, Precision):
-            raise AsklessError(f"Give {option('max_error')} and {option('min_items')} when fitting this model.")
+            raise AsklessError(
+                f"Give {option('max_error')} and {option('min_items')} when fitting this model."
+            )
         plan = replace(plan, policy=plan.policy.until(self.terms.max_error, self.terms.min_items))
         return replace(self, plans=(plan,), winners=0 * self.winners, chosen=0, calibration=None)
 

@@ -47,12 +47,12 @@ def _as_mask(items: Ints, count: int) -> Bools:
     return mask[:, :STOP]
 
 
-def _orderable(model: Model, known: Evidence, ordered: Bools) -> Bools:
+def orderable(model: Model, known: Evidence, ordered: Bools) -> Bools:
     """What can join the batch whatever its results are.
 
     The cap must hold if all of it is billed, and a prerequisite must hold already.
     """
-    all_billed = Evidence(np.where(ordered, 0.0, known.values), known.unavailable)
+    all_billed = Evidence(np.where(ordered, 0.0, known.values), known.unavailable, known.volunteered)
     allowed = model.market.offer(all_billed, model.cost_weight, model.cap).available
     for item, condition in model.market.prerequisites:
         allowed[:, item] &= condition.holds(known.values)
@@ -61,7 +61,7 @@ def _orderable(model: Model, known: Evidence, ordered: Bools) -> Bools:
 
 def _vote(model: Model, known: Evidence, ordered: Bools, worlds: Floats, weights: Floats) -> Ints:
     """Per case, the item that most worlds buy next, or `STOP` if most would buy nothing that is allowed."""
-    allowed = _orderable(model, known, ordered)
+    allowed = orderable(model, known, ordered)
     case = np.repeat(np.arange(len(known)), worlds.shape[1])
     rows = np.where(ordered[case], worlds.reshape(len(case), -1), known.values[case])
     moves = model.step(Evidence.reveal(rows, (known.asked | ordered)[case]))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ from askless.core.evidence import Evidence
 from askless.core.market import Market
 from askless.core.schema import Column, Schema, fold_name
 from askless.fitted.model import Model
-from askless.live.steps import Ask, Stop, take_steps
+from askless.live.steps import Ask, Stop, revealed_by, take_steps
+from askless.tables.cells import cell_text
 from askless.tables.encoding import encode_value
+from askless.tables.tick_boxes import read_box, unknown_choices
+from askless.tables.volunteered import SEPARATOR, named_cells
 
 LONGEST_ANSWER = 1000
 """Normalising Unicode can take quadratic time, so one long text could hold up a server."""
@@ -57,23 +61,54 @@ def _check_length(value: Any, column: Column) -> None:
 
 
 def by_column(answers: Mapping[str, Any], market: Market, schema: Schema) -> Mapping[str, Any]:
-    """Spell out the answers that name a panel: a mapping of its columns, or None if it is unavailable."""
+    """Spell out the answers that name a panel or a tick-all question, each in its place."""
     if not market.has_panels or not hasattr(answers, "items"):
         return answers
-    spelled = dict(answers.items())
-    for item, panel in enumerate(market.names):
-        if panel in spelled and panel not in schema.names:
-            columns = [schema.names[column] for column in np.flatnonzero(market.item_of == item)]
-            if not isinstance(values := spelled.pop(panel), Mapping | None):
-                raise AnswerError(f"{panel!r} is a panel; answer its columns {listing(columns)}.", panel)
-            spelled = {**(dict.fromkeys(columns) if values is None else values), **spelled}
+    spelled: dict[str, Any] = {}
+    for name, value in answers.items():
+        if name in schema.boxes and not isinstance(value, Mapping):
+            spelled = spelled | _ticks(name, value, schema.boxes[name]) | spelled
+        elif name in market.names and name not in schema.names:
+            columns = [schema.names[k] for k in np.flatnonzero(market.item_of == market.names.index(name))]
+            if not isinstance(value, Mapping | None):
+                raise AnswerError(f"{name!r} is a panel; answer its columns {listing(columns)}.", name)
+            spelled = spelled | (dict.fromkeys(columns) if value is None else dict(value)) | spelled
+        else:
+            spelled[name] = value
     return spelled
 
 
-def evidence_from(answers: Mapping[str, Any], schema: Schema) -> Evidence:
-    """Like `read_answers`, with a warning for each doubtful value."""
-    evidence = read_answers(answers, schema)
-    for _, _, remark in doubts(evidence, schema):
+def _listed(value: Any) -> str:
+    """A list of names, or one text with ";" between them."""
+    return SEPARATOR.join(map(cell_text, value if isinstance(value, list | tuple | set) else [value]))
+
+
+def _ticks(name: str, value: Any, boxes: tuple[Column, ...]) -> dict[str, float | None]:
+    if len(text := _listed(value)) > LONGEST_ANSWER * len(boxes):
+        raise AnswerError(f"{name!r} is too long; list just what is ticked.", name)
+    if strangers := unknown_choices(text, boxes):
+        warn(f"{name!r} has no box {listing(strangers)}, so that is left out.")
+    is_missing = value is None or value != value
+    return {box.name: None if is_missing else read_box(text, replace(box, reading="choice")) for box in boxes}
+
+
+def read_case(model: Model, answers: Mapping[str, Any]) -> Evidence:
+    """Like `read_answers`, with panels, and with the list of what the case brought along."""
+    evidence = read_answers(known := by_column(answers, model.market, model.schema), model.schema)
+    name = model.terms.volunteered
+    for key in (key for key, _ in known.items() if name and fold_name(str(key)) == fold_name(name)):
+        try:
+            cells = named_cells(_listed(known[key]).split(SEPARATOR), model.schema, model.market, repr(key))
+        except AsklessError as error:
+            raise AnswerError(str(error), key) from None
+        evidence = replace(evidence, volunteered=cells & evidence.asked)
+    return evidence
+
+
+def evidence_from(model: Model, answers: Mapping[str, Any]) -> Evidence:
+    """Like `read_case`, with a warning for each doubtful value."""
+    evidence = read_case(model, answers)
+    for _, _, remark in doubts(evidence, model.schema):
         warn(remark)
     return evidence
 
@@ -117,7 +152,8 @@ def acquire(model: Model, fetch: Callable[[str], Any], answers: Mapping[str, Any
     case = _Case(model, answers)
     with case.keeping_purchases():
         while isinstance(step := case.step(), Ask):
-            case.record(step, fetch(step.feature))
+            for feature in case.fetching(step):
+                case.record(feature, fetch(feature))
     return step
 
 
@@ -130,33 +166,39 @@ async def acquire_async(
     case = _Case(model, answers)
     with case.keeping_purchases():
         while isinstance(step := await asyncio.to_thread(case.step), Ask):
-            result = fetch(step.feature)
-            case.record(step, await result if inspect.isawaitable(result) else result)
+            for feature in case.fetching(step):
+                result = fetch(feature)
+                case.record(feature, await result if inspect.isawaitable(result) else result)
     return step
 
 
 class _Case:
     def __init__(self, model: Model, answers: Mapping[str, Any] | None) -> None:
         known = by_column({} if answers is None else answers, model.market, model.schema)
-        evidence_from(known, model.schema)  # a mistake here has cost nothing, so it is no interruption
+        evidence_from(model, known)  # a mistake here has cost nothing, so it is no interruption
         self._model = model
         self._answers = dict(known.items())
         self._feature: str | None = None
         self._unread: dict[str, Any] = {}
 
     def step(self) -> Ask | Stop:
-        step = take_steps(self._model, read_answers(self._answers, self._model.schema))[0]
-        self._feature = step.feature if isinstance(step, Ask) else None
-        return step
+        return take_steps(self._model, read_case(self._model, self._answers))[0]
 
-    def record(self, ask: Ask, result: Any) -> None:
+    def fetching(self, ask: Ask) -> Iterator[str]:
+        for self._feature in ask.features:
+            yield self._feature
+
+    def record(self, feature: str, result: Any) -> None:
         """Keep every value that can be read before complaining of any that cannot."""
-        self._unread = {ask.feature: result}
-        self._unread = _by_column(ask, result)
+        model, self._unread = self._model, {feature: result}
+        if feature in model.schema.boxes and not inspect.isawaitable(result):
+            result = by_column(self._unread, model.market, model.schema)
+        asked = read_answers(self._answers, model.schema).asked[0]
+        self._unread = _by_column(revealed_by(model, model.market.names.index(feature), asked), result)
         errors = []
         for name, value in list(self._unread.items()):
             try:
-                evidence_from({name: value}, self._model.schema)
+                evidence_from(model, {name: value})
                 self._answers[name] = self._unread.pop(name)
             except AnswerError as error:
                 errors.append(error)
@@ -181,17 +223,17 @@ class _Case:
             raise
 
 
-def _by_column(ask: Ask, result: Any) -> dict[str, Any]:
+def _by_column(columns: tuple[str, ...], result: Any) -> dict[str, Any]:
     if inspect.isawaitable(result):
         raise AsklessError("fetch returned something to await; use `await model.acquire_async(fetch)`")
     if not hasattr(result, "items"):
-        if result is not None and len(ask.columns) > 1:
-            raise AsklessError(f"it is a panel; return a mapping with {listing(ask.columns)}, or None")
-        return dict.fromkeys(ask.columns, result)
+        if result is not None and len(columns) > 1:
+            raise AsklessError(f"it is a panel; return a mapping with {listing(columns)}, or None")
+        return dict.fromkeys(columns, result)
     exact = dict(result.items())
     values = {fold_name(str(name)): value for name, value in exact.items()}
-    wanted = {fold_name(name) for name in ask.columns}
+    wanted = {fold_name(name) for name in columns}
     # A column that is left out is unavailable, unless a stray key suggests that it was misspelled.
     if (absent := wanted - set(values)) and (stray := set(values) - wanted):
         raise AsklessError(f"the result has {listing(sorted(stray))} but not {listing(sorted(absent))}")
-    return {name: exact.get(name, values.get(fold_name(name))) for name in ask.columns}
+    return {name: exact.get(name, values.get(fold_name(name))) for name in columns}

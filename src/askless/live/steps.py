@@ -7,11 +7,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Bools, Floats
+from askless.core.arrays import Bools, Floats, Ints, rows_of
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Moves, Reason
 from askless.core.protocols import TellsSpread
 from askless.fitted.model import Model
+from askless.live.exploring import with_the_rest
+from askless.tasks.base import Task
 
 RUNNERS_UP = 3
 REASONS = {
@@ -22,6 +24,7 @@ REASONS = {
     Reason.NOT_WORTH_IT: "nothing left is worth its price",
     Reason.CAP_REACHED: "nothing left fits under the cap",
     Reason.NOTHING_LEFT: "nothing is left to ask",
+    Reason.EXPLORING: "to complete the record",
 }
 FINISHED_EARLY = "finished early, on request"
 
@@ -45,10 +48,11 @@ class Alternative:
 class _Step:
     reason: str
     prediction: Any
-    probabilities: dict[Any, float] | None
+    probabilities: dict[Any, Any] | None
     benefits: dict[Any, float] | None
     spread: float | None
     cost: float
+    errors: dict[str, float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,15 +63,17 @@ class Ask(_Step):
     ----------
     feature : str
         A column, or the name of a panel.
+    features : tuple of str
+        All that is to be ordered now, starting with `feature`. Only a round has more than one.
     columns : tuple of str
-        The columns that the purchase reveals.
+        The columns that they reveal.
     price : float
-        What it adds to the bill.
+        What they add to the bill.
     gain : float or None
         The drop in loss that it is expected to lead to, if the policy estimates one.
     runners_up : tuple of Alternative
         The next best purchases.
-    reason, prediction, probabilities, benefits, spread, cost
+    reason, prediction, probabilities, benefits, spread, cost, errors
         As in `Stop`, were the case to end now.
     """
 
@@ -77,6 +83,7 @@ class Ask(_Step):
     price: float
     gain: float | None
     runners_up: tuple[Alternative, ...]
+    features: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,17 +93,19 @@ class Stop(_Step):
     Attributes
     ----------
     prediction : object
-        The class, the number or the treatment.
+        The class, the number or the treatment. With several targets, a dict of them by name.
     reason : str
         Why nothing more is bought.
     probabilities : dict or None
-        Per class.
+        Per class. With several targets, per target that has classes and then per class.
     benefits : dict or None
         Per treatment, its expected benefit relative to the others.
     spread : float or None
         For a frozen model, the standard deviation of its prediction over what is still unseen.
     cost : float
         The bill so far.
+    errors : dict or None
+        With several targets, the standard error of each that is a number.
     prediction_set, interval : tuple or None
         If the model was fitted with a coverage: the classes, or the range, that hold the truth that often.
     """
@@ -112,7 +121,7 @@ class Standing:
 
     moves: Moves
     beliefs: Floats
-    predictions: list[Any]
+    errors: Floats | None
     reasons: list[str]
     costs: list[float]
     spreads: list[float] | None
@@ -120,33 +129,64 @@ class Standing:
     """They hold only for the cases that stop."""
 
     @classmethod
-    def of(cls, model: Model, evidence: Evidence) -> Self:
+    def of(cls, model: Model, evidence: Evidence, explore: bool = False) -> Self:
         """Step each case once."""
         predictor = model.predictor
         moves, beliefs = model.step(evidence), predictor.predict(evidence)
-        predictions = model.task.answers(beliefs).tolist()
+        moves = with_the_rest(model, evidence, moves) if explore else moves
         reasons = [REASONS[reason] for reason in moves.reason.tolist()]
         costs = model.market.bill(evidence).tolist()
         spreads = predictor.spread(evidence).tolist() if isinstance(predictor, TellsSpread) else None
-        return cls(moves, beliefs, predictions, reasons, costs, spreads, model.regions(beliefs))
+        errors, regions = model.errors(evidence, beliefs), model.regions(evidence, beliefs)
+        return cls(moves, beliefs, errors, reasons, costs, spreads, regions)
+
+    def orders(self) -> tuple[Ints, Floats]:
+        """Each case's items, the main one first and padded with `STOP`, and what they add to its bill."""
+        order, offer = self.moves.order, self.moves.offer
+        if (width := int(order.sum(axis=1).max())) <= 1:
+            return self.moves.item[:, None], offer.prices[np.arange(len(order)), self.moves.item]
+        is_main = self.moves.item[:, None] == np.arange(order.shape[1])
+        items = np.argsort(-1 * order - is_main, axis=1, kind="stable")[:, :width]
+        padded = np.where(np.take_along_axis(order, items, axis=1), items, STOP)
+        return padded, offer.market.subset_prices(order, offer.paid)
 
 
-def take_steps(model: Model, evidence: Evidence) -> list[Ask | Stop]:
+def take_steps(model: Model, evidence: Evidence, explore: bool = False) -> list[Ask | Stop]:
     """Step each case once, and describe the result."""
-    now, task = Standing.of(model, evidence), model.task
+    now, task = Standing.of(model, evidence, explore), model.task
+    items, prices = now.orders()
     steps: list[Ask | Stop] = []
-    for case, belief in enumerate(now.beliefs.tolist()):
-        parts = {"reason": now.reasons[case], "prediction": now.predictions[case], "cost": now.costs[case]}
-        parts |= {"probabilities": None, "benefits": None, "spread": now.spreads and now.spreads[case]}
-        if task.wording.step_field:
-            parts[task.wording.step_field] = dict(zip(task.originals, belief, strict=True))
-        if now.moves.item[case] != STOP:
-            steps.append(Ask(**parts, **_request(model, evidence, now.moves, case)))
+    for case in range(len(evidence)):
+        parts = {
+            "reason": now.reasons[case],
+            "cost": now.costs[case],
+            "spread": now.spreads and now.spreads[case],
+        }
+        parts |= _belief(task, now.beliefs[[case]], rows_of(now.errors, np.array([case])))
+        if order := [item for item in items[case].tolist() if item != STOP]:
+            request = _request(model, evidence.asked[case], now.moves, case, order)
+            steps.append(Ask(**parts, **request, price=round(float(prices[case]), 10)))
             continue
         if now.regions is not None and task.regions:
             parts[task.regions.field] = task.regions.members(now.regions[case], task.originals)
         steps.append(Stop(**parts))
     return steps
+
+
+def _belief(task: Task, beliefs: Floats, errors: Floats | None = None) -> dict[str, Any]:
+    """The fields of a step that tell what is believed of one case."""
+    told: dict[str, Any] = {"probabilities": None, "benefits": None}
+    if parts := {name: _belief(*part) for name, part in task.parts(beliefs).items()}:
+        stated = {} if errors is None else task.standard_errors(errors)
+        chances = {name: own["probabilities"] for name, own in parts.items() if own["probabilities"]}
+        return told | {
+            "prediction": {name: own["prediction"] for name, own in parts.items()},
+            "probabilities": chances or None,
+            "errors": {name: float(error[0]) for name, error in stated.items()} or None,
+        }
+    if task.wording.step_field:
+        told[task.wording.step_field] = dict(zip(task.originals, beliefs[0].tolist(), strict=True))
+    return told | {"prediction": task.answers(beliefs).tolist()[0]}
 
 
 def finish_early(step: Ask | Stop) -> Stop:
@@ -163,17 +203,24 @@ def revealed_by(model: Model, item: int, asked: Bools) -> tuple[str, ...]:
     return tuple(model.schema.names[column] for column in columns.tolist())
 
 
-def _request(model: Model, evidence: Evidence, moves: Moves, case: int) -> dict[str, Any]:
-    market, item = model.market, int(moves.item[case])
-    priority, gains, prices = moves.priority[case], moves.gain[case], moves.offer.prices[case]
+def _request(model: Model, asked: Bools, moves: Moves, case: int, order: list[int]) -> dict[str, Any]:
+    names, priority, gains, prices = (
+        model.market.names,
+        moves.priority[case],
+        moves.gain[case],
+        moves.offer.prices[case],
+    )
 
     def terms(item: int) -> Alternative:
         price, gain = round(float(prices[item]), 10), float(gains[item])
-        return Alternative(market.names[item], price, gain if math.isfinite(gain) else None)
+        return Alternative(names[item], price, gain if math.isfinite(gain) else None)
 
-    ranking = np.argsort(-priority, kind="stable")[: RUNNERS_UP + 1]
-    others = [other for other in ranking.tolist() if other != item and priority[other] > -math.inf]
-    return vars(terms(item)) | {
-        "columns": revealed_by(model, item, evidence.asked[case]),
+    ranking = np.argsort(-priority, kind="stable")[: RUNNERS_UP + len(order)]
+    others = [other for other in ranking.tolist() if other not in order and priority[other] > -math.inf]
+    return {
+        "feature": names[order[0]],
+        "features": tuple(names[item] for item in order),
+        "columns": tuple(name for item in order for name in revealed_by(model, item, asked)),
+        "gain": terms(order[0]).gain,
         "runners_up": tuple(map(terms, others[:RUNNERS_UP])),
     }

@@ -18,26 +18,38 @@ from askless.core.errors import AsklessError, listing, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP
 from askless.core.protocols import TellsSpread
-from askless.core.schema import Column, Schema
+from askless.core.schema import Schema
 from askless.fitted.model import Model
 from askless.live.batches import extend_to_batches
 from askless.live.case import doubts
+from askless.live.exploring import is_explored
 from askless.live.steps import Standing, revealed_by
 from askless.tables.cells import fold
-from askless.tables.encoding import encode
+from askless.tables.encoding import encode, find_columns
+from askless.tables.logs import EXPLORED, RESULT, UNAVAILABLE
 from askless.tables.names import name_words
 from askless.tables.table import JOINT, Cells, Table
+from askless.tables.volunteered import read_volunteered
 
 Results: TypeAlias = dict[str, NDArray[Any]]
 """Floats or texts for each row, under the keys of `Layout.results`."""
 
-UNAVAILABLE = "unavailable"
-"""What to write in a cell that was asked for and cannot be had. "?" is short for it."""
-PREFIX = "askless_"
 MOST_REMEMBERED = 100
 ACTIONS = ("ask", "stop", "wait", "check")
 _MAIN = ("action", "feature", "prediction")
-_DETAILS = ("columns", "price", "reason", "cost", "confidence", "benefit", "spread", "set", "low", "high")
+_DETAILS = (
+    "columns",
+    "price",
+    "reason",
+    "cost",
+    "confidence",
+    "benefit",
+    "spread",
+    "set",
+    "low",
+    "high",
+    EXPLORED,
+)
 """What an earlier run may have written, with this model or another."""
 _UNDER_WAY, _UNREADABLE = "an order is under way", "a cell cannot be read"
 _IDENTIFIER = re.compile(
@@ -56,6 +68,7 @@ class Requests:
     pending: tuple[str, ...] = ()
     """Texts that mark an order under way."""
     identifier: str | None = None
+    explore: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -117,25 +130,33 @@ class Answered(NamedTuple):
 def lay_out(model: Model, first: Table, requests: Requests) -> Layout:
     """Settle the layout on a worklist's first chunk."""
     schema, market = model.schema, model.market
-    ours = {PREFIX + name for name in (*_MAIN, *_DETAILS, *_details(model))}
+    main, details = ("action", "feature", *model.task.answer_headings), list(_details(model, requests))
+    ours = {RESULT + name for name in (*_MAIN, *main, *_DETAILS, *details)}
     if taken := ours.intersection(schema.names):
         raise AsklessError(f"The feature {listing(taken)} is named like a result. Rename it, and fit again.")
-    ours |= _earlier_results(first, schema)
+    ours |= _earlier_results(first, schema, main)
     theirs = first.drop(name for name in first.names if name in ours)
-    sources = _sources(theirs, schema)
+    sources = tuple(find_columns(theirs, schema, absent_ok=True))
     absent = np.array([source is None for source in sources])
     if given := list(compress(schema.names, absent & market.columns_of(market.given))):
         warn(f"{first.source} lacks the given column {listing(given)}, so it is unavailable for every case.")
-    added = tuple(compress(schema.names, absent & ~market.columns_of(market.forbidden)))
-    results = {name: PREFIX + name for name in (*_MAIN, *_details(model))}
-    for name in _MAIN:
-        if not theirs.has(name) and name not in map(fold, added):
+    lacking = compress(schema.columns, absent & ~market.columns_of(market.forbidden))
+    added = tuple(dict.fromkeys(column.source for column in lacking))
+    if (lists := model.terms.volunteered) and not theirs.has(lists):
+        warn(f"{first.source} has no column {lists!r}, so no case brings anything along for free.")
+    results = {name: RESULT + name for name in (*main, *details)}
+    for name in main:
+        if not theirs.has(name) and fold(name) not in map(fold, added):
             results[name] = name
         elif results[name] not in first.names:
             warn(f"The column {name!r} is yours and stays as it is, so the result is in {results[name]!r}.")
     others = [name for name in theirs.names if name not in sources and any(theirs.text(name))]
     named = requests.identifier and theirs.find(requests.identifier, "--id")
     identifier = named or _identifier(theirs, others, schema)
+    if requests.explore and not identifier:
+        raise AsklessError(
+            f"--explore picks cases by their identifier. Name that column of {first.source} with --id."
+        )
     return Layout(sources, theirs.names, added, results, requests, identifier, bool(others))
 
 
@@ -150,25 +171,17 @@ def _identifier(table: Table, others: list[str], schema: Schema) -> str | None:
     return None
 
 
-def _earlier_results(table: Table, schema: Schema) -> set[str]:
-    """Which of action, feature and prediction an earlier run wrote, rather than the user."""
-    plain = {name for name in _MAIN if PREFIX + name not in table.names and name not in schema.names}
-    if PREFIX + "reason" in table.names:
+def _earlier_results(table: Table, schema: Schema, main: tuple[str, ...]) -> set[str]:
+    """Which of the action, the feature and the predictions an earlier run wrote, rather than the user."""
+    plain = {name for name in main if RESULT + name not in table.names and name not in schema.names}
+    if RESULT + "reason" in table.names:
         return plain
-    complete = set(_MAIN) <= plain.intersection(table.names)
+    complete = set(main) <= plain.intersection(table.names)
     actions = set(table.text("action")) - {""} if complete else set()
     return plain if actions and actions <= set(ACTIONS) else set()
 
 
-def _sources(table: Table, schema: Schema) -> tuple[str | None, ...]:
-    """Match columns to features exactly as `encode` will, by encoding one row of column positions."""
-    cells = tuple(np.arange(len(table.names), dtype=float)[:, None])
-    probe = replace(table, columns=cells, row_numbers=np.arange(1), missing=())
-    positions = encode(probe, replace(schema, columns=tuple(map(Column, schema.names))), True).values[0]
-    return tuple(None if np.isnan(position) else table.names[int(position)] for position in positions)
-
-
-def _details(model: Model) -> Iterator[str]:
+def _details(model: Model, requests: Requests) -> Iterator[str]:
     task = model.task
     if model.market.has_panels:
         yield "columns"
@@ -179,6 +192,8 @@ def _details(model: Model) -> Iterator[str]:
         yield "spread"
     if model.conformal and task.regions:
         yield from task.regions.worklist_columns
+    if requests.explore:
+        yield EXPLORED
     yield "warning"
 
 
@@ -187,7 +202,7 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     requests, market = layout.requests, model.market
     markers = chunk.missing + requests.not_asked + requests.pending
     chunk = replace(chunk.drop(set(chunk.names) - set(layout.kept)), missing=markers)
-    encoded = encode(chunk, model.schema, absent_ok=True, lenient=True)
+    encoded = encode(chunk, model.schema, is_open=True)
     filled = {name: _filled(cells) for name, cells in zip(chunk.names, chunk.columns, strict=True)}
     valueless = np.isnan(encoded.values)
     for cell in encoded.unreadable:
@@ -195,8 +210,17 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     asked, pending, spellings = _read_marks(layout, chunk, filled, valueless)
     evidence = Evidence.reveal(encoded.values, asked | market.columns_of(market.given))
 
+    if (lists := model.terms.volunteered) and chunk.has(lists):
+        brought = read_volunteered(chunk, lists, model.schema, market)
+        evidence = replace(evidence, volunteered=brought & evidence.asked)
+
     distinct, index = evidence.distinct()
     results = {name: cells[index] for name, cells in _steps(model, distinct, requests.batch).items()}
+    if requests.explore and layout.identifier:
+        explored = np.array([is_explored(text, requests.explore) for text in chunk.text(layout.identifier)])
+        for name, cells in _steps(model, evidence[explored], explore=True).items() if explored.any() else ():
+            results[name][explored] = cells
+        results[EXPLORED] = np.where(explored, requests.explore, np.nan)
     _wait(model, results, pending)
     _blank(results, unreadable := [row for row, _ in encoded.unreadable], action="check", reason=_UNREADABLE)
     results["warning"] = _warnings(model.schema, layout, chunk, evidence, sorted(encoded.unreadable))
@@ -245,14 +269,16 @@ def _read_marks(
     return asked, pending, spellings
 
 
-def _steps(model: Model, evidence: Evidence, batch: int) -> Results:
-    task, now = model.task, Standing.of(model, evidence)
-    items, prices = extend_to_batches(model, evidence, now.moves, batch)
+def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = False) -> Results:
+    task, now = model.task, Standing.of(model, evidence, explore)
+    is_batched = batch > 1 and not model.terms.max_rounds
+    items, prices = extend_to_batches(model, evidence, now.moves, batch) if is_batched else now.orders()
     asks = now.moves.item != STOP
-    answers = list(map(cache(task.answer_text), now.predictions))
-    results = _orders(model, evidence, items) | {
+    results = _orders(model, evidence, items) | task.answer_columns(
+        task.choices(now.beliefs), now.beliefs, now.errors
+    )
+    results |= {
         "action": _texts(["stop", "ask"])[asks.astype(int)],
-        "prediction": _texts(answers) if task.labels else np.array(answers, dtype=float),
         "price": np.where(asks, prices.round(10), np.nan),
         "reason": _texts(now.reasons),
         "cost": np.array(now.costs),
@@ -261,11 +287,11 @@ def _steps(model: Model, evidence: Evidence, batch: int) -> Results:
         results[task.wording.worklist_column] = np.array(task.certainty(now.beliefs))
     if now.spreads is not None:
         results["spread"] = np.array([float(f"{spread:.4g}") for spread in now.spreads])
-    if model.conformal and task.regions:
+    if now.regions is not None and task.regions:
         names = task.regions.worklist_columns
-        cells = np.full((len(answers), len(names)), "", dtype=object)
-        for case, region in now.regions.items():
-            cells[case] = task.regions.cells(region, task.labels)
+        cells = np.full((len(asks), len(names)), "", dtype=object)
+        for case in np.flatnonzero(~asks).tolist():
+            cells[case] = task.regions.cells(now.regions[case], task.labels)
         results.update(zip(names, cells.T, strict=True))
     return results
 
@@ -289,7 +315,7 @@ def _orders(model: Model, evidence: Evidence, items: Ints) -> Results:
 def _wait(model: Model, results: Results, pending: Bools) -> None:
     """A case with an order under way orders nothing more, since that result may settle it."""
     rows, market = np.flatnonzero(pending.any(axis=1)), model.market
-    so_far = ("prediction", "cost", "spread", model.task.wording.worklist_column)
+    so_far = (*model.task.answer_headings, EXPLORED, "cost", "spread", model.task.wording.worklist_column)
     orders = {name: cells for name, cells in results.items() if name not in so_far}
     _blank(orders, rows, action="wait", reason=_UNDER_WAY)
     items = market.per_item(pending[rows], np.logical_or)
@@ -338,6 +364,8 @@ class Identifiers:
 
     def flag(self, answered: Answered) -> None:
         warnings = answered.results["warning"]
-        for row, text in enumerate(answered.cases.text(self._column) if self._column and self.repeated else ()):
+        for row, text in enumerate(
+            answered.cases.text(self._column) if self._column and self.repeated else ()
+        ):
             if hash(text.strip()) in self.repeated:
                 warnings[row] = f"{warnings[row]} The {self._column} {text[:60]!r} is repeated.".lstrip()

@@ -61,7 +61,9 @@ class Gaussians:
     def errors(self, moments: Moments, beliefs: Floats | None = None) -> Floats:
         """The standard error of each output: of its mean, or of `beliefs` that use less of the evidence."""
         means, variances = (part[:, -len(self.inflation) :] for part in moments[:2])
-        return np.asarray(self.inflation * np.sqrt(variances + (0 if beliefs is None else (beliefs - means) ** 2)))
+        return np.asarray(
+            self.inflation * np.sqrt(variances + (0 if beliefs is None else (beliefs - means) ** 2))
+        )
 
     def moments(self, evidence: Evidence, with_inputs: bool = False) -> Moments:
         inputs, outputs = self.inputs(evidence.values), len(self.inflation)
@@ -88,7 +90,10 @@ class Gaussians:
         links = whiten @ self.covariances[:, :, -width:][:, seen]
         centred = inputs[shown].reshape(len(inputs), size) - self.means[:, seen[pattern]]
         surprises = whiten[:, pattern] @ centred[..., None]
-        logs = -(surprises**2).sum(axis=(2, 3)) / 2 - np.log(np.einsum("kpii->kpi", roots)).sum(axis=2)[:, pattern]
+        logs = (
+            -(surprises**2).sum(axis=(2, 3)) / 2
+            - np.log(np.einsum("kpii->kpi", roots)).sum(axis=2)[:, pattern]
+        )
         weights = softmax(logs.T + self.log_priors)
         means = self.means[:, None, -width:] + (surprises.swapaxes(2, 3) @ links[:, pattern])[:, :, 0]
         mean = np.einsum("ck,kcw->cw", weights, means)
@@ -136,7 +141,9 @@ def fit_gaussians(sample: Sample, loadings: Floats, offsets: Floats, seed: int, 
 
 def inflation_for(misses: Floats, errors: Floats) -> Floats:
     """Per output, what makes standard errors of shape (cases, outputs) hold for the `misses`."""
-    ratios = (np.abs(miss[error > 0]) / error[error > 0] for miss, error in zip(misses.T, errors.T, strict=True))
+    ratios = (
+        np.abs(miss[error > 0]) / error[error > 0] for miss, error in zip(misses.T, errors.T, strict=True)
+    )
     return np.array([np.quantile(own, 0.95) / NORMAL_95 if len(own) else 1.0 for own in ratios])
 
 
@@ -156,7 +163,9 @@ def _choose_inputs(sample: Sample, needed: Bools) -> Gaussians:
     merits = np.abs(((cells - centres) / scales).filled(0).T @ sample.targets).max(axis=1)
     order = np.lexsort((-merits, ~needed[raw.column_of]))
     kept = np.sort(order[: max(MOST_INPUTS, needed.sum())])
-    return Gaussians(raw.column_of[kept], code_of[kept], centres[kept], scales[kept], none, none, none, outputs)
+    return Gaussians(
+        raw.column_of[kept], code_of[kept], centres[kept], scales[kept], none, none, none, outputs
+    )
 
 
 def _filled(points: Floats, rng: np.random.Generator) -> Floats:
@@ -175,7 +184,10 @@ def _filled(points: Floats, rng: np.random.Generator) -> Floats:
 def _mixture(points: Floats, weights: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, ...]:
     """EM. Each covariance leans on the pooled one, at its own size, as few rows cannot tell it apart."""
     rows, width = points.shape
-    weights, ridge = weights / weights.mean(), min(1.0, 0.5 * width / effective_size(weights)) + 0.01 * (count > 1)
+    weights, ridge = (
+        weights / weights.mean(),
+        min(1.0, 0.5 * width / effective_size(weights)) + 0.01 * (count > 1),
+    )
     seeds = points[rng.choice(rows, count, replace=False)]
     shares = softmax((points @ seeds.T - (seeds**2).sum(axis=1) / 2) / np.sqrt(width))
     for _ in range(ROUNDS if count > 1 else 1):

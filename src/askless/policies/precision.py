@@ -34,11 +34,17 @@ class Precision:
 
     def until(self, max_error: float | None, min_items: int | None) -> "Precision":
         if max_error is not None and not (isinstance(max_error, Real) and 0 < float(max_error) < np.inf):
-            raise AsklessError(f"{option('max_error')} is {max_error!r}; use standard deviations, such as 0.3.")
+            raise AsklessError(
+                f"{option('max_error')} is {max_error!r}; use standard deviations, such as 0.3."
+            )
         if max_error is not None and np.isinf(self.spreads).all():
             raise AsklessError(f"{option('max_error')} is for targets that are numbers. Leave it out.")
-        if min_items is not None and not (isinstance(min_items, Integral) and int(min_items) >= 0 and self.members.any()):
-            raise AsklessError(f"{option('min_items')} is a count of items for each of the {option('scales')}.")
+        if min_items is not None and not (
+            isinstance(min_items, Integral) and int(min_items) >= 0 and self.members.any()
+        ):
+            raise AsklessError(
+                f"{option('min_items')} is a count of items for each of the {option('scales')}."
+            )
         return replace(self, max_error=max_error, min_items=min_items)
 
     def stops_by_threshold(self, capped: bool) -> bool:

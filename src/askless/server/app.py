@@ -157,11 +157,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _answer(interviewer: Interviewer, case: Case) -> str:
     try:
-        evidence, warnings = interviewer.read(case.answers)
+        step, warnings = interviewer.step(case.answers, case.finish, case.id)
     except AnswerError as error:
         raise Refusal(422, str(error), f"answers.{error.name}") from None
-    try:
-        step = interviewer.step(evidence, case.finish, case.id)
     except OSError as error:
         logging.getLogger("uvicorn.error").error("Cannot write the log: %s", error)
         raise Refusal(503, "The interview could not be saved. Try again later.") from None

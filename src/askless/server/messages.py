@@ -12,8 +12,19 @@ from askless.tables.questions import Question, value_text
 from askless.tasks.registry import TASKS
 
 Value: TypeAlias = bool | int | float | str
-_Answer: TypeAlias = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean", "null"]})]
-_BELIEF = ("prediction", "probabilities", "benefits", "spread", "prediction_set", "interval", "gain")
+_Answer: TypeAlias = Annotated[
+    Any, WithJsonSchema({"type": ["number", "string", "boolean", "array", "null"]})
+]
+_BELIEF = (
+    "prediction",
+    "probabilities",
+    "benefits",
+    "spread",
+    "prediction_set",
+    "interval",
+    "gain",
+    "errors",
+)
 
 
 class Case(BaseModel):
@@ -44,14 +55,20 @@ class Step(BaseModel):
 
     action: Literal["ask", "stop"]
     feature: str | None = Field(None, description="When asking: a column, or the name of a panel.")
+    features: list[str] = Field([], description="All that is ordered now. A round has several.")
     columns: list[str] = Field([], description="The columns to answer. A panel has several.")
     price: float | None = Field(None, description="What the purchase adds to the bill.")
     gain: float | None = Field(None, description="The expected drop in loss, if the policy estimates one.")
     runners_up: list[RunnerUp] = []
     reason: str = Field(description="Why this is asked, or why the case stops.")
     cost: float = Field(description="The bill so far.")
-    prediction: Value | None = Field(description="The best class, number or treatment so far.")
-    probabilities: dict[str, float] | None = Field(description="By class.")
+    prediction: Value | dict[str, Value] | None = Field(
+        description="The best class, number or treatment so far. With several targets, by name."
+    )
+    probabilities: dict[str, float] | dict[str, dict[str, float]] | None = Field(
+        description="By class. With several targets, by name and then by class."
+    )
+    errors: dict[str, float] | None = Field(description="With several targets, each number's standard error.")
     benefits: dict[str, float] | None = Field(description="By treatment, relative to the others.")
     spread: float | None = Field(description="For a frozen model, its standard deviation over the unseen.")
     prediction_set: list[Value] | None = Field(None, description="Conformal, where the policy itself stops.")
@@ -77,7 +94,10 @@ class Feature(BaseModel):
     text: str
     help: str
     unit: str
-    options: list[Choice] = Field(description="Other numbers and categories are accepted too.")
+    options: list[Choice] = Field(description="Other answers are accepted too, unless it is closed.")
+    closed: bool
+    takes_text: bool = Field(description="Whether training had results such as <0.01 or 1:80.")
+    box_of: str | None = Field(description="For a tick box, the wording of its question.")
     usual: tuple[float, float] | None = Field(description="The range seen in training.")
     minimum: float | None
     maximum: float | None
@@ -93,13 +113,21 @@ class Description(BaseModel):
     coverage: float | None
     max_cost: float | None
     features: list[Feature]
+    volunteered: str | None = Field(description="The answer that lists what a case brings along.")
+    title: str
+    intro: str
+    closing: str
+    return_to: str
 
 
 def step_message(interviewer: Interviewer, step: Ask | Stop, warnings: dict[str, str]) -> Step:
     labels, parts = interviewer.model.task.labels, dict(vars(step))
     parts["runners_up"] = [asdict(other) for other in parts.get("runners_up", ())]
     for name in ("probabilities", "benefits"):
-        parts[name] = parts[name] and dict(zip(labels, parts[name].values(), strict=True))
+        if parts[name] and labels:
+            parts[name] = dict(zip(labels, parts[name].values(), strict=True))
+        elif parts[name]:
+            parts[name] = {target: {str(k): p for k, p in own.items()} for target, own in parts[name].items()}
     if interviewer.hide_belief:  # a gain tells how unsure the model still is
         parts |= dict.fromkeys(_BELIEF)
         parts["runners_up"] = [other | {"gain": None} for other in parts["runners_up"]]
@@ -117,6 +145,8 @@ def description(interviewer: Interviewer) -> Description:
         coverage=model.conformal.coverage if model.conformal else None,
         max_cost=_finite(model.terms.max_cost),
         features=list(map(_feature, interviewer.questions.values())),
+        volunteered=model.terms.volunteered,
+        **asdict(interviewer.survey),
     )
 
 
@@ -132,6 +162,9 @@ def _feature(question: Question) -> Feature:
             Choice(value=value if numeric else value_text(value, column), label=label)
             for value, label in question.options.items()
         ],
+        closed=question.is_closed,
+        takes_text=bool(column.marks or column.reading),
+        box_of=(column.question and (column.wording or column.question)) or None,
         usual=(column.low, column.high) if numeric else None,
         minimum=_finite(question.minimum),
         maximum=_finite(question.maximum),

@@ -46,7 +46,10 @@ def amend_text(source: Snapshot, amendment: Amendment) -> None:
         )
     encoding = _exact_encoding(path, table.encoding or "utf-8")
     try:
-        with text_file(path, encoding, source) as new, io.TextIOWrapper(_open(path), encoding, newline="") as old:
+        with (
+            text_file(path, encoding, source) as new,
+            io.TextIOWrapper(_open(path), encoding, newline="") as old,
+        ):
             _copy(old, new, amendment)
     except UnicodeEncodeError as error:
         raise AsklessError(

@@ -1,20 +1,17 @@
 """Decide what each column of a training table is."""
 
-import difflib
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from askless.core.arrays import Floats
-from askless.core.errors import AsklessError, listing, option, suggest, warn, worded
+from askless.core.errors import AsklessError, listing, option, warn, worded
 from askless.core.schema import Column, Schema
 from askless.tables import categories, tick_boxes
-from askless.tables.categories import MISSING_CODE, UNSEEN_CODE, matcher
-from askless.tables.cells import LARGEST, PLAIN, cell_text, fold, read_number
+from askless.tables.cells import fold, read_number
 from askless.tables.names import name_words
 from askless.tables.ordered import beyond_limit, read_results
 from askless.tables.table import NotANumberError, Table

@@ -79,7 +79,9 @@ def _encode_words(
     """The value of each word, and by index how a message about a word that has none goes on."""
     if column.levels is not None:
         codes = np.array([matcher(column.levels).code(notation.spell(word)) for word in words], dtype=int)
-        return np.select([codes == MISSING_CODE, codes == UNSEEN_CODE], [np.nan, len(column.levels)], codes), {}
+        return np.select(
+            [codes == MISSING_CODE, codes == UNSEEN_CODE], [np.nan, len(column.levels)], codes
+        ), {}
     values, faults = np.full(len(words), np.nan), {}
     for index, word in enumerate(words):
         if column.question:
@@ -203,7 +205,6 @@ def _match_by_position(table: Table, schema: Schema) -> list[str | None]:
         f"{table.source} has {len(table.names)} features, but the model is expecting {width} features as "
         "input. Pass the columns of the training data, in their order or as a data frame with names."
     )
-
 
 
 def read_rows(table: Table, schema: Schema) -> Floats:

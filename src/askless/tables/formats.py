@@ -180,7 +180,9 @@ def _check_size(stream: IO[bytes], source: str) -> None:
                     while block := sheet.read(2**20):
                         addresses = _ADDRESS.findall(tail + block)
                         height = max([height, *(int(row) for row in {row for _, row in addresses})])
-                        width = max([width, *map(column_number, {column.decode() for column, _ in addresses})])
+                        width = max(
+                            [width, *map(column_number, {column.decode() for column, _ in addresses})]
+                        )
                         limits.SHEET_CELLS.check(height * width, source)
                         tail = block[-200:]
 

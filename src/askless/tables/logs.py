@@ -1,5 +1,7 @@
 """The columns that askless itself writes in logs and worklists, and such a file as a table of past cases."""
 
+from pathlib import Path
+
 import numpy as np
 
 from askless.core.arrays import Floats
@@ -10,6 +12,14 @@ LOG, RESULT = "interview_", "askless_"
 """How those columns' names start."""
 EXPLORED = "explored"
 FEWEST_EXPLORED = 20
+UNAVAILABLE = "unavailable"
+"""What to write in a cell that was asked for and cannot be had. "?" is short for it."""
+STEPS = ("interview_id", "interview_time", "answered", "asking")
+"""The columns of the file beside a log that has a line for each question put."""
+
+
+def steps_path(log: Path) -> Path:
+    return log.with_name(f"{log.stem}.steps.csv")
 
 
 def own_columns(table: Table) -> list[str]:

@@ -215,7 +215,9 @@ def build_market(
     free = _given_columns(schema, prices, spelled_out(given))
     for rule in further_rules:
         if (old := terms.get(schema.names.index(rule.feature))) and not old.mandatory:
-            new = replace(old, requires=old.requires + rule.requires, forbidden=old.forbidden or rule.forbidden)
+            new = replace(
+                old, requires=old.requires + rule.requires, forbidden=old.forbidden or rule.forbidden
+            )
             terms = {index: new if own is old else own for index, own in terms.items()}
     terms |= {index: Price(schema.names[index], 0.0) for index in free}
     if unpriced := [name for index, name in enumerate(schema.names) if index not in terms]:

@@ -7,7 +7,14 @@ from askless.core import limits
 from askless.core.errors import AsklessError
 from askless.tables.table import Table, from_frame
 
-READERS = {".sav": "sav", ".zsav": "sav", ".por": "por", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
+READERS = {
+    ".sav": "sav",
+    ".zsav": "sav",
+    ".por": "por",
+    ".dta": "dta",
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xport",
+}
 
 
 def read(path: Path) -> Table:

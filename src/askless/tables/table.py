@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from askless.core import limits
 from askless.core.arrays import Bools, Floats, Ints
-from askless.core.errors import AsklessError, listing, suggest, worded
+from askless.core.errors import AsklessError, listing, suggest
 from askless.tables.cells import LARGEST, PLAIN, Notation, cell_text, read_number
 from askless.tables.names import COLUMN_FORMS, Lookup, name_key
 
@@ -235,7 +235,9 @@ def as_table(data: Any, source: str = "X") -> Table:
 
 def is_frame(data: object) -> bool:
     """Whether this is a pandas, Polars or Arrow table."""
-    return any(kind.__name__ in ("DataFrame", "LazyFrame", "Table", "RecordBatch") for kind in type(data).__mro__)
+    return any(
+        kind.__name__ in ("DataFrame", "LazyFrame", "Table", "RecordBatch") for kind in type(data).__mro__
+    )
 
 
 def from_frame(data: Any, source: str) -> Table:

@@ -70,7 +70,9 @@ def of_columns(table: Table) -> dict[str, Column]:
             box = _box(name, own[1], tick if is_label and len(tick) > 1 else own[2], "box")
             found[name] = replace(box, marks=((tick, 1.0),))
     sizes = Counter(box.question for box in found.values())
-    return {name: box for name, box in found.items() if sizes[box.question] > 1 and not table.has(box.question)}
+    return {
+        name: box for name, box in found.items() if sizes[box.question] > 1 and not table.has(box.question)
+    }
 
 
 def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
@@ -103,7 +105,11 @@ def _are_no_numbers(table: Table, name: str, words: list[str]) -> bool:
         return True
     pairs = [(int(pair[1]), int(pair[2])) for word in joined if (pair := _CODE_PAIR.fullmatch(word))]
     firsts, seconds = ({pair[place] for pair in pairs} for place in (0, 1))
-    if len(pairs) < 0.9 * len(joined) or any(first >= second for first, second in pairs) or not firsts & seconds:
+    if (
+        len(pairs) < 0.9 * len(joined)
+        or any(first >= second for first, second in pairs)
+        or not firsts & seconds
+    ):
         return False
     doubt = f"Column {name!r} of {table.source} holds the likes of {joined[0]!r}"
     if len(pairs) < 6:

@@ -92,7 +92,11 @@ def amend_workbook(source: Snapshot, target: Path, amendment: Amendment) -> None
 
 def error_cells(stream: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]:
     """The row, the column and the text of each cell of an .xlsx sheet that shows an error, such as #N/A."""
-    if not sheet or not zipfile.is_zipfile(stream) or _BOOK not in (book := zipfile.ZipFile(stream)).namelist():
+    if (
+        not sheet
+        or not zipfile.is_zipfile(stream)
+        or _BOOK not in (book := zipfile.ZipFile(stream)).namelist()
+    ):
         return
     xml = book.read(_sheet_part(book, sheet)).decode(errors="replace")
     for number, row in _by_place(_ROW, xml if re.search(r"""\st=["']e["']""", xml) else "").items():

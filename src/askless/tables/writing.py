@@ -93,7 +93,9 @@ def text_file(path: PathLike, encoding: str, source: Snapshot | None = None) -> 
     with atomic_write(path, source) as file, ExitStack() as stack:
         packed = Path(path).suffix.lower() == ".gz"
         raw = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0)) if packed else file
-        stream = io.TextIOWrapper(raw, encoding, errors="strict" if source else "backslashreplace", newline="")
+        stream = io.TextIOWrapper(
+            raw, encoding, errors="strict" if source else "backslashreplace", newline=""
+        )
         stack.callback(stream.detach)  # flushes, and leaves the closing to `atomic_write`
         yield stream
 

@@ -186,7 +186,9 @@ class Task(ABC):
         """With several targets: by name, those of each number, from those of the outputs."""
         return {}
 
-    def answer_columns(self, choices: NDArray[Any], beliefs: Floats, errors: Floats | None) -> dict[str, NDArray[Any]]:
+    def answer_columns(
+        self, choices: NDArray[Any], beliefs: Floats, errors: Floats | None
+    ) -> dict[str, NDArray[Any]]:
         """The answers as files hold them: by heading, texts or numbers."""
         if not (parts := self.parts(beliefs)):
             if self.labels:
@@ -196,8 +198,15 @@ class Task(ABC):
         for name, (task, own) in parts.items():
             columns[f"prediction_{name}"] = task.answer_columns(task.choices(own), own, None)["prediction"]
             if name in stated:
-                columns[f"error_{name}"] = np.array([float(f"{error:.4g}") for error in stated[name].tolist()])
+                columns[f"error_{name}"] = np.array(
+                    [float(f"{error:.4g}") for error in stated[name].tolist()]
+                )
         return columns
+
+    @property
+    def answer_headings(self) -> tuple[str, ...]:
+        """Those of `answer_columns`."""
+        return ("prediction",)
 
     def answer_text(self, answer: Any, digits: int = 10) -> str:
         """Write an answer as the training file did."""

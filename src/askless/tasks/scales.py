@@ -63,18 +63,24 @@ class Scale:
 def read_key(key: Any, options: ReadOptions) -> dict[str, dict[str, int]]:
     """Per scale, the sign of each item. `key` is a path, a data frame, or a mapping of that same form."""
     if isinstance(key, dict) and all(isinstance(own, dict) for own in key.values()):
-        key = [{"scale": name, "item": item, "sign": sign} for name in key for item, sign in key[name].items()]
+        key = [
+            {"scale": name, "item": item, "sign": sign} for name in key for item, sign in key[name].items()
+        ]
     is_path = isinstance(key, str | os.PathLike)
     table = read_table(key, options, spellings(_HEADERS)) if is_path else as_table(key, "The key")
     fields = {field: next(iter(own)) for field, own in find_fields(table.names, _HEADERS).items()}
     if absent := [field for field in _HEADERS if field not in fields]:
-        raise AsklessError(f"{table.source} has no column {listing(absent)}. A key has the header scale,item,sign.")
+        raise AsklessError(
+            f"{table.source} has no column {listing(absent)}. A key has the header scale,item,sign."
+        )
     scales: dict[str, dict[str, int]] = {}
     spelled: dict[str, str] = {}
     for row, (scale, item, sign) in enumerate(zip(*(table.text(fields[f]) for f in _HEADERS), strict=True)):
         own = scales.setdefault(spelled.setdefault(fold(scale), tidy(scale)), {})
         if not tidy(scale) or not tidy(item) or fold(item) in map(fold, own):
-            raise AsklessError(f"{table.cite(fields['item'], row)}. Give each row a scale, and an item new to it.")
+            raise AsklessError(
+                f"{table.cite(fields['item'], row)}. Give each row a scale, and an item new to it."
+            )
         if (word := table.notation.key(sign).lstrip("'")) not in _SIGNS:
             raise AsklessError(f"{table.cite(fields['sign'], row)}; use 1, or -1 for a reversed item.")
         own[tidy(item)] = _SIGNS[word]

@@ -94,11 +94,16 @@ class Several(Task):
         key = parameters.get("scales")
         targets = list(self.targets)
         for name, signs in ({} if key is None else read_key(key, parameters["read_options"])).items():
-            targets.append(Target(Regress(name, SquaredError()), 1, Scale.of(name, signs, schema, recorded.values)))
+            targets.append(
+                Target(Regress(name, SquaredError()), 1, Scale.of(name, signs, schema, recorded.values))
+            )
         names = [target.name for target in targets]
         if len(set(map(fold_name, names))) < len(names):
             raise AsklessError(f"Two of the targets and scales {listing(names)} have one name. Rename one.")
-        weights, task = _read_weights(parameters.get("target_weights"), names), replace(self, targets=tuple(targets))
+        weights, task = (
+            _read_weights(parameters.get("target_weights"), names),
+            replace(self, targets=tuple(targets)),
+        )
         for place, (target, truth) in enumerate(task._split(task._whole(recorded))):
             sampling = recorded.sampling[known := ~np.isnan(truth[:, 0])]
             if known.sum() < 2 or not np.ptp(truth[known], axis=0).any():
@@ -147,7 +152,9 @@ class Several(Task):
     def key(self, schema: Schema) -> dict[str, dict[str, int]] | None:
         """The key of its scales, as a fit takes it."""
         return {
-            target.name: dict(zip(np.array(schema.names)[own.columns].tolist(), own.signs.tolist(), strict=True))
+            target.name: dict(
+                zip(np.array(schema.names)[own.columns].tolist(), own.signs.tolist(), strict=True)
+            )
             for target in self.targets
             if (own := target.scale)
         } or None
@@ -187,7 +194,9 @@ class Several(Task):
     def learn_targets(self, recorded: Sample, seed: int) -> tuple[Self, Sample]:
         return self, self._learned(recorded, np.arange(len(recorded)), seed)
 
-    def fold_targets(self, recorded: Sample, train: Ints, held: Ints, seed: int) -> tuple[Sample, Sample, Floats]:
+    def fold_targets(
+        self, recorded: Sample, train: Ints, held: Ints, seed: int
+    ) -> tuple[Sample, Sample, Floats]:
         rows = self._learned(recorded, train, seed)
         return rows[train], rows[held], rows.targets[held]
 
@@ -198,7 +207,9 @@ class Several(Task):
             outputs = (truth - target.centre) / target.unit
             if (lacking := np.isnan(outputs[:, 0])).any():
                 known, width = train[~lacking[train]], outputs.shape[1]
-                rows = replace(recorded, targets=outputs)[known if len(known) > 1 else np.flatnonzero(~lacking)]
+                rows = replace(recorded, targets=outputs)[
+                    known if len(known) > 1 else np.flatnonzero(~lacking)
+                ]
                 model = fit_gaussians(rows, np.zeros((len(rows.n_codes), width)), np.zeros(width), seed, 0.1)
                 means, variances, _ = model.moments(Evidence.reveal(recorded.values[lacking]))
                 outputs[lacking] = rng.normal(means, np.sqrt(variances))
@@ -208,13 +219,17 @@ class Several(Task):
     def cases(self, recorded: Sample, seed: int) -> Cases:
         truth = self._whole(recorded)
         is_scored = ~np.isnan(recorded.targets[:, 0]) & ~np.isnan(truth).all(axis=1)
-        return Cases(recorded.values, np.column_stack([np.where(is_scored, 0, np.nan), truth]), recorded.sampling)
+        return Cases(
+            recorded.values, np.column_stack([np.where(is_scored, 0, np.nan), truth]), recorded.sampling
+        )
 
     # Answers
 
     def choices(self, beliefs: Floats) -> Floats:
         """(cases, targets): a number, or the index of a class."""
-        return np.stack([one.task.choices(one.own(part)) for one, part in self._split(beliefs)], axis=-1) * 1.0
+        return (
+            np.stack([one.task.choices(one.own(part)) for one, part in self._split(beliefs)], axis=-1) * 1.0
+        )
 
     def named(self, choices: NDArray[Any]) -> NDArray[Any]:
         answers = choices.astype(object) if any(target.task.labels for target in self.targets) else choices
@@ -228,6 +243,13 @@ class Several(Task):
 
     def parts(self, beliefs: Floats) -> dict[str, tuple[Task, Floats]]:
         return {target.name: (target.task, target.own(part)) for target, part in self._split(beliefs)}
+
+    @property
+    def answer_headings(self) -> tuple[str, ...]:
+        kinds = ("prediction", "error")
+        return tuple(
+            f"{kind}_{one.name}" for one in self.targets for kind in kinds[: 2 - bool(one.task.labels)]
+        )
 
     def answer_text(self, answer: Any, digits: int = 10) -> str:
         return ", ".join(f"{t.name} {t.task.answer_text(answer[t.name], digits)}" for t in self.targets)
@@ -248,7 +270,12 @@ class Several(Task):
         for target, own, right in self._each(run, truth):
             losses = ((own.beliefs - right) ** 2).sum(axis=1) / target.unit**2 / target.weight
             if (root := math.sqrt(cases.sampling.estimate_mean(losses).value)) >= 0:
-                influence = np.nan_to_num(losses - root**2) / (2 * root or 1) * is_scored.sum() / np.isfinite(losses).sum()
+                influence = (
+                    np.nan_to_num(losses - root**2)
+                    / (2 * root or 1)
+                    * is_scored.sum()
+                    / np.isfinite(losses).sum()
+                )
                 total, weight = total + target.weight * (root + influence), weight + target.weight
         return {ERROR: np.where(is_scored, total / (weight or np.nan), np.nan)}
 
@@ -261,8 +288,12 @@ class Several(Task):
             if target.name in stated:
                 misses = np.abs(own.beliefs - right)[known, 0]
                 scores[CORRELATION] = _correlation(own.beliefs[known, 0], right[known, 0], some.sampling)
-                scores[COVERAGE] = (misses <= NORMAL_95 * stated[target.name][known] + 1e-6 * target.unit) * 1.0
-            found[target.name] = {metric: metric.estimate(each, some.sampling) for metric, each in scores.items()}
+                scores[COVERAGE] = (
+                    misses <= NORMAL_95 * stated[target.name][known] + 1e-6 * target.unit
+                ) * 1.0
+            found[target.name] = {
+                metric: metric.estimate(each, some.sampling) for metric, each in scores.items()
+            }
         return found
 
     def figures(self, tested: Tested) -> dict[str, Any]:
@@ -275,7 +306,9 @@ class Several(Task):
         fixed, rows = self._per_target(tested.baseline(FIXED), tested.cases, None), []
         for name, own in ours.items():
             main = next(iter(own))
-            more = (metric.show(own[metric].value) if metric in own else "" for metric in (CORRELATION, COVERAGE))
+            more = (
+                metric.show(own[metric].value) if metric in own else "" for metric in (CORRELATION, COVERAGE)
+            )
             theirs = main.show(fixed[name][main].value, own[main].value)
             rows.append([name, main.title, main.brief(own[main]), theirs, *more])
         headings = ["Target", "Measure", "Policy", "Fixed subset", "Correlation", "Within 1.96 errors"]
@@ -285,7 +318,10 @@ class Several(Task):
         return f"Predicted {self.targets[0].name}", bands(self.choices(beliefs)[:, 0], digits=3)
 
     def goal(self) -> str:
-        kinds = (f"{t.name!r} ({'a scale' if t.scale else 'classes' if t.task.labels else 'a number'})" for t in self.targets)
+        kinds = (
+            f"{t.name!r} ({'a scale' if t.scale else 'classes' if t.task.labels else 'a number'})"
+            for t in self.targets
+        )
         return f"predict {', '.join(kinds)}"
 
     def loss_text(self, loss: float, without_purchases: float) -> str:
@@ -302,7 +338,9 @@ def _read_weights(given: Mapping[str, Any] | None, names: list[str]) -> list[flo
     weights = dict.fromkeys(map(fold_name, names), 1.0)
     for name, weight in (given or {}).items():
         if fold_name(name) not in weights:
-            raise AsklessError(f"{option('target_weights')} names {name!r}, which is no target.{suggest(name, names)}")
+            raise AsklessError(
+                f"{option('target_weights')} names {name!r}, which is no target.{suggest(name, names)}"
+            )
         try:
             weights[fold_name(name)] = float(weight)
         except (TypeError, ValueError):

@@ -21,9 +21,9 @@ from askless.policies.information import Information, Lookahead
 from askless.policies.learned import StudentInputs, StudentTrainer
 from askless.policies.measures import Measures
 from askless.policies.precision import Precision
-from askless.tasks.several import Several
 from askless.policies.rounds import Rounds
 from askless.tasks.base import Task
+from askless.tasks.several import Several
 from askless.training.distilling import fit_protocols
 from askless.training.predictors import BaseModels, chosen_predictor, fit_base_models
 from askless.training.probing import Needs, QuickModels
@@ -55,7 +55,9 @@ def check_suitable(settings: Settings, task: type[Task]) -> None:
         reason = "buys what sharpens a prediction, whether or not the best choice changes, so it cannot "
         reason = "needs one target" if task is Several else f"{reason}choose treatments, or teach that"
         raise AsklessError(f"The policy {name!r} {reason}. Use {listing(suited, len(suited))}.")
-    if task is not Several and (settings.policy == PRECISION or settings.stops_by_precision or settings.target_weights):
+    if task is not Several and (
+        settings.policy == PRECISION or settings.stops_by_precision or settings.target_weights
+    ):
         raise AsklessError(
             f"The precision policy, {option('max_error')}, {option('min_items')} and {option('target_weights')} "
             f"are for several targets, or {option('scales')}."

@@ -17,10 +17,10 @@ from askless.core.sampling import Sampling
 from askless.fitted.model import CandidateScore
 from askless.fitted.spending import Curve, Sweeper, affordable_rows, between, measure_spending
 from askless.models.blend import Blend, fit_blend
+from askless.models.gaussians import inflation_for
 from askless.models.trees.frozen import FrozenModel
 from askless.policies.protocol import Protocols
 from askless.training.candidates import BASELINE, PRECISION, PROTOCOL
-from askless.models.gaussians import inflation_for
 from askless.training.predictors import BaseModels, Experts, Usage
 from askless.training.settings import Problem
 from askless.training.splits import doubt
@@ -134,7 +134,9 @@ def _score(
     task, settings = problem.task, problem.settings
     held, truth = Sample.join([fold.held for fold in folds]), np.vstack([fold.truth for fold in folds])
     if name == PRECISION:  # it answers by the model whose errors it buys down
-        experts = [Experts((own.gaussians,), None, own.gaussians) if own.gaussians else own for own in experts]
+        experts = [
+            Experts((own.gaussians,), None, own.gaussians) if own.gaussians else own for own in experts
+        ]
     of_folds = [
         _leaf_beliefs(problem, policy, fold.held, cells, curve)
         if isinstance(policy := fold.policies.get(name), Protocols)

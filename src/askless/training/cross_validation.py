@@ -7,9 +7,9 @@ import numpy as np
 from askless.core import progress
 from askless.core.errors import AsklessError, warn
 from askless.evaluation.as_live import AsLive
-from askless.tasks.metrics import Cases
 from askless.evaluation.assessment import Assessment, Pooled
 from askless.evaluation.today import Today
+from askless.tasks.metrics import Cases
 from askless.training.fit import fit_model
 from askless.training.settings import Problem
 from askless.training.splits import assign_folds

@@ -147,7 +147,9 @@ def _fit(problem: Problem) -> Model:
 
 
 def _with_expectation(model: Model, rows: Sample) -> Model:
-    rows = rows[: min(affordable_rows(model.policy), FROZEN_ROWS if model.history.imported_trees else len(rows))]
+    rows = rows[
+        : min(affordable_rows(model.policy), FROZEN_ROWS if model.history.imported_trees else len(rows))
+    ]
     trace, beliefs = model.replay(rows.values, "", rows.volunteered)
     seen = observe(model.schema, model.market, model.task, rows.values, trace, beliefs)
     return replace(model, expectation=Expectation.of(seen, rows.sampling.row_weights(len(rows))))
@@ -175,7 +177,10 @@ def _screen(problem: Problem, folds: list[Fold], names: list[str], rivals: list[
             score_candidate(problem, few, at_hand, name, weights[name], is_rough=True) for name in names
         ]
         hopeful = choosing.still_in_reach(results, problem.settings.spending.mean_cost)
-        names, losers = [n for n in names if n in (*hopeful, PRECISION)], [n for n in names if n not in (*hopeful, PRECISION)]
+        names, losers = (
+            [n for n in names if n in (*hopeful, PRECISION)],
+            [n for n in names if n not in (*hopeful, PRECISION)],
+        )
     dropped = dict.fromkeys(slow, "too much work per step")
     dropped |= dict.fromkeys(losers, "clearly behind on the first held-out rows")
     return Shortlist(names, {name: weights[name] for name in (BASELINE, *names, *rivals)}, dropped)
@@ -199,7 +204,9 @@ def _refit_on_all_rows(
     rows = everyone[np.random.default_rng(problem.settings.seed).permutation(len(everyone))]
     models = fit_base_models(problem, QuickModels.of(problem, rows, None), needs, teaches=False)
     fixed = fit_fixed_order(problem, models)
-    final = Fold(models, {BASELINE: build_policy(BASELINE, problem, models, fixed)}, complete(rows), rows.targets)
+    final = Fold(
+        models, {BASELINE: build_policy(BASELINE, problem, models, fixed)}, complete(rows), rows.targets
+    )
     # Each fold's subset grows at its own weights, so pooled they pass through costs that none can spend.
     results = results | {BASELINE: choosing.as_refitted(problem, results[BASELINE], final)}
     choice = choose([results[name] for name in shortlist.names], problem.settings.spending.mean_cost)

@@ -17,8 +17,8 @@ from askless.core.sample import MaskSource, Sample, random_masks, visited_masks
 from askless.core.sampling import Sampling
 from askless.models.blend import blend_on
 from askless.models.circuits.circuit import Circuit, CircuitPredictor
-from askless.models.networks.masked_network import MaskedNetwork, fit_masked_network
 from askless.models.gaussians import Gaussians
+from askless.models.networks.masked_network import MaskedNetwork, fit_masked_network
 from askless.models.scenarios import CircuitScenarios
 from askless.models.trees.forest import Forest
 from askless.models.trees.frozen import FrozenModel
@@ -143,7 +143,9 @@ def simple_experts(models: BaseModels) -> tuple[Predictor, ...]:
 
 def fit_experts(problem: Problem, models: BaseModels, usage: Usage) -> Experts:
     """Unless the user chose what answers, fit what the table needs to the evidence that policies leave."""
-    return replace(_experts(problem, models, usage), gaussians=models.gaussians() if models.gaussians else None)
+    return replace(
+        _experts(problem, models, usage), gaussians=models.gaussians() if models.gaussians else None
+    )
 
 
 def _experts(problem: Problem, models: BaseModels, usage: Usage) -> Experts:

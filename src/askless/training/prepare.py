@@ -8,17 +8,13 @@ import numpy as np
 
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing, option, warn, worded
+from askless.core.market import at_most
 from askless.core.sample import Sample
 from askless.core.sampling import effective_size
 from askless.core.schema import Column, Schema, fold_name
-from askless.core.market import at_most
 from askless.evaluation.assessment import DOUBTFUL_SHARE
 from askless.evaluation.cases import read_sampling, with_log_weights
 from askless.evaluation.gaps import blind_spots
-from askless.tables.copies import LEAST_SHARE, find_copies
-from askless.tables.logs import own_columns
-from askless.tasks.several import Several
-from askless.tasks.treat import Treat
 from askless.fitted.model import Terms
 from askless.models.trees.forest import Forest
 from askless.models.trees.importing import ImportedEnsemble, read_ensemble
@@ -26,13 +22,17 @@ from askless.models.trees.matching import match_columns
 from askless.models.trees.provenance import refuse_sparse_training, refuse_training_rows
 from askless.tables.categories import guess_task
 from askless.tables.columns import infer_schema
+from askless.tables.copies import LEAST_SHARE, find_copies
 from askless.tables.encoding import encode
+from askless.tables.logs import own_columns
 from askless.tables.price_lists import as_prices
 from askless.tables.table import Table
 from askless.tables.volunteered import read_volunteered
 from askless.tasks.base import Columns, Task
 from askless.tasks.classify import Classify
 from askless.tasks.regress import Regress
+from askless.tasks.several import Several
+from askless.tasks.treat import Treat
 from askless.training.candidates import check_suitable, warn_of_idle_options
 from askless.training.settings import Problem, Settings, as_names
 from askless.training.splits import FOLDS, check_enough
@@ -59,7 +59,11 @@ def prepare(
     `original_labels` holds the classes or treatments as Python gave them, in which the model is to answer.
     """
     read_trees = cache(lambda: None if settings.trees is None else read_ensemble(settings.trees, features))
-    if len(columns["target"].names) != 1 or settings.scales is not None or (settings.stops_by_precision and kind is not Treat):
+    if (
+        len(columns["target"].names) != 1
+        or settings.scales is not None
+        or (settings.stops_by_precision and kind is not Treat)
+    ):
         if kind is Treat:
             raise AsklessError("A treatment is chosen for one outcome. Give one target, and no scales.")
         settings.for_task["task"], kind = kind and kind.name, Several
@@ -119,7 +123,9 @@ def _with_groups_found(recorded: Sample, features: Table, schema: Schema) -> Sam
         if (groups := find_copies(recorded.values, recorded.targets)) is None:
             return recorded
         reason = f"{len(groups) - len(np.unique(groups)):,} rows are copies of others. Copies"
-    warn(f"{reason} stay together in every split. To group the rows otherwise, use {worded('--group', 'groups=')}.")
+    warn(
+        f"{reason} stay together in every split. To group the rows otherwise, use {worded('--group', 'groups=')}."
+    )
     return replace(recorded, sampling=replace(recorded.sampling, groups=groups))
 
 
@@ -155,7 +161,9 @@ def _read_features(
     lists = [features.find(name, option("volunteered")) for name in as_names(settings.volunteered)]
     dropped = dropped | dict.fromkeys(lists, VOLUNTEERED)
     categorical = [name for name in settings.categorical if name not in dropped]
-    infer = partial(infer_schema, features.drop(lists), categorical, settings.numeric, tick_all=settings.tick_all)
+    infer = partial(
+        infer_schema, features.drop(lists), categorical, settings.numeric, tick_all=settings.tick_all
+    )
     schema = infer(settings.keep)
     rescued = tuple(name for name in _used_by(ensemble, features) if name in schema.set_aside)
     if rescued:

@@ -16,13 +16,13 @@ from askless.core.sample import Sample, random_masks
 from askless.models.blend import Blend, fit_blend
 from askless.models.circuits.circuit import Circuit, CircuitPredictor
 from askless.models.circuits.fitting import fit_circuit
+from askless.models.gaussians import Gaussians, fit_gaussians
 from askless.models.linear import Linear, fit_linear, suits_linear
 from askless.models.networks.masked_network import MaskedNetwork, fit_masked_network
 from askless.models.trees.masked_trees import MaskedTrees
 from askless.models.trees.training import fit_forest
-from askless.training.settings import Problem
-from askless.models.gaussians import Gaussians, fit_gaussians
 from askless.tasks.several import Several
+from askless.training.settings import Problem
 from askless.training.splits import doubt
 
 QUICK_SHARE = 0.25

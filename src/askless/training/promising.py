@@ -128,9 +128,13 @@ def widened(conformal: Conformal, model: Model, kept_back: Sample, asked: Bools)
     assert model.task.regions is not None
     gaps = model.gaps(Evidence.reveal(kept_back.values, asked, kept_back.volunteered))
     shares, radii = [float(np.quantile(gaps, 0.95))], [conformal.radius]
-    lots = np.random.default_rng(model.history.seed).random(asked.shape) + model.market.known_at_start(len(asked), kept_back.volunteered)
+    lots = np.random.default_rng(model.history.seed).random(asked.shape) + model.market.known_at_start(
+        len(asked), kept_back.volunteered
+    )
     for share in (share for share in HIDDEN_SHARES if share > shares[0] and conformal.radius < math.inf):
-        beliefs = model.predictor.predict(Evidence.reveal(np.where(lots < share, np.nan, kept_back.values), asked))
+        beliefs = model.predictor.predict(
+            Evidence.reveal(np.where(lots < share, np.nan, kept_back.values), asked)
+        )
         misses = model.task.regions.misses(beliefs, kept_back.targets)
         shares.append(share)
         radii.append(max(radii[-1], Conformal.fit(misses, kept_back.sampling, conformal.coverage).radius))

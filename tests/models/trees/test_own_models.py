@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import xgboost as xgb
 from scipy.sparse import csr_matrix
 from sklearn import ensemble as sk
 from sklearn import preprocessing as pre
@@ -89,8 +88,14 @@ def test_categories_that_differ_by_case_or_are_empty(make):
 def test_the_copy_is_checked_on_the_frame_itself():
     X = TABLE.assign(ward=TABLE.ward.cat.rename_categories(["north", "N/A", "south", "west"]))
     model = xgboost_model("number").fit(X, SCORE)
-    with pytest.raises(AsklessError, match=r"differs from the model's own predictions on \d+ of 400 rows of X"):
-        wrap(model, X, SCORE, )
+    with pytest.raises(
+        AsklessError, match=r"differs from the model's own predictions on \d+ of 400 rows of X"
+    ):
+        wrap(
+            model,
+            X,
+            SCORE,
+        )
 
 
 def one_hot(**settings):

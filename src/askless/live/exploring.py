@@ -1,0 +1,46 @@
+"""Completing the record of a few live cases, so that a log also shows what the policy never asks."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from askless.core.arrays import uniforms
+from askless.core.errors import AsklessError, option
+from askless.core.evidence import Evidence
+from askless.core.loop import STOP, Moves, Reason
+from askless.fitted.model import Model
+from askless.live.batches import orderable
+
+
+def check_share(share: float) -> None:
+    if not 0 <= share <= 1:
+        raise AsklessError(f"{option('explore')} is {share:g}; use a share from 0 to 1, such as 0.05.")
+
+
+def is_explored(identifier: str | None, share: float) -> bool:
+    """The identifier alone decides, so every run and every server agrees."""
+    if not share or not (text := (identifier or "").strip()):
+        return False
+    digest = hashlib.sha256(text.encode(errors="replace")).digest()
+    return int.from_bytes(digest[:8]) < share * 2**64
+
+
+def with_the_rest(model: Model, evidence: Evidence, moves: Moves) -> Moves:
+    """Order all else that is allowed, once the policy has stopped. In rounds, it joins the policy's order.
+
+    Under a cap the items are taken in a random order, so that each has a chance.
+    """
+    market, order = model.market, moves.order.copy()
+    is_due = (moves.item == STOP) | bool(model.terms.max_rounds)
+    lots = uniforms(evidence.keys(model.history.seed), len(market)) + 1
+    while True:
+        ordered = market.columns_of(order) & ~evidence.asked
+        allowed = orderable(model, evidence, ordered) & is_due[:, None] & ~order
+        if not allowed.any():
+            break
+        is_drawn = lots == (lots * allowed).max(axis=1, keepdims=True)
+        order |= allowed & (is_drawn | (model.cap == np.inf))
+    goes_on = (moves.item == STOP) & order.any(axis=1)
+    item = np.where(goes_on, order.argmax(axis=1), moves.item)
+    return replace(moves, item=item, order=order, reason=np.where(goes_on, Reason.EXPLORING, moves.reason))
