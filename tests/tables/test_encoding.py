@@ -66,7 +66,7 @@ def test_a_value_and_a_table_agree(column, value):
 
 def test_columns_match_by_name_and_unseen_categories_are_counted():
     table = as_table([{"extra": 0, "Country ": "FR", "AGE": 20}, {"Country ": "us", "AGE": 30}])
-    encoded = encode(table, Schema((AGE, COUNTRY, SHARE)), absent_ok=True)
+    encoded = encode(table, Schema((AGE, COUNTRY, SHARE)), is_open=True)
     assert_array_equal(encoded.values, [[20, 3, NAN], [30, 2, NAN]])
     assert encoded.unseen == {"country": {"FR": 1}}
     with pytest.raises(AsklessError, match="no column 'share'"):
@@ -75,12 +75,12 @@ def test_columns_match_by_name_and_unseen_categories_are_counted():
 
 def test_a_misspelt_column_is_not_silently_absent():
     with pytest.warns(AsklessWarning, match="'contry'.*'country'"):
-        encode(as_table({"contry": ["US"]}), Schema((COUNTRY,)), absent_ok=True)
+        encode(as_table({"contry": ["US"]}), Schema((COUNTRY,)), is_open=True)
 
 
 def test_one_column_never_serves_two_features():
     schema = Schema((Column("t"), Column("T")))
-    assert_array_equal(encode(as_table([{"T": 5}]), schema, absent_ok=True).values, [[NAN, 5]])
+    assert_array_equal(encode(as_table([{"T": 5}]), schema, is_open=True).values, [[NAN, 5]])
 
 
 def test_arrays_match_by_position():

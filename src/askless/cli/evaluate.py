@@ -126,7 +126,7 @@ def evaluate(
     parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
     named = {table.find(name, f"--{role}") for name, role in testing.columns().items()}
     today = testing.today(table, fitted.task, fitted.schema, fitted.market, fitted.history.imported_trees)
-    columns = with_log_weights(role_columns(table, fitted, roles), table, as_live)
+    columns = with_log_weights(_role_columns(table, fitted, roles), table, as_live)
     used = {*named, *(name for column in columns.values() for name in column.names)} - set(
         fitted.schema.names
     )
@@ -153,7 +153,7 @@ def evaluate(
         console.note(f"Wrote {report}.")
 
 
-def role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) -> "Columns":
+def _role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) -> "Columns":
     """Each role's column is the one that its option names, or else the one of training."""
     task = model.task
     columns = {role: column_of(table, name, role) for role, name in roles.items() if name is not None}

@@ -13,6 +13,7 @@ from askless.cli.evaluate import evaluate
 from askless.cli.export import export
 from askless.cli.fit import estimate, fit, info
 from askless.cli.interviewing import ask, serve
+from askless.cli.monitor import monitor
 from askless.cli.next import next_steps
 from askless.core.errors import AsklessError, on_command_line
 
@@ -21,7 +22,7 @@ USER_ERROR = 2
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, fit, evaluate, estimate, next_steps, ask, serve, export, info):
+for command in (demo, fit, evaluate, estimate, next_steps, ask, serve, export, monitor, info):
     app.command("next" if command is next_steps else None)(command)
 
 

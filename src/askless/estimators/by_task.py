@@ -29,7 +29,7 @@ _PREDICTION_PARAMETERS = """\
     coverage : float, optional
         Keep rows back to calibrate conformal sets or intervals that hold the truth this often.
     scales : mapping, data frame or path, optional
-        Scores to build from the columns of X, as ``{scale: {item: sign}}`` or a table of scale, item and sign.
+        Scores to build from the columns of X, as ``{scale: {item: sign}}`` or a table of those three.
     target_weights : mapping, optional
         With several targets, how much each counts.
     max_error : float, optional

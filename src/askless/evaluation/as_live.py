@@ -133,7 +133,7 @@ class AsLive(Assessment):
             }
             for spot, count in self.blind.items()
         ]
-        drawn = np.count_nonzero(bought & np.isnan(self.recorded.rows)) / max(1, np.count_nonzero(bought))
+        drawn = float(np.isnan(self.recorded.rows)[bought].mean()) if bought.any() else 0.0
         return super()._gaps_in_the_data() | {"imputed_share": drawn, "blind_spots": spots}
 
     @cached_property

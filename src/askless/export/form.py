@@ -14,7 +14,6 @@ import numpy as np
 from askless.export.chart import Chart, Node, Order
 from askless.export.conditions import (
     ALWAYS,
-    Asked,
     Atom,
     Comparison,
     Condition,
@@ -118,7 +117,7 @@ class Form:
 
         def meaning(atom: Atom) -> Condition:
             requests = [request for request in earlier if self._requests[request].column == atom.column]
-            if isinstance(atom, Asked):
+            if not isinstance(atom, Comparison):
                 return any_of(*(self._requests[request].when for request in requests))
             column = self._chart.model.schema.columns[atom.column]
             markers = [] if column.levels else [PLAIN.number(text) for text in column.missing]

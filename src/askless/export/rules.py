@@ -39,7 +39,8 @@ class Rules:
             # Only the side without "any other category" can be listed.
             listed = tuple(np.flatnonzero(members != members[-1]).astype(float).tolist())
             tests = [Comparison(column, "=", listed), Comparison(column, "!=", listed)]
-            tests = (tests if listed else [NEVER, Comparison(column)])[:: -1 if members[-1] else 1]
+            tests = tests if listed else [NEVER, Comparison(column)]
+            tests = tests[:: -1 if members[-1] else 1]
         ways = zip([*tests, negated(Comparison(column))], self.protocol.children[node].tolist(), strict=True)
         return [(test, child) for test, child in ways if child != LEAF]
 

@@ -75,7 +75,7 @@ class _Query:
         return _literal(self.chart.answers(node)[place].value)
 
     def walk(self, result: Callable[[int], str], node: int = 0) -> tuple[Cases, str]:
-        """The result where a case stands. The longest branch goes on in one CASE, as SQLite limits nesting."""
+        """The result where a case stands. The longest branch stays in one CASE, as SQLite limits nesting."""
         if self.rules.protocol.column[node] == LEAF:
             return [], result(node)
         waits = any_of(*self.rules.wanted(node).values())

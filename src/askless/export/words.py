@@ -76,9 +76,10 @@ class Words:
     def _atom(self, atom: Atom) -> str:
         question = self.chart.questions[atom.column]
         name, offered = question.column.name, choices(question)
-        if isinstance(atom, Asked) or not atom.relation:
+        if not isinstance(atom, Comparison) or not atom.relation:
             return f"{name} has been asked" if isinstance(atom, Asked) else f"{name} is available"
-        labels = [offered.get(value) or write_number(value) for value in atom.values]
+        marked = {value: text for text, value in question.column.marks} | offered
+        labels = [marked.get(value) or write_number(value) for value in atom.values]
         if atom.relation in ("=", "!="):
             verb = {"=": ("is", "is one of"), "!=": ("is not", "is none of")}[atom.relation][len(labels) > 1]
             return f"{name} {verb} {', '.join(labels)}"

@@ -80,6 +80,6 @@ class Expectation:
 def hits(values: Floats, cuts: Floats, is_ordered: bool) -> Floats:
     """Per case and cut, whether it counts. Labels have one more column, for any other."""
     if is_ordered:
-        return (values[:, None] <= cuts) * 1.0
+        return np.less_equal.outer(values, cuts).astype(float)
     equal = values[:, None] == cuts
-    return np.column_stack([equal, ~equal.any(axis=1)]) * 1.0
+    return np.column_stack([equal, ~equal.any(axis=1)]).astype(float)

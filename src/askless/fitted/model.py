@@ -17,7 +17,7 @@ from askless.core.market import ROUNDING, TIE, Market, at_most
 from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, Predictor, TiedToPrices
 from askless.core.schema import Price, Schema, fold_name
-from askless.fitted.expectation import Expectation
+from askless.fitted.expectation import Expectation, observe
 from askless.fitted.spending import Curve, Spending, Sweeper, affordable_rows, measure_spending
 from askless.models.gaussians import Gaussians
 from askless.policies.precision import Precision
@@ -211,6 +211,10 @@ class Model:
         work = partial(_replay_rows, self.policy, self.predictor, self.market, self.cost_weight, self.cap)
         traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
         return Trace.join(list(traces)), np.concatenate(beliefs)
+
+    def expected_of(self, rows: Floats, weights: Floats, volunteered: Bools | None) -> Expectation:
+        trace, beliefs = self.replay(rows, "", volunteered)
+        return Expectation.of(observe(self.schema, self.market, self.task, rows, trace, beliefs), weights)
 
     def errors(self, evidence: Evidence, beliefs: Floats) -> Floats | None:
         """The standard error of each output of the beliefs, if there are several targets."""

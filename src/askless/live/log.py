@@ -130,9 +130,7 @@ class InterviewLog:
         if explore and LOG + EXPLORED not in found:
             raise AsklessError(f"{self._path} has no column to record {option('explore')}. Start a new log.")
         if lacking := [name for name in _cells(_line(self._headings)) if name not in found]:
-            warn(
-                f"{self._path} keeps its columns, which lack {listing(lacking)}. To have those, start a new log."
-            )
+            warn(f"{self._path} keeps its columns, which lack {listing(lacking)}. A new log has those.")
         with self._path.open("r+b") as file:
             end, torn = file.seek(0, os.SEEK_END), b""
             while end and b"\n" not in torn:

@@ -157,7 +157,7 @@ def take_steps(model: Model, evidence: Evidence, explore: bool = False) -> list[
     items, prices = now.orders()
     steps: list[Ask | Stop] = []
     for case in range(len(evidence)):
-        parts = {
+        parts: dict[str, Any] = {
             "reason": now.reasons[case],
             "cost": now.costs[case],
             "spread": now.spreads and now.spreads[case],

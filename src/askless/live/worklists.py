@@ -253,7 +253,7 @@ def _filled(cells: Cells) -> Bools:
 def _read_marks(
     layout: Layout, chunk: Table, filled: dict[str, Bools], valueless: Bools
 ) -> tuple[Bools, Bools, Counter[str]]:
-    """Which cells have been asked, and which are pending. Also count spellings of missing that nobody named."""
+    """Which cells have been asked, and which are pending. Also count unnamed spellings of missing."""
     under_way = set(map(fold, layout.requests.pending))
     unasked = {"", *map(fold, layout.requests.not_asked), *under_way}
     expected = {*unasked, UNAVAILABLE, "?", *(fold(marker.rpartition("=")[2]) for marker in chunk.missing)}

@@ -22,7 +22,7 @@ NORMAL_95 = 1.96
 
 
 class Moments(NamedTuple):
-    """Per case, given its evidence. The last axis has the inputs, if those were asked for, then the outputs."""
+    """Per case, given its evidence. The last axis has the inputs, if asked for, then the outputs."""
 
     means: Floats
     variances: Floats
@@ -107,12 +107,12 @@ class Gaussians:
 
 
 def fit_gaussians(sample: Sample, loadings: Floats, offsets: Floats, seed: int, effort: float) -> Gaussians:
-    """An output that has `loadings` (columns, outputs) is exactly that sum of the columns, plus its offset."""
+    """An output that has `loadings` (columns, outputs) is exactly that sum of columns, plus its offset."""
     rng = np.random.default_rng(seed)
     sample = sample[rng.permutation(len(sample))[:MOST_ROWS]]
-    blank, is_sum = _choose_inputs(sample, loadings.any(axis=1)), loadings.any(axis=0)
-    inputs, free = len(blank.column_of), np.count_nonzero(~is_sum)
-    # The mixture is fitted to the inputs and the other outputs. This maps those to the inputs and all outputs.
+    blank, is_sum = _choose_inputs(sample, np.any(loadings != 0, axis=1)), np.any(loadings != 0, axis=0)
+    inputs, free = len(blank.column_of), int(np.count_nonzero(~is_sum))
+    # The mixture models the inputs and the other outputs. This maps those to the inputs and all outputs.
     into = np.zeros((inputs + free, len(is_sum)))
     into[:inputs], into[inputs:, ~is_sum] = loadings[blank.column_of] * blank.scales[:, None], np.eye(free)
     into = np.hstack([np.eye(inputs + free, inputs), into])
@@ -122,8 +122,8 @@ def fit_gaussians(sample: Sample, loadings: Floats, offsets: Floats, seed: int, 
 
     def fit(rows: Ints | slice, count: int) -> Gaussians:
         priors, means, covariances = _mixture(points[rows], weights[rows], count, rng)
-        parts = {"means": means @ into + shift, "covariances": into.T @ covariances @ into}
-        return replace(blank, log_priors=np.log(priors), **parts)
+        means, covariances = means @ into + shift, into.T @ covariances @ into
+        return replace(blank, log_priors=np.log(priors), means=means, covariances=covariances)
 
     train, check = sample.sampling.hold_out(sample.classes, min(len(sample) // 5, 1500), rng)
     if len(check) < 10:

@@ -115,7 +115,7 @@ def _by_target(sums: Floats) -> Ints:
     weights = np.maximum(sums[..., :1], 1e-9)
     gaps = sums[..., 1:] / weights - sums[..., 1:].sum(axis=1, keepdims=True) / weights.sum(1, keepdims=True)
     output = (weights * gaps**2).sum(axis=1).argmax(axis=1)
-    return gaps[np.arange(len(sums)), :, output].argsort(axis=1, kind="stable")
+    return np.argsort(gaps[np.arange(len(sums)), :, output], axis=1, kind="stable")
 
 
 def _thresholds(cells: Floats, targets: Floats) -> Floats:
@@ -132,7 +132,7 @@ def _thresholds(cells: Floats, targets: Floats) -> Floats:
         sought = tree.fit(ranks[:, None], targets[known]).tree_.threshold
         spans += [(int(rank), int(rank) + 1) for rank in sought[sought >= 0]]
     found = np.unique([roundest(distinct[low], distinct[high]) for low, high in spans])
-    return found[~np.isnan(found)]
+    return np.asarray(found[~np.isnan(found)])
 
 
 def roundest(low: float, high: float) -> float:

@@ -64,7 +64,7 @@ class Precision:
         """Per case and column, the variance of the outputs that it would explain."""
         model, inputs = self.gaussians, len(self.gaussians.column_of)
         moments = model.moments(evidence, with_inputs=True)
-        counts = np.ones((len(evidence), len(self.spreads)))
+        counts: Floats = np.ones((len(evidence), len(self.spreads)))
         if self.max_error is not None:
             counts = (model.errors(moments) / self.spreads > self.max_error) * 1.0
             counts[:, np.isinf(self.spreads)] = counts.any(axis=1, keepdims=True)

@@ -111,7 +111,9 @@ class _Pruner:
         return float(node.moments[0] * (self.judge(belief, belief) - self.judge(whole, belief)))
 
     def _chosen(self, node: Node, point: int) -> Split | None:
-        splits, best = self.choices.get(node, ([None], np.zeros_like(self.weights, int)))
+        if node not in self.choices:
+            return None
+        splits, best = self.choices[node]
         return splits[int(best[point])]
 
     def loss_error(self, root: Node, point: int) -> float:

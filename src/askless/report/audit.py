@@ -18,7 +18,7 @@ def conditions(assessment: Assessment, files: Mapping[str, Path]) -> list[tuple[
         "Written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by askless {version('askless')}",
         **{title: _fingerprint(path) for title, path in files.items()},
         "Cases": f"{len(assessment):,}, of which {assessment.metrics['n_scored']:,} are scored",
-        "Policy": f"{model.plan.name}, fitted on {counted(model.history.rows, 'row')} with seed {model.history.seed}",
+        "Policy": f"{model.plan.name}, from {counted(model.history.rows, 'row')}, seed {model.history.seed}",
         "Prices": "1 for every feature" if terms.prices is None else "as listed below",
         "Mean cost set": model.mean_cost is not None and amount(model.mean_cost),
         "Cap per case": amount(model.cap) if math.isfinite(model.cap) else "none",

@@ -132,8 +132,10 @@ def _paths(assessment: Assessment) -> list[dict[str, Any]]:
             answer = (
                 f"the answer is {task.answer_labels[shares.argmax()]} in {shares.max():.0%} of these cases"
             )
+        elif answers.ndim == 1:
+            answer = f"the mean answer is {number(float(mean(answers)))}"
         else:
-            answer = f"mean answer {number(float(mean(answers)))}"
+            answer = f"it answers for {answers.shape[1]} targets"
         cost = MEAN_COST.show(float(mean(assessment.trace.cost[path.cases])))
         rows.append({"path": path, "share": path.share, "cost": cost, "answer": answer})
     return rows

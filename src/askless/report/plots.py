@@ -64,7 +64,7 @@ def held_out(model: Model, ax: Axes) -> Axes:
     losses = [
         between(plan.losses, plan.curve.position(at)) for plan, at in zip(plans, model.levels, strict=True)
     ]
-    ax.plot(model.levels, losses, **_LINES[POLICY] | {"marker": ""})
+    ax.plot(model.levels, losses, markersize=0, **_LINES[POLICY])
     ax.plot(model.baseline.curve.costs, model.baseline.losses, markersize=3.5, **_LINES[FIXED])
     if model.usual_cost is not None and model.terms.same_as(model.fit_terms):
         ax.axvline(model.usual_cost, color=INK, linewidth=1, label="As set now")

@@ -1,5 +1,6 @@
 """Single cases, told purchase by purchase."""
 
+import textwrap
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,10 +80,15 @@ def _value(column: Column, value: float) -> str:
 
 def _answer(assessment: Assessment, step: Ask | Stop) -> str:
     task = assessment.model.task
+    if isinstance(step.prediction, dict):
+        return textwrap.shorten(task.answer_text(step.prediction, digits=3), 90, placeholder=" \u2026")
     return task.answer_text(step.prediction) if task.labels else number(step.prediction, digits=4)
 
 
 def _belief(assessment: Assessment, step: Ask | Stop) -> str:
-    if (chance := (step.probabilities or {}).get(step.prediction)) is None:
+    if (
+        isinstance(step.prediction, dict)
+        or (chance := (step.probabilities or {}).get(step.prediction)) is None
+    ):
         return _answer(assessment, step)
     return f"{_answer(assessment, step)} ({'over 99%' if chance > 0.99 else f'{chance:.0%}'})"

@@ -112,7 +112,7 @@ def _against_fixed(assessment: Assessment) -> tuple[str, str] | None:
         conclusion += f", but the fixed list spends {'more' if cost > spent else 'less'}"
     listed = ", ".join(features) if 0 < len(features) <= MOST_LISTED else counted(len(features), "feature")
     return "Would a fixed list do as well?", (
-        f"{conclusion}. The best one ({listed}) costs {MEAN_COST.show(cost, spent)} a case, and its {name} is "
+        f"{conclusion}. The best one ({listed}) costs {MEAN_COST.show(cost, spent)} a case. Its {name} is "
         f"{metric.show(theirs[metric].value, own[metric].value)}, against the policy's "
         f"{metric.show(own[metric].value)}."
     )
@@ -125,7 +125,8 @@ def _changed(assessment: Assessment) -> tuple[str, str] | None:
     label, own = min(assessment.decisions.items(), key=lambda pair: pair[1].share.value)
     text = f"The policy changes {assessment.metrics['decisions_changed']:,} of {len(assessment):,}."
     if own.kept < own.cases:
-        text += f" Of the {counted(own.cases, 'answer')} of {label!r}, it keeps {own.kept:,} ({own.share.value:.0%})."
+        kept = f"{own.kept:,} ({own.share.value:.0%})"
+        text += f" Of the {counted(own.cases, 'answer')} of {label!r}, it keeps {kept}."
     return "Do today's decisions change?", text
 
 

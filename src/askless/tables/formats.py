@@ -117,7 +117,8 @@ def _records(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]
                 counts = [line.count(separator) + 1 for line in (pending[0], pending[-1])]
                 if width > 1 and all(count == width or count > width > 3 for count in counts):
                     raise AsklessError(
-                        f'{source}, row {number}: a quote (") there and one in row {number + len(pending) - 1} '
+                        f'{source}, row {number}: a quote (") there and one in row '
+                        f"{number + len(pending) - 1} "
                         "would make one cell of the rows between. Remove them, or put each of the two cells "
                         "in quotes, with its own quote doubled."
                     )

@@ -40,7 +40,7 @@ def explored_weights(table: Table) -> Floats | None:
     if (count := np.count_nonzero(chances)) < FEWEST_EXPLORED:
         return None
     warn(
-        f"Of the {len(table):,} cases of {table.source}, only the {count:,} explored ones count, as the others "
-        f"hold just what the policy asked. {option('as_live')} uses all."
+        f"Of the {len(table):,} cases of {table.source}, only the {count:,} explored ones count, as the "
+        f"others hold just what the policy asked. {option('as_live')} uses all."
     )
     return np.asarray(1 / np.where(chances > 0, chances, np.inf))

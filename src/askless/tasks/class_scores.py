@@ -121,9 +121,7 @@ class ScoredClasses(Task, ABC):
             )
         plain = self.plain(0.5 if threshold is None else threshold)
         if not self.rule.positive:
-            warn(
-                f"{column.names[0]!r} is read as a score for {plain._positives}. Else use {option('positive')}."
-            )
+            warn(f"{column.names[0]!r} is read as a score for {plain._positives}; see {option('positive')}.")
         is_positive = plain.rule.is_positive(len(self.labels))
         beliefs = np.where(is_positive, 0.0, 1 - scores[:, None]) / np.count_nonzero(~is_positive)
         beliefs[:, plain.rule.positive[0]] = scores
@@ -170,7 +168,7 @@ class ScoredClasses(Task, ABC):
         return {first: scores[first]} | scores
 
     def referral_fees(self, choices: Ints) -> Floats:
-        return (choices == len(self.labels)) * (self.rule.refer_cost or 0.0)
+        return np.where(choices == len(self.labels), self.rule.refer_cost or 0.0, 0.0)
 
     def _costs(self, run: Run, truth: Floats, classes: Ints, known: Bools) -> Scored:
         is_referred, price = run.choices == len(self.labels), self.rule.refer_cost
@@ -196,7 +194,7 @@ class ScoredClasses(Task, ABC):
 
         def at(threshold: float) -> Ints:
             moved = replace(self, rule=replace(self.rule, threshold=threshold))
-            return moved._answered(run.beliefs, is_vague=(run.choices < 0).any())
+            return moved._answered(run.beliefs, is_vague=bool((run.choices < 0).any()))
 
         def reached(choices: Ints) -> float:
             return cases.sampling.estimate_mean(self._findings(choices, truth)[required]).value
@@ -245,7 +243,7 @@ class ScoredClasses(Task, ABC):
         }
 
     def net_benefits(self, beliefs: Floats, cases: Cases) -> dict[float, Estimate]:
-        """Per thousand cases, the true findings less the false ones, which each weigh the odds of the risk."""
+        """Per thousand cases, the true findings less the false ones, weighted by the odds of the risk."""
         if cases.truth is None or not self.rule.positive or not (beliefs >= 0).all():
             return {}
         chances, present = self.rule.chances(beliefs), self.rule.chances(cases.truth) == 1
@@ -307,11 +305,12 @@ class ScoredClasses(Task, ABC):
             measure = rule.requirement.measure
             lines.append(
                 f"The model was set for a {measure} of {100 * rule.requirement.share:g}%. Each baseline's "
-                f"threshold is moved on these cases to match the policy's {measure}, which favours it a little."
+                f"threshold is moved on these cases to match the policy's {measure}, in its favour."
             )
         if rule.refer_cost is not None:
             lines.append(
-                f"{REFERRED.show(figures[REFERRED.key])} of the cases are referred, at {amount(rule.refer_cost)} "
+                f"{REFERRED.show(figures[REFERRED.key])} of the cases are referred, "
+                f"at {amount(rule.refer_cost)} "
                 "each. That counts in the total cost and the saving, but not in the mean cost. "
                 "Shares of right answers are of the rest."
             )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -39,12 +39,12 @@ CORRELATION = Metric("correlation", "Correlation", True, bounds=(-1, 1), has_int
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """Its outputs are its own less `centre`, over `unit`. That gives each target the variance of its weight."""
+    """Its outputs are its own less `centre`, over `unit`. So its variance is its weight."""
 
     task: Task
     weight: float = 1.0
     scale: Scale | None = None
-    centre: Floats | None = None
+    centre: Floats = field(default_factory=lambda: np.zeros(1))
     unit: float = 1.0
 
     @property
@@ -79,7 +79,8 @@ class Several(Task):
     def create(
         cls, columns: Columns, parameters: Mapping[str, Any], original_labels: Any
     ) -> tuple[Self, Floats]:
-        table, kinds = columns["target"], {"classify": Classify, "regress": Regress}
+        table = columns["target"]
+        kinds: dict[str, type[Task]] = {"classify": Classify, "regress": Regress}
         targets = []
         for name in table.names:
             is_named = fold_name(name) in map(fold_name, parameters.get("categorical") or ())
@@ -114,8 +115,8 @@ class Several(Task):
         items = [column for target in targets if target.scale for column in target.scale.columns]
         if skipping := np.count_nonzero(np.isnan(recorded.values[:, items]).any(axis=1)):
             warn(
-                f"{skipping:,} rows skip some item of a scale. A skipped item counts as the mean of the row's "
-                "other items of that scale; with over half skipped, the row has no score for it."
+                f"{skipping:,} rows skip some item of a scale. A skipped item counts as the mean of the "
+                "row's other items of that scale; with over half skipped, the row has no score for it."
             )
         title = ", ".join(names) if len(names) <= 3 else f"{len(names)} targets"
         return replace(self, target=title, targets=tuple(targets))
@@ -125,7 +126,7 @@ class Several(Task):
         return Records(self._records(columns["target"], needs_one=not has_scales), {}, {})
 
     def _records(self, table: Table, needs_one: bool) -> Floats:
-        parts = [np.zeros((len(table), 1))]
+        parts: list[Floats] = [np.zeros((len(table), 1))]
         for target in (target for target in self.targets if not target.scale):
             if table.has(target.name):
                 parts.append(target.task.read({"target": table.only([target.name])}).values)
@@ -181,7 +182,7 @@ class Several(Task):
         """The outputs of the scales as loadings (columns, outputs) and offsets; zero for the others."""
         loadings, offsets = np.zeros((columns, len(self._owners))), np.zeros(len(self._owners))
         for output, target in enumerate(self._owners):
-            if target.scale and target.centre is not None:
+            if target.scale:
                 loadings[target.scale.columns, output] = target.scale.signs / target.unit
                 offsets[output] = (target.scale.offset - target.centre[0]) / target.unit
         return loadings, offsets
@@ -201,7 +202,7 @@ class Several(Task):
         return rows[train], rows[held], rows.targets[held]
 
     def _learned(self, recorded: Sample, train: Ints, seed: int) -> Sample:
-        """A target that a row lacks is drawn given its features, by a model of the `train` rows that have it."""
+        """A target that a row lacks is drawn given its features, by a model of the `train` rows."""
         parts, rng = [], np.random.default_rng(seed)
         for target, truth in self._split(self._whole(recorded)):
             outputs = (truth - target.centre) / target.unit
@@ -227,9 +228,8 @@ class Several(Task):
 
     def choices(self, beliefs: Floats) -> Floats:
         """(cases, targets): a number, or the index of a class."""
-        return (
-            np.stack([one.task.choices(one.own(part)) for one, part in self._split(beliefs)], axis=-1) * 1.0
-        )
+        choices = [one.task.choices(one.own(part)) for one, part in self._split(beliefs)]
+        return np.stack(choices, axis=-1).astype(float)
 
     def named(self, choices: NDArray[Any]) -> NDArray[Any]:
         answers = choices.astype(object) if any(target.task.labels for target in self.targets) else choices

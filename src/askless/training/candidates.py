@@ -59,7 +59,8 @@ def check_suitable(settings: Settings, task: type[Task]) -> None:
         settings.policy == PRECISION or settings.stops_by_precision or settings.target_weights
     ):
         raise AsklessError(
-            f"The precision policy, {option('max_error')}, {option('min_items')} and {option('target_weights')} "
+            f"The precision policy, {option('max_error')}, {option('min_items')} and "
+            f"{option('target_weights')} "
             f"are for several targets, or {option('scales')}."
         )
     if settings.stops_by_precision and (settings.policy not in ("auto", PRECISION) or settings.max_rounds):

@@ -11,7 +11,6 @@ from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.sample import Sample
 from askless.evaluation.gaps import Completer
-from askless.fitted.expectation import Expectation, observe
 from askless.fitted.model import History, Model, Plan
 from askless.fitted.spending import MOST_STEP_WORK, NEVER, Spending, affordable_rows
 from askless.policies.rounds import Rounds
@@ -150,9 +149,8 @@ def _with_expectation(model: Model, rows: Sample) -> Model:
     rows = rows[
         : min(affordable_rows(model.policy), FROZEN_ROWS if model.history.imported_trees else len(rows))
     ]
-    trace, beliefs = model.replay(rows.values, "", rows.volunteered)
-    seen = observe(model.schema, model.market, model.task, rows.values, trace, beliefs)
-    return replace(model, expectation=Expectation.of(seen, rows.sampling.row_weights(len(rows))))
+    weights = rows.sampling.row_weights(len(rows))
+    return replace(model, expectation=model.expected_of(rows.values, weights, rows.volunteered))
 
 
 def _train(problem: Problem, names: list[str], needs: Needs, quick: QuickModels, rows: Split) -> Fold:

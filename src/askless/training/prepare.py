@@ -123,9 +123,7 @@ def _with_groups_found(recorded: Sample, features: Table, schema: Schema) -> Sam
         if (groups := find_copies(recorded.values, recorded.targets)) is None:
             return recorded
         reason = f"{len(groups) - len(np.unique(groups)):,} rows are copies of others. Copies"
-    warn(
-        f"{reason} stay together in every split. To group the rows otherwise, use {worded('--group', 'groups=')}."
-    )
+    warn(f"{reason} stay together in every split. For other groups, use {worded('--group', 'groups=')}.")
     return replace(recorded, sampling=replace(recorded.sampling, groups=groups))
 
 

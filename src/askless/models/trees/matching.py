@@ -98,8 +98,8 @@ def check_codes(name: str, received: Floats, highest_split: float) -> None:
     if len(held) and (held[0] != 0 or held[-1] > max(len(held) - 1, highest_split)):
         raise AsklessError(
             f"The model stores no names for the categories of {name!r}, as XGBoost before 3.1 does not, and "
-            f"the column holds {listing(f'{value:g}' for value in held)}, which are not codes from 0. Write each "
-            "category's position, or in Python give the column as the pandas category that it was in training."
+            f"the column holds {listing(f'{value:g}' for value in held)}, which are not codes from 0. "
+            "Write each category's position, or in Python give the pandas category of training."
         )
 
 

@@ -43,7 +43,7 @@ def refuse_training_rows(forest: Forest, rows: Sample) -> None:
     if were_trained_on(forest, rows):
         raise AsklessError(
             "The tree model was trained on these rows, or on many of them: they fill its leaves more exactly "
-            f"than new rows could. On them it errs too little, so {option('coverage')} would promise far more "
+            f"than new rows could. On them it errs too little, so {option('coverage')} would promise more "
             "than it holds. Give rows that the trees never saw."
         )
 

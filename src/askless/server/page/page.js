@@ -2,7 +2,11 @@
 import * as view from "./view.js";
 
 const { $ } = view;
-let model, state;
+const RETURN_DELAY = 3000;
+const OPENING = { cost: 0, warnings: {}, prediction: null };
+const linked = new URLSearchParams(location.search).get("id") || null;
+const place = `askless ${location.pathname} ${linked ?? ""}`;
+let model, state, leaving;
 let busy = false;
 let token = recall("token");
 
@@ -16,7 +20,7 @@ class Refusal extends Error {
 // Storage can be switched off or full; the interview then works, but does not survive a reload.
 function recall(key) {
   try {
-    return JSON.parse(sessionStorage.getItem(`askless ${location.pathname} ${key}`));
+    return JSON.parse(sessionStorage.getItem(place + key));
   } catch {
     return null;
   }
@@ -24,32 +28,51 @@ function recall(key) {
 
 function remember(key, value) {
   try {
-    sessionStorage.setItem(`askless ${location.pathname} ${key}`, JSON.stringify(value));
+    sessionStorage.setItem(place + key, JSON.stringify(value));
   } catch {}
 }
 
 async function call(path, body) {
   const headers = { "Content-Type": "application/json" };
   if (token) headers.Authorization = `Bearer ${/^[!-~]+$/.test(token) ? token : "-"}`;
-  const reply = await fetch(path, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body) });
+  const reply = await fetch(path, { method: body ? "POST" : "GET", headers, body });
   if (!reply.ok) throw new Refusal(reply.status, await reply.json().catch(() => ({})));
   return reply.json();
 }
 
+// The log records the order of the answers, which an object would change if their names are numbers.
 function stepFor(id, trail, finish = false) {
-  const answers = Object.fromEntries(trail.map(({ name, value }) => [name, value]));
-  return call("v1/next", { answers, finish, id });
+  const answers = trail.map(({ name, value }) => `${JSON.stringify(name)}:${JSON.stringify(value)}`);
+  return call("v1/next", `{"answers":{${answers}},"finish":${finish},"id":${JSON.stringify(id)}}`);
 }
 
 // The trail holds each answer with the step that asked for it, so going back needs no request.
 function advance(changes, previous) {
   state = { ...state, ...changes };
   remember("interview", state);
-  view.show(model, state, pending(state.step, state.trail), answer, previous);
+  view.show(model, state, { names: pending(state.step, state.trail), answer, previous, linked });
+  clearTimeout(leaving);
+  if (state.step.action === "stop" && model.return_to) {
+    $("onward").href = model.return_to.replaceAll("{id}", encodeURIComponent(state.id));
+    if (model.hides_belief) leaving = setTimeout(leave, RETURN_DELAY);
+  }
 }
 
+// Without an identifier in the link, the next visitor of this tab is someone else.
+function leave() {
+  if (!linked) remember("interview", null);
+  location.assign($("onward").href);
+}
+
+// A panel is put one column at a time; a round, tick boxes and what is volunteered share a screen.
 function pending(step, trail) {
-  return step.columns.find((name) => !trail.some((entry) => entry.name === name));
+  const open = step.columns.filter((name) => !trail.some((entry) => entry.name === name));
+  const hasBoxes = model.features.some((feature) => feature.box_of && open.includes(feature.name));
+  return step.features.length > 1 || hasBoxes ? open : open.slice(0, 1);
+}
+
+function volunteering(step, columns) {
+  return { ...step, action: "ask", feature: model.volunteered, features: columns, columns, price: 0 };
 }
 
 async function attempt(work) {
@@ -69,17 +92,23 @@ async function attempt(work) {
   }
 }
 
-function answer(value) {
+function answer(...values) {
   return attempt(async () => {
-    const trail = [...state.trail, { name: pending(state.step, state.trail), value, step: state.step }];
-    const midPanel = pending(state.step, trail) !== undefined;
-    advance({ trail, step: midPanel ? state.step : await stepFor(state.id, trail) });
+    const { step } = state;
+    const names = pending(step, state.trail);
+    const screen = state.trail.length;
+    const trail = [...state.trail, ...names.map((name, index) => ({ name, value: values[index] ?? null, step, screen }))];
+    if (names[0] === model.volunteered && values[0]?.length) return advance({ trail, step: volunteering(step, values[0]) });
+    advance({ trail, step: pending(step, trail).length ? step : await stepFor(state.id, trail) });
   });
 }
 
 async function begin() {
-  const id = [...crypto.getRandomValues(new Uint32Array(3))].map((n) => n.toString(16).padStart(8, "0")).join("");
-  advance({ id, trail: [], step: await stepFor(id, []), leftAt: null, about: JSON.stringify(model) });
+  const random = [...crypto.getRandomValues(new Uint32Array(3))].map((n) => n.toString(16).padStart(8, "0"));
+  const id = linked ?? random.join("");
+  // With volunteered answers still to come, the server is not asked yet: an empty case might end.
+  const step = model.volunteered ? volunteering(OPENING, [model.volunteered]) : await stepFor(id, []);
+  advance({ id, trail: [], step, leftAt: null, welcomed: !model.intro, about: JSON.stringify(model) });
 }
 
 function open() {
@@ -95,7 +124,8 @@ function open() {
 function back() {
   if (state.leftAt) return advance({ step: state.leftAt, leftAt: null });
   const last = state.trail.at(-1);
-  advance({ trail: state.trail.slice(0, -1), step: last.step }, last.value);
+  const undone = state.trail.slice(last.screen);
+  advance({ trail: state.trail.slice(0, last.screen), step: last.step }, undone.map((entry) => entry.value));
 }
 
 async function finish() {
@@ -121,6 +151,11 @@ $("question").onsubmit = (event) => {
   const value = view.entered();
   if (value !== undefined) answer(value);
 };
+$("several").onsubmit = (event) => {
+  event.preventDefault();
+  answer(...view.filledIn());
+};
+$("start").onclick = () => advance({ welcomed: true });
 $("skip").onclick = view.once(() => answer(null));
 $("back").onclick = () => attempt(back);
 $("finish").onclick = () => attempt(finish);

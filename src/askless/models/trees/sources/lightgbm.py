@@ -140,7 +140,7 @@ def _categories(
     highest = {f: max(map(float, re.findall(r"[^][:]+", ranges[f].replace("none", "0")))) for f in categories}
     if len(known) != len(stored) or any(highest[f] >= len(categories[f]) for f in categories):
         raise AsklessError(
-            f"This LightGBM model stores the categories of {len(stored)} pandas columns, but not which columns "
+            f"This LightGBM model stores the categories of {len(stored)} pandas columns, but not which "
             "those were, and its categorical features do not tell. Import it in Python, from a pandas frame "
             "with the types that it was trained on."
         )

@@ -157,7 +157,7 @@ def read_pipeline(pipeline: Any, inner: Native, frame: Any) -> Native:
         if moves[:, feature].sum() != 1 or not (response.is_discrete or _is_monotone(made)):
             columns = listing(compress(names or range(len(moves)), moves[:, feature])) or "no column"
             raise AsklessError(
-                f"askless cannot import this pipeline, whose trees read a feature made of {columns}. Each must "
+                f"Cannot import this pipeline, whose trees read a feature made of {columns}. Each must "
                 "come from one column, by filling it, encoding its categories or keeping its order. "
                 "Or give the trees alone, with the columns as those receive them."
             )

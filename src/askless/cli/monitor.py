@@ -1,0 +1,133 @@
+"""askless monitor"""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from askless.cli import console, options
+from askless.core.errors import AsklessError, listing, warn
+
+if TYPE_CHECKING:
+    from askless.fitted.expectation import Expectation
+    from askless.fitted.model import Model
+    from askless.tables.table import Table
+
+MOST_SHOWN = 12
+
+
+@options.with_groups
+def monitor(
+    model: options.ModelFile,
+    log: Annotated[Path, Argument(metavar="LOG", help="An interview log, or a worklist of finished cases.")],
+    *,
+    as_json: options.AsJson = False,
+    report: Annotated[
+        Path | None, Option(metavar="OUT.html", help="Write a page with a plot of each.")
+    ] = None,
+    target: Annotated[
+        str | None, Option(metavar="COL", help="Outcomes, if not named as in training.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Complete rows to expect from, instead of the fit's.")
+    ] = None,
+    overrides: options.Overrides,
+    reading: options.Reading,
+    jobs: options.Jobs = None,
+) -> None:
+    """Compare live use with what the model expected, and name what has moved."""
+    from askless.cli import results
+    from askless.core.files import check_writable
+    from askless.evaluation.assessment import Assessment
+    from askless.evaluation.cases import brought_along, read_cases
+    from askless.evaluation.monitoring import Watch
+    from askless.report import watching
+    from askless.tables.encoding import encode
+    from askless.tables.logs import LOG
+    from askless.tables.reading import read_table
+
+    if report:
+        check_writable(report, sparing=[model, log, baseline, overrides.costs, overrides.calibrate])
+    fitted = overrides.open(model, reading, jobs)
+    table = _finished(read_table(log, reading.options(), fitted.schema.names))
+    if unreadable := (encoded := encode(table, fitted.schema, is_open=True)).unreadable:
+        raise AsklessError(unreadable[min(unreadable)])
+    name = target or fitted.task.target
+    has_outcomes = target or (table.has(name) and name not in fitted.schema.names)
+    is_scored = has_outcomes and dict(fitted.task.columns) == {"target": fitted.task.target}
+    columns = {"target": options.column_of(table, name, "target")} if is_scored else {}
+    with console.working(jobs):
+        cases = read_cases(fitted, encoded.values, columns, brought_along(fitted, table))
+        watch = Watch(Assessment.of(fitted, cases), _expectation(fitted, baseline, reading))
+        times = table.text(LOG + "time") if table.has(LOG + "time") else None
+        whens = [f"row {row}" + (f", {times[k]}" if times else "") for k, row in enumerate(table.row_numbers)]
+        dropped = _drop_outs(log, table)
+        if report:
+            watching.write_page(watch, report, log.name, whens, dropped)
+    if as_json:
+        print(json.dumps(watching.record(watch, whens, dropped), allow_nan=False))
+    else:
+        console.say(watching.headline(watch), "bold")
+        for alarm in watch.alarms[:MOST_SHOWN]:
+            console.say(f"Since {whens[alarm.since]}: {alarm.text}")
+        if len(watch.alarms) > MOST_SHOWN:
+            console.say(f"{len(watch.alarms) - MOST_SHOWN} more are in --json and --report.")
+        for grid in watching.tables(watch, dropped):
+            results.show_grid(grid)
+    if report:
+        console.note(f"Wrote {report}.")
+
+
+def _finished(table: "Table") -> "Table":
+    import numpy as np
+
+    from askless.tables.logs import LOG, RESULT
+
+    if table.has(LOG + "model") and len(models := set(table.text(LOG + "model"))) > 1:
+        warn(
+            f"{table.source} has rows of the models {listing(sorted(models))}. All are held against this one."
+        )
+    if action := next((name for name in (RESULT + "action", "action") if table.has(name)), None):
+        if len(stopped := np.flatnonzero(np.array(table.text(action)) == "stop")) < len(table):
+            console.note(f"Left out {len(table) - len(stopped):,} rows that have not stopped.")
+        table = table.take(stopped)
+    if not len(table):
+        raise AsklessError(
+            f"{table.source} has no finished case. Run `askless next` until some have stopped."
+        )
+    return table
+
+
+def _expectation(model: "Model", baseline: Path | None, reading: options.Reading) -> "Expectation":
+    import numpy as np
+
+    from askless.evaluation.cases import brought_along
+    from askless.tables.encoding import read_rows
+    from askless.tables.reading import read_table
+
+    if baseline:
+        table = read_table(baseline, reading.options(), model.schema.names)
+        return model.expected_of(
+            read_rows(table, model.schema), np.ones(len(table)), brought_along(model, table)
+        )
+    if model.expectation is None:
+        raise AsklessError(
+            "The model does not record what to expect at this spending and these prices. Give past "
+            "cases, such as the test file, with --baseline FILE."
+        )
+    return model.expectation
+
+
+def _drop_outs(log: Path, finished: "Table") -> Counter[tuple[int, str]]:
+    """How many interviews were left at each question, with the number of answers before it."""
+    from askless.tables.logs import STEPS, steps_path
+    from askless.tables.reading import read_table
+
+    if not finished.has(STEPS[0]) or not steps_path(log).is_file():
+        return Counter()
+    steps, done = read_table(steps_path(log), expected=STEPS), set(finished.text(STEPS[0]))
+    identifiers, _, counts, questions = map(steps.text, STEPS)
+    last = dict(zip(identifiers, zip(map(int, counts), questions, strict=True), strict=True))
+    return Counter(place for identifier, place in last.items() if identifier not in done)

@@ -1,0 +1,199 @@
+"""Compare a model's live cases with what it expected of them, and name what has moved.
+
+Each series is counted at the cuts of its expectation, in the whole log and in ever shorter recent parts of
+it. Each count gets Fisher's exact test, and Bonferroni's rule shares the false alarms among all the tests.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, xlogy
+from scipy.stats import hypergeom
+
+from askless.core.arrays import Floats
+from askless.evaluation.assessment import Assessment
+from askless.fitted.expectation import OPENING, Expectation, Series, Tally, hits, observe
+
+FALSE_ALARMS = 0.02
+"""The most that the chance of any alarm may be, on a log of cases like the held-out ones."""
+SMALLEST_SHIFT = 0.15
+"""In Cohen's h, which is 50% against 57%, or 2% against 5%. A long log would else show every trifle."""
+WORSE = 1.1
+"""A loss is no alarm until it is this many times the expected one."""
+SHORTEST_WINDOW = 30
+KINDS = ("answers", "unavailable", "quality", "coverage", "bill", "prediction", "path", "asked")
+"""Causes come before their effects."""
+
+
+@dataclass(frozen=True, eq=False)
+class Alarm:
+    kind: str
+    feature: str
+    chance: float
+    """Of a gap this large in this one check, had nothing changed."""
+    since: int
+    """The case from which it shows most clearly."""
+    text: str
+    marks: Floats
+    """For each case, what was counted; NaN where it does not apply."""
+    expected: float
+
+
+@dataclass(frozen=True, eq=False)
+class Watch:
+    """`tested` is the policy's run over the log's cases, in their order."""
+
+    tested: Assessment
+    expectation: Expectation
+
+    @property
+    def expected_cost(self) -> float:
+        return self.expectation.tallies["bill "].mean
+
+    @cached_property
+    def alarms(self) -> list[Alarm]:
+        own, model = self.tested, self.tested.model
+        seen = observe(model.schema, model.market, model.task, own.cases.rows, own.trace, own.beliefs)
+        pairs = ((series, self.expectation.tallies.get(f"{series.kind} {series.feature}")) for series in seen)
+        checks = [self._shift(series, tally) for series, tally in pairs if tally and _varies(series, tally)]
+        checks += self._outcomes()
+        alarms = [alarm for alarm in checks if alarm.chance * len(checks) < FALSE_ALARMS]
+        return sorted(alarms, key=lambda alarm: (KINDS.index(alarm.kind), alarm.chance))
+
+    def _shift(self, series: Series, tally: Tally) -> Alarm:
+        cases = np.flatnonzero(~np.isnan(series.values))
+        counted, shares = (
+            hits(series.values[cases], np.array(tally.cuts), series.is_ordered),
+            np.array(tally.shares),
+        )
+        chances = _chances(counted, shares, tally.cases)
+        cut, marks = int(chances.argmin()), np.full(len(series.values), np.nan)
+        marks[cases] = counted[:, cut]
+        since = int(cases[_change_point(counted[:, cut], shares[cut])])
+        text = self._text(series, tally, cut, marks[since:], series.values[since:])
+        return Alarm(
+            series.kind, series.feature, chances[cut] * len(chances), since, text, marks, shares[cut]
+        )
+
+    def _outcomes(self) -> Iterator[Alarm]:
+        """Quality against the held-out figures of the fit, and coverage against the promise."""
+        own, model, truth = self.tested, self.tested.model, self.tested.cases.truth
+        if truth is None or truth.shape != own.beliefs.shape or not own.cases.scored.any():
+            return
+        task, scored, history = model.task, own.cases.scored, model.history
+        if own.regions is not None and task.regions and model.conformal:
+            misses = np.where(scored, ~task.regions.hold(own.regions, truth), np.nan)
+            expected = 1 - model.conformal.coverage
+            yield _excess(
+                "coverage",
+                f"The share of {task.regions.noun} that miss",
+                misses,
+                expected,
+                model.conformal.rows,
+            )
+        if model.expectation is not self.expectation or task.targets_are_estimates:
+            return
+        right, fitted = task.hits(own.beliefs, truth), history.scores[0]
+        if right is not None and fitted.accuracy is not None:
+            what, losses, expected = "The share of wrong answers", 1 - right, 1 - fitted.accuracy
+        else:
+            what, losses, expected = "The mean loss", task.objective.loss(own.beliefs, truth), fitted.loss
+        yield _excess("quality", what, np.where(scored, losses, np.nan), expected, history.held_out_rows)
+
+    def _text(self, series: Series, tally: Tally, cut: int, marks: Floats, values: Floats) -> str:
+        model, name = self.tested.model, repr(series.feature)
+        now, then = float(np.nanmean(marks)), tally.shares[cut]
+        value = tally.cuts[cut] if cut < len(tally.cuts) else None
+        if series.kind in ("asked", "unavailable"):
+            verb = "is asked for" if series.kind == "asked" else "comes back unavailable"
+            return f"{name} {verb} in {np.nanmean(values):.0%} of the cases; {tally.mean:.0%} was expected."
+        if series.kind == "bill":
+            what = f"The mean bill is {np.nanmean(values):.4g}; {tally.mean:.4g} was expected. It is"
+        else:
+            predicted = f"The predicted {name} is" if series.feature else "The prediction is"
+            what = {"path": "The first requests are", "prediction": predicted}.get(series.kind, f"{name} is")
+        if series.is_ordered:
+            label = f"at most {value:.4g}"
+        elif value is None:
+            label = "something new"
+        elif series.kind == "path":
+            items = (
+                int(value) // (len(model.market) + 1) ** place % (len(model.market) + 1)
+                for place in range(OPENING)
+            )
+            label = ", ".join(model.market.names[item - 1] for item in items if item) or "none"
+        elif series.kind == "prediction":
+            task = model.task.parts(self.tested.beliefs[:1]).get(series.feature, (model.task,))[0]
+            label = repr(task.answer_labels[int(value)])
+        else:
+            label = repr(model.schema.columns[model.schema.names.index(series.feature)].show(value))
+        text = f"{what} {label} in {now:.0%} of the cases; {then:.0%} was expected."
+        return text + _rescaling(values, tally) * (series.kind == "answers" and series.is_ordered)
+
+
+def _varies(series: Series, tally: Tally) -> bool:
+    known = series.values[~np.isnan(series.values)]
+    return bool(len(known)) and not (tally.shares[0] == 1 and (known == tally.cuts[0]).all())
+
+
+def _windows(count: int) -> list[int]:
+    return [
+        count >> halved
+        for halved in range(count.bit_length())
+        if not halved or count >> halved >= SHORTEST_WINDOW
+    ]
+
+
+def _chances(counted: Floats, shares: Floats, cases: int) -> Floats:
+    """Per cut, the least two-sided chance over the windows, times their number."""
+    sizes = np.array(_windows(len(counted)))[:, None]
+    now, then = counted[::-1].cumsum(axis=0)[sizes[:, 0] - 1], (shares * cases).round()
+    is_large = (
+        2 * np.abs(np.arcsin(np.sqrt(now / sizes)) - np.arcsin(np.sqrt(shares.clip(0, 1)))) >= SMALLEST_SHIFT
+    )
+    drawn = hypergeom(cases + sizes, now + then, sizes)
+    tails = 2 * np.minimum(drawn.cdf(now), drawn.sf(now - 1))
+    return np.asarray(np.where(is_large, tails, 1).min(axis=0) * len(sizes))
+
+
+def _change_point(marks: Floats, share: float) -> int:
+    """The start of the last stretch that the expected share explains worst."""
+    sizes, counts, share = (
+        np.arange(len(marks), 0, -1),
+        marks[::-1].cumsum()[::-1],
+        min(max(share, 1e-4), 1 - 1e-4),
+    )
+    ratios = xlogy(counts, counts / sizes / share) + xlogy(sizes - counts, (1 - counts / sizes) / (1 - share))
+    return int(ratios.argmax())
+
+
+def _excess(kind: str, what: str, losses: Floats, expected: float, cases: int) -> Alarm:
+    known = np.flatnonzero(~np.isnan(losses))
+    found = []
+    for size in (sizes := _windows(len(known))):
+        recent = losses[known[-size:]]
+        is_share = np.isin(recent, (0, 1)).all()
+        if is_share:
+            chance = hypergeom.sf(
+                recent.sum() - 1, cases + size, recent.sum() + round(expected * cases), size
+            )
+        else:
+            error = max(recent.std(), expected) * math.sqrt(1 / size + 1 / cases)
+            chance = ndtr((expected - recent.mean()) / (error or 1))
+        shown = (f"{share:.1%}" if is_share else f"{share:.4g}" for share in (recent.mean(), expected))
+        text = "{} is {}; {} was expected.".format(what, *shown)
+        found.append(
+            (chance * len(sizes) if recent.mean() > WORSE * expected else 1, int(known[-size]), text)
+        )
+    return Alarm(kind, "", *min(found), losses, expected)
+
+
+def _rescaling(values: Floats, tally: Tally) -> str:
+    """A sentence if the usual value has been multiplied."""
+    usual = tally.cuts[int(np.searchsorted(tally.shares, 0.75).clip(max=len(tally.cuts) - 1))]
+    if usual > 0 and not 1 / 1.5 < (ratio := float(np.nanquantile(values, 0.75)) / usual) < 1.5 and ratio > 0:
+        return f" Its values are about {ratio:.2g} times the usual ones: has the unit or the assay changed?"
+    return ""

@@ -1,0 +1,93 @@
+"""What monitoring found, as words, as JSON and as a page."""
+
+from collections import Counter
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from askless.core.files import PathLike, atomic_write
+from askless.evaluation.monitoring import FALSE_ALARMS, Alarm, Watch
+from askless.tasks.metrics import MEAN_COST, Grid, counted
+from askless.tasks.metrics import record as as_record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+DropOuts: TypeAlias = Counter[tuple[int, str]]
+"""By the number of answers given and the question that was open."""
+MOST_PLOTS = 12
+STRETCHES = 20
+
+
+def headline(watch: Watch) -> str:
+    cases = counted(len(watch.tested), "case")
+    return f"{counted(len(watch.alarms), 'alarm')} in {cases}." if watch.alarms else f"No alarm in {cases}."
+
+
+def tables(watch: Watch, dropped: DropOuts) -> list[Grid]:
+    rows = [
+        [
+            metric.title,
+            metric.brief(found),
+            MEAN_COST.show(watch.expected_cost) if metric == MEAN_COST else "",
+        ]
+        for metric, found in watch.tested.estimates.items()
+    ]
+    left = [[name, str(answered), f"{count:,}"] for (answered, name), count in dropped.most_common(10)]
+    unfinished = Grid(
+        f"{counted(dropped.total(), 'interview')} not finished", ["Left at", "Answers", "People"], left
+    )
+    return [Grid("", ["Measure", "In the log", "Expected"], rows), *[unfinished] * bool(left)]
+
+
+def record(watch: Watch, whens: list[str], dropped: DropOuts) -> dict[str, Any]:
+    alarms = [
+        {"kind": alarm.kind}
+        | ({"feature": alarm.feature} if alarm.feature else {})
+        | {"since": whens[alarm.since], "since_case": alarm.since + 1, "text": alarm.text}
+        for alarm in watch.alarms
+    ]
+    left = [{"feature": name, "answered": answered, "n": n} for (answered, name), n in dropped.most_common()]
+    figures = as_record(watch.tested.estimates) | {"expected_mean_cost": watch.expected_cost}
+    return {"n": len(watch.tested), **figures, "alarms": alarms, "drop_outs": left}
+
+
+def write_page(watch: Watch, path: PathLike, source: str, whens: list[str], dropped: DropOuts) -> None:
+    from askless.report.page import NARROW, as_svg, template
+
+    plots = [
+        as_svg(partial(_course, alarm), (NARROW, 2), f"alarm {place}", "Its course through the log")
+        for place, alarm in enumerate(watch.alarms[:MOST_PLOTS])
+    ]
+    page = template("monitor.html").render(
+        watch=watch,
+        source=source,
+        headline=headline(watch),
+        whens=whens,
+        plots=plots,
+        tables=tables(watch, dropped),
+        false_alarms=f"{FALSE_ALARMS:.0%}",
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode())
+
+
+def _course(alarm: Alarm, ax: "Axes") -> None:
+    from askless.report.plots import BLUE, GREY, INK
+
+    known = np.flatnonzero(~np.isnan(alarm.marks))
+    stretches = np.array_split(known, min(STRETCHES, max(1, len(known) // 10)))
+    ax.plot(
+        [own.mean() + 1 for own in stretches],
+        [alarm.marks[own].mean() for own in stretches],
+        "o-",
+        color=BLUE,
+        ms=3,
+    )
+    ax.axhline(alarm.expected, color=INK, linewidth=1, linestyle="--")
+    ax.axvspan(alarm.since + 1, len(alarm.marks), color=GREY, alpha=0.12, linewidth=0)
+    ax.set(xlabel="Case in the log", xlim=(0, len(alarm.marks)))
+    ax.spines[["top", "right"]].set_visible(False)
+    if np.isin(alarm.marks[known], (0, 1)).all():
+        ax.yaxis.set_major_formatter("{x:.0%}")
