@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= build/lowest
 
-.PHONY: demo check test test-lowest lint
+.PHONY: demo check test test-engines test-lowest lint docs
 
 demo: .venv/core-installed
 	$(BIN)/askless demo
@@ -10,8 +10,18 @@ demo: .venv/core-installed
 check: lint
 	$(BIN)/pytest -n auto -m core
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -n auto --dist loadfile
+
+# PostgreSQL, Node.js and a JDK come from Debian's packages if they are absent.
+test-engines: .venv/dev-installed
+	command -v node >/dev/null && command -v javac >/dev/null && ls /usr/lib/postgresql/*/bin/initdb >/dev/null \
+	  || (apt-get update -qq && apt-get install -y -qq postgresql nodejs npm default-jdk-headless)
+	npm install --silent --no-save --no-package-lock --prefix build/engines survey-core@2
+	$(BIN)/pytest -m engines tests/export
+
+docs: .venv/dev-installed
+	$(BIN)/mkdocs build --strict --quiet
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest -m core

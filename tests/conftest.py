@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,17 @@ def real_data():
     return folder
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the browser tests need chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+
+
 CORE = (
     "tests/core/",
     "tests/evaluation/",
@@ -30,7 +42,7 @@ CORE = (
     "tests/tables/",
     "tests/tasks/test_new_task.py",
 )
-SLOW = ("tests/core/test_cluster.py", "tests/tables/test_real_files.py", "tests/tables/test_any_input.py")
+SLOW = ("tests/core/test_cluster.py", "tests/tables/test_real_files.py", "tests/tables/test_any_input.py", "tests/tables/test_exports.py", "tests/evaluation/test_live_use.py")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -7,7 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 from askless.core.objectives import LogLoss, SquaredError
 from askless.core.sampling import Sampling
-from askless.tasks.classify import AUROC, Classify
+from askless.tasks.class_scores import AUROC
+from askless.tasks.classify import Classify
 from askless.tasks.metrics import Cases, Run
 from askless.tasks.regress import RMSE, Regress
 

@@ -56,7 +56,7 @@ def test_the_nearest_prefix_is_the_nearest(baselines, mean_cost):
 
 @pytest.mark.parametrize("mean_cost", [0, 2, 5])
 def test_random_purchases_spend_the_mean_cost(baselines, mean_cost):
-    assert baselines.at(mean_cost)["random"].cost.mean() == pytest.approx(mean_cost, rel=0.06)
+    assert baselines.random(baselines.random_budget(mean_cost)).cost.mean() == pytest.approx(mean_cost, rel=0.06)
 
 
 def test_cases_that_start_alike_draw_differently(baselines):
@@ -64,10 +64,10 @@ def test_cases_that_start_alike_draw_differently(baselines):
 
 
 def test_only_all_features_pass_the_cap(baselines):
-    runs = Baselines(baselines.model.adjusted(Spending(max_cost=3.5)), baselines.cases).at(3.5)
-    assert 0 < runs["fixed_subset"].cost.max() <= 3.5
-    assert 0 < runs["random"].cost.max() <= 3.5
-    assert runs["all_features"].cost.max() == 1 + 3 + 1 + 6 + 2
+    capped = Baselines(baselines.model.adjusted(Spending(max_cost=3.5)), baselines.cases)
+    assert 0 < capped.fixed(capped.nearest_prefix(3.5)).cost.max() <= 3.5
+    assert 0 < capped.random(capped.random_budget(3.5)).cost.max() <= 3.5
+    assert capped.everything().cost.max() == 1 + 3 + 1 + 6 + 2
 
 
 def test_gaps_are_paired():

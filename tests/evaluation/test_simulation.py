@@ -104,6 +104,6 @@ def test_a_breakdown_equals_separate_simulations():
     assert east.pop("value") == "east"
     assert east == pytest.approx({key: alone[key] for key in east})
     assert [part["n"] for part in simulation.by(np.arange(300.0))] == [75] * 4
-    assert [part["value"] for part in simulation.by([None, "a", "A "] * 100)] == ["A", "(empty)"]
+    assert [part["value"] for part in simulation.by([None, "east", "East "] * 100)] == ["East", "(empty)"]
     with pytest.raises(AsklessError, match="one value for each"):
         simulation.by([1, 2])

@@ -35,12 +35,14 @@ VARIANTS = {
     "lookahead": {"policy": "information", "options": {"lookahead": True}},
     "einsum": {"policy": "information", "predictor": "circuit", "options": {"circuit": "einsum"}},
     "measures": {"policy": "measures"},
+    "protocol": {"policy": "protocol"},
+    "rounds": {"policy": "information", "max_rounds": 3},
     "planning": {"policy": "learned", "options": {"training": "planning"}},
     "dagger": {"policy": "learned", "options": {"training": "dagger"}},
     "cloning": {"policy": "learned", "options": {"student": "trees", "teacher": "aaco", "neighbours": 4}},
 }
 CASES = [(name, "classify") for name in VARIANTS] + [
-    (n, "regress") for n in ("auto", "aaco", "measures", "dagger")
+    (n, "regress") for n in ("auto", "aaco", "measures", "protocol")
 ]
 
 
@@ -56,7 +58,7 @@ def fitted(request):
 
 
 def run(model, rows, policy=None):
-    return replay(policy or model.plan.policy, model.market, rows, model.cost_weight, model.terms.max_cost)
+    return replay(policy or model.policy, model.market, rows, model.cost_weight, model.terms.max_cost)
 
 
 def test_a_policy_sees_only_what_was_bought(fitted):
@@ -65,9 +67,11 @@ def test_a_policy_sees_only_what_was_bought(fitted):
     assert (first.cost > 0).any()
 
     class Spy:
+        orders_sets = getattr(model.policy, "orders_sets", False)
+
         def score(self, evidence, offer):
             shown.append(evidence)
-            return model.plan.policy.score(evidence, offer)
+            return model.policy.score(evidence, offer)
 
     others = np.where(np.random.default_rng(0).random(rows.shape) < 0.3, np.nan, rows[::-1])
     disguised = np.where(first.asked, rows, others)

@@ -64,7 +64,6 @@ def test_a_numeric_column():
         (["Male", " Male ", "female", "NA", "?"], ("female", "Male")),
         (["US", "GB", "NA", "DE", ""], ("DE", "GB", "NA", "US")),
         (["none", "mild", "n/a"], ("mild", "none")),
-        (["+", "-", "+"], ("+", "-")),
         ([True, False], ("False", "True")),
         (pd.Categorical([10.0, 9.0, None]), ("9", "10")),
         (["10 mg", "20 mg"] * 5, ("10 mg", "20 mg")),
@@ -77,9 +76,9 @@ def test_levels(cells, levels):
 @pytest.mark.parametrize(
     "cells",
     [
-        ["<5", *map(str, INCOMES)],
+        ["haemolysed", *map(str, INCOMES)],
         [f"{income} mg" for income in INCOMES],
-        ["negative"] * 2 * N + list(map(str, INCOMES)),
+        ["refused"] * 2 * N + list(map(str, INCOMES)),
         ["inf", "1.5", "2.5"],
     ],
 )
@@ -88,9 +87,9 @@ def test_a_measurement_with_stray_texts_is_an_error(cells):
         infer("a", cells)
 
 
-def test_a_scale_with_an_open_end_becomes_categories_with_a_warning():
-    with pytest.warns(AsklessWarning, match=r"'3\+' among numbers"):
-        assert infer("a", ["0", "1", "2", "3+"] * 5).columns[0].levels == ("0", "1", "2", "3+")
+def test_a_scale_with_an_open_end_stays_ordered():
+    column = infer("a", ["0", "1", "2", "3+"] * 5).columns[0]
+    assert (column.levels, column.choices, column.show(3)) == (None, (0, 1, 2, 3), "3+")
 
 
 def test_only_the_commonest_levels_are_kept():

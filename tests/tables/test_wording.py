@@ -15,8 +15,8 @@ pytestmark = pytest.mark.filterwarnings("error::askless.core.errors.AsklessWarni
 
 PLAIN = "a,b\n1,2\n3,4\n"
 SHEETS = workbook(Old=ROWS, New=ROWS)
-MEASURED = "a,b\n" + "".join(f"{n}.5,1\n" for n in range(30)) + "<5,1\n"
-SCALE = "a,b\n" + "0,1\n1,1\n2,1\n3+,1\n" * 5
+MEASURED = "a,b\n" + "".join(f"{n}.5,1\n" for n in range(30)) + "clotted,1\n"
+SCALE = "a,b\n" + "0,1\n1,1\n2,1\nmany,1\n" * 5
 MISTAKES = [
     ("a,b\nZürich,1\n".encode("cp1252"), {}, {}, "--encoding", "save it as UTF-8"),
     (b"a,b\n\xfc,1\n", {"encoding": "utf-8"}, {}, "--encoding", "save it as UTF-8"),

@@ -172,6 +172,8 @@ def _read_entries(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> tuple[l
 def _build(value: Any, built: dict[Entry, Any]) -> Any:
     if isinstance(value, tuple):
         return tuple(_build(member, built) for member in value)
+    if isinstance(value, dict):
+        return {key: _build(member, built) for key, member in value.items()}
     if not isinstance(value, Entry):
         return value
     if value not in built:

@@ -33,12 +33,14 @@ def distil(
     rates = _rates(grower)
     for weight in np.geomspace(rates[0] / 3, rates[1] * 3, GROWN_WEIGHTS):
         grower.grow(root, weight, int(min(OVERGROWTH * most, 4 + len(real) / 16)))
-    weights, charges = np.meshgrid(
+    weights, charges, pays = np.meshgrid(
         np.append(np.geomspace(2 * rates[0], rates[1], PRUNED_WEIGHTS), 0),
         np.geomspace(1e-4, 0.2, LEAF_CHARGES) * grower.worth * len(real),
+        [1.0, 0.0],
     )
-    pruner = _Pruner(grower, real, _judge(objective), weights.ravel(), charges.ravel())
-    losses, costs, leaves = pruner.prune(root) / np.array([[len(real)], [len(real)], [1]])
+    main = max(root.splits.values(), key=lambda split: split.gain).column if root.splits else LEAF
+    pruner = _Pruner(grower, real, _judge(objective), weights.ravel(), charges.ravel(), main, pays.ravel())
+    losses, costs, leaves = pruner.prune(root)[:3] / np.array([[len(real)], [len(real)], [1]])
     floor = float(grower.market.subset_prices(grower.market.required))
 
     points: list[int] = []
@@ -90,16 +92,23 @@ class _Pruner:
     judge: Callable[[Floats, Floats], Floats]
     weights: Floats
     charges: Floats
+    main: int
+    """The column that tells most. A weight that is high enough to drop its sequels may drop it too."""
+    pays: Floats
+    """So at half of the points, this is 0 and its price does not count."""
     choices: dict[Node, tuple[list[Split | None], Ints]] = field(default_factory=dict)
 
     def prune(self, node: Node) -> Floats:
-        """The loss, cost and leaves of the best subtree at each point: (3, points)."""
-        options = [np.array([[self._loss(node)], [0], [1]]).repeat(len(self.weights), axis=1)]
+        """The loss, cost and leaves and total of the best subtree at each point: (4, points)."""
+        options = [np.array([[loss := self._loss(node)], [0], [1], [loss]]).repeat(len(self.weights), axis=1)]
+        options[0][3] += self.charges
         for split in node.splits.values():
             yes, no, empty = split.children
-            options.append(self.prune(yes) + self.prune(no) + [[self._loss(empty)], [split.cost], [0]])
+            loss = self._loss(empty)
+            options.append(self.prune(yes) + self.prune(no) + [[loss], [split.cost], [0], [loss]])
+            options[-1][3] += self.weights * split.cost * (self.pays if split.column == self.main else 1)
         totals = np.array(options)
-        best = (totals[:, 0] + self.weights * totals[:, 1] + self.charges * totals[:, 2]).argmin(axis=0)
+        best = totals[:, 3].argmin(axis=0)
         self.choices[node] = [None, *node.splits.values()], best.astype(np.uint8)
         return np.asarray(totals[best, :, np.arange(len(best))].T)
 

@@ -1,0 +1,71 @@
+"""How well `as_live` recovers the bill and the accuracy from rows whose cells were ordered selectively.
+
+A model is fitted on gappy training rows. Each draw takes test rows at random and hides cells anew. The truth
+is what the same model does with all the complete test rows.
+"""
+
+import warnings
+
+import numpy as np
+
+import askless
+from benchmarks.common import command_line, markdown
+from benchmarks.datasets import load
+
+MEAN_COSTS = {"cube": 5, "spam": 4, "grid": 6}
+KEYS = ("mean_cost", "accuracy")
+DRAWN_ROWS = 1500
+ALWAYS_RECORDED = 2
+
+
+def hidden(table, rng, by_own_value=False):
+    """Hide 40% of the cells, with a chance that rises with one of the first columns, or with the cell."""
+    ranks = table.rank(pct=True).to_numpy()
+    drivers = ranks if by_own_value else ranks[:, np.arange(table.shape[1]) % ALWAYS_RECORDED]
+    is_hidden = rng.random(table.shape) < (0.8 * drivers if by_own_value else 0.2 + 0.4 * drivers)
+    is_hidden[:, :ALWAYS_RECORDED] = False
+    return table.mask(is_hidden)
+
+
+def measure(name, draws, effort, by_own_value=False):
+    data, rng = load(name), np.random.default_rng(0)
+    model = askless.AcquisitionClassifier(mean_cost=MEAN_COSTS[name], as_live=True, effort=effort)
+    model.fit(hidden(data.x_train, rng, by_own_value), data.y_train)
+    truth, found = model.simulate(data.x_test, data.y_test).metrics, {False: [], True: []}
+    for _ in range(draws):
+        rows = rng.integers(len(data.y_test), size=min(DRAWN_ROWS, len(data.y_test)))
+        gappy = hidden(data.x_test.iloc[rows], rng, by_own_value)
+        for as_live, runs in found.items():
+            runs.append(model.simulate(gappy, data.y_test[rows], as_live=as_live).metrics)
+    for key in KEYS:
+        plain, mended = (np.mean([run[key] for run in runs]) for runs in found.values())
+        held = sum(run[f"{key}_low"] <= truth[key] <= run[f"{key}_high"] for run in found[True])
+        title = name + ", by its own value" * by_own_value
+        yield [title, key, *(f"{value:.3f}" for value in (truth[key], plain, mended)), f"{held} of {draws}"]
+
+
+def physionet(effort):
+    data = load("physionet")
+    for as_live in (False, True):
+        model = askless.AcquisitionClassifier(mean_cost=8, as_live=as_live, effort=effort).fit(data.x_train, data.y_train)
+        runs = [model.simulate(data.x_test, data.y_test, as_live=way).metrics for way in (False, True)]
+        yield [f"as_live={as_live}", *(f"{run['auroc']:.3f} at {run['mean_cost']:.2f}" for run in runs)]
+
+
+def main(arguments=None):
+    parser = command_line(__doc__)
+    names = [*MEAN_COSTS, "failing", "physionet"]
+    parser.add_argument("--sets", nargs="+", choices=names, default=names)
+    parser.add_argument("--draws", type=int, default=40)
+    options = parser.parse_args(arguments)
+    warnings.simplefilter("ignore", askless.AsklessWarning)
+    effort = 0.02 if options.quick else 1
+    rows = [row for name in MEAN_COSTS if name in options.sets for row in measure(name, options.draws, effort)]
+    rows += measure("cube", min(options.draws, 10), effort, by_own_value=True) if "failing" in options.sets else []
+    print(markdown(["Set", "Figure", "Truth", "As recorded", "As live", "Intervals that hold"], rows))
+    if "physionet" in options.sets:
+        print(markdown(["PhysioNet, fitted with", "AUROC as recorded", "As live"], list(physionet(effort))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+import openpyxl
+import pytest
+
+from askless import AcquisitionClassifier, AsklessError
+from tests.clinic import clinic
+from tests.export.protocols import AWKWARD, trial
+from tests.released.models import command
+
+
+def test_only_a_protocol_is_exported():
+    X, risk = clinic(80)
+    model = AcquisitionClassifier("static", predictor="circuit", effort=0.01).fit(X, risk > 0)
+    with pytest.raises(AsklessError, match="Fit one with: policy='protocol'"):
+        model.export()
+
+
+def test_the_rule_has_the_wording_and_follows_the_spending(tmp_path):
+    trial("clinic").estimator.save(model := tmp_path / "model")
+    (wording := tmp_path / "features.csv").write_text("feature,text,unit\nscan,Chest scan,mm\n")
+    rule = command("export", model, "--features", wording)
+    assert 'Get scan "Chest scan" (cost 20)' in rule
+    assert " mm:" in rule
+    assert "If scan is unavailable" in rule
+    assert "scan" not in command("export", model, "--max-cost", 10)
+
+
+def test_users_texts_are_no_formulas_or_markup(tmp_path):
+    model = trial("awkward").estimator
+    model.export(path := tmp_path / "form.xlsx")
+    cells = [cell for sheet in openpyxl.load_workbook(path) for row in sheet for cell in row if cell.value]
+    assert {cell.data_type for cell in cells} == {"s"}
+    assert AWKWARD["sugar"] in [cell.value for cell in cells]
+    assert model.export(format="html").count("<script>") == 1
+    assert "<script>" not in model.export(format="surveyjs")
