@@ -18,7 +18,7 @@ test-engines: .venv/dev-installed
 	command -v node >/dev/null && command -v javac >/dev/null && ls /usr/lib/postgresql/*/bin/initdb >/dev/null \
 	  || (apt-get update -qq && apt-get install -y -qq postgresql nodejs npm default-jdk-headless)
 	npm install --silent --no-save --no-package-lock --prefix build/engines survey-core@2
-	$(BIN)/pytest -m engines tests/export
+	$(BIN)/pytest -m "" tests/export
 
 docs: .venv/dev-installed
 	$(BIN)/mkdocs build --strict --quiet

@@ -47,7 +47,9 @@ def measure(name, draws, effort, by_own_value=False):
 def physionet(effort):
     data = load("physionet")
     for as_live in (False, True):
-        model = askless.AcquisitionClassifier(mean_cost=8, as_live=as_live, effort=effort).fit(data.x_train, data.y_train)
+        model = askless.AcquisitionClassifier(mean_cost=8, as_live=as_live, effort=effort).fit(
+            data.x_train, data.y_train
+        )
         runs = [model.simulate(data.x_test, data.y_test, as_live=way).metrics for way in (False, True)]
         yield [f"as_live={as_live}", *(f"{run['auroc']:.3f} at {run['mean_cost']:.2f}" for run in runs)]
 
@@ -60,8 +62,14 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore", askless.AsklessWarning)
     effort = 0.02 if options.quick else 1
-    rows = [row for name in MEAN_COSTS if name in options.sets for row in measure(name, options.draws, effort)]
-    rows += measure("cube", min(options.draws, 10), effort, by_own_value=True) if "failing" in options.sets else []
+    rows = [
+        row for name in MEAN_COSTS if name in options.sets for row in measure(name, options.draws, effort)
+    ]
+    rows += (
+        measure("cube", min(options.draws, 10), effort, by_own_value=True)
+        if "failing" in options.sets
+        else []
+    )
     print(markdown(["Set", "Figure", "Truth", "As recorded", "As live", "Intervals that hold"], rows))
     if "physionet" in options.sets:
         print(markdown(["PhysioNet, fitted with", "AUROC as recorded", "As live"], list(physionet(effort))))

@@ -26,15 +26,23 @@ def measure(name, fits, logs, effort):
     X, y = pd.concat([data.x_train, data.x_test], ignore_index=True), np.append(data.y_train, data.y_test)
     for seed in range(fits):
         train, rest = np.split(rng.permutation(len(y)), [len(y) // 2])
-        model = askless.AcquisitionClassifier(costs=data.costs, mean_cost=MEAN_COSTS[name], effort=effort, random_state=seed)
-        bought = [name for case in model.fit(X.iloc[train], y[train]).simulate(X.iloc[train]).acquired for name in case]
+        model = askless.AcquisitionClassifier(
+            costs=data.costs, mean_cost=MEAN_COSTS[name], effort=effort, random_state=seed
+        )
+        bought = [
+            name
+            for case in model.fit(X.iloc[train], y[train]).simulate(X.iloc[train]).acquired
+            for name in case
+        ]
         common = [name for name in X if bought.count(name) > len(train) / 4 and X[name].nunique() > 10]
         for _ in range(logs // fits):
             log, feature = X.iloc[rng.choice(rest, CASES, replace=False)], str(rng.choice(common))
             false += bool(alarms(model, log))
             for place, start in enumerate((0, CASES // 2)):
                 changed = log.assign(**{feature: log[feature] * np.where(np.arange(CASES) >= start, 10, 1)})
-                found[place] += ("answers", feature) in [(alarm.kind, alarm.feature) for alarm in alarms(model, changed)]
+                found[place] += ("answers", feature) in [
+                    (alarm.kind, alarm.feature) for alarm in alarms(model, changed)
+                ]
     return [name, *(f"{count} of {logs // fits * fits}" for count in (false, *found))]
 
 

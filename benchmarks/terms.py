@@ -48,7 +48,10 @@ def dataset(name, tuning):
 
 def specificity_at(model, run, truth, positive, sensitivity):
     """With the threshold moved on these very rows until it finds that share."""
-    scores, is_positive = run.probabilities[:, np.isin(model.classes_, positive)].sum(axis=1), np.isin(truth, positive)
+    scores, is_positive = (
+        run.probabilities[:, np.isin(model.classes_, positive)].sum(axis=1),
+        np.isin(truth, positive),
+    )
     return (scores[~is_positive] < np.quantile(scores[is_positive], 1 - sensitivity, method="lower")).mean()
 
 
@@ -56,33 +59,56 @@ def measure(data, terms, seed, effort):
     shared, start = {"costs": data.costs, "random_state": seed, "effort": effort}, time.process_time()
     model = askless.AcquisitionClassifier(**terms, **shared).fit(data.x_train, data.y_train)
     seconds, run = time.process_time() - start, model.simulate(data.x_test, data.y_test)
-    found = {key: run.metrics.get(key, np.nan) for key in ("accuracy", "mean_cost", "sensitivity", "specificity")}
+    found = {
+        key: run.metrics.get(key, np.nan) for key in ("accuracy", "mean_cost", "sensitivity", "specificity")
+    }
     found["moved"] = np.nan
     if "sensitivity" in terms:
-        plain = askless.AcquisitionClassifier(mean_cost=terms["mean_cost"], **shared).fit(data.x_train, data.y_train)
+        plain = askless.AcquisitionClassifier(mean_cost=terms["mean_cost"], **shared).fit(
+            data.x_train, data.y_train
+        )
         run = plain.simulate(data.x_test)
         found["moved"] = specificity_at(plain, run, data.y_test, terms["positive"], found["sensitivity"])
     return [*found.values(), seconds], model.policy_
 
 
+def promises_kept(draws, sensitivity=0.9):
+    """In how many draws from a known world a whole fit finds as many of the ill as it promised."""
+    shifts, kept = np.array([2.0, 1.0]), 0
+    ill = np.random.default_rng(draws).normal(size=(20_000, 2)) + shifts
+    for seed in range(draws):
+        rng = np.random.default_rng(seed)
+        y = rng.random(1000) < 0.3
+        terms = {"positive": True, "sensitivity": sensitivity, "mean_cost": 1.5, "effort": 0.01}
+        model = askless.AcquisitionClassifier("information", predictor="circuit", **terms)
+        kept += (
+            model.fit(rng.normal(size=(1000, 2)) + np.outer(y, shifts), y).predict(ill).mean() >= sensitivity
+        )
+    return f"A sensitivity of {sensitivity} held in {kept} of {draws} draws."
+
+
 def main(arguments=None):
     parser = command_line(__doc__)
-    parser.add_argument("--kinds", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--kinds", nargs="+", choices=[*ROWS, "promise"], default=[*ROWS, "promise"])
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tuning", action="store_true", help="score training rows that are held out")
     options, rows = parser.parse_args(arguments), []
     warnings.simplefilter("ignore", askless.AsklessWarning)
-    for name, terms in (row for kind in options.kinds for row in ROWS[kind]):
+    for name, terms in (row for kind in options.kinds for row in ROWS.get(kind, ())):
         if name in (options.sets or [name]):
             data, effort = dataset(name, options.tuning), 0.02 if options.quick else 1
-            figures, policies = zip(*(measure(data, terms, seed, effort) for seed in range(options.seeds)), strict=True)
+            figures, policies = zip(
+                *(measure(data, terms, seed, effort) for seed in range(options.seeds)), strict=True
+            )
             *shares, seconds = np.mean(figures, axis=0)
             asked = ", ".join(f"{key} {value}" for key, value in terms.items() if key != "policy")
             cells = ["" if np.isnan(share) else f"{share:.4f}" for share in shares]
             rows.append([name, asked, *cells, f"{seconds:.0f}", ", ".join(sorted(set(policies)))])
     header = ["Set", "Terms", "Accuracy", "Mean cost", "Sensitivity", "Specificity", "Moved afterwards"]
     print(markdown([*header, "Fit, CPU s", "Policy"], rows))
+    if "promise" in options.kinds:
+        print(promises_kept(2 if options.quick else 100))
 
 
 if __name__ == "__main__":

@@ -42,7 +42,13 @@ CORE = (
     "tests/tables/",
     "tests/tasks/test_new_task.py",
 )
-SLOW = ("tests/core/test_cluster.py", "tests/tables/test_real_files.py", "tests/tables/test_any_input.py", "tests/tables/test_exports.py", "tests/evaluation/test_live_use.py")
+SLOW = (
+    "tests/core/test_cluster.py",
+    "tests/tables/test_real_files.py",
+    "tests/tables/test_any_input.py",
+    "tests/tables/test_exports.py",
+    "tests/evaluation/test_live_use.py",
+)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -70,9 +70,7 @@ class Setting:
         """What `--policy aaco` builds without options."""
         settings, task = Settings(policy="aaco", effort=self.effort), Classify("label", LogLoss())
         problem = Problem(settings, self.schema, task, Terms(), self.train, np.arange(len(self.train)))
-        models = fit_base_models(
-            problem, QuickModels.of(problem.settings, self.train, None), Needs(), teaches=False
-        )
+        models = fit_base_models(problem, QuickModels.of(problem, self.train, None), Needs(), teaches=False)
         return build_policy("aaco", problem, models, fit_fixed_order(problem, models))
 
 

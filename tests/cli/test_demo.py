@@ -9,13 +9,13 @@ def test_the_demo_leaves_files_that_work(tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
         run(["demo", "--out", str(tmp_path), "--jobs", "1"])
     printed = capsys.readouterr().out
-    assert "purchase by purchase" in printed
+    assert "Answer malignant" in printed
     assert (tmp_path / "report.html").as_uri() in printed
     assert "askless serve" in printed.splitlines()[-1]
-    assert "The policy does clearly better" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "of the cost" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
     model, cases = (
-        askless.load(tmp_path / "digits.askless"),
+        askless.load(tmp_path / "model.askless"),
         pd.read_csv(tmp_path / "worklist.csv", index_col=0),
     )
     assert {model.next(row.dropna().to_dict()).action for _, row in cases.iterrows()} == {"ask", "stop"}

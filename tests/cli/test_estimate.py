@@ -22,7 +22,9 @@ def test_each_row_is_tested_by_a_model_that_never_saw_its_group(tmp_path, capsys
     monkeypatch.setattr(
         crossing, "fit_model", lambda p: trained.append(set(p.recorded.sampling.groups)) or fit_model(p)
     )
-    monkeypatch.setattr(crossing.Assessment, "of", lambda m, c: tested.append(simulate(m, c)) or tested[-1])
+    monkeypatch.setattr(
+        crossing.Assessment, "of", lambda *parts: tested.append(simulate(*parts)) or tested[-1]
+    )
 
     options = "--target state --group site --folds 2 --mean-cost 3 --by state --json"
     found = json.loads(estimate(capsys, tmp_path / "data.csv", options)[1].out)

@@ -28,7 +28,7 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 def test_json_equals_simulate_and_runs_no_baseline(command, monkeypatch):
-    monkeypatch.delattr(Baselines, "at")
+    monkeypatch.delattr(Baselines, "_answered")
     found = json.loads(command("evaluate state.askless test.csv --json --by ward --cases out.csv").out)
     simulation = classifier().simulate(X, STATE)
     assert {"n", "mean_cost", "max_cost", "mean_features", "accuracy", "log_loss", "auroc"} < found.keys()

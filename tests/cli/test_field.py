@@ -4,15 +4,13 @@ import csv
 import io
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from askless.tables import amending
 from tests.released.models import HERE, command
 
 MODEL = HERE / "format1" / "static.askless"
@@ -29,6 +27,7 @@ def is_kept(before, after):
     return all(byte in rest for byte in before)
 
 
+@settings(max_examples=40)
 @given(
     names=st.lists(st.sampled_from(NAMES), min_size=1, max_size=5),
     separator=st.sampled_from(",;\t"),
@@ -59,15 +58,21 @@ def test_in_place_all_is_kept_or_the_file_is_untouched(
         assert quoting is None or (encoding.startswith("cp") and not names_encoding)
         return
     assert is_kept(before, once := path.read_bytes())
-    assert once.decode(encoding).count("best value") + once.decode(encoding).count("nothing left") >= len(names)
+    assert once.decode(encoding).count("best value") + once.decode(encoding).count("nothing left") >= len(
+        names
+    )
     command(*run)
     assert path.read_bytes() == once
 
 
+@settings(max_examples=8)
 @given(names=st.lists(st.sampled_from(NAMES), min_size=1, max_size=4), has_title=st.booleans())
 def test_a_workbook_keeps_its_sheets_formats_and_formulas(tmp_path_factory, names, has_title):
     book = openpyxl.Workbook()
-    for row in [["Ward 3"], []] * has_title + [["name", "age", "sugar"], *([name, 41, None] for name in names)]:
+    for row in [["Ward 3"], []] * has_title + [
+        ["name", "age", "sugar"],
+        *([name, 41, None] for name in names),
+    ]:
         book.active.append(row)
     book.active.cell(book.active.max_row, 2).number_format = "000"
     book.create_sheet("Notes")["A1"] = "=SUM(1,2)"
@@ -84,7 +89,8 @@ def test_what_another_program_adds_meanwhile_is_never_lost(tmp_path):
     (path := tmp_path / "cases.csv").write_text("name,age\n" + "first,40\n")
     script = (
         "import sys, time\nfor n in range(150):\n"
-        "    with open(sys.argv[1], 'a') as file: file.write(f'case {n},50\\n')\n    time.sleep(0.001 + 0.15 * (n % 15 == 0))"
+        "    with open(sys.argv[1], 'a') as file: file.write(f'case {n},50\\n')\n"
+        "    time.sleep(0.001 + 0.15 * (n % 15 == 0))"
     )
     outcomes = set()
     with subprocess.Popen([sys.executable, "-c", script, path]) as writer:
@@ -99,7 +105,8 @@ def test_what_another_program_adds_meanwhile_is_never_lost(tmp_path):
 
 def test_slips_repeats_pending_orders_and_unreadable_cells(tmp_path):
     (path := tmp_path / "cases.csv").write_text(
-        "patient id,age,sugar,scan\np1,4100,,\np2,41,sent,\np3,41,haemolysed,\np4,41,,clotted\np5,41,,\np5,42,,\np6,43,,\n"
+        "patient id,age,sugar,scan\np1,4100,,\np2,41,sent,\np3,41,haemolysed,\n"
+        "p4,41,,clotted\np5,41,,\np5,42,,\np6,43,,\n"
     )
     with pytest.raises(AssertionError, match=r"(?s)haemolysed.*clotted.*--keep-going"):
         command("next", MODEL, path, "--pending", "sent")

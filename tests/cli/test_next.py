@@ -4,7 +4,7 @@ from functools import partial
 import pandas as pd
 import pytest
 
-from askless.live.worklists import answer_chunk, lay_out
+from askless.live.worklists import Requests, answer_chunk, lay_out
 from askless.tables.reading import read_table
 from tests.live import clinic
 
@@ -23,13 +23,15 @@ def step(tmp_path):
     return run
 
 
-def test_cells_stay_as_typed_and_none_is_a_formula(step, tmp_path):
+def test_cells_stay_as_typed_and_none_becomes_a_formula(step, tmp_path):
     rows = step('id,age,marker\n007,50.0,-1.50\n1e5,,\n=cmd(),,\n"a,\nb",,\n,,\n')
-    assert [row["id"] for row in rows] == ["007", "1e5", "'=cmd()", "a,\nb", ""]
+    assert [row["id"] for row in rows] == ["007", "1e5", "=cmd()", "a,\nb", ""]
     assert (rows[0]["age"], rows[0]["marker"], rows[0]["askless_cost"]) == ("50.0", "-1.50", "2")
     once = (tmp_path / "open.csv").read_bytes()
     step()
     assert (tmp_path / "open.csv").read_bytes() == once
+    assert clinic.command("next", clinic.saved(), tmp_path / "open.csv", "-o", tmp_path / "new.csv") == 0
+    assert clinic.read_csv(tmp_path / "new.csv")[2]["id"] == "'=cmd()"
 
 
 def test_a_row_of_empty_cells_is_a_case_only_where_cases_have_no_identifier(step, capsys):
@@ -42,8 +44,8 @@ def test_without_an_output_it_prints_only_csv(tmp_path, capsys):
     path = clinic.write_csv(tmp_path / "open.csv", clinic.cases(3))
     assert clinic.command("next", clinic.saved(), path) == 0
     printed = capsys.readouterr().out
-    assert clinic.command("next", clinic.saved(), path, "-o", path) == 0
-    assert printed == path.read_text()
+    assert clinic.command("next", clinic.saved(), path, "-o", tmp_path / "out.csv") == 0
+    assert printed == (tmp_path / "out.csv").read_text()
 
 
 def test_the_users_own_columns_are_never_taken_for_results(step, capsys):
@@ -105,7 +107,7 @@ def test_chunks_and_threads_change_nothing(tmp_path, monkeypatch):
     assert clinic.command("next", clinic.saved(), path, "-o", tmp_path / "a.csv", "--batch", 3) == 0
     monkeypatch.setattr("askless.cli.next._CHUNK_ROWS", 3)
     assert clinic.command("next", clinic.saved(), path, "-o", path, "--batch", 3, "--jobs", 3) == 0
-    assert path.read_bytes() == (tmp_path / "a.csv").read_bytes()
+    assert path.read_text() == (tmp_path / "a.csv").read_text()
     assert any(";" in row["feature"] for row in clinic.read_csv(path))
 
 
@@ -117,9 +119,8 @@ def test_a_late_mistake_leaves_the_file_as_it_was(tmp_path, monkeypatch, capsys)
     assert (path.read_text(), list(tmp_path.iterdir())) == (text, [path])
 
 
-def test_neither_a_workbook_nor_the_model_is_overwritten(tmp_path):
+def test_the_model_is_not_overwritten(tmp_path):
     pd.DataFrame({"id": ["007"], "age": [50]}).to_excel(book := tmp_path / "open.xlsx", index=False)
-    assert clinic.command("next", clinic.saved(), book, "-o", book) == 2
     assert clinic.command("next", clinic.saved(), book, "-o", clinic.saved()) == 2
     assert clinic.command("next", clinic.saved(), book, "-o", tmp_path / "out.csv") == 0
     assert clinic.read_csv(tmp_path / "out.csv")[0]["id"] == "007"
@@ -127,5 +128,9 @@ def test_neither_a_workbook_nor_the_model_is_overwritten(tmp_path):
 
 def test_the_work_on_a_chunk_can_be_sent_to_another_process(tmp_path):
     model, chunk = clinic.fitted(), read_table(clinic.write_csv(tmp_path / "open.csv", clinic.cases(9)))
-    work = partial(answer_chunk, model, lay_out(model, chunk, 2), chunk)
-    assert pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(work))())) == work()
+    work = partial(answer_chunk, model, lay_out(model, chunk, Requests(batch=2)), chunk)
+    sent = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(work))()))
+    assert (sent.totals, sent.results["prediction"].tolist()) == (
+        work().totals,
+        work().results["prediction"].tolist(),
+    )

@@ -56,7 +56,9 @@ def test_the_nearest_prefix_is_the_nearest(baselines, mean_cost):
 
 @pytest.mark.parametrize("mean_cost", [0, 2, 5])
 def test_random_purchases_spend_the_mean_cost(baselines, mean_cost):
-    assert baselines.random(baselines.random_budget(mean_cost)).cost.mean() == pytest.approx(mean_cost, rel=0.06)
+    assert baselines.random(baselines.random_budget(mean_cost)).cost.mean() == pytest.approx(
+        mean_cost, rel=0.06
+    )
 
 
 def test_cases_that_start_alike_draw_differently(baselines):

@@ -102,7 +102,9 @@ def test_a_model_refitted_on_its_explored_log_finds_the_feature_that_it_never_as
     assert explored.tolist() == [is_explored(case, 0.05) for case in table.case_id]
     assert 0.04 < explored.mean() < 0.06
     assert table[explored][list(test)].notna().all(axis=None)
-    command("fit", log, "--target", "state", "--mean-cost", 1.4, "--effort", 0.1, "-o", refitted := tmp_path / "m")
+    command(
+        "fit", log, "--target", "state", "--mean-cost", 1.4, "--effort", 0.1, "-o", refitted := tmp_path / "m"
+    )
     before, stale = askless.load(model).score(*world(3000, seed=2)), askless.load(model).score(test, truth)
     assert askless.load(refitted).score(test, truth) > stale + 0.8 * (before - stale)
 

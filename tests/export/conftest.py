@@ -3,7 +3,7 @@ import pytest
 from tests.export import protocols
 
 
-@pytest.fixture(params=[*protocols.MADE_UP, *protocols.REAL])
+@pytest.fixture(params=[*protocols.MADE_UP, "thyroid", pytest.param("adult", marks=pytest.mark.engines)])
 def trial(request):
     if request.param in protocols.REAL:
         request.getfixturevalue("real_data")

@@ -82,18 +82,25 @@ def trial(name):
 
 def _real(name):
     data, spending = load(name), {"thyroid": 25, "adult": 4}[name]
-    estimator = AcquisitionClassifier("protocol", costs=data.costs, mean_cost=spending, max_leaves=15, effort=0.2)
+    estimator = AcquisitionClassifier(
+        "protocol", costs=data.costs, mean_cost=spending, max_leaves=15, effort=0.2
+    )
     return estimator.fit(data.x_train[:4000], data.y_train[:4000]), data.x_test
 
 
 def _made_up(name):
-    (X, risk), test = clinic(1500), clinic(200, seed=1)[0]
+    (X, risk), test = clinic(2600), clinic(200, seed=1)[0]
     y, kind = pd.Series(diagnosis(risk), name="state"), AcquisitionClassifier
     terms = {"costs": PRICES, "given": ["age"], "max_cost": 30, "mean_cost": 25}
     if name == "awkward":
         X, test, y = X.rename(columns=AWKWARD), test.rename(columns=AWKWARD), y.map(LABELS).rename("<i>{y}")
-        terms["costs"] = [replace(price, feature=AWKWARD.get(price.feature, price.feature)) for price in PRICES]
+        terms["costs"] = [
+            replace(price, feature=AWKWARD.get(price.feature, price.feature)) for price in PRICES
+        ]
     if name in ("numbers", "several"):
-        y, kind = risk if name == "numbers" else pd.DataFrame({"risk": risk, "state": y}), AcquisitionRegressor
+        y, kind = (
+            risk if name == "numbers" else pd.DataFrame({"risk": risk, "state": y}),
+            AcquisitionRegressor,
+        )
     rounds = 2 if name == "rounds" else None
     return kind("protocol", max_leaves=14, effort=0.05, max_rounds=rounds, **terms).fit(X, y), test

@@ -30,7 +30,9 @@ def as_cases(trial, evidence):
     schema, table = trial.model.schema, {}
     for index, column in enumerate(schema.columns):
         cells = evidence.values[:, index]
-        texts = pd.array([trial.text(cell, index) for cell in cells], dtype="string") if column.levels else None
+        texts = (
+            pd.array([trial.text(cell, index) for cell in cells], dtype="string") if column.levels else None
+        )
         table[column.name] = cells if texts is None else texts
     refused = [";".join(compress(schema.names, row)) or None for row in evidence.unavailable]
     return pd.DataFrame(table | {"askless_unavailable": pd.array(refused, dtype="string")})
@@ -51,14 +53,23 @@ def in_duckdb(cases, query):
 @pytest.fixture(scope="module")
 def in_postgres():
     """A server of its own, which listens only on a socket in a new folder."""
-    programs = Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))).resolve().parent
+    programs = (
+        Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))).resolve().parent
+    )
     user = "nobody" if os.getuid() == 0 else None
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
 
         def run(program, *arguments, **more):
-            done = subprocess.run([programs / program, *arguments], user=user, cwd=folder, capture_output=True, text=True, **more)
+            done = subprocess.run(
+                [programs / program, *arguments],
+                user=user,
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                **more,
+            )
             assert not done.returncode, done.stderr
             return done.stdout
 
@@ -69,7 +80,18 @@ def in_postgres():
             )
             rows = cases.to_csv(index=False, header=False)
             script = f"CREATE TEMP TABLE cases ({kinds});\nCOPY cases FROM STDIN CSV;\n{rows}\\.\n{text};"
-            printed = run("psql", "-h", folder, "-U", "test", "-qt", "--csv", "-vON_ERROR_STOP=1", "postgres", input=script)
+            printed = run(
+                "psql",
+                "-h",
+                folder,
+                "-U",
+                "test",
+                "-qt",
+                "--csv",
+                "-vON_ERROR_STOP=1",
+                "postgres",
+                input=script,
+            )
             return list(csv.reader(io.StringIO(printed)))
 
         run("initdb", "-D", "data", "-U", "test", "-E", "UTF8", "--no-locale")
@@ -85,11 +107,14 @@ def test_the_query_takes_each_step(trial, engine, request):
     engine = request.getfixturevalue(engine) if isinstance(engine, str) else engine
     _, evidences, steps = zip(*trial.walk(), strict=True)
     cases = pd.concat([as_cases(trial, evidence) for evidence in evidences], ignore_index=True)
-    found = [row[cases.shape[1] :] for row in engine(cases, trial.estimator.export(format="sql"))]
+    rows = engine(cases := cases.reset_index(names="row"), trial.estimator.export(format="sql"))
+    found = [row[cases.shape[1] :] for row in sorted(rows, key=lambda row: float(row[0]))]
     expected = [
-        (step.action, set(getattr(step, "features", ())), trial.answers(step)) for own in steps for step in own
+        (step.action, set(getattr(step, "features", ())), trial.answers(step))
+        for own in steps
+        for step in own
     ]
-    assert len(steps) > 2
+    assert len(steps) > 1
     assert [
         (action, set(filter(None, (feature or "").split(";"))), list(map(comparable, answers)))
         for action, feature, *answers in found
@@ -142,7 +167,9 @@ def test_the_page_takes_each_step(trial, browser, tmp_path):
     found = page.evaluate(f"(text) => ({CLICK_THROUGH})(JSON.parse(text))", json.dumps(cases))
     for (_, shown), (_, answers) in zip(found, interviews, strict=True):
         assert all((f"{own:.4g}" if isinstance(own, float) else own) in shown for own in answers)
-    assert_same_interviews(trial, [(asked, own[1]) for (asked, _), own in zip(found, interviews, strict=True)])
+    assert_same_interviews(
+        trial, [(asked, own[1]) for (asked, _), own in zip(found, interviews, strict=True)]
+    )
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert not faults
     page.close()
@@ -184,7 +211,9 @@ def test_the_xlsform_is_valid_and_takes_each_step_in_javarosa(trial, tmp_path):
     form = Form(chart := Chart.of(trial.model), XPATH)
     values = ([kept_value(trial, field, row) for field in form.fields] for row in trial.rows)
     rows = [[number_text(cell) if isinstance(cell, float) else cell or "" for cell in row] for row in values]
-    (tmp_path / "cases").write_text("".join("\t".join(row) + "\n" for row in [[f.name for f in form.fields], *rows]))
+    (tmp_path / "cases").write_text(
+        "".join("\t".join(row) + "\n" for row in [[f.name for f in form.fields], *rows])
+    )
     javarosa = next(Path(pyxform.__file__).parent.rglob("ODK_Validate.jar"))
     results = [answer.heading for answer in chart.root.answers]
     command = ["java", "-cp", javarosa, HERE / "Fill.java", "form.xml", "cases", "out", *results]

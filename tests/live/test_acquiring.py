@@ -107,4 +107,4 @@ def test_mistakes_are_refused_before_anything_is_bought(model):
 
 def test_an_unknown_category_is_not_read_silently(model):
     with pytest.warns(AsklessWarning, match="counts as 'other'"):
-        evidence_from({clinic.MARKUP: "haed"}, model.schema)
+        evidence_from(model, {clinic.MARKUP: "haed"})

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from askless.live.case import read_answers
 from askless.live.steps import take_steps
-from askless.live.worklists import UNAVAILABLE, answer_chunk, lay_out
+from askless.live.worklists import UNAVAILABLE, Requests, answer_chunk, lay_out
 from askless.tables.cells import cell_text
 from askless.tables.table import as_table
 from tests.live import clinic
@@ -55,8 +55,11 @@ def typed(answers, name):
 def test_each_row_holds_the_step_of_its_case(kind, cases):
     model = clinic.fitted(**kind)
     chunk = as_table({name: [typed(case, name) for case in cases] for name in CASES[0]})
-    layout = lay_out(model, chunk)
-    rows, _ = answer_chunk(model, layout, chunk)
-    for row, case in zip(rows, cases, strict=True):
-        expected = map(described(model, case).get, layout.results)
-        assert list(map(cell_text, row[len(layout.kept) :])) == list(map(cell_text, expected))
+    layout = lay_out(model, chunk, Requests())
+    results, names = (
+        answer_chunk(model, layout, chunk).results,
+        [name for name in layout.results if name != "warning"],
+    )
+    for row, case in enumerate(cases):
+        expected = map(described(model, case).get, names)
+        assert [cell_text(results[name][row]) for name in names] == list(map(cell_text, expected))

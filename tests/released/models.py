@@ -42,6 +42,9 @@ CLASSIFIERS = {
     "clone": {"policy": "learned", "options": {"training": "cloning"}, **CIRCUIT},
     "dagger-trees": {"policy": "learned", "options": {"training": "dagger", "student": "trees"}, **CIRCUIT},
     "auto": {"mean_cost": 12, "max_cost": None},
+    "protocol": {"policy": "protocol", "max_leaves": 8, "max_rounds": 2},
+    "rounds": {"policy": "information", "max_rounds": 2, "cost_weight": 0.01, **CIRCUIT},
+    "sensitivity": {"policy": "static", "positive": "ill", "sensitivity": 0.7, "refer_cost": 9, **CIRCUIT},
     "flip-risk": {"policy": "measures", "options": {"flip_risk": 0.1, "recalibrate": True}},
     "per-subset-classes": {"policy": "information", "options": {"answer": "per-subset"}, **CIRCUIT},
     "mandatory": {
@@ -76,7 +79,11 @@ def fitted_models():
     yield "specialists", on_many_rows
     weighted = askless.AcquisitionRegressor("aaco", **COMMON, **CIRCUIT, options={"neighbours": 4})
     yield "aaco-weighted", lambda: weighted.fit(X, risk, sample_weight=X.age)
-    for library in ("xgboost", "lightgbm", "scikit-learn"):
+    several = askless.AcquisitionRegressor(
+        **COMMON, scales={"lipids sum": {"ldl": 1, "hdl": -1}}, max_error=0.5
+    )
+    yield "several", lambda: several.fit(X, pd.DataFrame({"risk": risk, "state": diagnosis(risk)}))
+    for library in ("xgboost", "lightgbm", "scikit-learn", "calibrated-trees"):
         yield library, lambda library=library: around_trees(library)
 
 
@@ -104,6 +111,7 @@ def calibrated():
 
 def around_trees(library):
     from lightgbm import LGBMRegressor
+    from sklearn.calibration import CalibratedClassifierCV
     from sklearn.ensemble import RandomForestClassifier
     from xgboost import XGBClassifier
 
@@ -116,7 +124,9 @@ def around_trees(library):
     if library == "xgboost":
         trees = XGBClassifier(n_estimators=6, max_depth=3, enable_categorical=True).fit(X, y)
     else:
-        trees = RandomForestClassifier(4, max_depth=3, random_state=0).fit(X.select_dtypes("number"), y)
+        trees = RandomForestClassifier(4, max_depth=3, random_state=0)
+        trees = trees if library == "scikit-learn" else CalibratedClassifierCV(trees, ensemble=False)
+        trees.fit(X.select_dtypes("number"), y)
     policy = "auto" if library == "xgboost" else "information"
     return askless.AcquisitionClassifier(policy, **COMMON, trees=trees, cost_weight=0.0005).fit(X, y)
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 import askless
 from askless.evaluation import patterns
 from askless.evaluation.cases import write_cases
-from askless.report import stories, words
+from askless.report import stories, verdicts
 from askless.tasks.metrics import number
 from tests.evaluation.worlds import QUICK, cautious_classifier, classifier, clinic, regressor
 
@@ -62,7 +62,7 @@ def test_users_text_stays_text(tmp_path):
     assert "\x07" not in page.source
     for text in (*names.values(), "$<b>$", "@a&b"):
         assert text in page.text and text in page.drawn
-    write_cases(simulation._assessment, tmp_path / "cases.csv")
+    write_cases(simulation._assessment, tmp_path / "cases.csv", {}, {})
     cells = [
         cell for row in csv.reader((tmp_path / "cases.csv").read_text("utf-8").splitlines()) for cell in row
     ]
@@ -91,11 +91,12 @@ def test_every_kind_of_result_has_a_page(simulate, expected, tmp_path):
 def test_a_loss_and_a_missed_class_are_named():
     thrifty = classifier().adjust(max_cost=0).simulate(X, STATE)
     mistakes = round(1000 * (thrifty.compare()[2]["accuracy"] - thrifty.metrics["accuracy"]))
-    assert words.lost(thrifty._assessment).headline == f"{mistakes} more mistakes in 1,000 cases"
-    assert words.cautions(thrifty._assessment)[0].startswith("Where state is truly ill")
+    assert verdicts.lost(thrifty._assessment).headline == f"{mistakes} more mistakes in 1,000 cases"
+    assert verdicts.cautions(thrifty._assessment)[0].startswith("Where state is truly ill")
 
 
-def test_plots_draw_the_simulation(simulation):
+def test_plots_draw_the_simulation():
+    simulation = classifier().simulate(X, STATE, positive="ill")
     drawn = {
         name: getattr(askless.plots, name)(simulation, Figure().subplots()) for name in askless.plots.__all__
     }
@@ -137,6 +138,6 @@ def test_numbers_of_any_size_are_readable(value, text):
 def test_a_rare_class_is_judged_by_auroc(simulation):
     rows = (STATE == "well") | (X.index < 40)
     lopsided = classifier().simulate(X[rows], STATE[rows])
-    assert "AUROC" not in words.lost(simulation._assessment).text
-    assert f"It scores {lopsided.metrics['auroc']:.3f}" in words.lost(lopsided._assessment).text
+    assert "AUROC" not in verdicts.lost(simulation._assessment).text
+    assert f"It scores {lopsided.metrics['auroc']:.3f}" in verdicts.lost(lopsided._assessment).text
     assert lopsided._assessment.curves.metric.key == "auroc"

@@ -125,7 +125,7 @@ def test_a_hidden_belief_reaches_only_the_log(tmp_path, task):
     client = connect(model, hide_belief=True, log=tmp_path / "log.csv")
     for reply in (post(client, {"age": 50}), post(client, COMPLETE)):
         assert {name for name, value in reply.items() if value} <= {
-            *("action", "feature", "columns", "price", "runners_up", "reason", "cost", "warnings")
+            *("action", "feature", "features", "columns", "price", "runners_up", "reason", "cost", "warnings")
         }
         assert not any(other["gain"] for other in reply["runners_up"])
     assert "well" not in client.get("/v1/model").text

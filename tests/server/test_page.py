@@ -140,7 +140,9 @@ def test_many_answers_make_a_list(browser, tmp_path):
 @pytest.fixture(scope="module")
 def survey(tmp_path_factory):
     folder, X = tmp_path_factory.mktemp("survey"), answers(600)
-    AcquisitionRegressor("static", max_cost=3, coverage=0.9, effort=0.05).fit(X, scores(X)[:, 0]).save(folder / "model")
+    AcquisitionRegressor("static", max_cost=3, coverage=0.9, effort=0.05).fit(X, scores(X)[:, 0]).save(
+        folder / "model"
+    )
     labels = "1=Never;2=Rarely;3=At times;4=Often;5=Always"
     (folder / "features.csv").write_text("feature,labels\n" + "".join(f"{name},{labels}\n" for name in X))
     return folder
@@ -187,11 +189,16 @@ def test_an_interval_widens_with_what_is_skipped(survey):
 
 
 def test_next_in_place_loses_no_interview_of_a_running_server(browser, survey, tmp_path):
-    with visit(browser, survey / "model", "--log", log := tmp_path / "log.csv") as page, ThreadPoolExecutor(1) as pool:
+    with (
+        visit(browser, survey / "model", "--log", log := tmp_path / "log.csv") as page,
+        ThreadPoolExecutor(1) as pool,
+    ):
 
         def interview(number, url=page.url):
             time.sleep(0.001 + 0.3 * (number % 10 == 0))
-            return httpx.post(url + "v1/next", json={"answers": {}, "finish": True, "id": f"p{number}"}, trust_env=False).status_code
+            return httpx.post(
+                url + "v1/next", json={"answers": {}, "finish": True, "id": f"p{number}"}, trust_env=False
+            ).status_code
 
         replies = [pool.submit(interview, number) for number in range(40)]
         while not replies[-1].done():

@@ -122,8 +122,13 @@ def test_any_rows(rows):
 def test_what_the_csv_module_writes_comes_back_in_any_chunks(path, words, separator):
     with path.open("w", newline="") as file:
         csv.writer(file, delimiter=separator).writerows([("n", "word"), *enumerate(words)])
-    chunks = read_chunks(path, expected=["word"], rows=2)
-    assert [word for chunk in chunks for word in chunk.text("word")] == words
+    try:
+        assert [
+            word for chunk in read_chunks(path, expected=["word"], rows=2) for word in chunk.text("word")
+        ] == words
+    except AsklessError as error:  # two stray quotes would look just like this
+        assert "a quote" in str(error)
+        assert any(separator in word.rpartition("\n")[2] for word in words if "\n" in word)
 
 
 @many

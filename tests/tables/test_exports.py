@@ -35,7 +35,9 @@ def read(cells):
     return schema.columns, encode(table, schema).values
 
 
-@pytest.mark.parametrize(("below", "above"), [("<0.01", ">100"), ("< 0.01", "> 100"), ("≤0.01", "≥100"), ("<=0.01", ">=100")])
+@pytest.mark.parametrize(
+    ("below", "above"), [("<0.01", ">100"), ("< 0.01", "> 100"), ("≤0.01", "≥100"), ("<=0.01", ">=100")]
+)
 def test_a_result_beyond_a_limit_is_a_number_with_a_side(below, above):
     (column,), values = read([below, above, *NUMBERS])
     assert column.levels is None
@@ -45,7 +47,12 @@ def test_a_result_beyond_a_limit_is_a_number_with_a_side(below, above):
 
 
 @pytest.mark.parametrize(
-    "grades", [["-", "1+", "2+", "3+"], ["neg", "trace", "+", "++", "+++"], ["<1:40", "1:40", "1:80", "1:160", "1:1280"]]
+    "grades",
+    [
+        ["-", "1+", "2+", "3+"],
+        ["neg", "trace", "+", "++", "+++"],
+        ["<1:40", "1:40", "1:80", "1:160", "1:1280"],
+    ],
 )
 def test_grades_are_ordered_and_never_gaps(grades):
     (column,), values = read(grades * 6)
@@ -67,10 +74,14 @@ def ticks(rows=300):
 
 
 @pytest.mark.filterwarnings("ignore::askless.AsklessWarning")
-@pytest.mark.parametrize(("choices", "joint"), [(["Chat", "Email", "Phone", "Post"], ";"), (["1", "2", "3", "4"], ",")])
+@pytest.mark.parametrize(
+    ("choices", "joint"), [(["Chat", "Email", "Phone", "Post"], ";"), (["1", "2", "3", "4"], ",")]
+)
 def test_a_list_of_ticks_is_one_purchase_of_several_columns(choices, joint):
     boxes = ticks()[ticks().any(axis=1)]
-    X = pd.DataFrame({"how": [joint.join(np.array(choices)[row]) for row in boxes], "x": RNG.normal(size=len(boxes))})
+    X = pd.DataFrame(
+        {"how": [joint.join(np.array(choices)[row]) for row in boxes], "x": RNG.normal(size=len(boxes))}
+    )
     assert_array_equal(read(X.how)[1], boxes)
     model = AcquisitionClassifier(**QUICK, max_cost=1).fit(X, boxes[:, 0] & boxes[:, 3])
     step = model.next()
@@ -82,7 +93,9 @@ def test_a_list_of_ticks_is_one_purchase_of_several_columns(choices, joint):
 
 def test_three_header_rows_give_the_wording(save):
     rows = "".join(f"{n % 5 + 1},{n * 1.5}\n" for n in range(40))
-    header = 'Q1,Q2\nHow calm are you?,Your weight in kg\n"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
+    header = (
+        'Q1,Q2\nHow calm are you?,Your weight in kg\n"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
+    )
     table = read_table(save(header + rows))
     schema = infer_schema(table)
     assert [column.wording for column in schema.columns] == ["How calm are you?", "Your weight in kg"]
@@ -90,7 +103,9 @@ def test_three_header_rows_give_the_wording(save):
 
 
 def test_a_column_for_each_box_is_one_question(save):
-    rows = "".join(f"{n / 7},{'Chat' * int(a)},{'Email' * int(b)}\n" for n, (a, b, _, _) in enumerate(ticks(60)))
+    rows = "".join(
+        f"{n / 7},{'Chat' * int(a)},{'Email' * int(b)}\n" for n, (a, b, _, _) in enumerate(ticks(60))
+    )
     table = read_table(save("Your age,How do you reach us?,\nResponse,Chat,Email\n" + rows))
     schema = infer_schema(table)
     assert [[box.choice for box in boxes] for boxes in schema.boxes.values()] == [["Chat", "Email"]]
@@ -100,7 +115,10 @@ def test_a_column_for_each_box_is_one_question(save):
 @pytest.mark.parametrize("with_identifier", [True, False])
 def test_repeated_records_and_copies_stay_together(with_identifier):
     X = pd.DataFrame(np.random.default_rng(2).normal(size=(100, 3)), columns=list("abc"))
-    X, y = (X.assign(record_id=range(100)) if with_identifier else X).loc[np.repeat(range(100), 5)], np.repeat(RNG.random(100) < 0.5, 5)
+    X, y = (
+        (X.assign(record_id=range(100)) if with_identifier else X).loc[np.repeat(range(100), 5)],
+        np.repeat(RNG.random(100) < 0.5, 5),
+    )
     with pytest.warns(AsklessWarning) as caught:
         model = AcquisitionClassifier(effort=0.05, max_cost=3).fit(X, y)
     assert any("stay together" in str(warning.message) for warning in caught)
@@ -111,7 +129,10 @@ def test_repeated_records_and_copies_stay_together(with_identifier):
 @pytest.mark.parametrize("kind", ["sav", "dta"])
 def test_statistical_files_bring_labels_wording_and_missing_values(tmp_path, kind):
     frame = pd.DataFrame({"calm": [1, 2, 3, 9 if kind == "sav" else "a"] * 10, "mass": np.arange(40.5, 80)})
-    labels = {"column_labels": ["Are you calm?", "Mass"], "variable_value_labels": {"calm": {1: "No", 2: "A bit", 3: "Yes"}}}
+    labels = {
+        "column_labels": ["Are you calm?", "Mass"],
+        "variable_value_labels": {"calm": {1: "No", 2: "A bit", 3: "Yes"}},
+    }
     missing = {"missing_ranges": {"calm": [9]}} if kind == "sav" else {"missing_user_values": {"calm": ["a"]}}
     getattr(pyreadstat, f"write_{kind}")(frame, str(path := tmp_path / f"data.{kind}"), **labels, **missing)
     table = read_table(path)
@@ -122,7 +143,9 @@ def test_statistical_files_bring_labels_wording_and_missing_values(tmp_path, kin
 
 def test_typed_cells_are_not_read_as_text(tmp_path):
     hours = [datetime.timedelta(hours=1.5), datetime.timedelta(days=2)]
-    pq.write_table(pa.table({"a": [Decimal("2.934"), Decimal("1.500")], "b": hours}), path := tmp_path / "t.parquet")
+    pq.write_table(
+        pa.table({"a": [Decimal("2.934"), Decimal("1.500")], "b": hours}), path := tmp_path / "t.parquet"
+    )
     table = read_table(path, ReadOptions(decimal=","))
     assert encode(table, infer_schema(table)).values.tolist() == [[2.934, 1.5], [1.5, 48]]
     assert as_table(pl.DataFrame({"a": pl.Series([1, 2], dtype=pl.Int128)})).numbers("a").tolist() == [1, 2]
@@ -137,12 +160,17 @@ def test_a_frame_of_an_array_is_that_array():
 
 def test_an_error_cell_in_a_worklist_is_unavailable(tmp_path):
     X = pd.DataFrame(RNG.normal(size=(80, 2)), columns=["a", "b"])
-    AcquisitionRegressor(**QUICK, max_cost=2).fit(X, 2 * X.a + X.b + RNG.normal(size=80)).save(model := tmp_path / "m")
+    AcquisitionRegressor(**QUICK, max_cost=2).fit(X, 2 * X.a + X.b + RNG.normal(size=80)).save(
+        model := tmp_path / "m"
+    )
     book = openpyxl.Workbook()
     for row in (["case", "a", "b"], ["x", "#N/A", None], ["y", None, None]):
         book.active.append(row)
     book.save(cases := tmp_path / "cases.xlsx")
-    assert [row["feature"] for row in csv.DictReader(io.StringIO(command("next", model, cases)))] == ["b", "a"]
+    assert [row["feature"] for row in csv.DictReader(io.StringIO(command("next", model, cases)))] == [
+        "b",
+        "a",
+    ]
     assert load(model).next({"a": "#N/A"}).feature == "b"
 
 
@@ -160,7 +188,9 @@ def test_too_many_rows_are_refused_before_they_are_read(tmp_path):
         read_table(path)
 
 
-@pytest.mark.parametrize(("spread", "cap", "words"), [(0, 2, "same in every row|constant"), (1, 0.5, "below the cheapest")])
+@pytest.mark.parametrize(
+    ("spread", "cap", "words"), [(0, 2, "same in every row|constant"), (1, 0.5, "below the cheapest")]
+)
 def test_a_useless_model_comes_with_a_warning(spread, cap, words):
     X = RNG.normal(size=(60, 2))
     with warnings.catch_warnings(), pytest.raises(AsklessWarning, match=words):

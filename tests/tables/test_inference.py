@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from askless.core.errors import AsklessError, AsklessWarning
+from askless.core.errors import AsklessError
 from askless.core.schema import Column
 from askless.tables.columns import MOST_LEVELS, describe, infer_schema
 from askless.tables.table import as_table

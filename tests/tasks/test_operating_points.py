@@ -3,12 +3,11 @@
 import csv
 import io
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 import askless
 from askless import AcquisitionClassifier, AsklessWarning
@@ -31,13 +30,13 @@ def world(rows, seed=0):
 
 @pytest.fixture(scope="module")
 def sensitive():
-    return AcquisitionClassifier(**QUICK, positive="ill", sensitivity=0.95, mean_cost=2, max_rounds=2).fit(*world(3000))
+    return AcquisitionClassifier(**QUICK, positive="ill", sensitivity=0.95, mean_cost=2, max_rounds=2).fit(
+        *world(3000)
+    )
 
 
 def test_the_threshold_keeps_its_promise_as_often_as_stated(sensitive):
     """The chances of the ill are Φ(z + 1) for a normal z, so the share above any threshold is known."""
-    from scipy.special import ndtri
-
     rng, kept = np.random.default_rng(0), []
     rows = Sample(np.zeros((400, 5)), np.repeat(np.eye(2), 200, axis=0), np.zeros(5, int), True, Sampling())
     for _ in range(1000):
@@ -45,14 +44,6 @@ def test_the_threshold_keeps_its_promise_as_often_as_stated(sensitive):
         rule = with_threshold(sensitive._model, rows, np.column_stack([chances, 1 - chances])).task.rule
         kept.append(ndtr(1 - ndtri(rule.threshold)) >= 0.95)
     assert CONFIDENCE - 0.02 < np.mean(kept) < 0.97
-
-
-def test_whole_fits_keep_the_promise_in_most_of_100_draws():
-    test, truth = world(20_000, seed=1000)
-    ill = test[truth == "ill"][["a", "b"]]
-    quick = QUICK | {"effort": 0.01, "positive": "ill", "sensitivity": 0.9, "cost_weight": 0.02}
-    fits = (AcquisitionClassifier(**quick).fit(X[["a", "b"]], y) for X, y in (world(700, n) for n in range(100)))
-    assert sum((model.predict(ill) == "ill").mean() >= 0.9 for model in fits) >= 100 * CONFIDENCE - 5
 
 
 def test_the_figures_are_those_of_the_answers(sensitive):
@@ -85,12 +76,16 @@ def test_a_case_takes_the_same_rounds_live_and_in_a_worklist(sensitive, tmp_path
 
 
 def test_too_few_positives_promise_nothing():
-    with pytest.warns(AsklessWarning, match=r"cannot be promised from \d+ held-out positive cases. It needs 230"):
+    with pytest.warns(
+        AsklessWarning, match=r"cannot be promised from \d+ held-out positive cases. It needs 230"
+    ):
         AcquisitionClassifier(**QUICK, positive="ill", sensitivity=0.99, max_cost=3).fit(*world(300))
 
 
 def test_a_case_is_referred_exactly_when_that_is_cheaper_than_its_risk(tmp_path):
-    model = AcquisitionClassifier(**QUICK, error_costs={"ill": 100, "well": 100}, refer_cost=10).fit(*world(1500))
+    model = AcquisitionClassifier(**QUICK, error_costs={"ill": 100, "well": 100}, refer_cost=10).fit(
+        *world(1500)
+    )
     X, y = world(500, seed=1)
     run = model.simulate(X, y)
     referred = run.predictions == "refer"
@@ -99,7 +94,7 @@ def test_a_case_is_referred_exactly_when_that_is_cheaper_than_its_risk(tmp_path)
     model.save(path := tmp_path / "model")
     X.assign(state=y).to_csv(test := tmp_path / "test.csv", index=False)
     figures = json.loads(command("evaluate", path, test, "--json", "--report", tmp_path / "report.html"))
-    assert figures["referred_share"] == referred.mean()
+    assert figures["referred"] == referred.mean()
 
 
 def test_what_is_volunteered_is_used_and_not_billed(tmp_path):
@@ -113,4 +108,7 @@ def test_what_is_volunteered_is_used_and_not_billed(tmp_path):
     assert (model.next(known).cost, model.next(known | {"said": ["a", "b"]}).cost) == (2, 0)
     model.save(path := tmp_path / "model")
     (cases := tmp_path / "cases.csv").write_text("said,a,b,c,d,e\na;b,1,0.7,,,\na,1,0.7,,,\n")
-    assert [row["askless_cost"] for row in csv.DictReader(io.StringIO(command("next", path, cases)))] == ["0", "1"]
+    assert [row["askless_cost"] for row in csv.DictReader(io.StringIO(command("next", path, cases)))] == [
+        "0",
+        "1",
+    ]

@@ -27,7 +27,9 @@ def answers(rows, seed=0):
 
 
 def scores(X):
-    return np.column_stack([sum(X[item] if sign > 0 else 6 - X[item] for item, sign in own.items()) for own in KEY.values()])
+    return np.column_stack(
+        [sum(X[item] if sign > 0 else 6 - X[item] for item, sign in own.items()) for own in KEY.values()]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,9 @@ def test_each_person_stops_at_the_precision_and_the_errors_are_honest(model):
     assert (errors <= 0.35 * scores(answers(1200)).std(axis=0) + 1e-6).all()
     assert 4 < run.costs.mean() < 9
     assert 0.92 < (np.abs(run.predictions - scores(X)) <= 1.96 * errors).mean() < 0.98
-    assert run.metrics["targets"]["calm"]["rmse"] == pytest.approx(np.std(run.predictions[:, 0] - scores(X)[:, 0]), rel=0.02)
+    assert run.metrics["targets"]["calm"]["rmse"] == pytest.approx(
+        np.std(run.predictions[:, 0] - scores(X)[:, 0]), rel=0.02
+    )
 
 
 def test_content_is_balanced(model):
@@ -77,7 +81,20 @@ def test_mixed_targets_with_gaps_work_in_every_command(tmp_path):
     calm, warm = scores(X).T
     table = X.assign(calm=np.where(X.index % 5, calm + 0.5, np.nan), kind=np.where(warm > 18, "warm", "cool"))
     table.to_csv(data := tmp_path / "data.csv", index=False)
-    command("fit", data, "--target", "calm", "--target", "kind", "--mean-cost", 5, "--effort", 0.05, "-o", path := tmp_path / "m")
+    command(
+        "fit",
+        data,
+        "--target",
+        "calm",
+        "--target",
+        "kind",
+        "--mean-cost",
+        5,
+        "--effort",
+        0.05,
+        "-o",
+        path := tmp_path / "m",
+    )
     files = ["--cases", cases := tmp_path / "cases.csv", "--report", tmp_path / "report.html"]
     figures = json.loads(command("evaluate", path, data, "--json", *files))["targets"]
     assert figures["kind"]["accuracy"] > 0.85

@@ -59,7 +59,7 @@ def test_a_student_learns_to_adapt_at_every_spending_level(training):
 def test_on_noise_auto_keeps_the_simplest_policy_and_buys_next_to_nothing():
     rng = np.random.default_rng(0)
     model = AcquisitionClassifier(effort=0.05).fit(X := rng.normal(size=(3000, 6)), rng.random(3000) < 0.3)
-    assert model.policy_ == "static"
+    assert model.policy_ == "protocol"
     assert model.simulate(X).costs.mean() <= 1
 
 
@@ -144,7 +144,7 @@ def test_doubtful_training_data_is_reported(change, message):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"policy": "aco"}, "use one of 'auto', 'aaco'"),
+        ({"policy": "aco"}, "use one of 'auto', .*'aaco'"),
         ({"options": {"neighbors": 3}}, "Did you mean 'neighbours'"),
         ({"options": {"subsets": 2.5}}, "a whole number"),
         ({"options": "search=local"}, "use a mapping"),

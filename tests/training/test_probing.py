@@ -13,9 +13,7 @@ from askless.training.splits import split
 
 def needs_of(X, y, **settings):
     problem = prepare(as_table(X), as_columns(len(y), target=y), Regress, Settings(effort=0.3, **settings))
-    return probe(
-        problem, [QuickModels.of(problem.settings, rows.train, rows.held) for rows in split(problem)]
-    )
+    return probe(problem, [QuickModels.of(problem, rows.train, rows.held) for rows in split(problem)])
 
 
 def linear_world(rows, seed=0):

@@ -1,16 +1,22 @@
 """How the commands describe a model."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from askless.cli import console
 from askless.core.market import Market
 from askless.core.schema import Schema
+from askless.export.text import as_text
 from askless.fitted.model import CandidateScore, Model
 from askless.fitted.spending import NEVER, between
+from askless.policies.pruning import READABLE_LEAVES
 from askless.tables.columns import describe
+from askless.tasks.answering import SENSITIVITY, SPECIFICITY
 from askless.tasks.base import Task
+from askless.tasks.classify import rule_of
+from askless.tasks.metrics import counted
 
 SAVES_LITTLE = 0.5
 """As a share of the price of all features."""
@@ -63,12 +69,19 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
     buys_nothing = model.cost_weight >= NEVER
     for note in task.fit_notes(buys_nothing and chosen_for_user):
         console.say(note)
-    if any(score.behind < 0 for score in history.scores):
+    if history.policy == "protocol":
+        console.say(_price_of_readability(model))
+    elif any(score.behind < 0 for score in history.scores):
         console.say("Within noise, the simpler candidate wins.")
     for name, reason in history.dropped.items():
         console.say(f"Dropped {name}: {reason}.")
     console.say()
+    if model.protocol and model.protocol.protocol.leaves <= READABLE_LEAVES:
+        for line in [*as_text(model, fallbacks=False).splitlines(), ""]:
+            console.say(line)
     console.say(f"Spending: {_spending(model)}.", "bold")
+    for line in _promises(model):
+        console.say(line)
     if model.conformal and task.regions:
         console.say(
             f"Conformal {task.regions.noun} of {100 * model.conformal.coverage:g}% coverage, "
@@ -80,6 +93,35 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
         console.say("Chosen as the cheapest within noise of the best. --mean-cost or --max-cost changes it.")
         if (model.usual_cost or 0) > SAVES_LITTLE * model.market.full_price:
             _show_knee(model)
+
+
+def _price_of_readability(model: Model) -> str:
+    own, best = model.history.scores[0], min(model.history.scores[1:], key=lambda score: score.behind)
+    if best.behind >= -best.error:
+        return "Readability costs nothing that these rows can show."
+    if own.accuracy is not None and best.accuracy is not None and best.accuracy > own.accuracy:
+        mistakes = 1000 * (best.accuracy - own.accuracy)
+        return f"Readability costs about {mistakes:.0f} more mistakes in 1,000 cases."
+    ours, theirs = (model.task.loss_text(score.loss, model.baseline.losses[0]) for score in (own, best))
+    return f"Readability costs a {model.task.loss_name} of {ours}, against {theirs} with {best.name}."
+
+
+def _promises(model: Model) -> Iterator[str]:
+    rule, terms = rule_of(model.task), model.terms
+    if terms.max_rounds:
+        yield f"At most {counted(terms.max_rounds, 'round')} a case."
+    if terms.max_error:
+        yield f"A case goes on until each score's standard error is at most {terms.max_error:g} of its SD."
+    if met := rule.requirement:
+        other = SPECIFICITY if met.measure == SENSITIVITY else SENSITIVITY
+        promise = f"holds with {met.confidence:.0%} confidence" if met.is_promised else "is not promised"
+        yield (
+            f"A {met.measure} of {met.share:g} {promise}, from {met.cases:,} such cases that were kept back. "
+            f"The {other} there was {met.other_share:.3f}."
+        )
+    if rule.refer_cost is not None:
+        worth = f" The spending values a mistake at {rule.mistake_cost:,.3g}." if rule.mistake_cost else ""
+        yield f"A case is referred if its answer risks more than {rule.refer_cost:g} in mistakes.{worth}"
 
 
 def _show_knee(model: Model) -> None:
@@ -115,11 +157,15 @@ def _verdict(score: CandidateScore) -> str:
 
 
 def _spending(model: Model) -> str:
-    parts = [f"cost weight {model.cost_weight:.3g}"]
-    if not 0 < model.cost_weight < NEVER:
-        parts = ["nothing optional" if model.cost_weight else "as much as helps"]
+    parts = (
+        []
+        if 0 < model.cost_weight < NEVER
+        else ["nothing optional" if model.cost_weight else "as much as helps"]
+    )
     if model.usual_cost is not None:
-        parts.append(f"about {model.usual_cost:,.2f} a case")
+        parts.append(
+            f"about {model.usual_cost:,.2f} a case, where all features cost {model.market.full_price:,.2f}"
+        )
     elif math.isinf(model.mean_cap):
         parts.append("at a mean cost that has not been measured under these terms")
     if math.isfinite(model.cap):
@@ -142,3 +188,7 @@ def show_levels(model: Model, count: int = 8) -> None:
     console.say(f"Other spending levels, on the same rows{terms}:")
     console.say()
     console.table(["Policy", "Mean cost", model.task.loss_name, "Cost weight"], rows.values())
+    if 0 < model.cost_weight < NEVER:
+        console.say(
+            f"The present setting has the cost weight {model.cost_weight:.3g}, the loss that 1 is worth."
+        )

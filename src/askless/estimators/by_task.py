@@ -57,7 +57,7 @@ class _Predicting(PredictionParameters, Acquirer):
         self
         """
         features = as_table(X)
-        if self.scales is not None or (len(shape := np.shape(y)) == 2 and shape[1] > 1):
+        if self.scales is not None or (len(shape := np.asarray(y).shape) == 2 and shape[1] > 1):
             columns = as_columns(len(features), group=groups, weight=sample_weight)
             return self._fit(features, {"target": as_targets(y, features), **columns})
         require_target(y)

@@ -8,6 +8,7 @@ import jinja2
 
 from askless.export.chart import Chart, Node
 from askless.export.conditions import Condition
+from askless.export.text import lines
 from askless.export.words import Words, amount, choices, hint
 from askless.tables.cells import PLAIN
 
@@ -31,11 +32,10 @@ def write_html(chart: Chart) -> str:
         lstrip_blocks=True,
     )
     words, fallbacks = Words(chart), list[Node]()
-    columns = [_column(chart.root, fallbacks)]
-    for fallback in fallbacks:  # which grow as these are drawn
-        columns.append(_column(fallback, fallbacks))
+    boxes = _column(chart.root, fallbacks)
+    notes = [" ".join(lines(words, fallback, figures=False)) for fallback in fallbacks]
     return environment.get_template("protocol.html").render(
-        words=words, columns=columns, fallbacks=fallbacks, interview=_interview(chart, words)
+        words=words, boxes=boxes, notes=notes, fallbacks=fallbacks, interview=_interview(chart, words)
     )
 
 

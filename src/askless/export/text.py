@@ -12,24 +12,24 @@ INDENT = "    "
 def as_text(model: Model, fallbacks: bool = True) -> str:
     """The rule alone, in the columns' own names, with or without the branches for "unavailable"."""
     chart = Chart.of(model)
-    return "\n".join(_lines(Words(chart), chart.root, fallbacks))
+    return "\n".join(lines(Words(chart), chart.root, fallbacks))
 
 
 def write_text(chart: Chart) -> str:
     words = Words(chart)
-    return "\n".join([words.title(), *words.terms(), "", *_lines(words, chart.root, fallbacks=True), ""])
+    return "\n".join([words.title(), *words.terms(), "", *lines(words, chart.root, fallbacks=True), ""])
 
 
-def _lines(words: Words, node: Node, fallbacks: bool) -> Iterator[str]:
+def lines(words: Words, node: Node, fallbacks: bool = True, figures: bool = True) -> Iterator[str]:
     for order in node.orders:
         yield f"{words.order(order)}."
     if not node.branches:
-        yield f"Answer {words.answer(node)}  [{'; '.join(words.figures(node))}]"
+        yield f"Answer {words.answer(node)}" + (f"  [{'; '.join(words.figures(node))}]" if figures else ".")
     for test, child in node.branches:
         if fallbacks or not child.is_fallback:
-            lines = list(_lines(words, child, fallbacks))
-            if len(lines) == 1:
-                yield f"If {words.test(test)}: {lines[0]}"
+            below = list(lines(words, child, fallbacks, figures))
+            if len(below) == 1:
+                yield f"If {words.test(test)}: {below[0]}"
             else:
                 yield f"If {words.test(test)}:"
-                yield from (INDENT + line for line in lines)
+                yield from (INDENT + line for line in below)

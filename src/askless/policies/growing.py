@@ -43,6 +43,8 @@ class Split:
     """The items that are bought for it."""
     cost: float
     """Over all the rows."""
+    bill: float
+    """The most that a case has cost once it has the order."""
     gain: float
     yes: Bools
     children: tuple[Node, Node, Node]
@@ -102,7 +104,10 @@ class Grower:
             cost = float(market.subset_prices(order, self._paid(node))) * node.moments[0]
         if (key := (column, order.tobytes())) not in node.splits:
             children = self._children(node, column, order)
-            node.splits[key] = Split(column, order, cost, cuts.gains[column], cuts.yes[column], children)
+            bill = float(market.subset_prices(self._paid(node) | order))
+            node.splits[key] = Split(
+                column, order, cost, bill, cuts.gains[column], cuts.yes[column], children
+            )
         return node.splits[key]
 
     def fallback(self, node: Node, split: Split) -> Node:

@@ -1,7 +1,7 @@
 """Choose among the grown splits by loss, cost and size together, for each level of spending."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,9 @@ OVERGROWTH = 2.5
 NOISE = 0.5
 """In standard errors of the loss, which is about one of the paired difference between two protocols."""
 SMOOTH_SHARE = 0.25
+PLAIN, MAIN_IS_FREE, CAPPED = range(3)
+"""Ways to prune. A weight alone leaps from buying little to a dear test with all its sequels, so there
+are also protocols for which that test's price does not count, and ones that are capped at the mean cost."""
 FALLBACK_GAIN = 0.05
 """The share of what features can gain that a test must, to be worth printing behind "unavailable"."""
 
@@ -31,15 +34,20 @@ def distil(
     """The grower's first rows are the `real` ones, and all its rows together weigh as much as those."""
     root, most = grower.root(), max_leaves or READABLE_LEAVES
     rates = _rates(grower)
+    size, cap = int(min(OVERGROWTH * most, 4 + len(real) / 16)), min(grower.max_cost, mean_cost or np.inf)
     for weight in np.geomspace(rates[0] / 3, rates[1] * 3, GROWN_WEIGHTS):
-        grower.grow(root, weight, int(min(OVERGROWTH * most, 4 + len(real) / 16)))
-    weights, charges, pays = np.meshgrid(
+        grower.grow(root, weight, size)
+    if any(split.bill > cap / 2 for split in root.splits.values()):
+        replace(grower, max_cost=cap).grow(root, rates[1] * 3, size)
+    weights, charges, kinds = np.meshgrid(
         np.append(np.geomspace(2 * rates[0], rates[1], PRUNED_WEIGHTS), 0),
         np.geomspace(1e-4, 0.2, LEAF_CHARGES) * grower.worth * len(real),
-        [1.0, 0.0],
+        [PLAIN, MAIN_IS_FREE, CAPPED],
     )
     main = max(root.splits.values(), key=lambda split: split.gain).column if root.splits else LEAF
-    pruner = _Pruner(grower, real, _judge(objective), weights.ravel(), charges.ravel(), main, pays.ravel())
+    pruner = _Pruner(
+        grower, real, _judge(objective), weights.ravel(), charges.ravel(), kinds.ravel(), main, cap
+    )
     losses, costs, leaves = pruner.prune(root)[:3] / np.array([[len(real)], [len(real)], [1]])
     floor = float(grower.market.subset_prices(grower.market.required))
 
@@ -85,17 +93,17 @@ def _judge(objective: Objective) -> Callable[[Floats, Floats], Floats]:
 
 @dataclass(frozen=True, eq=False)
 class _Pruner:
-    """A point is a pair of a cost weight and a charge per leaf. All points are solved together."""
+    """A point is a cost weight, a charge per leaf and a way to prune. All points are solved together."""
 
     grower: Grower
     real: Sample
     judge: Callable[[Floats, Floats], Floats]
     weights: Floats
     charges: Floats
+    kinds: Ints
     main: int
-    """The column that tells most. A weight that is high enough to drop its sequels may drop it too."""
-    pays: Floats
-    """So at half of the points, this is 0 and its price does not count."""
+    """The column that tells most."""
+    cap: float
     choices: dict[Node, tuple[list[Split | None], Ints]] = field(default_factory=dict)
 
     def prune(self, node: Node) -> Floats:
@@ -106,7 +114,9 @@ class _Pruner:
             yes, no, empty = split.children
             loss = self._loss(empty)
             options.append(self.prune(yes) + self.prune(no) + [[loss], [split.cost], [0], [loss]])
-            options[-1][3] += self.weights * split.cost * (self.pays if split.column == self.main else 1)
+            is_free = (self.kinds == MAIN_IS_FREE) & (split.column == self.main)
+            options[-1][3] += self.weights * split.cost * ~is_free
+            options[-1][3, (self.kinds == CAPPED) & ~at_most(split.bill, self.cap)] = np.inf
         totals = np.array(options)
         best = totals[:, 3].argmin(axis=0)
         self.choices[node] = [None, *node.splits.values()], best.astype(np.uint8)
@@ -173,7 +183,7 @@ class _Pruner:
 
     def _fallback_split(self, node: Node, column: int, point: int) -> Split | None:
         split = self.grower.best_split(node, self.weights[point], without=column)
-        if split is None:
+        if split is None or (self.real.classify and _has_one_answer(split, self.grower.objective)):
             return None
         profit = self._loss(node) - sum(map(self._loss, split.children)) - self.weights[point] * split.cost
         worth = self.grower.worth * node.moments[0]
@@ -195,6 +205,10 @@ class _Pruner:
         rows = self._real_rows(node)
         sample = self.real[rows] if len(rows) else self.real
         return float(np.sqrt(sample.sampling.mean(((sample.targets - belief) ** 2).sum(axis=1))))
+
+
+def _has_one_answer(split: Split, objective: Objective) -> bool:
+    return len({int(objective.answer(_mean(child))) for child in split.children[:2]}) == 1
 
 
 def _mean(node: Node) -> Floats:

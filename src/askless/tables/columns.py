@@ -207,6 +207,7 @@ def _check_for_numbers(table: Table, name: str, counts: Counter[str], mostly_dis
     mostly_numbers = numbers > strays or (is_number.sum() > MOST_CHOICES and is_stray.sum() <= 3)
     is_whole = (values == values.round())[is_number].all()
     is_scale = is_whole and len(counts) <= min(MOST_CHOICES, counts.total() / 3)
+    is_scale = is_scale or categories.holds_codes(table, name)
     with_units = (is_number | is_quantity)[codes].sum() > 0.9 * counts.total()
     is_odd = is_stray & [beyond_limit(word, table.notation) is None for word in words]
     row = int((is_odd if is_odd.any() else is_stray)[codes].argmax())

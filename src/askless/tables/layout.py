@@ -98,6 +98,10 @@ def header_block(header: Row, below: list[Row]) -> tuple[Row, list[str], int]:
     has_parts = any(part and not name for name, part in pairs[1:]) or bool(_SUBHEADINGS & set(second))
     is_wordy = sum(" " in text or "?" in text for text in second) >= _filled(second) / 2
     is_announced = bool(ids and ids[0] is not below[0]) or "Open-Ended Response" in second
+    is_announced |= any(
+        part and not name and {"", part} == {tidy(row.cells[k]) for row in rest[1:200] if k < len(row.cells)}
+        for k, (name, part) in enumerate(pairs)
+    )
     if not is_announced and not ((has_parts or is_wordy) and _is_unlike(second, rest[1:200])):
         return header, [], len(ids)
     if not has_parts:

@@ -183,6 +183,8 @@ def _find_table(
     )
     body = layout.body_rows(chain(below, rows), header, len(names), source, keep_empty_rows)
     empty = replace(empty, header_row=header.number, wording=dict(zip(names, wording, strict=False)))
+    if keep_empty_rows and not layout.count_matches([names[:1]], expected)[0]:
+        return empty, body  # an open case may be called "Total"
     return empty, layout.without_total(body, below, source, expected)
 
 

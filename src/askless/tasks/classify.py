@@ -13,8 +13,8 @@ from askless.core.objectives import ErrorCosts, LogLoss, Objective, SquaredError
 from askless.tables.categories import MISSING_CODE
 from askless.tables.error_costs import as_error_costs
 from askless.tasks import base
-from askless.tasks.answering import REFER, read_rule
-from askless.tasks.base import Columns, Records, Wording
+from askless.tasks.answering import REFER, Rule, read_rule
+from askless.tasks.base import Columns, Records, Task, Wording
 from askless.tasks.class_scores import ScoredClasses
 from askless.tasks.conformal import Sets
 
@@ -125,6 +125,10 @@ class Classify(ScoredClasses):
 
     def truth_text(self, truth: Floats) -> str:
         return self.labels[truth.argmax()] if truth.any() else "a class that training never saw"
+
+
+def rule_of(task: Task) -> Rule:
+    return task.rule if isinstance(task, Classify) else Rule()
 
 
 def _error_and_brier(beliefs: Floats, truth: Floats) -> Floats:

@@ -23,6 +23,7 @@ from askless.policies.measures import Measures
 from askless.policies.precision import Precision
 from askless.policies.rounds import Rounds
 from askless.tasks.base import Task
+from askless.tasks.classify import rule_of
 from askless.tasks.several import Several
 from askless.training.distilling import fit_protocols
 from askless.training.predictors import BaseModels, chosen_predictor, fit_base_models
@@ -85,7 +86,10 @@ def candidate_names(problem: Problem, needs: Needs) -> list[str]:
         # The planner values a purchase by single steps after it, which rounds do not allow.
         usual = ("information", "lookahead", *([] if settings.max_rounds else planning))
         adaptive = [name for name in usual if name not in problem.task.unsuited_policies]
-        return [PROTOCOL, BASELINE, *[PRECISION] * isinstance(problem.task, Several), *(adaptive or ["aaco"])]
+        # A few leaves give a threshold or a radius too few places to stand.
+        is_calibrated = settings.coverage or rule_of(problem.task).requirement
+        simple = [BASELINE] if is_calibrated else [PROTOCOL, BASELINE]
+        return [*simple, *[PRECISION] * isinstance(problem.task, Several), *(adaptive or ["aaco"])]
     if settings.policy == "learned" and options.student == "trees":
         return ["dagger" if options.training == "dagger" else "cloning"]
     if settings.policy == "learned":
@@ -100,7 +104,7 @@ def rival_names(problem: Problem) -> list[str]:
         return []
     if isinstance(problem.task, Several):
         return [PRECISION]
-    return ["aaco"] if "lookahead" in problem.task.unsuited_policies else ["information", "lookahead"]
+    return ["aaco" if "lookahead" in problem.task.unsuited_policies else "lookahead"]
 
 
 def warn_of_idle_options(problem: Problem) -> None:

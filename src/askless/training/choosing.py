@@ -222,7 +222,11 @@ def as_refitted(problem: Problem, result: Result, on_all_rows: Fold) -> Result:
     own, _ = measure_spending([fold.sweeper(problem, name)], fold.held.sampling, weights, mean_cost, "")
     # A policy may stop sooner on its own training rows than on new ones.
     alike = sum(own.at_weight(weight, own.costs) for weight in before.weights)
-    slack = 0.0 if name == BASELINE or not alike else np.clip(before.costs.sum() / alike - 1, 0, MOST_SLACK)
+    slack = (
+        0.0
+        if name in (BASELINE, PROTOCOL) or not alike
+        else np.clip(before.costs.sum() / alike - 1, 0, MOST_SLACK)
+    )
     costs = own.costs + slack * (own.costs - own.costs[0])
     most = min(problem.terms.max_cost, problem.market.full_price)
     return result.along(replace(own, costs=np.minimum(costs, most)))

@@ -14,7 +14,7 @@ from askless.core.sampling import effective_size
 from askless.fitted.model import Model
 from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Requirement, Rule
 from askless.tasks.base import Task
-from askless.tasks.classify import Classify
+from askless.tasks.classify import Classify, rule_of
 from askless.tasks.conformal import Conformal
 from askless.training.choosing import Result
 from askless.training.probing import QuickModels
@@ -28,10 +28,6 @@ USEFUL = 0.1
 """By how much the other measure must beat that of answering at random."""
 SLACK = 1e-9
 """Keeps a case that ties with the threshold on its side, on any machine."""
-
-
-def rule_of(task: Task) -> Rule:
-    return task.rule if isinstance(task, Classify) else Rule()
 
 
 def share_needed(problem: Problem) -> float:

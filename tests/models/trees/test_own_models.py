@@ -85,17 +85,10 @@ def test_categories_that_differ_by_case_or_are_empty(make):
         wrap(make("number").fit(X, SCORE), X, SCORE)
 
 
-def test_the_copy_is_checked_on_the_frame_itself():
+def test_a_category_that_is_spelled_like_a_gap_stays_a_category():
     X = TABLE.assign(ward=TABLE.ward.cat.rename_categories(["north", "N/A", "south", "west"]))
     model = xgboost_model("number").fit(X, SCORE)
-    with pytest.raises(
-        AsklessError, match=r"differs from the model's own predictions on \d+ of 400 rows of X"
-    ):
-        wrap(
-            model,
-            X,
-            SCORE,
-        )
+    assert_answers_alike(wrap(model, X, SCORE), model, X)
 
 
 def one_hot(**settings):
@@ -135,7 +128,7 @@ def test_pipelines_of_column_wise_steps(steps, trees):
 @pytest.mark.parametrize("step", [PCA(2), pre.Normalizer(), pre.FunctionTransformer(np.square)])
 def test_pipelines_that_mix_or_fold_columns_are_refused(step):
     X = TABLE[NUMBERS].fillna(0)
-    with pytest.raises(AsklessError, match="cannot import this pipeline"):
+    with pytest.raises(AsklessError, match="Cannot import this pipeline"):
         wrap(make_pipeline(step, xgboost_model("two")).fit(X, TWO), X, TWO)
 
 

@@ -125,6 +125,9 @@ def _categories(
         return dict.fromkeys(sorted(known))
     if len(given := frame_categories(table, names, len(ranges))) == len(stored):
         return dict(zip(given, stored, strict=True))
+    texts = [f for f, name in enumerate(names or ()) if table and table.has(name) and _is_text(table, name)]
+    if len(texts) == len(stored):
+        return dict(zip(texts, stored, strict=True))
     declared = booster.params.get("categorical_column", booster.params.get("categorical_feature"))
     if isinstance(declared, list):  # it includes constant columns, whose range is "none"
         known |= {feature for feature in declared if isinstance(feature, int)}
@@ -145,6 +148,11 @@ def _categories(
             "with the types that it was trained on."
         )
     return {**categories}
+
+
+def _is_text(table: Table, name: str) -> bool:
+    words = table.words(table.find(name, "The tree model"))[0]
+    return any(fold(word) not in MISSING and table.notation.number(word) is None for word in words)
 
 
 def _was_coded(table: Table, name: str, span: str, stored: list[tuple[object, ...]]) -> bool:
