@@ -1,23 +1,41 @@
 """Run each page of the manual from top to bottom, in an empty folder."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 
 from askless.cli.main import run
+from askless.training.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|console|csv (\S+))\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
+@pytest.fixture(autouse=True)
+def quick_and_elsewhere(tmp_path, monkeypatch):
+    check = Settings.__init__
+    monkeypatch.setattr(Settings, "__init__", lambda *parts, **named: check(*parts, **named | {"effort": 0.05}))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_the_scripts_run(script, capsys):
+    runpy.run_path(str(script))
+    assert capsys.readouterr().out
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) < 20_000
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda p: p.name
 )
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_examples_run(page):
     names = {"__name__": "__main__"}
     for kind, file_name, code in BLOCK.findall(page.read_text()):
         if file_name:

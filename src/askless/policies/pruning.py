@@ -110,7 +110,9 @@ class _Pruner:
         """The loss, cost and leaves and total of the best subtree at each point: (4, points)."""
         options = [np.array([[loss := self._loss(node)], [0], [1], [loss]]).repeat(len(self.weights), axis=1)]
         options[0][3] += self.charges
-        for split in node.splits.values():
+        # A branch that only drawn rows take is a flaw of their model.
+        splits = [s for s in node.splits.values() if all(len(self._real_rows(one)) for one in s.children[:2])]
+        for split in splits:
             yes, no, empty = split.children
             loss = self._loss(empty)
             options.append(self.prune(yes) + self.prune(no) + [[loss], [split.cost], [0], [loss]])
@@ -119,7 +121,7 @@ class _Pruner:
             options[-1][3, (self.kinds == CAPPED) & ~at_most(split.bill, self.cap)] = np.inf
         totals = np.array(options)
         best = totals[:, 3].argmin(axis=0)
-        self.choices[node] = [None, *node.splits.values()], best.astype(np.uint8)
+        self.choices[node] = [None, *splits], best.astype(np.uint8)
         return np.asarray(totals[best, :, np.arange(len(best))].T)
 
     def _loss(self, node: Node) -> float:
