@@ -287,9 +287,11 @@ def cheapest_within_noise(results: Sequence[Result]) -> tuple[int, float]:
     gap, error = _behind_best(losses, results[0].sampling)
     # Settings that barely differ have tiny paired errors, and one of many will beat those by luck.
     floor = 0.2 * np.nan_to_num(results[0].sampling.error(losses[gap.argmin()]))
-    close = gap <= np.maximum(2 * results[0].doubt * error, floor)
+    # Buying nothing fits nothing, so folds that share their training rows add no doubt about it.
+    doubts = np.where(costs > costs.min(), results[0].doubt, 1.0)
+    close = gap <= np.maximum(2 * doubts * error, floor)
     # Otherwise an erratic candidate would pass where a steadier and better one fails.
-    close = gap <= gap[close].max()
+    close = (gap <= gap[close].max()) & (close | (costs > costs.min()))
     modelled = [result.modelled for result in results if result.modelled is not None]
     if modelled and not close[costs.argmin()]:
         # Logged outcomes show that buying pays, but they are noisy enough to hide a tenth of the gain.
