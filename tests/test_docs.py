@@ -18,7 +18,9 @@ BLOCK = re.compile(r"^```(python|console|csv (\S+))\n(.*?)^```", re.MULTILINE | 
 @pytest.fixture(autouse=True)
 def quick_and_elsewhere(tmp_path, monkeypatch):
     check = Settings.__init__
-    monkeypatch.setattr(Settings, "__init__", lambda *parts, **named: check(*parts, **named | {"effort": 0.05}))
+    monkeypatch.setattr(
+        Settings, "__init__", lambda *parts, **named: check(*parts, **named | {"effort": 0.05})
+    )
     monkeypatch.chdir(tmp_path)
 
 

@@ -24,7 +24,8 @@ def share_of(hits, groups=None, weights=None):
 def measure(task, metric, beliefs, truth, weights=None):
     nothing = np.zeros(len(truth))
     cases = Cases(nothing[:, None], truth, Sampling(weights))
-    return metric.estimate(task.score(Run(nothing, nothing, beliefs), truth, cases)[metric], cases.sampling)
+    run = Run(nothing, nothing, beliefs, task.choices(beliefs))
+    return metric.estimate(task.score(run, truth, cases)[metric], cases.sampling)
 
 
 def auroc(chances, positive, weights=None):

@@ -54,7 +54,7 @@ def test_a_clone_of_a_loaded_model_keeps_its_trees(tmp_path):
 def test_a_clone_of_a_released_model_keeps_its_trees():
     model = askless.load(HERE / "format1" / "xgboost.askless").adjust(cost_weight=0, max_cost=np.inf)
     complete = X.dropna()[:20].to_dict("records")
-    twin = clone(model).fit(X, (RISK > 1) * 1)
+    twin = clone(model).set_params(effort=0.01).fit(X[:80], (RISK[:80] > 1) * 1)
     assert [twin.next(row).probabilities for row in complete] == [
         model.next(row).probabilities for row in complete
     ]

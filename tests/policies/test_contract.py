@@ -49,7 +49,7 @@ CASES = [(name, "classify") for name in VARIANTS] + [
 @pytest.fixture(scope="module", params=CASES, ids="-".join)
 def fitted(request):
     name, task = request.param
-    X, risk = clinic(100 if name in ("measures", "permutation") else 2600)
+    X, risk = clinic(60 if name in ("measures", "permutation") else 2600)
     kind, y = (AcquisitionClassifier, diagnosis(risk)) if task == "classify" else (AcquisitionRegressor, risk)
     estimator = kind(costs=PRICES, max_cost=CAP, mean_cost=24, effort=0.05, n_jobs=1, **VARIANTS[name]).fit(
         X, y

@@ -40,6 +40,8 @@ def test_the_released_surface_is_still_there():
     found = surface()
     # What was required may become optional.
     found |= {line.replace("default None", "required").replace("=None)", ")") for line in found}
+    # What took one value may take several.
+    found |= {line.replace("(repeatable,", "(value,") for line in found}
     assert not set((HERE / "surface.txt").read_text().splitlines()) - found
 
 

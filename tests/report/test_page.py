@@ -7,10 +7,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import askless
+from askless.core.sampling import Estimate
 from askless.evaluation import patterns
 from askless.evaluation.cases import write_cases
 from askless.report import stories, verdicts
-from askless.tasks.metrics import number
+from askless.tasks.metrics import MEAN_COST, number
 from tests.evaluation.worlds import QUICK, cautious_classifier, classifier, clinic, regressor
 
 X, STATE, LEVEL = clinic(300, 1)
@@ -141,3 +142,41 @@ def test_a_rare_class_is_judged_by_auroc(simulation):
     assert "AUROC" not in verdicts.lost(simulation._assessment).text
     assert f"It scores {lopsided.metrics['auroc']:.3f}" in verdicts.lost(lopsided._assessment).text
     assert lopsided._assessment.curves.metric.key == "auroc"
+
+
+def test_a_phone_shows_every_column_of_the_main_table(simulation, browser, tmp_path):
+    askless.write_report(simulation, tmp_path / "report.html")
+    page = browser.new_page(viewport={"width": 360, "height": 700})
+    page.goto((tmp_path / "report.html").as_uri())
+    cells = page.locator("table").first.locator("td:visible")
+    edges = cells.evaluate_all("cells => cells.map(cell => cell.getBoundingClientRect().right)")
+    assert len(edges) > 8 and max(edges) <= 360
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+@pytest.mark.parametrize("inches", [2.5, 7])
+def test_the_heat_map_keeps_words_whole(inches):
+    labels = STATE.replace({"ill": "compensated hypothyroid", "well": "euthyroid"})
+    simulation = (
+        askless.AcquisitionClassifier("static", mean_cost=2, **QUICK).fit(X, labels).simulate(X, labels)
+    )
+    ax = askless.plots.purchases(simulation, Figure((inches, 3)).subplots())
+    words = {word for heading in ax.get_xticklabels() for word in heading.get_text().split()}
+    assert words == {"All", "compensated", "hypothyroid", "euthyroid"}
+
+
+def test_a_clear_verdict_is_never_printed_as_touching_zero():
+    gap = Estimate(-0.1, -0.2, -0.0004)
+    assert (MEAN_COST.verdict(gap), MEAN_COST.span(gap, 1, "+")) == ("better", "-0.20 to -0.0004")
+
+
+def test_an_unlikely_answer_is_explained(simulation, tmp_path):
+    reason = "mistakes are expected to cost least"
+    assert reason in Page(cautious_classifier().simulate(X, STATE), tmp_path).text
+    assert reason not in Page(simulation, tmp_path).text
+
+
+def test_a_notebook_shows_a_summary_with_the_curve(simulation):
+    model, run = classifier()._repr_mimebundle_()["text/html"], simulation._repr_html_()
+    assert "fitted on 400 rows" in model and "<svg" in model
+    assert f"{simulation.metrics['accuracy']:.1%}" in run and "<svg" in run

@@ -76,6 +76,24 @@ def test_conditionals_equal_those_of_the_textbook(model):
     assert_allclose(found[1][0], np.average(seconds, 0, weights) - expected**2, atol=1e-5)
 
 
+def test_the_unexplained_variance_is_that_of_least_squares_on_draws(model):
+    mixture, rng = model._model.gaussians, np.random.default_rng(0)
+    parts = zip(mixture.means, mixture.covariances, 100_000 * np.exp(mixture.log_priors), strict=True)
+    draws = np.vstack([rng.multivariate_normal(mean, spread, round(count)) for mean, spread, count in parts])
+    draws, asked = draws - draws.mean(axis=0), np.isin(np.arange(12), [0, 3, 7])
+    residuals = np.linalg.lstsq(draws[:, np.flatnonzero(asked[mixture.column_of])], draws[:, -2:])[1]
+    assert mixture.unexplained(asked[None])[0] == pytest.approx(residuals.sum() / len(draws), rel=0.02)
+
+
+def test_no_exchange_of_one_item_improves_the_fixed_form():
+    fitted = AcquisitionRegressor("static", scales=KEY, max_cost=4, effort=0.1).fit(answers(600))
+    chosen = np.isin(list(answers(1)), fitted.simulate(answers(1)).acquired[0])
+    singles, unexplained = np.eye(12, dtype=bool), fitted._model.gaussians.unexplained
+    others = np.array([chosen ^ out ^ into for out in singles[chosen] for into in singles[~chosen]])
+    assert chosen.sum() == 4
+    assert unexplained(chosen[None])[0] <= unexplained(others).min() * 1.01
+
+
 def test_mixed_targets_with_gaps_work_in_every_command(tmp_path):
     X = answers(500)
     calm, warm = scores(X).T

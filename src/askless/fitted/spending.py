@@ -261,7 +261,7 @@ def _finer_weights(curve: Curve, mean_cost: float | None, everywhere: bool) -> F
     if mean_cost is not None:
         position = curve.position(mean_cost)
         low = int(position)
-        if position == low < len(counts) and curve.costs[low] < 0.97 * mean_cost:
+        if position == low < len(counts) and curve.costs[low] < 0.99 * mean_cost:
             counts[low] = 6
     finer = [
         np.geomspace(min(heavy, 100 * light or heavy), light or heavy / 100, count + 2)[1:-1]

@@ -215,7 +215,10 @@ def _request(model: Model, asked: Bools, moves: Moves, case: int, order: list[in
         price, gain = round(float(prices[item]), 10), float(gains[item])
         return Alternative(names[item], price, gain if math.isfinite(gain) else None)
 
-    ranking = np.argsort(-priority, kind="stable")[: RUNNERS_UP + len(order)]
+    # In single precision, ties that another processor would round otherwise stay ties.
+    ranking = np.argsort(-priority.clip(-1e38, 1e38).astype(np.float32), kind="stable")[
+        : RUNNERS_UP + len(order)
+    ]
     others = [other for other in ranking.tolist() if other not in order and priority[other] > -math.inf]
     return {
         "feature": names[order[0]],

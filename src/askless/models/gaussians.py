@@ -65,6 +65,18 @@ class Gaussians:
             self.inflation * np.sqrt(variances + (0 if beliefs is None else (beliefs - means) ** 2))
         )
 
+    def unexplained(self, masks: Bools) -> Floats:
+        """Per mask over the columns, the outputs' total variance about their best linear estimate."""
+        priors, outputs = np.exp(self.log_priors), len(self.inflation)
+        gaps = self.means - priors @ self.means
+        pooled = np.tensordot(priors, self.covariances, 1) + (priors * gaps.T) @ gaps
+        left = np.full(len(masks), np.trace(pooled[-outputs:, -outputs:]))
+        for row, mask in enumerate(masks):
+            seen = np.flatnonzero(mask[self.column_of])
+            links = pooled[seen, -outputs:]
+            left[row] -= (links * np.linalg.solve(pooled[np.ix_(seen, seen)], links)).sum()
+        return left
+
     def moments(self, evidence: Evidence, with_inputs: bool = False) -> Moments:
         inputs, outputs = self.inputs(evidence.values), len(self.inflation)
         width = outputs + len(self.column_of) * with_inputs

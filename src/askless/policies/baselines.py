@@ -10,10 +10,9 @@ from askless.core.market import Market, Offer, at_most
 from askless.core.objectives import Objective
 from askless.core.protocols import Predictor, Scores, predict_masked
 from askless.core.sample import Sample
+from askless.models.gaussians import Gaussians
 
 LONGEST_SEARCH = 48
-"""Forward selection places this many items; the rest follow by their last measured gain."""
-RETESTED = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +72,9 @@ class FeatureRanker:
     predictor: Predictor
     objective: Objective
     market: Market
+    longest: int = LONGEST_SEARCH
+    """Forward selection places this many items; the rest follow by their last measured gain."""
+    retested: int = 16
 
     def losses(self, subsets: Bools) -> Floats:
         """The mean loss with each subset of items, and the given columns."""
@@ -83,22 +85,22 @@ class FeatureRanker:
         beliefs = predict_masked(self.predictor, self.sample.values[None], masks[None])[0]
         return self.sample.sampling.mean(self.objective.loss(beliefs, self.sample.targets[:, None]))
 
-    def forward_selection(self, max_cost: float = np.inf) -> Static:
-        """Add the item with the best gain per price, again and again; those within the cap go first."""
+    def forward_selection(self, max_cost: float = np.inf, first: Bools | None = None) -> Static:
+        """Keep adding the item with the best gain per price: `first` ones, then any within the cap."""
         market, singles = self.market, np.eye(len(self.market), dtype=bool)
         chosen = market.for_sale & (market.mandatory | (market.prices_alone == 0))
         order, rates = list(np.flatnonzero(chosen)), np.full(len(market), np.inf)
         loss = self.losses(chosen[None])[0]
-        for place in range(LONGEST_SEARCH):
+        for place in range(self.longest):
             left = np.flatnonzero(market.for_sale & ~chosen)
             if not len(left):
                 break
             totals = market.subset_prices(market.with_prerequisites(chosen | singles[left], market.for_sale))
-            fitting = at_most(totals, max_cost)
+            fitting = first[left] if first is not None and first[left].any() else at_most(totals, max_cost)
             left = left[fitting] if fitting.any() else left
             # Gains mostly shrink, so most rounds retest only the items that looked best.
             if place & (place + 1):
-                left = left[np.argsort(-rates[left], kind="stable")[:RETESTED]]
+                left = left[np.argsort(-rates[left], kind="stable")[: self.retested]]
             subsets = market.with_prerequisites(chosen | singles[left], market.for_sale)
             losses = self.losses(subsets)
             rates[left] = (loss - losses) / np.maximum(market.subset_prices(subsets, chosen), 1e-12)
@@ -131,12 +133,13 @@ class FeatureRanker:
     def _along(self, items: Ints) -> Static:
         place = np.full(len(self.market), len(items))
         place[items] = np.arange(len(items))
-        far = np.geomspace(LONGEST_SEARCH, max(LONGEST_SEARCH, len(items)), 8).round()
-        lengths = np.unique(np.minimum([*range(LONGEST_SEARCH), *far], len(items)))
+        far = np.geomspace(self.longest, max(self.longest, len(items)), 8).round()
+        lengths = np.unique(np.minimum([*range(self.longest), *far], len(items)))
         losses = np.interp(np.arange(len(items) + 1), lengths, self.losses(place < lengths[:, None]))
         columns = np.unique(self.market.item_of, return_index=True)[1]
         others, gains = self._not_for_sale()
-        return Static(columns[np.append(others, items)], np.append(gains, -np.diff(losses)))
+        order, gains = columns[np.append(others, items)], np.append(gains, -np.diff(losses))
+        return Static(order, gains, widely_spaced=self.longest)
 
     def _not_for_sale(self) -> tuple[Ints, Floats]:
         """The given and forbidden items and their gains, best first, in case they come up for sale."""
@@ -147,6 +150,31 @@ class FeatureRanker:
         losses = self._losses_with(toggled)
         gains = (losses[1:] - losses[0]) * np.where(market.given[others], 1, -1)
         return others[np.argsort(-gains)], np.sort(gains)[::-1]
+
+
+@dataclass(frozen=True, eq=False)
+class ExactRanker(FeatureRanker):
+    """Gaussians know what a subset leaves unexplained without any rows, so the search can be longer."""
+
+    predictor: Gaussians
+    longest: int = 96
+    retested: int = 64
+
+    def _losses_with(self, known: Bools) -> Floats:
+        return self.predictor.unexplained(self.market.columns_of(known))
+
+    def exchanged(self, fixed: Static, budget: float) -> Bools:
+        """The items of `fixed` that the budget affords, each in turn traded for any that does better."""
+        market, singles = self.market, np.eye(len(self.market), dtype=bool)
+        items, _, prices = fixed.items(market)
+        chosen = singles[items[at_most(np.cumsum(prices), budget)][: self.longest]].any(axis=0)
+        for _ in range(2):
+            for item in np.flatnonzero(chosen & ~market.mandatory):
+                others = (chosen & ~singles[item]) | singles[market.for_sale & ~chosen]
+                subsets = market.with_prerequisites(others, market.for_sale)
+                subsets = np.vstack([chosen, subsets[at_most(market.subset_prices(subsets), budget)]])
+                chosen = subsets[self.losses(subsets).argmin()]
+        return np.asarray(chosen)
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,10 @@ class Protocol:
         """Not counting the fallbacks."""
         return int(np.count_nonzero((self.column == LEAF) & ~self.is_fallback))
 
+    @property
+    def squared_error(self) -> float:
+        return float(self.shares * self.errors**2 @ (self.column == LEAF))
+
     def branches(self, nodes: Ints, values: Floats) -> Ints:
         """The branch that each value takes at its node."""
         codes = np.nan_to_num(values).clip(0, self.members.shape[1] - 1).astype(int)
@@ -166,9 +170,11 @@ class Protocols:
     tied_to_prices = True
 
     def at(self, cost_weight: float, market: Market, cap: float) -> ProtocolInUse:
-        return ProtocolInUse.within(
-            self.protocols[int(self._levels(cost_weight))], market, cap, self.orders_sets
-        )
+        """Where the cap cuts a protocol short, a cheaper one may do better."""
+        *cheaper, own = self.protocols[: int(self._levels(cost_weight)) + 1]
+        rivals = [] if at_most(own.bills(market), cap).all() else cheaper
+        cut = [ProtocolInUse.within(one, market, cap, self.orders_sets) for one in (own, *rivals)]
+        return min(cut, key=lambda in_use: in_use.protocol.squared_error)
 
     def _levels(self, cost_weights: Floats | float) -> Ints:
         return np.asarray(np.searchsorted(-self.weights[:-1], -cost_weights))

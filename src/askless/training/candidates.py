@@ -13,10 +13,11 @@ from askless.core.objectives import LogLoss, Objective, SphericalLoss
 from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, Scenarios, work_of
 from askless.core.sample import Sample
+from askless.models.gaussians import Gaussians
 from askless.models.networks.network import Encoder
 from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
 from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
-from askless.policies.baselines import FeatureRanker, Random, Static, falling_rates
+from askless.policies.baselines import ExactRanker, FeatureRanker, Random, Static, falling_rates
 from askless.policies.information import Information, Lookahead
 from askless.policies.learned import StudentInputs, StudentTrainer
 from askless.policies.measures import Measures
@@ -133,7 +134,11 @@ def fit_fixed_order(problem: Problem, models: BaseModels) -> Static:
     ranker = _ranker(problem, models)
     if problem.settings.options.selection == "permutation":
         return ranker.by_importance(problem.settings.seed)
-    return ranker.forward_selection(problem.terms.max_cost)
+    cap, mean_cost = problem.terms.max_cost, problem.settings.spending.mean_cost
+    fixed, budget = ranker.forward_selection(cap), cap if mean_cost is None else min(cap, mean_cost)
+    if isinstance(ranker, ExactRanker) and budget < problem.market.full_price:
+        return ranker.forward_selection(cap, ranker.exchanged(fixed, budget))
+    return fixed
 
 
 def build_policy(name: str, problem: Problem, models: BaseModels, fixed: Static) -> Policy:
@@ -151,6 +156,8 @@ def _ranker(problem: Problem, models: BaseModels) -> FeatureRanker:
     task, effort = problem.task, problem.settings.effort
     rows = int(np.clip(effort * 60_000 / len(problem.market), 400 * min(1, effort) + 100, 4000))
     objective = task.objective if task.targets_are_estimates else task.objective.smoothed()
+    if isinstance(models.ranker, Gaussians):
+        return ExactRanker(models.train[:rows], models.ranker, objective, problem.market)
     return FeatureRanker(models.train[:rows], models.ranker, objective, problem.market)
 
 

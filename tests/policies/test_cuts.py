@@ -1,0 +1,48 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from askless.core.objectives import SquaredError
+from askless.core.sample import Sample
+from askless.policies.cuts import BinnedRows, roundest
+
+CODES = 5
+
+
+def gain(cells, targets, passes):
+    empty = np.isnan(cells)
+    parts = [targets[part] for part in (empty, passes & ~empty, ~passes & ~empty) if part.any()]
+    return len(targets) * targets.var() - sum(len(part) * part.var() for part in parts)
+
+
+@given(st.integers(0, 999))
+def test_the_best_cuts_equal_trying_every_test(seed):
+    rng = np.random.default_rng(seed)
+    values = np.column_stack([rng.integers(1, 9, 80), rng.integers(0, CODES, 80)]).astype(float)
+    targets = rng.normal(size=80) + (values[:, 0] > 4) + rng.normal(size=CODES)[values[:, 1].astype(int)]
+    values[rng.random(values.shape) < 0.1] = np.nan
+    sample, rows = Sample(values, targets[:, None], np.array([0, CODES + 1]), False), np.arange(10, 80)
+    binned = BinnedRows.of(sample, sample)
+    found = binned.best_cuts(rows, SquaredError(), 1)
+
+    (numbers, codes), own = values[rows].T, targets[rows]
+    subsets = [subset for size in range(1, CODES) for subset in combinations(range(CODES), size)]
+    best = [
+        max(gain(numbers, own, numbers <= top) for top in range(1, 8)),
+        max(gain(codes, own, np.isin(codes, subset)) for subset in subsets),
+    ]
+    np.testing.assert_allclose(found.gains, best, rtol=0.01)
+    for column, cells in enumerate((numbers, codes)):
+        passes = np.append(found.yes[column], False)[binned.bins[rows, column]]
+        assert gain(cells, own, passes) == pytest.approx(best[column], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [(0.0059, 0.0061, 0.006), (61, 68, 65), (-0.3, 0.2, 0), (87, 140, 100), (2.51, 2.52, 2.51)],
+)
+def test_a_threshold_has_the_fewest_digits(low, high, expected):
+    assert roundest(low, high) == expected
