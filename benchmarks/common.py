@@ -4,9 +4,12 @@ import argparse
 import json
 import resource
 import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
+from askless import AsklessWarning
 from askless.core.files import atomic_write
 from askless.core.sampling import Sampling
 
@@ -35,6 +38,16 @@ class Results:
             blocks.append({self.unit: end - done} | run(slice(done, end)))
             if self.path:
                 save(self.path, json.dumps(self.blocks).replace("}], ", "}],\n "))
+
+
+def on_two_cores(work, jobs):
+    """`work(*job)` for each job, in order. Results also go to standard error as they come."""
+    with ProcessPoolExecutor(
+        2, initializer=warnings.simplefilter, initargs=("ignore", AsklessWarning)
+    ) as pool:
+        for pending in [pool.submit(work, *job) for job in jobs]:
+            print(pending.result(), file=sys.stderr, flush=True)
+            yield pending.result()
 
 
 def peak_memory():

@@ -4,12 +4,10 @@ A model is fitted on gappy training rows. Each draw takes test rows at random an
 is what the same model does with all the complete test rows.
 """
 
-import warnings
-
 import numpy as np
 
 import askless
-from benchmarks.common import command_line, markdown
+from benchmarks.common import command_line, markdown, on_two_cores
 from benchmarks.datasets import load
 
 MEAN_COSTS = {"cube": 5, "spam": 4, "grid": 6}
@@ -37,21 +35,22 @@ def measure(name, draws, effort, by_own_value=False):
         gappy = hidden(data.x_test.iloc[rows], rng, by_own_value)
         for as_live, runs in found.items():
             runs.append(model.simulate(gappy, data.y_test[rows], as_live=as_live).metrics)
+    rows = []
     for key in KEYS:
         plain, mended = (np.mean([run[key] for run in runs]) for runs in found.values())
         held = sum(run[f"{key}_low"] <= truth[key] <= run[f"{key}_high"] for run in found[True])
         title = name + ", by its own value" * by_own_value
-        yield [title, key, *(f"{value:.3f}" for value in (truth[key], plain, mended)), f"{held} of {draws}"]
+        figures = (f"{value:.3f}" for value in (truth[key], plain, mended))
+        rows.append([title, key, *figures, f"{held} of {draws}"])
+    return rows
 
 
-def physionet(effort):
+def physionet(as_live, effort):
     data = load("physionet")
-    for as_live in (False, True):
-        model = askless.AcquisitionClassifier(mean_cost=8, as_live=as_live, effort=effort).fit(
-            data.x_train, data.y_train
-        )
-        runs = [model.simulate(data.x_test, data.y_test, as_live=way).metrics for way in (False, True)]
-        yield [f"as_live={as_live}", *(f"{run['auroc']:.3f} at {run['mean_cost']:.2f}" for run in runs)]
+    model = askless.AcquisitionClassifier(mean_cost=8, as_live=as_live, effort=effort)
+    model.fit(data.x_train, data.y_train)
+    runs = [model.simulate(data.x_test, data.y_test, as_live=way).metrics for way in (False, True)]
+    return [f"as_live={as_live}", *(f"{run['auroc']:.3f} at {run['mean_cost']:.2f}" for run in runs)]
 
 
 def main(arguments=None):
@@ -60,19 +59,14 @@ def main(arguments=None):
     parser.add_argument("--sets", nargs="+", choices=names, default=names)
     parser.add_argument("--draws", type=int, default=40)
     options = parser.parse_args(arguments)
-    warnings.simplefilter("ignore", askless.AsklessWarning)
     effort = 0.02 if options.quick else 1
-    rows = [
-        row for name in MEAN_COSTS if name in options.sets for row in measure(name, options.draws, effort)
-    ]
-    rows += (
-        measure("cube", min(options.draws, 10), effort, by_own_value=True)
-        if "failing" in options.sets
-        else []
-    )
+    jobs = [(name, options.draws, effort) for name in MEAN_COSTS if name in options.sets]
+    jobs += [("cube", min(options.draws, 10), effort, True)] * ("failing" in options.sets)
+    rows = [row for pair in on_two_cores(measure, jobs) for row in pair]
     print(markdown(["Set", "Figure", "Truth", "As recorded", "As live", "Intervals that hold"], rows))
     if "physionet" in options.sets:
-        print(markdown(["PhysioNet, fitted with", "AUROC as recorded", "As live"], list(physionet(effort))))
+        rows = on_two_cores(physionet, [(False, effort), (True, effort)])
+        print(markdown(["PhysioNet, fitted with", "AUROC as recorded", "As live"], rows))
 
 
 if __name__ == "__main__":

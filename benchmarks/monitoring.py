@@ -1,14 +1,12 @@
 """How often `monitor` raises an alarm on 1,000 cases: clean ones, and after a tenfold change of unit."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
 import askless
 from askless.evaluation.assessment import Assessment
 from askless.evaluation.monitoring import Watch
-from benchmarks.common import command_line, markdown
+from benchmarks.common import command_line, markdown, on_two_cores
 from benchmarks.datasets import load
 
 MEAN_COSTS = {"thyroid": 25, "spam": 4}
@@ -48,10 +46,9 @@ def measure(name, fits, logs, effort):
 
 def main(arguments=None):
     options = command_line(__doc__).parse_args(arguments)
-    warnings.simplefilter("ignore", askless.AsklessWarning)
     sizes = (1, 2, 0.02) if options.quick else (5, 100, 1)
     header = ["Set", "Clean logs with an alarm", "Feature named", "Named if changed halfway"]
-    print(markdown(header, [measure(name, *sizes) for name in MEAN_COSTS]))
+    print(markdown(header, on_two_cores(measure, [(name, *sizes) for name in MEAN_COSTS])))
 
 
 if __name__ == "__main__":

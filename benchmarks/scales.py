@@ -4,13 +4,12 @@ Errors are the mean over scales of the test RMSE, in standard deviations of the 
 """
 
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
 
 import askless
-from benchmarks.common import command_line, markdown
+from benchmarks.common import command_line, markdown, on_two_cores
 from benchmarks.datasets import DATA, load
 
 LENGTHS = {"big5": (15, 20, 25), "spi": (15, 20, 30), "spi-narrow": (40, 54)}
@@ -65,30 +64,22 @@ def step_milliseconds(model, answers):
         known[step.feature] = answers[step.feature]
 
 
-def measure(name, options):
+def measure(name, length, options):
     train, test, keys = questionnaire(name, options.tuning)
     train, test = (train[:300], test[:50]) if options.quick else (train, test)
-    spreads = dict(zip(sorted(set(keys.scale)), signed_sums(test, keys).std(axis=0), strict=True))
-    for length in LENGTHS[name][: 1 if options.quick else None]:
-        runs = []
-        for seed in range(1 if options.quick else options.seeds):
-            start, effort = time.perf_counter(), 0.05 if options.quick else 1
-            model = askless.AcquisitionRegressor(
-                scales=keys, mean_cost=length, random_state=seed, effort=effort
-            )
-            seconds = model.fit(train) and time.perf_counter() - start
-            found = model.simulate(test).metrics
-            error = np.mean([own["rmse"] / spreads[scale] for scale, own in found["targets"].items()])
-            coverage = np.mean([own["coverage"] for own in found["targets"].values()])
-            runs.append(
-                [error, found["mean_cost"], coverage, seconds, step_milliseconds(model, test.iloc[0])]
-            )
-        (error, items, coverage, seconds, step), peer = (
-            np.mean(runs, axis=0),
-            fixed_form(train, test, keys, length),
-        )
-        cells = f"{error:.3f} at {items:.1f}", f"{peer:.3f}", f"{error / peer - 1:+.1%}", f"{coverage:.1%}"
-        yield [f"{name}, {len(spreads)} scales", length, *cells, f"{seconds:.0f}", f"{step:.1f}"]
+    spreads, runs = dict(zip(sorted(set(keys.scale)), signed_sums(test, keys).std(axis=0), strict=True)), []
+    for seed in range(options.seeds):
+        start, effort = time.process_time(), 0.05 if options.quick else 1
+        model = askless.AcquisitionRegressor(scales=keys, mean_cost=length, random_state=seed, effort=effort)
+        model.fit(train)
+        seconds, found = time.process_time() - start, model.simulate(test).metrics
+        error = np.mean([own["rmse"] / spreads[scale] for scale, own in found["targets"].items()])
+        coverage = np.mean([own["coverage"] for own in found["targets"].values()])
+        runs.append([error, found["mean_cost"], coverage, seconds, step_milliseconds(model, test.iloc[0])])
+    error, items, coverage, seconds, step = np.mean(runs, axis=0)
+    peer = fixed_form(train, test, keys, length)
+    cells = f"{error:.3f} at {items:.1f}", f"{peer:.3f}", f"{error / peer - 1:+.1%}", f"{coverage:.1%}"
+    return [f"{name}, {len(spreads)} scales", length, *cells, f"{seconds:.0f}", f"{step:.1f}"]
 
 
 def main(arguments=None):
@@ -97,7 +88,6 @@ def main(arguments=None):
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tuning", action="store_true", help="score training rows that are held out")
     options = parser.parse_args(arguments)
-    warnings.simplefilter("ignore", askless.AsklessWarning)
     header = [
         "Set",
         "Items",
@@ -105,10 +95,11 @@ def main(arguments=None):
         "Fixed form",
         "Gap",
         "95% intervals hold",
-        "Fit, s",
+        "Fit, CPU s",
         "Slowest step, ms",
     ]
-    print(markdown(header, [row for name in options.sets for row in measure(name, options)]))
+    jobs = [(name, length, options) for name in options.sets for length in LENGTHS[name]]
+    print(markdown(header, on_two_cores(measure, jobs[:1] if options.quick else jobs)))
 
 
 if __name__ == "__main__":

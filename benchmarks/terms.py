@@ -1,15 +1,15 @@
 """Readable protocols, rounds, operating points and volunteered features, on the test rows."""
 
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
 
 import askless
-from benchmarks.common import command_line, markdown
+from benchmarks.common import command_line, markdown, on_two_cores
 from benchmarks.datasets import DATA, Dataset, load
 
+PROMISED = 0.9
 ROWS = {
     "protocols": [
         (name, {"policy": "protocol", "mean_cost": cost, "max_leaves": leaves})
@@ -72,19 +72,25 @@ def measure(data, terms, seed, effort):
     return [*found.values(), seconds], model.policy_
 
 
-def promises_kept(draws, sensitivity=0.9):
-    """In how many draws from a known world a whole fit finds as many of the ill as it promised."""
-    shifts, kept = np.array([2.0, 1.0]), 0
-    ill = np.random.default_rng(draws).normal(size=(20_000, 2)) + shifts
-    for seed in range(draws):
-        rng = np.random.default_rng(seed)
-        y = rng.random(1000) < 0.3
-        terms = {"positive": True, "sensitivity": sensitivity, "mean_cost": 1.5, "effort": 0.01}
-        model = askless.AcquisitionClassifier("information", predictor="circuit", **terms)
-        kept += (
-            model.fit(rng.normal(size=(1000, 2)) + np.outer(y, shifts), y).predict(ill).mean() >= sensitivity
-        )
-    return f"A sensitivity of {sensitivity} held in {kept} of {draws} draws."
+def table_row(name, terms, options):
+    data, effort = dataset(name, options.tuning), 0.02 if options.quick else 1
+    figures, policies = zip(
+        *(measure(data, terms, seed, effort) for seed in range(options.seeds)), strict=True
+    )
+    *shares, seconds = np.mean(figures, axis=0)
+    asked = ", ".join(f"{key} {value}" for key, value in terms.items() if key != "policy")
+    cells = ["" if np.isnan(share) else f"{share:.4f}" for share in shares]
+    return [name, asked, *cells, f"{seconds:.0f}", ", ".join(sorted(set(policies)))]
+
+
+def is_promise_kept(seed):
+    """Whether a whole fit on a draw from a known world finds as many of the ill as it promised."""
+    rng, shifts = np.random.default_rng(seed), np.array([2.0, 1.0])
+    y = rng.random(1000) < 0.3
+    terms = {"positive": True, "sensitivity": PROMISED, "mean_cost": 1.5, "effort": 0.01}
+    model = askless.AcquisitionClassifier("information", predictor="circuit", **terms)
+    model.fit(rng.normal(size=(1000, 2)) + np.outer(y, shifts), y)
+    return model.predict(rng.normal(size=(20_000, 2)) + shifts).mean() >= PROMISED
 
 
 def main(arguments=None):
@@ -93,22 +99,14 @@ def main(arguments=None):
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tuning", action="store_true", help="score training rows that are held out")
-    options, rows = parser.parse_args(arguments), []
-    warnings.simplefilter("ignore", askless.AsklessWarning)
-    for name, terms in (row for kind in options.kinds for row in ROWS.get(kind, ())):
-        if name in (options.sets or [name]):
-            data, effort = dataset(name, options.tuning), 0.02 if options.quick else 1
-            figures, policies = zip(
-                *(measure(data, terms, seed, effort) for seed in range(options.seeds)), strict=True
-            )
-            *shares, seconds = np.mean(figures, axis=0)
-            asked = ", ".join(f"{key} {value}" for key, value in terms.items() if key != "policy")
-            cells = ["" if np.isnan(share) else f"{share:.4f}" for share in shares]
-            rows.append([name, asked, *cells, f"{seconds:.0f}", ", ".join(sorted(set(policies)))])
+    options = parser.parse_args(arguments)
+    jobs = [(*row, options) for kind in options.kinds for row in ROWS.get(kind, ())]
+    rows = on_two_cores(table_row, [job for job in jobs if job[0] in (options.sets or job)])
     header = ["Set", "Terms", "Accuracy", "Mean cost", "Sensitivity", "Specificity", "Moved afterwards"]
     print(markdown([*header, "Fit, CPU s", "Policy"], rows))
     if "promise" in options.kinds:
-        print(promises_kept(2 if options.quick else 100))
+        kept = list(on_two_cores(is_promise_kept, [(seed,) for seed in range(2 if options.quick else 100)]))
+        print(f"A sensitivity of {PROMISED} held in {sum(kept)} of {len(kept)} draws.")
 
 
 if __name__ == "__main__":

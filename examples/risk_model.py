@@ -10,9 +10,7 @@ X, X_new, y, y_new = train_test_split(*load_diabetes(return_X_y=True, as_frame=T
 validated = GradientBoostingRegressor(n_estimators=40, max_depth=2, random_state=0).fit(X, y)
 
 prices = {name: 10 for name in X if name not in ("age", "sex")}
-buyer = askless.AcquisitionRegressor(trees=validated, given=["age", "sex"], costs=prices, mean_cost=30).fit(
-    X, y
-)
-run = buyer.simulate(X_new, y_new)
+buyer = askless.AcquisitionRegressor(trees=validated, given=["age", "sex"], costs=prices, mean_cost=30)
+run = buyer.fit(X, y).simulate(X_new, y_new)
 print(f"{run.costs.mean():.0f} a case instead of {sum(prices.values())}")
 print(f"Answers move by {abs(run.predictions - validated.predict(X_new)).mean():.1f} on average")
