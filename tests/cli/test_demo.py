@@ -9,7 +9,7 @@ def test_the_demo_leaves_files_that_work(tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
         run(["demo", "--out", str(tmp_path), "--jobs", "1"])
     printed = capsys.readouterr().out
-    assert "Answer malignant" in printed
+    assert "A hard case" in printed
     assert (tmp_path / "report.html").as_uri() in printed
     assert "askless serve" in printed.splitlines()[-1]
     assert "of the cost" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """askless demo"""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,17 +19,9 @@ TARGET = "diagnosis"
 PRICES = {"radius": 4, "perimeter": 6, "area": 6, "texture": 10, "smoothness": 12, "symmetry": 12}
 PRICES |= {"compactness": 15, "concavity": 20, "concave points": 20, "fractal dimension": 25}
 """Made up, as the data come without any."""
-MEAN_COST = 20
-TRAINING = Training(target=[TARGET], policy="protocol", positive=["malignant"], max_leaves=6)
-FILES = (
-    "train.csv",
-    "test.csv",
-    "prices.csv",
-    "model.askless",
-    "report.html",
-    "protocol.html",
-    "worklist.csv",
-)
+MEAN_COST = 12
+TRAINING = Training(target=[TARGET], positive=["malignant"])
+FILES = ("train.csv", "test.csv", "prices.csv", "model.askless", "report.html", "worklist.csv")
 MARK = ".askless-demo"
 
 
@@ -42,40 +35,41 @@ def demo(
     from askless.cli import results
     from askless.evaluation.assessment import Assessment
     from askless.evaluation.cases import read_cases
-    from askless.export.formats import export
-    from askless.export.text import as_text
     from askless.fitted.storage import save_model
+    from askless.report import stories
     from askless.report.page import write_page
     from askless.tables.encoding import read_rows
     from askless.tables.reading import read_table
     from askless.training.fit import fit_model
 
-    train, test, prices, model_file, report, chart, worklist = _claim(out)
+    train, test, prices, model_file, report, worklist = _claim(out)
     console.say(f"Is it malignant? All ten measurements cost {sum(PRICES.values())} a case.", "bold")
     console.say(
         "The data are 569 real breast biopsies from Wisconsin, and the prices are made up. askless learns "
-        f"from two thirds of them to spend {MEAN_COST} a case at most on average, and is tested on the rest."
+        f"from two thirds of them to spend {MEAN_COST} a case on average, and is tested on the rest."
     )
     with console.working(jobs):
         _write_data(train, test, prices)
         model = fit_model(TRAINING.problem(train, Buying(mean_cost=MEAN_COST, costs=prices), Reading())[0])
         save_model(model, model_file)
-        export(model, chart)
         table = read_table(test)
         truth = {"target": column_of(table, TARGET, "target")}
         assessment = Assessment.of(model, read_cases(model, read_rows(table, model.schema), truth))
         write_page(assessment, report, test.name, examples=True, breakdowns={})
         _write_worklist(assessment, worklist)
-    console.say()
-    for line in as_text(model, fallbacks=False).splitlines():
-        console.say(line)
+    bills = assessment.trace.cost
+    for title, case in (("A clear case", bills.argmin()), ("A hard case", bills.argmax())):
+        story = stories.tell(assessment, int(case), title)
+        results.show_grid(replace(story.steps, caption=title))
+        console.say(story.ending)
     results.show_comparison(assessment)
     console.say()
     console.say(f"The data, the model and the report are in {out}. Try these next:", "bold")
     for purpose, command in {
         "Say what to get next for some open cases": f"askless next {_quoted(model_file)} {_quoted(worklist)}",
         "Open the report in a browser": f"python3 -m webbrowser {report.resolve().as_uri()}",
-        "Open the flow chart": f"python3 -m webbrowser {chart.resolve().as_uri()}",
+        "Learn a rule that people can read": f"askless fit {_quoted(train)} --target {TARGET} --costs "
+        f"{_quoted(prices)} --policy protocol -o {_quoted(out / 'rule.askless')}",
         "Start the interview page, then open the address it prints": f"askless serve {_quoted(model_file)}",
     }.items():
         console.say(f"{purpose}:")

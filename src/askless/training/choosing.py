@@ -47,8 +47,8 @@ class Fold:
             self.policies[name], problem.market, held.values, problem.terms.max_cost, held.volunteered
         )
 
-    def useful_weights(self, problem: Problem, name: str, density: int = 1) -> Floats:
-        points = round(density * POINTS * np.clip(problem.settings.effort**0.5, 1 / 3, 1))
+    def useful_weights(self, problem: Problem, name: str) -> Floats:
+        points = round(POINTS * np.clip(problem.settings.effort**0.5, 1 / 3, 1))
         return self.sweeper(problem, name).useful_weights(points, problem.settings.spending.mean_cost)
 
     def usage(self, weights: Mapping[str, Floats]) -> Usage:
@@ -220,7 +220,7 @@ def as_refitted(problem: Problem, result: Result, on_all_rows: Fold) -> Result:
     (fold,) = first_rows([on_all_rows], rows)
     # Its cost leaps at other weights than those of the folds did.
     # A fixed order can stop at every length, and costs next to nothing to sweep.
-    weights = fold.useful_weights(problem, name, 8 if name == BASELINE else 1)
+    weights = fold.sweeper(problem, name).useful_weights(POINTS * (8 if name == BASELINE else 1), mean_cost)
     own, _ = measure_spending([fold.sweeper(problem, name)], fold.held.sampling, weights, mean_cost, "")
     # A policy may stop sooner on its own training rows than on new ones.
     alike = sum(own.at_weight(weight, own.costs) for weight in before.weights)
