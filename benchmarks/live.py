@@ -1,7 +1,6 @@
 """Start-up, HTTP latency, load and large worklists, on a thyroid model: python -m benchmarks.live"""
 
 import argparse
-import filecmp
 import http.client
 import json
 import os
@@ -32,7 +31,7 @@ askless.AcquisitionClassifier(costs=costs, mean_cost=26).fit(X, y).save(sys.argv
 
 
 def report(what: str, figures: str) -> None:
-    print(f"{what:<34}{figures} (load average {os.getloadavg()[0]:.1f})", flush=True)
+    print(f"{what:<34}{figures}", flush=True)
 
 
 def environment(source: Path | None) -> dict[str, str] | None:
@@ -84,7 +83,7 @@ def write_worklist(rows: pd.DataFrame, size: int, path: Path) -> None:
 
 
 def worklist(model: Path, rows: pd.DataFrame, folder: Path, size: int, jobs: int, other: Path | None) -> None:
-    """Time `next`, and beside it that of the `other` source, which must write the same bytes."""
+    """Time `next`, and beside it that of the `other` source, whose columns ours must repeat."""
     cases, few, ours, theirs = (folder / f"{name}.csv" for name in ("open", "few", "ours", "theirs"))
     write_worklist(rows, size, cases)
     write_worklist(rows, 100, few)
@@ -101,9 +100,10 @@ def worklist(model: Path, rows: pd.DataFrame, folder: Path, size: int, jobs: int
             raise SystemExit("next lost rows")
     if other:
         by_clock, by_cpu = measure("  the other source", theirs, other) / times
-        if not filecmp.cmp(ours, theirs, shallow=False):
-            raise SystemExit("The two sources wrote different files")
-        report("  times as fast", f"{by_clock:.2f} by the clock, {by_cpu:.2f} by CPU, same bytes")
+        older = pd.read_csv(theirs, dtype=str)
+        if not older.equals(pd.read_csv(ours, dtype=str)[older.columns]):
+            raise SystemExit("The two sources wrote different steps")
+        report("  times as fast", f"{by_clock:.2f} by the clock, {by_cpu:.2f} by CPU, same steps")
 
 
 def interviews(model: Path, rows: pd.DataFrame) -> list[tuple[bytes, object]]:
