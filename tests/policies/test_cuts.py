@@ -26,7 +26,7 @@ def test_the_best_cuts_equal_trying_every_test(seed):
     values[rng.random(values.shape) < 0.1] = np.nan
     sample, rows = Sample(values, targets[:, None], np.array([0, CODES + 1]), False), np.arange(10, 80)
     binned = BinnedRows.of(sample, sample)
-    found = binned.best_cuts(rows, SquaredError(), 1)
+    found = binned.best_cuts(rows, SquaredError(), 1, targets.var())
 
     (numbers, codes), own = values[rows].T, targets[rows]
     subsets = [subset for size in range(1, CODES) for subset in combinations(range(CODES), size)]

@@ -12,6 +12,7 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.kernels import kernel
 from askless.core.objectives import Objective
 from askless.core.sample import Sample
+from askless.policies.interactions import LEVELS, interacting_sets
 
 EVEN_CUTS, SOUGHT_CUTS = 36, 11
 EMPTY = EVEN_CUTS + SOUGHT_CUTS + 1
@@ -43,6 +44,10 @@ class BinnedRows:
     is_category: Bools
     merits: Floats
     """(columns, cuts): what is left of a gain once its threshold's digits are paid for."""
+    levels: Ints
+    """The quarter of its column in which each cell lies."""
+    sets: tuple[tuple[int, ...], ...]
+    """Columns that help only together."""
 
     @classmethod
     def of(cls, rows: Sample, real: Sample) -> "BinnedRows":
@@ -62,7 +67,12 @@ class BinnedRows:
             bins[:, column] = np.where(np.isnan(cells), EMPTY, places)
             edges.append(own)
         weights = rows.sampling.row_weights(len(rows))[:, None]
-        return cls(bins, np.hstack([weights, weights * rows.targets]), tuple(edges), is_category, merits)
+        moments, levels = (
+            np.hstack([weights, weights * rows.targets]),
+            np.apply_along_axis(_quarters, 0, bins),
+        )
+        sets = interacting_sets(levels[: len(real)], real.targets)
+        return cls(bins, moments, tuple(edges), is_category, merits, levels, sets)
 
     @cached_property
     def mean(self) -> Floats:
@@ -71,8 +81,11 @@ class BinnedRows:
     def total(self, rows: Ints) -> Floats:
         return np.asarray(np.einsum("rm->m", self.moments.take(rows, axis=0)))
 
-    def best_cuts(self, rows: Ints, objective: Objective, least_weight: float) -> Cuts:
-        """Each test parts the rows three ways: those that pass, those that fail, and the empty ones."""
+    def best_cuts(self, rows: Ints, objective: Objective, least_weight: float, worth: float) -> Cuts:
+        """Each test parts the rows three ways: those that pass, those that fail, and the empty ones.
+
+        `worth` is the loss of a typical row, which sets what a gain must be to count as more than chance.
+        """
         sums = np.zeros((self.bins.shape[1], EMPTY + 1, self.moments.shape[1]))
         _add_to_bins(self.bins, self.moments, rows, sums)
         order = np.tile(np.arange(EMPTY), (len(sums), 1))
@@ -83,6 +96,7 @@ class BinnedRows:
         parts = np.concatenate([below, filled - below, empty, filled + empty], axis=1)
         losses = total_loss(parts, objective)
         gains = losses[:, -1:] - losses[:, -2:-1] - losses[:, : EMPTY - 1] - losses[:, EMPTY - 1 : -2]
+        gains = np.maximum(gains, self._gains_ahead(rows, order, objective, worth))
         lighter = np.minimum(below[..., 0], filled[..., 0] - below[..., 0])
         gains = np.where(lighter >= least_weight, gains * self.merits, 0.0)
         yes = order.argsort(axis=1) <= gains.argmax(axis=1)[:, None]
@@ -92,6 +106,24 @@ class BinnedRows:
             rest, is_larger = len(self.edges[column]), 2 * weights @ yes[column] > weights.sum()
             yes[column] = (yes[column] ^ (yes[column, rest] if weights[rest] else is_larger)) & (weights > 0)
         return Cuts(gains.max(axis=1), yes, filled[:, 0, 0])
+
+    def _gains_ahead(self, rows: Ints, order: Ints, objective: Objective, worth: float) -> Floats:
+        """Each test's share of what it would gain with the other columns of its sets: (columns, cuts)."""
+        gains = np.zeros(self.merits.shape)
+        for members in self.sets:
+            for column in members:
+                others = [other for other in members if other != column]
+                cells = self.levels[rows[:, None], others] @ LEVELS ** np.arange(len(others))
+                shape = EMPTY + 1, LEVELS ** len(others)
+                places = np.ravel_multi_index((self.bins[rows, column], cells), shape)
+                totals = [np.bincount(places, values, math.prod(shape)) for values in self.moments[rows].T]
+                sums = np.transpose(totals).reshape(*shape, -1)
+                running = sums[order[column]].cumsum(axis=0)
+                after = (total_loss(running, objective) + total_loss(running[-1] - running, objective)).sum(1)
+                chance = 2 * worth * np.count_nonzero(running[-1, :, 0])
+                together = total_loss(running[-1].sum(axis=0), objective) - after[:-1] - 2 * chance
+                gains[column] += np.where(after[-1] - after[:-1] > chance, together.clip(0) / len(members), 0)
+        return gains
 
 
 def total_loss(moments: Floats, objective: Objective) -> Floats:
@@ -108,6 +140,12 @@ def _add_to_bins(bins: Ints, moments: Floats, rows: Ints, sums: Floats) -> None:
             place = bins[row, column]
             for moment in range(moments.shape[1]):
                 sums[column, place, moment] += moments[row, moment]
+
+
+def _quarters(bins: Ints) -> Ints:
+    counts = np.bincount(bins, minlength=EMPTY + 1)[:EMPTY]
+    middles = (counts.cumsum() - counts / 2) / (counts.sum() + 1)
+    return np.asarray(np.append(4 * middles, LEVELS - 1).astype(np.uint8)[bins])
 
 
 def _by_target(sums: Floats) -> Ints:

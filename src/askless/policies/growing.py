@@ -122,7 +122,7 @@ class Grower:
 
     def _cuts(self, node: Node) -> Cuts:
         if node.cuts is None:
-            node.cuts = self.rows.best_cuts(node.rows, self.objective, LEAST_WEIGHT)
+            node.cuts = self.rows.best_cuts(node.rows, self.objective, LEAST_WEIGHT, self.worth)
         return node.cuts
 
     def _paid(self, node: Node) -> Bools:

@@ -1,0 +1,61 @@
+"""Find the pairs and triples of columns that say far more together than apart, by trying them all."""
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.kernels import kernel
+
+LEVELS = 5
+"""A column's four quarters, and its empty cells."""
+MOST_WORK, MOST_ROWS, FEWEST_ROWS = 2e8, 5000, 200
+MOST_SETS = 12
+SYNERGY = 1.5
+"""How many times what its parts explain a set must."""
+NOISE = 60.0
+"""In rows' worth of variance. Chance explains that much in under one triple of a million."""
+SHRINKAGE = 3.0
+"""In rows. Without it, one row of a rare class would make a cell of its own look telling."""
+
+
+def interacting_sets(levels: Ints, targets: Floats) -> tuple[tuple[int, ...], ...]:
+    """The strongest first. `levels` is (rows, columns)."""
+    columns = levels.shape[1]
+    rows = min(MOST_ROWS, len(levels), int(MOST_WORK / (columns**3 / 6 * (1 + targets.shape[1]))))
+    if rows < FEWEST_ROWS or not (spread := np.sqrt(targets[:rows].var(axis=0).sum())):
+        return ()
+    scaled, explained = (targets[:rows] - targets[:rows].mean(axis=0)) / spread, np.zeros((columns,) * 3)
+    _explain(np.ascontiguousarray(levels[:rows].T), scaled, explained)
+    a, b, c = np.nonzero(explained > NOISE)
+
+    def part(first: Ints, second: Ints) -> Floats:
+        return np.asarray(explained[first, second, second])
+
+    # A pair stands as (a, b, b).
+    parts = [part(a, b) + part(c, c), part(a, c) + part(b, b), part(b, c) + part(a, a)]
+    apart = np.where(b == c, part(a, a) + part(b, b), np.max(parts, axis=0))
+    surplus = np.where(a < b, explained[a, b, c] - SYNERGY * apart, 0)
+    best = [place for place in np.argsort(-surplus, kind="stable")[:MOST_SETS] if surplus[place] > NOISE]
+    return tuple(tuple(sorted({int(a[place]), int(b[place]), int(c[place])})) for place in best)
+
+
+@kernel
+def _explain(levels: Ints, targets: Floats, explained: Floats) -> None:
+    """For a <= b <= c, the variance that the cells of those columns explain, beyond what chance would."""
+    counts, sums = np.zeros(LEVELS**3), np.zeros((LEVELS**3, targets.shape[1]))
+    for a in range(len(levels)):
+        for b in range(a, len(levels)):
+            for c in range(b, len(levels)):
+                for row in range(len(targets)):
+                    cell = (levels[a, row] * LEVELS + levels[b, row]) * LEVELS + levels[c, row]
+                    counts[cell] += 1
+                    for output in range(targets.shape[1]):
+                        sums[cell, output] += targets[row, output]
+                total = 0.0
+                for cell in range(LEVELS**3):
+                    squares = -counts[cell]
+                    for output in range(targets.shape[1]):
+                        squares += sums[cell, output] ** 2
+                        sums[cell, output] = 0
+                    total += squares / (counts[cell] + SHRINKAGE)
+                    counts[cell] = 0
+                explained[a, b, c] = max(total, 0.0)
