@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.export.protocols import one_test
 from tests.released.models import HERE, command
 
 MODEL = HERE / "format1" / "static.askless"
@@ -126,3 +127,12 @@ def test_a_full_disk_gives_a_message():
     assert done.returncode == 2
     assert "No space left" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_an_answer_that_rests_on_too_little_is_flagged(tmp_path):
+    one_test().save(model := tmp_path / "model")
+    (path := tmp_path / "cases.csv").write_text("case,level\na,>3\nb,<7\nc,?\nd,>6\ne,<1\nf,\n")
+    warnings = [row["askless_warning"] for row in rows_of(command("next", model, path))]
+    assert ["cannot place" in text for text in warnings[:2]] == [True, True]
+    assert warnings[2].startswith("Nothing was available")
+    assert warnings[3:] == ["", "", ""]

@@ -1,6 +1,8 @@
 """Selective history, monitoring, and learning from the log."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -113,3 +115,32 @@ def test_exploring_keeps_to_the_cap(model, tmp_path):
     table = worked_through(model, *world(60, seed=1), tmp_path / "log.csv", "--explore", 1, "--max-cost", 3)
     assert set(table.askless_cost) == {3}
     assert table[["age", "b"]].notna().any().all()
+
+
+def test_quality_is_watched_beside_a_baseline_and_the_real_bill_is_named(model, tmp_path):
+    X, y = world(300, seed=1)
+    table = X.assign(state=y[::-1].to_numpy(), askless_cost=9)
+    table.astype({"b": object}).assign(b=["sent", *X.b[1:]]).to_csv(log := tmp_path / "log.csv", index=False)
+    X.to_csv(past := tmp_path / "past.csv", index=False)
+    assert [alarm["kind"] for alarm in alarms(model, log, "--baseline", past)] == ["quality"]
+    run = [sys.executable, "-m", "askless", "monitor", model, log]
+    said = " ".join(subprocess.run(run, capture_output=True, text=True, check=True).stderr.split())
+    assert "own mean bill is 9" in said
+    assert "'sent'" in said
+
+
+def test_a_broken_promise_is_an_alarm(tmp_path):
+    fitted = AcquisitionClassifier(**QUICK, mean_cost=1.4, positive="ill", sensitivity=0.95).fit(*world(3000))
+    fitted.save(model := tmp_path / "model")
+    X, y = world(800, seed=1)
+    for missed in (0, 60):
+        y[np.flatnonzero(fitted.predict(X) == "well")[:missed]] = "ill"
+        X.assign(state=y).to_csv(log := tmp_path / "log.csv", index=False)
+        assert ["sensitivity" in alarm["text"] for alarm in alarms(model, log)] == [True] * bool(missed)
+
+
+def test_only_each_persons_last_whole_interview_counts(model, tmp_path):
+    reasons = ["nothing left"] * 3 + ["finished early, on request"]
+    table = world(4, seed=1)[0].assign(interview_id=list("aabc"), interview_reason=reasons)
+    table.to_csv(log := tmp_path / "log.csv", index=False)
+    assert json.loads(command("monitor", model, log, "--json"))["n"] == 2

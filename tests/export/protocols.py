@@ -104,3 +104,13 @@ def _made_up(name):
         )
     rounds = 2 if name == "rounds" else None
     return kind("protocol", max_leaves=14, effort=0.05, max_rounds=rounds, **terms).fit(X, y), test
+
+
+@cache
+def one_test():
+    """It answers "high" above a level of 5."""
+    X = pd.DataFrame({"level": np.linspace(0, 10, 401)})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        estimator = AcquisitionClassifier("protocol", max_leaves=2, effort=0.02)
+        return estimator.fit(X, np.where(X.level > 5, "high", "low"))

@@ -20,7 +20,7 @@ from askless.export.chart import Chart
 from askless.export.form import Form, number_text
 from askless.export.surveyjs import SURVEYJS
 from askless.export.xlsform import XPATH
-from tests.export.protocols import comparable
+from tests.export.protocols import comparable, one_test
 
 HERE = Path(__file__).parent
 engines = pytest.mark.engines
@@ -222,3 +222,27 @@ def test_the_xlsform_is_valid_and_takes_each_step_in_javarosa(trial, tmp_path):
     lines = (line.partition("|\t") for line in (tmp_path / "out").read_text().splitlines())
     found = [([names[name] for name in asked.split()], answers.split("\t")) for asked, _, answers in lines]
     assert_same_interviews(trial, found)
+
+
+@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, pytest.param("in_postgres", marks=engines)])
+def test_the_query_reads_typed_results_as_next_does(engine, request):
+    engine = request.getfixturevalue(engine) if isinstance(engine, str) else engine
+    read = ["4", "7.5", "-1e-2", "+.5e+1", "<5", ">5", "> 5", ">=5", "≤0.01", "<0", ">100"]
+    unreadable = ["4-12", "1.2.3", "2026-01-03", "e5", "1e2e3", "1e2.5", "<", "1+1", "high"]
+    cases = pd.DataFrame({"level": read + unreadable, "askless_unavailable": None}, dtype="string")
+    rows = engine(cases, one_test().export(format="sql"))
+    assert {row[0]: (row[2], row[4] or None) for row in rows} == {
+        text: ("stop", one_test().next({"level": text}).prediction) for text in read
+    } | dict.fromkeys(unreadable, ("check", None))
+
+
+def test_the_page_reads_a_typed_number_or_refuses_it(browser, tmp_path):
+    one_test().export(path := tmp_path / "protocol.html")
+    page = browser.new_page()
+    for typed, answer in {"4,5": "low", "5.5": "high", ">5": "", "1,234": "", "4-12": ""}.items():
+        page.goto(path.as_uri())
+        page.locator("#number").press_sequentially(typed)
+        page.keyboard.press("Enter")
+        assert page.text_content("#answer") == answer
+        assert bool(page.text_content("#fault")) != bool(answer)
+    page.close()

@@ -68,3 +68,10 @@ def test_another_file_is_left_alone(tmp_path):
     with pytest.raises(AsklessError, match="not a log"):
         InterviewLog(path, clinic.fitted())
     assert path.read_text() == "age,label\n1,2"
+
+
+def test_a_whole_last_row_stays_though_an_editor_dropped_its_line_end(tmp_path):
+    add(InterviewLog(path := tmp_path / "log.csv", clinic.fitted()), {"age": 30})
+    path.write_bytes(path.read_bytes().rstrip())
+    add(InterviewLog(path, clinic.fitted()), {"age": 31})
+    assert [row["age"] for row in clinic.read_csv(path)] == ["30", "31"]

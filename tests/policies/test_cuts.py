@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 
 from askless.core.objectives import SquaredError
 from askless.core.sample import Sample
+from askless.core.schema import Column, Schema
 from askless.policies.cuts import BinnedRows, roundest
+from askless.policies.protocol import LEAF, Protocol
+from askless.tables.price_lists import build_market
 
 CODES = 5
 
@@ -46,3 +49,14 @@ def test_the_best_cuts_equal_trying_every_test(seed):
 )
 def test_a_threshold_has_the_fewest_digits(low, high, expected):
     assert roundest(low, high) == expected
+
+
+def test_a_round_orders_nothing_that_only_a_fallback_tests():
+    tests = np.array([0, LEAF, 1, LEAF, LEAF, LEAF, 2, LEAF, LEAF, LEAF])
+    children, orders = np.full((10, 3), LEAF), tests[:, None] == np.arange(3)
+    children[[0, 2, 6]], orders[0] = [[1, 2, 6], [3, 4, 5], [7, 8, 9]], True
+    zeros = np.zeros(10)
+    tree = Protocol(orders, tests, zeros, np.zeros((10, 1), bool), children, zeros[:, None], zeros, zeros)
+    trimmed = tree.trimmed(build_market(Schema(tuple(map(Column, "abc")))))
+    assert trimmed.orders[0].tolist() == [True, True, False]
+    assert trimmed.column.tolist() == [0, LEAF, 1, LEAF, LEAF, LEAF, LEAF]

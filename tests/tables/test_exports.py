@@ -196,3 +196,49 @@ def test_a_useless_model_comes_with_a_warning(spread, cap, words):
     with warnings.catch_warnings(), pytest.raises(AsklessWarning, match=words):
         warnings.simplefilter("error")
         AcquisitionRegressor(**QUICK, max_cost=cap).fit(X, spread * RNG.normal(size=60))
+
+
+def test_a_labelled_missing_code_is_no_answer_and_labels_give_a_scale_its_range(tmp_path):
+    frame = pd.DataFrame(RNG.integers(1, 5, (80, 2)), columns=["a", "b"]).assign(a=[1, 2, 3, 4, 9] * 16)
+    labels = {"a": {1: "Never", 5: "Always", 9: "Refused"}}
+    path = tmp_path / "data.sav"
+    pyreadstat.write_sav(frame, str(path), variable_value_labels=labels, missing_ranges={"a": [9]})
+    (key := tmp_path / "key.csv").write_text("scale,item,sign\ncalm,a,1\ncalm,b,-1\n")
+    printed = command("fit", path, "--scales", key, "--effort", 0.02, "-o", tmp_path / "m")
+    assert "reversed is 6 less" in " ".join(printed.split())
+    model = load(tmp_path / "m")
+    assert model.next({"a": 4, "b": 1}).prediction["calm"] == pytest.approx(9)
+    assert model.next({"a": "Refused"}) == model.next({"a": 9}) == model.next({"a": None})
+
+
+def test_a_choice_may_hold_a_comma():
+    choices = ["Online", "Work", "Work, unpaid", "Yes, at home"]
+    columns, values = read(", ".join(np.array(choices)[row > 0]) for row in ticks(200))
+    assert [box.choice for box in columns] == choices
+    assert_array_equal(values, ticks(200))
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ("Strongly disagree", "Disagree", "Neither agree nor disagree", "Somewhat agree", "Don't know"),
+        ("Never", "Sometimes", "Often", "Always"),
+        ("1 - Not at all", "2 - A little", "3", "10 - Extremely"),
+        ("apple", "never", "pear"),
+    ],
+)
+def test_the_answers_of_a_rating_scale_are_in_order(answers):
+    assert read(answers[::-1] * 8)[0][0].levels == answers
+
+
+def test_none_among_counts_is_named():
+    with pytest.warns(AsklessWarning, match="'None'.*write 0"):
+        read(["None", "1", "2", "3"] * 8)
+
+
+def test_a_survey_tools_own_columns_are_no_questions():
+    own = {"Duration (in seconds)": NUMBERS, "Status": ["a", "b"] * 30}
+    assert infer_schema(as_table(own)).names == tuple(own)
+    assert infer_schema(
+        as_table(own | {"ResponseId": [f"R_{n}" for n in range(60)], "Q": NUMBERS})
+    ).names == ("Q",)

@@ -140,3 +140,20 @@ def test_a_loaded_model_keeps_its_key(model, tmp_path):
     loaded = askless.load(tmp_path / "model")
     assert (loaded.scales, loaded.max_error) == (KEY, 0.35)
     assert loaded.next({"calm0": 2}) == model.next({"calm0": 2})
+
+
+def test_beside_other_targets_a_scale_is_exact_and_outcomes_are_watched(tmp_path):
+    X = answers(3000)
+    y = pd.DataFrame({"age": 40 + 5 * X.calm1 + np.random.default_rng(1).normal(size=3000)})
+    model = AcquisitionRegressor("static", scales=KEY, max_cost=4, effort=0.03).fit(X[:2600], y[:2600])
+    assert list(model.next(X.iloc[0].to_dict()).prediction.values())[1:] == pytest.approx(scores(X)[0])
+    model.save(path := tmp_path / "model")
+    for shift in (0, 20):
+        X.join(y + shift)[2600:].to_csv(log := tmp_path / "log.csv", index=False)
+        alarms = json.loads(command("monitor", path, log, "--json"))["alarms"]
+        assert [alarm["kind"] for alarm in alarms] == ["quality"] * bool(shift)
+
+
+def test_a_mean_cost_that_the_precision_undercuts_is_named(model):
+    with pytest.warns(askless.AsklessWarning, match="lower max_error"):
+        model.adjust(mean_cost=11)

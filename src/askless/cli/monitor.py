@@ -38,6 +38,8 @@ def monitor(
     jobs: options.Jobs = None,
 ) -> None:
     """Compare live use with what the model expected, and name what has moved."""
+    import numpy as np
+
     from askless.cli import results
     from askless.core.files import check_writable
     from askless.evaluation.assessment import Assessment
@@ -51,19 +53,22 @@ def monitor(
     if report:
         check_writable(report, sparing=[model, log, baseline, overrides.costs, overrides.calibrate])
     fitted = overrides.open(model, reading, jobs)
-    table = _finished(read_table(log, reading.options(), fitted.schema.names))
+    table = _finished(logged := read_table(log, reading.options(), fitted.schema.names))
     if unreadable := (encoded := encode(table, fitted.schema, is_open=True)).unreadable:
-        raise AsklessError(unreadable[min(unreadable)])
-    name = target or fitted.task.target
-    has_outcomes = target or (table.has(name) and name not in fitted.schema.names)
-    is_scored = has_outcomes and dict(fitted.task.columns) == {"target": fitted.task.target}
-    columns = {"target": options.column_of(table, name, "target")} if is_scored else {}
+        rows = sorted({row for row, _ in unreadable})
+        if len(rows) > len(table) / 10:
+            raise AsklessError(unreadable[min(unreadable)])
+        warn(f"{unreadable[min(unreadable)]} Rows with such a cell are left out: {len(rows):,}.")
+        table = table.take(np.setdiff1d(np.arange(len(table)), rows))
+        encoded = encode(table, fitted.schema, is_open=True)
+    columns = _outcomes(fitted, table, target)
     with console.working(jobs):
         cases = read_cases(fitted, encoded.values, columns, brought_along(fitted, table))
         watch = Watch(Assessment.of(fitted, cases), _expectation(fitted, baseline, reading))
         times = table.text(LOG + "time") if table.has(LOG + "time") else None
         whens = [f"row {row}" + (f", {times[k]}" if times else "") for k, row in enumerate(table.row_numbers)]
-        dropped = _drop_outs(log, table)
+        dropped = _drop_outs(log, logged)
+        _warn_of_another_bill(table, float(watch.tested.trace.cost.mean()))
         if report:
             watching.write_page(watch, report, log.name, whens, dropped)
     if as_json:
@@ -83,8 +88,17 @@ def monitor(
 def _finished(table: "Table") -> "Table":
     import numpy as np
 
+    from askless.live.steps import FINISHED_EARLY
     from askless.tables.logs import LOG, RESULT
 
+    if table.has(LOG + "id") and table.has(LOG + "reason"):
+        lasts = {name or row: row for row, name in enumerate(table.text(LOG + "id"))}
+        reasons = table.text(LOG + "reason")
+        if len(whole := [row for row in sorted(lasts.values()) if reasons[row] != FINISHED_EARLY]) < len(
+            table
+        ):
+            console.note(f"Left out {len(table) - len(whole):,} rows that were finished early or redone.")
+        table = table.take(np.array(whole, dtype=int))
     if table.has(LOG + "model") and len(models := set(table.text(LOG + "model"))) > 1:
         warn(
             f"{table.source} has rows of the models {listing(sorted(models))}. All are held against this one."
@@ -98,6 +112,32 @@ def _finished(table: "Table") -> "Table":
             f"{table.source} has no finished case. Run `askless next` until some have stopped."
         )
     return table
+
+
+def _outcomes(model: "Model", table: "Table", target: str | None) -> dict[str, "Table"]:
+    task, name = model.task, target or model.task.target
+    if dict(task.columns) == {"target": task.target}:
+        is_there = target or (table.has(name) and name not in model.schema.names)
+        return {"target": options.column_of(table, name, "target")} if is_there else {}
+    if target:
+        raise AsklessError(
+            "--target is for a model that predicts one target. Name the columns as in training."
+        )
+    own = task.target_columns(table)
+    return {"target": own} if own is not None and own.names else {}
+
+
+def _warn_of_another_bill(table: "Table", replayed: float) -> None:
+    import numpy as np
+
+    from askless.tables.logs import LOG, RESULT
+
+    for name in filter(table.has, (LOG + "cost", RESULT + "cost")):
+        if abs((billed := float(np.nanmean(table.numbers(name)))) - replayed) > 0.01 * replayed:
+            warn(
+                f"The log's own mean bill is {billed:.4g}, but what the policy asks of these cases costs "
+                f"{replayed:.4g}. The figures leave out whatever was explored or ordered besides."
+            )
 
 
 def _expectation(model: "Model", baseline: Path | None, reading: options.Reading) -> "Expectation":

@@ -1,7 +1,6 @@
 """How the commands describe a model."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,14 +8,13 @@ from askless.cli import console
 from askless.core.market import Market
 from askless.core.schema import Schema
 from askless.export.text import as_text
+from askless.export.words import promises
 from askless.fitted.model import CandidateScore, Model
 from askless.fitted.spending import NEVER, between
 from askless.policies.pruning import READABLE_LEAVES
 from askless.tables.columns import describe
-from askless.tasks.answering import SENSITIVITY, SPECIFICITY
 from askless.tasks.base import Task
 from askless.tasks.classify import rule_of
-from askless.tasks.metrics import counted
 
 SAVES_LITTLE = 0.5
 """As a share of the price of all features."""
@@ -63,7 +61,7 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
     console.say(f"Policy: {history.policy}{winner}", "bold")
     console.say(f"On {history.held_out_rows:,} held-out training rows{crossed}, at the spending of the fit:")
     console.say()
-    accuracy = [] if history.scores[0].accuracy is None else ["Accuracy"]
+    accuracy = ["Accuracy"] * _tells_accuracy(model)
     headings = ["Candidate", "Mean cost", *accuracy, task.loss_name, "Against the winner"]
     console.table(headings, [_candidate(model, score) for score in history.scores], bold=0)
     buys_nothing = model.cost_weight >= NEVER
@@ -80,7 +78,7 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
         for line in [*as_text(model, fallbacks=False).splitlines(), ""]:
             console.say(line)
     console.say(f"Spending: {_spending(model)}.", "bold")
-    for line in _promises(model):
+    for line in promises(model):
         console.say(line)
     if model.conformal and task.regions:
         console.say(
@@ -95,33 +93,20 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
             _show_knee(model)
 
 
+def _tells_accuracy(model: Model) -> bool:
+    """Under an operating point, the candidates were scored before the threshold was set."""
+    return model.history.scores[0].accuracy is not None and not rule_of(model.task).requirement
+
+
 def _price_of_readability(model: Model) -> str:
     own, best = model.history.scores[0], min(model.history.scores[1:], key=lambda score: score.behind)
     if best.behind >= -best.error:
         return "Readability costs nothing that these rows can show."
-    if own.accuracy is not None and best.accuracy is not None and best.accuracy > own.accuracy:
+    if _tells_accuracy(model) and own.accuracy and best.accuracy and best.accuracy > own.accuracy:
         mistakes = 1000 * (best.accuracy - own.accuracy)
         return f"Readability costs about {mistakes:.0f} more mistakes in 1,000 cases."
     ours, theirs = (model.task.loss_text(score.loss, model.baseline.losses[0]) for score in (own, best))
-    return f"Readability costs a {model.task.loss_name} of {ours}, against {theirs} with {best.name}."
-
-
-def _promises(model: Model) -> Iterator[str]:
-    rule, terms = rule_of(model.task), model.terms
-    if terms.max_rounds:
-        yield f"At most {counted(terms.max_rounds, 'round')} a case."
-    if terms.max_error:
-        yield f"A case goes on until each score's standard error is at most {terms.max_error:g} of its SD."
-    if met := rule.requirement:
-        other = SPECIFICITY if met.measure == SENSITIVITY else SENSITIVITY
-        promise = f"holds with {met.confidence:.0%} confidence" if met.is_promised else "is not promised"
-        yield (
-            f"A {met.measure} of {met.share:g} {promise}, from {met.cases:,} such cases that were kept back. "
-            f"The {other} there was {met.other_share:.3f}."
-        )
-    if rule.refer_cost is not None:
-        worth = f" The spending values a mistake at {rule.mistake_cost:,.3g}." if rule.mistake_cost else ""
-        yield f"A case is referred if its answer risks more than {rule.refer_cost:g} in mistakes.{worth}"
+    return f"Readability has a cost. {model.task.loss_name}: {ours}, against {theirs} with {best.name}."
 
 
 def _show_knee(model: Model) -> None:
@@ -143,7 +128,7 @@ def _show_knee(model: Model) -> None:
 
 def _candidate(model: Model, score: CandidateScore) -> list[str]:
     name = "best fixed subset" if score.name == "static" else score.name
-    accuracy = [] if score.accuracy is None else [f"{score.accuracy:.3f}"]
+    accuracy = [f"{score.accuracy:.3f}"] if _tells_accuracy(model) else []
     verdict = "" if score is model.history.scores[0] else _verdict(score)
     loss = model.task.loss_text(score.loss, model.baseline.losses[0])
     return [name, f"{score.mean_cost:,.2f}", *accuracy, loss, verdict]

@@ -14,6 +14,7 @@ from scipy.special import ndtr, xlogy
 from scipy.stats import hypergeom
 
 from askless.core.arrays import Floats
+from askless.core.errors import warn
 from askless.evaluation.assessment import Assessment
 from askless.fitted.expectation import OPENING, Expectation, Series, Tally, hits, observe
 
@@ -81,9 +82,13 @@ class Watch:
     def _outcomes(self) -> Iterator[Alarm]:
         """Quality against the held-out figures of the fit, and coverage against the promise."""
         own, model, truth = self.tested, self.tested.model, self.tested.cases.truth
-        if truth is None or truth.shape != own.beliefs.shape or not own.cases.scored.any():
+        if truth is None or not own.cases.scored.any():
             return
         task, scored, history = model.task, own.cases.scored, model.history
+        watched = [miss for miss in task.misses(own) if not np.isnan(miss[1]).all()]
+        yield from (_excess("quality", *miss, history.held_out_rows) for miss in watched)
+        if truth.shape != own.beliefs.shape:
+            return
         if own.regions is not None and task.regions and model.conformal:
             misses = np.where(scored, ~task.regions.hold(own.regions, truth), np.nan)
             expected = 1 - model.conformal.coverage
@@ -94,7 +99,10 @@ class Watch:
                 expected,
                 model.conformal.rows,
             )
-        if model.expectation is not self.expectation or task.targets_are_estimates:
+        if watched:
+            return
+        if model.expectation is None or task.targets_are_estimates:
+            warn("The model does not record what quality to expect here, so that can raise no alarm.")
             return
         right, fitted = task.hits(own.beliefs, truth), history.scores[0]
         if right is not None and fitted.accuracy is not None:

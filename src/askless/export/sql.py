@@ -27,6 +27,7 @@ from askless.export.names import identifiers
 from askless.policies.protocol import LEAF
 from askless.tables.cells import MISSING, PLAIN, write_number
 from askless.tables.encoding import encode_value
+from askless.tables.ordered import STEP
 
 Cases: TypeAlias = list[tuple[str, str]]
 """The conditions and results of a CASE."""
@@ -35,6 +36,7 @@ HEADER = """\
 -- One step of an askless protocol for each row of the table "cases", where NULL means not asked.
 -- Its text column askless_unavailable holds the names that came back empty, joined by semicolons.
 """
+_SIDES = {"_=": "0", "<": f"-{STEP}", ">": f"{STEP}"}
 FLAGS = ("0", "1", "false", "true", "no", "yes")
 
 
@@ -199,19 +201,32 @@ class _Query:
         if column.levels:
             return self._define("known", f"{name}_value", _case([(is_empty, "NULL")], text))
         words = {word: code for word, code in spellings.items() if not math.isnan(code)}
-        # SQLite would read any text as a number.
-        is_number = f"LTRIM({text}, '0123456789.e+-') = '' AND RTRIM({text}, '0123456789') <> {text}"
-        cases = [(is_empty, "NULL")]
+        cases, bare = [(is_empty, "NULL")], f"LTRIM({text}, '<>=≤≥ ')"
         cases += [(f"{text} = {_lowered([word])}", _literal(code)) for word, code in words.items()]
-        cases.append((is_number, f"CAST({_cell(column.name)} AS DOUBLE PRECISION)"))
+        side = _case([(f"{text} LIKE '{start}%'", step) for start, step in _SIDES.items()], "0")
+        limit = f"CAST({bare} AS DOUBLE PRECISION)"
+        beyond = f"{limit} + {side} * COALESCE(NULLIF(ABS({limit}), 0), 1)"
+        plain = f"CAST({_cell(column.name)} AS DOUBLE PRECISION)"
+        cases.append((_is_number(bare), _case([(f"{bare} = {text}", plain)], beyond)))
         is_read = " OR ".join(when for when, _ in cases)
         self.unreadable[self._define("known", f"{name}_unreadable", f"NOT ({is_read})")] = None
         return self._define("known", f"{name}_value", _case(cases))
 
 
+def _is_number(text: str) -> str:
+    """SQLite would read any text as a number, and the other engines would stop the query."""
+    unsigned = f"REPLACE(REPLACE({text}, 'e-', 'e'), 'e+', 'e')"
+    return (
+        f"LTRIM({text}, '0123456789.e+-') = '' AND RTRIM({text}, '0123456789') <> {text} "
+        f"AND LTRIM({text}, '.+-') NOT LIKE 'e%' AND REPLACE({unsigned}, '+', '-') NOT LIKE '_%-%' "
+        f"AND {text} NOT LIKE '%e%e%' "
+        f"AND {text} NOT LIKE '%.%.%' AND {text} NOT LIKE '%e%.%'"
+    )
+
+
 def _spellings(column: Column) -> dict[str, float]:
     """What `askless next` reads in the texts that stand for a category, for a number or for no value."""
-    texts = [*sorted(MISSING), *column.missing, *(column.levels or ()), *FLAGS]
+    texts = [*sorted(MISSING), *column.missing, *(column.levels or ()), *dict(column.marks), *FLAGS]
     texts += [f"{text}.0" for text in texts if text.removeprefix("-").isdecimal()]  # as engines write floats
     codes = {}
     for text in texts:

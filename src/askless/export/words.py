@@ -1,11 +1,16 @@
 """The parts of a chart in words, for the text and the page alike."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from askless.export.chart import Answer, Chart, Node, Order
 from askless.export.conditions import ALWAYS, Asked, Atom, Comparison, Condition, Logic, written
+from askless.fitted.model import Model
 from askless.tables.cells import tidy, write_number
 from askless.tables.questions import Question
+from askless.tasks.answering import SENSITIVITY, SPECIFICITY
+from askless.tasks.classify import rule_of
+from askless.tasks.metrics import counted
 
 ANSWER_DIGITS = 4
 
@@ -28,6 +33,30 @@ def amount(cost: float) -> str:
     return f"{round(cost, 8):,.8g}"
 
 
+def promises(model: Model) -> Iterator[str]:
+    """What the model was asked to keep to, in sentences."""
+    rule, terms = rule_of(model.task), model.terms
+    if terms.max_rounds:
+        yield f"At most {counted(terms.max_rounds, 'round')} a case."
+    if terms.max_error:
+        yield f"A case goes on until each score's standard error is at most {terms.max_error:g} of its SD."
+    if met := rule.requirement:
+        other = SPECIFICITY if met.measure == SENSITIVITY else SENSITIVITY
+        yield f"A finding is reported from a chance of {100 * (rule.threshold or 0):.3g}%."
+        promise = f"holds with {met.confidence:.0%} confidence" if met.is_promised else "is not promised"
+        yield (
+            f"A {met.measure} of {met.share:g} {promise}, from {met.cases:,} such cases that were kept back. "
+            f"The {other} there was {met.other_share:.3f}."
+        )
+    if rule.refer_cost is not None:
+        worth = (
+            f" The spending values an average mistake at {rule.mistake_cost:,.3g}."
+            if rule.mistake_cost
+            else ""
+        )
+        yield f"A case is referred if its answer risks more than {rule.refer_cost:g} in mistakes.{worth}"
+
+
 @dataclass(frozen=True)
 class Words:
     chart: Chart
@@ -42,8 +71,9 @@ class Words:
             sentences.append(f"Known at the start: {'; '.join(map(self.purchase, self.chart.given))}.")
         if model.usual_cost is not None:
             sentences.append(f"The mean cost is about {amount(float(f'{model.usual_cost:.3g}'))}.")
+        source = f"It was learned from {model.history.rows:,} past cases."
         dearest = max(node.bill for node in self.chart.root.walk())
-        return [*sentences, f"No case costs more than {amount(dearest)}."]
+        return [*sentences, f"No case costs more than {amount(dearest)}.", *promises(model), source]
 
     def purchase(self, order: Order) -> str:
         """Its name, and its wording or the members of its panel."""

@@ -263,6 +263,11 @@ class Model:
             spending = replace(spending, mean_cost=self.mean_cost)
         if calibrate_on is not None and spending.mean_cost is None:
             warn(f"{option('calibrate')} only serves to meet a mean cost. Add {option('mean_cost')}.")
+        if spending.mean_cost is not None and terms.max_error is not None:
+            warn(
+                f"Cases still stop at an error of {terms.max_error:g}, so they may spend less. "
+                f"To spend more, lower {option('max_error')}."
+            )
         if spending:
             model = model._spending(spending, calibrate_on)
         if not terms.same_prices(self.terms):
@@ -284,7 +289,8 @@ class Model:
         plan = next((plan for plan in self.plans if isinstance(plan.policy, Precision)), None)
         if plan is None or not isinstance(plan.policy, Precision):
             raise AsklessError(
-                f"Give {option('max_error')} and {option('min_items')} when fitting this model."
+                f"{option('max_error')} and {option('min_items')} need a model of several targets, "
+                "fitted with the policy 'auto' or 'precision'."
             )
         plan = replace(plan, policy=plan.policy.until(self.terms.max_error, self.terms.min_items))
         return replace(self, plans=(plan,), winners=0 * self.winners, chosen=0, calibration=None)

@@ -101,9 +101,10 @@ class InterviewLog:
             size = file.seek(0, os.SEEK_END)
             headings = self._found_headings() if size else _cells(_line(self._headings))
             known = dict(zip(_cells(_line(list(cells or ()))), (cells or {}).values(), strict=False))
-            rest = (b"" if size else _line(self._headings)) + (
-                _line(list(map(known.get, headings))) if cells else b""
-            )
+            file.seek(max(size - 1, 0))
+            # An editor may have saved the last line without its end.
+            rest = b"\n" * (file.read(1) != b"\n") if size else _line(self._headings)
+            rest += _line(list(map(known.get, headings))) if cells else b""
             try:
                 while rest:
                     rest = rest[file.write(rest) :]
@@ -136,7 +137,8 @@ class InterviewLog:
             while end and b"\n" not in torn:
                 start = file.seek(max(0, end - _BLOCK))
                 end, torn = start, file.read(end - start) + torn
-            if torn := torn.rpartition(b"\n")[2]:
+            torn = torn.rpartition(b"\n")[2]
+            if torn and (len(_cells(torn)) < len(found) or torn.count(b'"') % 2):
                 aside = self._path.with_name(self._path.name + ".torn")
                 with aside.open("ab") as other:
                     other.write(torn + b"\n")

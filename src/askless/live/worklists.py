@@ -28,6 +28,7 @@ from askless.tables.cells import fold
 from askless.tables.encoding import encode, find_columns
 from askless.tables.logs import EXPLORED, RESULT, UNAVAILABLE
 from askless.tables.names import name_words
+from askless.tables.ordered import beyond_limit
 from askless.tables.table import JOINT, Cells, Table
 from askless.tables.volunteered import read_volunteered
 
@@ -223,7 +224,9 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
         results[EXPLORED] = np.where(explored, requests.explore, np.nan)
     _wait(model, results, pending)
     _blank(results, unreadable := [row for row, _ in encoded.unreadable], action="check", reason=_UNREADABLE)
-    results["warning"] = _warnings(model.schema, layout, chunk, evidence, sorted(encoded.unreadable))
+    results["warning"] = _warnings(model, layout, chunk, evidence, sorted(encoded.unreadable))
+    has_nothing = (results["action"] == "stop") & asked.any(axis=1) & ~evidence.observed.any(axis=1)
+    results["warning"][has_nothing] = "Nothing was available, so the answer is that for an unknown case."
     if layout.identified:
         _blank(results, ~np.any(list(filled.values()), axis=0))
 
@@ -325,15 +328,33 @@ def _wait(model: Model, results: Results, pending: Bools) -> None:
 
 
 def _warnings(
-    schema: Schema, layout: Layout, chunk: Table, evidence: Evidence, unreadable: list[tuple[int, int]]
+    model: Model, layout: Layout, chunk: Table, evidence: Evidence, unreadable: list[tuple[int, int]]
 ) -> NDArray[Any]:
-    texts, warnings = cache(chunk.text), np.full(len(chunk), "", dtype=object)
+    schema, texts, warnings = model.schema, cache(chunk.text), np.full(len(chunk), "", dtype=object)
     cannot_read = [(row, column, f"{schema.names[column]!r} cannot be read.") for row, column in unreadable]
-    for row, column, remark in (*cannot_read, *doubts(evidence, schema)):
+    for row, column, remark in (*cannot_read, *doubts(evidence, schema), *_open_ends(model, layout, chunk)):
         if not evidence.observed[row, column] or schema.columns[column].levels:
             remark += f" It is {texts(layout.sources[column])[row][:60]!r}."
         warnings[row] = f"{warnings[row]} {remark}".lstrip()
     return warnings
+
+
+def _open_ends(model: Model, layout: Layout, chunk: Table) -> Iterator[tuple[int, int, str]]:
+    """As `doubts`, for each result beyond a limit that could lie on either side of a protocol's threshold."""
+    if model.protocol is None:
+        return
+    tree = model.protocol.protocol
+    for column, source in enumerate(layout.sources):
+        cuts = tree.threshold[(tree.column == column) & ~tree.is_fallback]
+        if source and len(cuts) and any(chunk.contains(source, sign) for sign in "<>"):
+            for row, text in enumerate(chunk.text(source)):
+                value = beyond_limit(text, chunk.notation)
+                if value is not None and (cuts < value if "<" in text else cuts >= value).any():
+                    yield (
+                        row,
+                        column,
+                        f"{source!r} is {text!r}, which the protocol cannot place. It counts as {value:.3g}.",
+                    )
 
 
 def _blank(results: Results, rows: Bools | Ints | list[int], **but: str) -> None:

@@ -25,6 +25,7 @@ class Blend:
 
     experts: tuple[Predictor, ...]
     weights: Floats
+    """Per expert, or per expert and output."""
     offset: Floats
     classify: bool
     floor: float = FLOOR
@@ -33,7 +34,7 @@ class Blend:
     @classmethod
     def of(cls, experts: tuple[Predictor, ...], weights: Floats, offset: Floats, classify: bool) -> "Blend":
         """Leave out the experts of weight zero."""
-        used = np.flatnonzero(weights) if weights.any() else np.arange(1)
+        used = np.unique(np.nonzero(weights)[0]) if weights.any() else np.arange(1)
         return cls(tuple(experts[index] for index in used), weights[used], offset, classify)
 
     @property

@@ -87,6 +87,20 @@ class Protocol:
         arrays |= {"orders": self.orders & ~at[:, None], "column": np.where(at, LEAF, self.column)}
         return Protocol(**{name: array[kept] for name, array in (arrays | {"children": places}).items()})
 
+    def trimmed(self, market: Market) -> "Protocol":
+        """Without the orders that no test needs. A fallback is no reason for an order above it."""
+        tests = self.column[:, None] == np.arange(self.orders.shape[1])
+        needed = market.per_item(tests, np.logical_or)
+        for node in range(len(needed) - 1, 0, -1):
+            needed[self.parents[node]] |= needed[node] & (
+                node != self.children[self.parents[node], UNAVAILABLE]
+            )
+        lost = self.orders & ~market.columns_of(market.with_prerequisites(needed, ~market.given))
+        kept = replace(self, orders=self.orders & ~lost)
+        for node, parent in enumerate(self.parents):
+            lost[node] |= lost[parent]
+        return kept.cut(np.any(lost & tests, axis=1))
+
     def opened(self, market: Market) -> "Protocol":
         """Add what is mandatory or free to the first round of each path, or to its end if it has none."""
         buys = np.any(self.orders & market.columns_of(market.for_sale), axis=1)

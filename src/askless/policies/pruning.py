@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints
+from askless.core.arrays import Floats, Ints
 from askless.core.market import at_most
 from askless.core.objectives import LogLoss, Objective
 from askless.core.sample import Sample
@@ -155,16 +155,15 @@ class _Pruner:
         grower, market = self.grower, self.grower.market
         weights = self.real.sampling.row_weights(len(self.real))
 
-        def add(node: Node, split: Split | None, reached: Ints, prior: Floats, is_fallback: bool) -> Bools:
-            """Append a subtree, and return the items that it tests."""
+        def add(node: Node, split: Split | None, reached: Ints, prior: Floats, is_fallback: bool) -> None:
             # Half a row of the belief above keeps a small leaf from being certain.
             belief = (node.moments[1:] + prior / 2) / (node.moments[0] + 1 / 2)
             entry = {"beliefs": belief, "shares": weights[reached].sum() / weights.sum()}
             entry |= {"errors": self._error(node, belief), **self._test(split), "children": [LEAF] * 3}
             entries.append(entry)
-            used = np.zeros(len(market), dtype=bool)
             if split is None:
-                return entry.setdefault("orders", used)  # type: ignore[no-any-return]
+                entry["orders"] = np.zeros(len(market), dtype=bool)
+                return
             branches = branches_of(grower.rows.bins[reached, split.column], split.yes)
             for branch, child in enumerate(split.children[: 2 if split.column in node.tested else 3]):
                 below = None if is_fallback else self._chosen(child, point)
@@ -173,15 +172,14 @@ class _Pruner:
                     below = None if is_fallback else self._fallback_split(child, split.column, point)
                 entry["children"][branch] = len(entries)
                 is_behind = is_fallback or branch == UNAVAILABLE
-                used |= add(child, below, reached[branches == branch], belief, is_behind)
+                add(child, below, reached[branches == branch], belief, is_behind)
             own = np.arange(len(market)) == market.item_of[grower.columns[split.column]]
-            entry["orders"] = split.order & market.with_prerequisites(used, ~market.given) | own
-            return np.asarray(used | own)
+            entry["orders"] = split.order | own
 
         add(root, self._chosen(root, point), self._real_rows(root), _mean(root), False)
         arrays: dict[str, Any] = {name: np.array([entry[name] for entry in entries]) for name in entries[0]}
         arrays["orders"] = market.columns_of(arrays["orders"])
-        return Protocol(**arrays)
+        return Protocol(**arrays).trimmed(market)
 
     def _fallback_split(self, node: Node, column: int, point: int) -> Split | None:
         split = self.grower.best_split(node, self.weights[point], without=column)

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -16,6 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from askless.core import progress
+from askless.core.errors import listing
 from askless.core.files import PathLike, atomic_write
 from askless.evaluation import patterns
 from askless.evaluation.assessment import Assessment, Simulation
@@ -58,7 +60,7 @@ def write_page(
 ) -> None:
     """`files` are those that the test rests on, by what the page calls them."""
     with progress.task("Writing the report"):
-        lines = words.remarks(assessment)
+        lines = [line for line in words.remarks(assessment) if line != words.saving(assessment)]
         page = template("report.html").render(
             task=assessment.model.task,
             tested=counted(len(assessment), "recorded case") + f" from {source}" * bool(source),
@@ -135,7 +137,7 @@ def _paths(assessment: Assessment) -> list[dict[str, Any]]:
         elif answers.ndim == 1:
             answer = f"the mean answer is {number(float(mean(answers)))}"
         else:
-            answer = f"it answers for {answers.shape[1]} targets"
+            answer = ""
         cost = MEAN_COST.show(float(mean(assessment.trace.cost[path.cases])))
         rows.append({"path": path, "share": path.share, "cost": cost, "answer": answer})
     return rows
@@ -146,10 +148,12 @@ def _purchases(assessment: Assessment) -> dict[str, Any]:
     shown = min(len(found.items), FEATURES_SHOWN)
     draw = partial(plots.purchases, Simulation(assessment), count=shown)
     wide, narrow = (partial(draw, classes=most) for most in CLASSES_SHOWN)
+    market = assessment.model.market
+    never = [name for name in compress(market.names, market.for_sale) if name not in found.items]
     wide_is_cut, narrow_is_cut = (len(found.shares) > most for most in CLASSES_SHOWN)
     return _both_widths(wide, narrow, 1.6 + 0.26 * shown, "Purchases by feature and class") | {
         "rarer": len(found.items) - shown,
-        "never": int(assessment.model.market.for_sale.sum()) - len(found.items),
+        "never": listing(never, FEATURES_SHOWN) if never else "",
         "wide_is_cut": wide_is_cut,
         "narrow_is_cut": narrow_is_cut,
     }

@@ -57,8 +57,7 @@ def lost(assessment: Assessment) -> Finding:
         return f"{sentence.format(metric.show(scale))}, against {' and '.join(others) or metrics.UNDEFINED}."
 
     lines = [
-        compared(one, one.sentence or f"Its {one.title.lower()} is {{}}")
-        for one in dict.fromkeys([main, metric])
+        compared(one, one.sentence or f"Its {one.name} is {{}}") for one in dict.fromkeys([main, metric])
     ]
     size, bounds = _difference(metric, gaps[rival][metric], own[metric].value)
     if gaps[rival][metric].low < gaps[rival][metric].high:
@@ -66,7 +65,7 @@ def lost(assessment: Assessment) -> Finding:
     if assessment.deciding_metric is TOTAL_COST:
         lines.append(compared(TOTAL_COST, "Prices and mistakes together come to {} a case"))
     if losses:
-        headline = size
+        headline = f"{size} than {RIVALS[rival]}" if metric.is_share and metric.unit else size
     elif all(main.verdict(each[main]) == "better" for each in gaps.values()):
         headline = "Nothing; it does better"
     else:
@@ -81,7 +80,7 @@ def _difference(metric: Metric, gap: Estimate, scale: float) -> tuple[str, str]:
     if metric.is_share and metric.unit:
         size, most, least = (_per_thousand(-share) for share in gap)
         return f"{size} {metric.unit}", f"{least} to {most} {metric.unit}"
-    unit = metric.unit or f"in {metric.title.lower()}"
+    unit = metric.unit or f"in {metric.name}"
     return f"{metric.show(gap.value, scale, '+')} {unit}", metric.span(gap, scale, "+")
 
 
@@ -103,7 +102,6 @@ def _against_fixed(assessment: Assessment) -> tuple[str, str] | None:
     run, own, features = assessment.baseline(metrics.FIXED), assessment.estimates, assessment.fixed_features
     theirs, gap = assessment.estimate(run), assessment.gaps(run)[metric]
     cost, spent = theirs[MEAN_COST].value, own[MEAN_COST].value
-    name = metric.title if metric.title.isupper() else metric.title.lower()
     conclusion = {
         "better": "The policy does clearly better",
         "worse": "The fixed list does clearly better",
@@ -112,8 +110,8 @@ def _against_fixed(assessment: Assessment) -> tuple[str, str] | None:
         conclusion += f", but the fixed list spends {'more' if cost > spent else 'less'}"
     listed = ", ".join(features) if 0 < len(features) <= MOST_LISTED else counted(len(features), "feature")
     return "Would a fixed list do as well?", (
-        f"{conclusion}. The best one ({listed}) costs {MEAN_COST.show(cost, spent)} a case. Its {name} is "
-        f"{metric.show(theirs[metric].value, own[metric].value)}, against the policy's "
+        f"{conclusion}. The best one ({listed}) costs {MEAN_COST.show(cost, spent)} a case. "
+        f"Its {metric.name} is {metric.show(theirs[metric].value, own[metric].value)}, against the policy's "
         f"{metric.show(own[metric].value)}."
     )
 

@@ -38,7 +38,7 @@ def tables(watch: Watch, dropped: DropOuts) -> list[Grid]:
     unfinished = Grid(
         f"{counted(dropped.total(), 'interview')} not finished", ["Left at", "Answers", "People"], left
     )
-    return [Grid("", ["Measure", "In the log", "Expected"], rows), *[unfinished] * bool(left)]
+    return [Grid("", ["Measure", "On the log's cases", "Expected"], rows), *[unfinished] * bool(left)]
 
 
 def record(watch: Watch, whens: list[str], dropped: DropOuts) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from askless.core.schema import Column, Schema
 from askless.tables import categories, tick_boxes
 from askless.tables.cells import fold, read_number
 from askless.tables.names import name_words
-from askless.tables.ordered import beyond_limit, read_results
+from askless.tables.ordered import beyond_limit, in_answer_order, read_results
 from askless.tables.table import NotANumberError, Table
 
 MOST_LEVELS = 250
@@ -42,6 +42,12 @@ _RECORD_NAME = re.compile(
 _SERIAL_NAME = re.compile(
     r"(?:^| )(?:no|nr|number|index|key|code|ref|row|record|patient|subject|case|unnamed \d+)$"
 )
+_RESPONSE_IDS = ("ResponseId", "Collector ID")
+_BOOKKEEPING = re.compile(
+    r"status|progress|duration in seconds|finished|location (?:latitude|longitude)|distribution channel|"
+    r"user language|collector id|ip ?address"
+)
+"""The columns that Qualtrics and SurveyMonkey add, which no respondent can be asked."""
 
 
 def infer_schema(
@@ -104,6 +110,8 @@ def _infer(table: Table, name: str, keep: bool, is_category: bool = False) -> Co
     """A feature, or the reason why the column is none."""
     if not keep and _is_repeated_identifier(table, name):
         return "identifier"
+    if not keep and _BOOKKEEPING.fullmatch(name_words(name)) and any(map(table.has, _RESPONSE_IDS)):
+        return "written by the survey tool"
     if is_category or name in table.categorical:
         return _categorical(name, _count_categories(table, name), keep)
     if ordered := _ordered(table, name, keep):
@@ -115,6 +123,9 @@ def _infer(table: Table, name: str, keep: bool, is_category: bool = False) -> Co
     if np.isnan(numbers).all() and len(counts := _count_categories(table, name)) > 1:
         return _categorical(name, counts, keep)
     found = _numeric(table, name, numbers, keep)
+    is_count = isinstance(found, Column) and found.whole and found.low == 1
+    if is_count and (nones := [word for word in table.words(name)[0] if fold(word) in ("none", "nil")]):
+        warn(f"Column {name!r} has {nones[0]!r}, which counts as missing. If it means zero, write 0.")
     if found != "identifier" and categories.holds_codes(table, name):
         warn(
             f"Column {name!r} has values that differ only by a leading or trailing zero, so it was read as "
@@ -180,7 +191,7 @@ def _categorical(name: str, counts: Counter[str], keep: bool) -> Column | str:
     if len(counts) < 2 and not keep:
         return "constant" if counts else "empty"
     commonest = sorted(counts, key=lambda text: (-counts[text], text))[:MOST_LEVELS]
-    return Column(name, categories.in_order(commonest))
+    return Column(name, in_answer_order(categories.in_order(commonest)))
 
 
 def _with_text(table: Table, name: str, keep: bool) -> Column | str:

@@ -27,6 +27,9 @@ _WORDS = (
 _PLUSES = re.compile(r"([0-9]+) ?\+|(\++)")
 _DILUTION = re.compile(r"([^0-9]*)1 ?[:/] ?([0-9][0-9, ]*)")
 _DURATION = re.compile(r"(-?\d+) days?(?:,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?))?")
+_STRENGTHS = {"strongly": 3, "very": 3, "": 2, "somewhat": 1, "slightly": 1}
+_RUNGS = {"neutral": 0, "never": -2, "rarely": -1, "seldom": -1, "sometimes": 0, "often": 1, "always": 2}
+_OPINION = re.compile(rf"({'|'.join(_STRENGTHS)}) ?(dis|un)?(?:agree|satisfied|likely|important)")
 
 
 class Results(NamedTuple):
@@ -56,6 +59,22 @@ def _grade(word: str) -> float | None:
 def _hours(word: str) -> float | None:
     found = _DURATION.fullmatch(word)
     return found and float(np.dot([float(part or 0) for part in found.groups()], [24, 1, 1 / 60, 1 / 3600]))
+
+
+def in_answer_order(levels: tuple[str, ...]) -> tuple[str, ...]:
+    """Put the categories of a rating scale from low to high, and leave others as they are."""
+
+    def rung(word: str) -> int | None:
+        if opinion := _OPINION.fullmatch(word):
+            return _STRENGTHS[opinion[1]] * (-1 if opinion[2] else 1)
+        if numbered := re.fullmatch(r"([0-9]+)(?: [-=] .+)?", word):
+            return int(numbered[1])
+        return 0 if word.startswith("neither ") else _RUNGS.get(word)
+
+    rungs = {level: place for level in levels if (place := rung(fold(level))) is not None}
+    if len(rungs) < max(3, len(levels) - 1):  # one may be "don't know"
+        return levels
+    return tuple(sorted(levels, key=lambda level: rungs.get(level, np.inf)))
 
 
 def read_ordered(text: str, column: Column, notation: Notation) -> float | None:

@@ -126,6 +126,8 @@ def _worded(question: Question, entry: dict[str, str], table: Table) -> Question
         raise AsklessError("min is above max; swap them.")
     labels = _labels(entry.get("labels", ""), column)
     options, seen = sorted((question.options | labels).items()), column.choices or question.options
+    if column.levels:  # categories come in the order of their labels
+        options = list((labels | question.options | labels).items())
     return replace(
         question,
         text=entry.get("text") or question.text,

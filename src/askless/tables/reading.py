@@ -74,7 +74,8 @@ def read_chunks(
             stream = _open(Path(path), stack)
             start = _peek(stream)
             if Path(path).suffix.lower() in stat_files.READERS:
-                whole = replace(stat_files.read(Path(path)), missing=options.missing)
+                whole = stat_files.read(Path(path))
+                whole = replace(whole, missing=(*whole.missing, *options.missing))
                 yield from map(whole.take, chunks(len(whole), rows or len(whole)))
                 return
             if start.startswith(_PARQUET):

@@ -1,5 +1,6 @@
 """SPSS, Stata and SAS files, with their labels. What they declare missing is missing."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,7 +28,9 @@ def read(path: Path) -> Table:
     beside = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
     catalogue = next(filter(Path.exists, beside), None) if path.suffix.lower() == ".sas7bdat" else None
     try:
-        facts = reader(str(path), metadataonly=True, **options)[1]
+        declared = {"user_missing": True} if reader is pyreadstat.read_sav else {}
+        facts = reader(str(path), metadataonly=True, **declared, **options)[1]
+        ranges = facts.missing_ranges
         limits.check_shape(facts.number_rows or 0, facts.number_columns, str(path))
         columns, facts = reader(str(path), **options)
         sets = pyreadstat.read_sas7bcat(str(catalogue), **options)[1].value_labels if catalogue else {}
@@ -38,5 +41,12 @@ def read(path: Path) -> Table:
         name: {float(code): text for code, text in sets.get(own, {}).items() if not isinstance(code, str)}
         for name, own in facts.variable_to_label.items()
     }
+    markers = []
+    for name, spans in ranges.items():
+        own = labels.get(name, {})
+        for low, high in ((span["lo"], span["hi"]) for span in spans if not isinstance(span["lo"], str)):
+            for code in {low, high, *(code for code in own if low <= code <= high)} - {math.inf, -math.inf}:
+                markers += [f"{name}={text}" for text in (code, own.pop(code, "")) if text != ""]
     wording = {name: text for name, text in facts.column_names_to_labels.items() if text}
-    return replace(table, row_numbers=table.row_numbers + 1, wording=wording, labels=labels)
+    rows = table.row_numbers + 1
+    return replace(table, row_numbers=rows, wording=wording, labels=labels, missing=tuple(markers))

@@ -1,10 +1,11 @@
 """Tick-all questions, as a list in one cell or as a column for each box. Each box is a feature of 0 or 1."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,6 +24,9 @@ _BOX_NAMES = {
     "box": re.compile(r"(.+)(?:: | - |/|\[|_)(.+?)\]?"),
 }
 """REDCap and ODK write yes or no in each box. Other tools leave an unticked one empty."""
+_TAIL = re.compile(r"[a-z]|000\b")
+LONGER = -1.0
+"""The mark of another choice that starts with a box's own, as "Work, unpaid" does with "Work"."""
 _CODE_PAIR = re.compile(r"([1-9][0-9]?),([1-9][0-9]?)")
 
 
@@ -36,12 +40,16 @@ def _listed(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, re.split(f"[{SEPARATORS}]", fold(text)))))
 
 
+def _starts(parts: tuple[str, ...], choice: tuple[str, ...]) -> set[int]:
+    return {start for start in range(len(parts)) if parts[start : start + len(choice)] == choice}
+
+
 def read_box(text: str, box: Column) -> float | None:
     """1 if it is ticked, 0 if not, NaN if the answer is missing, and None if the text is none of these."""
     word = fold(text)
     if box.reading == "choice":
         parts, own = _listed(text), _listed(box.choice)  # a choice may itself hold a comma
-        is_ticked = any(parts[start : start + len(own)] == own for start in range(len(parts)))
+        is_ticked = bool(_starts(parts, own).difference(*(_starts(parts, _listed(m)) for m, _ in box.marks)))
         return np.nan if word in MISSING and word not in (*NOTHING_TICKED, *own) else float(is_ticked)
     if word in map(fold, (box.choice, *(mark for mark, _ in box.marks))) and box.reading == "box":
         return 1.0
@@ -83,8 +91,8 @@ def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
     words, codes = table.words(name)
     counts, lists = Counter[str](), set()
     spelled: dict[str, str] = {}
-    for word, count in zip(words, np.bincount(codes).tolist(), strict=True):
-        parts = [spelled.setdefault(fold(part), tidy(part)) for part in word.split(separator)]
+    for listed, count in zip(_split(words, separator), np.bincount(codes).tolist(), strict=True):
+        parts = [spelled.setdefault(fold(part), tidy(part)) for part in listed]
         counts.update(dict.fromkeys((part for part in parts if fold(part) not in MISSING), count))
         lists.add(frozenset(parts))
     usual = {choice for choice, count in counts.most_common(MOST_BOXES) if count > 1 or is_named}
@@ -95,7 +103,32 @@ def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
         if not is_closed or not has_lists or not _are_no_numbers(table, name, words):
             return []
     wording = table.wording.get(name, "")
-    return [_box(f"{name}: {choice}", name, choice, "choice", wording) for choice in in_order(usual)]
+    boxes = [_box(f"{name}: {choice}", name, choice, "choice", wording) for choice in in_order(usual)]
+    return [
+        replace(
+            box, marks=tuple((own.choice, LONGER) for own in boxes if own.choice.startswith(box.choice + ","))
+        )
+        for box in boxes
+    ]
+
+
+def _split(words: list[str], separator: str) -> list[list[str]]:
+    """A part in lower case that only ever follows one other goes on it, as in "Yes, at home, Online"."""
+    lists = [word.split(separator) for word in words]
+    before = defaultdict[str, set[str]](set)
+    for parts in lists:
+        for previous, part in pairwise(["", *map(str.strip, parts)]):
+            before[part].add(previous)
+    tails = {
+        part
+        for part, (first, *others) in before.items()
+        if separator == "," and first and not others and not first.islower() and _TAIL.match(part)
+    }
+    for parts in lists:
+        for place in reversed(range(1, len(parts))):
+            if parts[place].strip() in tails:
+                parts[place - 1] += separator + parts.pop(place)
+    return lists
 
 
 def _are_no_numbers(table: Table, name: str, words: list[str]) -> bool:

@@ -5,7 +5,7 @@ The rest of askless asks the task, and never which task it is.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
@@ -341,6 +341,10 @@ class Task(ABC):
     def explanation(self, beliefs: Floats) -> str:
         """Why the answers under these beliefs are not those that a reader would expect, if so."""
         return ""
+
+    def misses(self, tested: Tested) -> Iterator[tuple[str, Floats, float]]:
+        """What to watch instead of the fit's loss: a name, each case's miss or NaN, and the usual share."""
+        return iter(())
 
     def doubts(self, tested: Tested) -> list[str]:
         """Why the figures of a test deserve a second look."""

@@ -2,7 +2,7 @@
 
 from abc import ABC
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -166,6 +166,11 @@ class ScoredClasses(Task, ABC):
         elif count == 2 and 0 < sizes.min() < RARE_CLASS * sizes.sum():
             first = AUROC  # accuracy hardly moves when one class is rare, and would hide what is lost
         return {first: scores[first]} | scores
+
+    def misses(self, tested: Tested) -> Iterator[tuple[str, Floats, float]]:
+        if (met := self.rule.requirement) and tested.cases.truth is not None:
+            right = self._findings(tested.run.choices, tested.cases.truth)[_REQUIRED[met.measure][0]]
+            yield f"The share of cases that count against the {met.measure}", 1 - right, 1 - met.share
 
     def referral_fees(self, choices: Ints) -> Floats:
         return np.where(choices == len(self.labels), self.rule.refer_cost or 0.0, 0.0)

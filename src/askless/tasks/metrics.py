@@ -104,6 +104,11 @@ class Metric:
     meaning: str = ""
     """What follows the value, for a key figure: one that opens the report and is given per subgroup."""
 
+    @property
+    def name(self) -> str:
+        """The title as it stands within a sentence."""
+        return self.title if self.title.isupper() else self.title[0].lower() + self.title[1:]
+
     def estimate(self, scores: Floats, sampling: Sampling) -> Estimate:
         found = sampling.estimate_share(scores) if self.is_share else sampling.estimate_mean(scores)
         if not self.has_interval:

@@ -46,7 +46,12 @@ class Scale:
             if is_apart or (answers[end] <= 0 and counts[end] < counts[inner] / 20):
                 remedy = worded(f"name it with --missing {answers[end]:g}", "make it NaN")
                 warn(f"The scale {name!r} counts {answers[end]:g} as an answer. If it means none, {remedy}.")
-        return cls(np.array(columns), np.array(list(signs.values())), float(answers[0] + answers[-1]))
+        offered = [*answers, *(code for column in columns for _, code in schema.columns[column].marks)]
+        return cls(np.array(columns), np.array(list(signs.values())), float(min(offered) + max(offered)))
+
+    @property
+    def description(self) -> str:
+        return "a scale" + f"; reversed is {self.mirror:g} less the answer" * bool((self.signs < 0).any())
 
     @property
     def offset(self) -> float:

@@ -34,6 +34,8 @@ ERROR = Metric(
     sentence="Its typical error, averaged over the targets, is {} standard deviations",
     unit="standard deviations of error",
 )
+OVERCONFIDENCE = 0.03
+"""By how much the share of misses may exceed what the beliefs themselves imply."""
 CORRELATION = Metric("correlation", "Correlation", True, bounds=(-1, 1), has_interval=False)
 
 
@@ -314,12 +316,28 @@ class Several(Task):
         headings = ["Target", "Measure", "Policy", "Fixed subset", "Correlation", "Within 1.96 errors"]
         return [Grid("Each target, in its own units", headings, rows)]
 
+    def misses(self, tested: Tested) -> Iterator[tuple[str, Floats, float]]:
+        if tested.cases.truth is None or tested.errors is None:
+            return
+        stated = self.standard_errors(tested.errors)
+        for target, own, right in self._each(tested.run, tested.cases.truth):
+            if target.scale or (lacking := np.isnan(right[:, 0])).all():  # a log has only some items
+                continue
+            if target.task.labels:
+                what, is_miss = "wrong", own.beliefs.argmax(axis=1) != right.argmax(axis=1)
+                expected = 1 - own.beliefs[~lacking].max(axis=1).mean()
+            else:
+                what, expected = "off by over 1.96 standard errors", 0.05
+                is_miss = np.abs(own.beliefs - right)[:, 0] > NORMAL_95 * stated[target.name]
+            marks = np.where(lacking, np.nan, is_miss)
+            yield f"The share of {target.name!r} that is {what}", marks, expected + OVERCONFIDENCE
+
     def segments(self, beliefs: Floats, truth: Floats | None) -> tuple[str, dict[str, Bools]]:
         return f"Predicted {self.targets[0].name}", bands(self.choices(beliefs)[:, 0], digits=3)
 
     def goal(self) -> str:
         kinds = (
-            f"{t.name!r} ({'a scale' if t.scale else 'classes' if t.task.labels else 'a number'})"
+            f"{t.name!r} ({t.scale.description if t.scale else 'classes' if t.task.labels else 'a number'})"
             for t in self.targets
         )
         return f"predict {', '.join(kinds)}"

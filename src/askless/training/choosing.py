@@ -20,6 +20,7 @@ from askless.models.blend import Blend, fit_blend
 from askless.models.gaussians import inflation_for
 from askless.models.trees.frozen import FrozenModel
 from askless.policies.protocol import Protocols
+from askless.tasks.several import Several
 from askless.training.candidates import BASELINE, PRECISION, PROTOCOL
 from askless.training.predictors import BaseModels, Experts, Usage
 from askless.training.settings import Problem
@@ -149,6 +150,10 @@ def _score(
     is_exact = experts[0].predictors == (experts[0].gaussians,)
     if name != PROTOCOL and not is_exact and (not settings.uses_frozen_model or settings.options.recalibrate):
         blend = _fit_blend(opinions, held)
+        if isinstance(task, Several) and experts[0].predictors[-1] is experts[0].gaussians:
+            # Only the Gaussians count an answered item exactly, so they alone give the scales.
+            is_sum, last = task.sums(len(held.n_codes))[0].any(axis=0), np.eye(len(opinions))[:, -1:]
+            blend = np.where(is_sum, last, blend[0][:, None]), blend[1] * ~is_sum
         beliefs = Blend((), *blend, held.classify).combine(opinions)
     mean = partial(held.sampling.mean, axis=1)
     hits = task.hits(beliefs, truth)

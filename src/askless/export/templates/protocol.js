@@ -45,16 +45,29 @@ function ask(order, column) {
   part("price").textContent = [order.name !== text && order.name, price].filter(Boolean).join(" · ");
   part("question").textContent = text;
   part("hint").textContent = hint;
+  part("fault").textContent = "";
   const button = ([value, label]) =>
     Object.assign(element("button", label), { type: "button", onclick: () => give(value, label) });
   part("choices").replaceChildren(...choices.map(button));
   part("typing").hidden = choices.length > 0;
-  Object.assign(part("number"), { value: "", min: limits[0] ?? "", max: limits[1] ?? "" });
+  part("number").value = "";
   part("unavailable").onclick = () => give(null, "unavailable");
   part("asking").onsubmit = (event) => {
     event.preventDefault();
-    give(part("number").valueAsNumber, part("number").value);
+    const [typed, value] = [part("number").value.trim(), numberOf(part("number").value)];
+    const fault = Number.isNaN(value) ? "Type a plain number, such as 4.5."
+      : value < (limits[0] ?? value) ? `Use ${limits[0]} or more.`
+      : value > (limits[1] ?? value) ? `Use ${limits[1]} or less.` : "";
+    part("fault").textContent = fault;
+    if (!fault) give(value, typed);
   };
+}
+
+// An input of the type "number" would silently drop the > of >6, and the comma of 4,5.
+function numberOf(typed) {
+  const isPlain = /^\s*[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?\s*$/i.test(typed);
+  const mayGroupThousands = /^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$/.test(typed);
+  return isPlain && !mayGroupThousands ? Number(typed.replace(",", ".")) : NaN;
 }
 
 function show() {

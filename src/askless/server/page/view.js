@@ -52,7 +52,7 @@ export function show(model, { step, trail, leftAt, welcomed }, { names, answer, 
   const told = !model.hides_belief;
   const believes = told && welcomed && step.prediction !== null;
   reveal({ unlock: false, retry: false, bill: told, history: answered.length, belief: believes, welcome: !welcomed });
-  reveal({ question: asking && !together, several: asking && together, skip: asking, finish: asking, result: ended });
+  reveal({ question: asking && !together, several: asking && together, skip: asking, finish: asking && !model.return_to, result: ended });
   reveal({ back: welcomed, restart: ended && told && !linked, onward: model.return_to });
   if (model.title) document.title = model.title;
   write({
@@ -190,7 +190,7 @@ function showResult(model, step, trail) {
   const count = trail.filter((entry) => entry.value !== null).length;
   const summary = `${count} ${count === 1 ? "answer" : "answers"} given.`;
   if (model.hides_belief) {
-    write({ target: "Finished", answer: "Thank you", confidence: model.closing ? "" : "That is all we need to ask.", reason: summary });
+    write({ target: "Finished", answer: /^thank/i.test(model.closing) ? "Done" : "Thank you", confidence: model.closing ? "" : "That is all we need to ask.", reason: summary });
   } else if (typeof step.prediction === "object") {
     write({ target: "Result", answer: "Finished", confidence: "", reason: `${summary} Stopped: ${step.reason}.` });
   } else {
