@@ -148,8 +148,9 @@ def test_a_fit_speaks_in_the_targets_units_and_offers_the_knee_if_it_saves_littl
     printed = " ".join(askless("fit", "sum.csv", "--target", "total", "-o", "m", "--effort", "0.05").split())
     cost, error = re.search(r"--mean-cost ([\d.]+) keeps \d\d% of .*?: RMSE ([\d,]+00)\.", printed).groups()
     assert 2 <= float(cost) <= 5
+    fresh = pd.DataFrame(rng.normal(size=(2000, 12)) + rng.normal(size=(2000, 1)), columns=items.columns)
     measured = (
-        load("m").adjust(mean_cost=float(cost)).simulate(items, 5000 * items.sum(axis=1)).metrics["rmse"]
+        load("m").adjust(mean_cost=float(cost)).simulate(fresh, 5000 * fresh.sum(axis=1)).metrics["rmse"]
     )
     assert float(error.replace(",", "")) == pytest.approx(measured, rel=0.15)
     assert "e+" not in printed

@@ -178,5 +178,5 @@ def test_an_unlikely_answer_is_explained(simulation, tmp_path):
 
 def test_a_notebook_shows_a_summary_with_the_curve(simulation):
     model, run = classifier()._repr_mimebundle_()["text/html"], simulation._repr_html_()
-    assert "fitted on 400 rows" in model and "<svg" in model
+    assert "fitted on 320 rows" in model and "<svg" in model
     assert f"{simulation.metrics['accuracy']:.1%}" in run and "<svg" in run

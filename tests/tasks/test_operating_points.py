@@ -112,3 +112,25 @@ def test_what_is_volunteered_is_used_and_not_billed(tmp_path):
         "0",
         "1",
     ]
+
+
+def test_one_hidden_case_does_not_make_everyone_a_finding(sensitive):
+    rows = Sample(np.zeros((100, 5)), np.repeat(np.eye(2), 50, axis=0), np.zeros(5, int), True, Sampling())
+    chances = np.array([0.01, *[0.9] * 49, *[0.01] * 50])
+    with pytest.warns(AsklessWarning, match="without a margin or a promise"):
+        rule = with_threshold(sensitive._model, rows, np.column_stack([chances, 1 - chances])).task.rule
+    assert (rule.requirement.is_promised, rule.requirement.other_share) == (False, 1)
+
+
+def test_every_test_of_a_protocol_can_change_its_answer():
+    fitted = AcquisitionClassifier("protocol", positive="ill", sensitivity=0.9, mean_cost=2, effort=0.05)
+    model = fitted.fit(*world(3200))._model
+    tree = model.protocol.protocol
+    below = [{answer} for answer in model.task.choices(tree.beliefs)]
+    for node in range(len(below) - 1, 0, -1):
+        below[tree.parents[node]] |= below[node]
+    assert {len(below[node]) for node in np.flatnonzero(tree.column >= 0)} == {2}
+    figures = fitted.simulate(*world(4000, seed=1)).metrics
+    assert figures["sensitivity"] > 0.89
+    assert figures["mean_cost"] == pytest.approx(model.usual_cost, rel=0.06)
+    assert "A sensitivity of 0.9 holds" in fitted.export()

@@ -87,6 +87,15 @@ class Protocol:
         arrays |= {"orders": self.orders & ~at[:, None], "column": np.where(at, LEAF, self.column)}
         return Protocol(**{name: array[kept] for name, array in (arrays | {"children": places}).items()})
 
+    def merged(self, answers: Ints) -> "Protocol":
+        """Make a leaf of each node below which all have its answer, but for fallbacks that no case took."""
+        agrees = np.ones(len(answers), dtype=bool)
+        for node in range(len(answers) - 1, 0, -1):
+            parent = self.parents[node]
+            if self.shares[node] or node != self.children[parent, UNAVAILABLE]:
+                agrees[parent] &= agrees[node] & (answers[node] == answers[parent])
+        return self.cut(agrees & (self.column != LEAF))
+
     def trimmed(self, market: Market) -> "Protocol":
         """Without the orders that no test needs. A fallback is no reason for an order above it."""
         tests = self.column[:, None] == np.arange(self.orders.shape[1])
@@ -185,17 +194,17 @@ class Protocols:
 
     def at(self, cost_weight: float, market: Market, cap: float) -> ProtocolInUse:
         """Where the cap cuts a protocol short, a cheaper one may do better."""
-        *cheaper, own = self.protocols[: int(self._levels(cost_weight)) + 1]
+        *cheaper, own = self.protocols[: int(self.levels(cost_weight)) + 1]
         rivals = [] if at_most(own.bills(market), cap).all() else cheaper
         cut = [ProtocolInUse.within(one, market, cap, self.orders_sets) for one in (own, *rivals)]
         return min(cut, key=lambda in_use: in_use.protocol.squared_error)
 
-    def _levels(self, cost_weights: Floats | float) -> Ints:
+    def levels(self, cost_weights: Floats | float) -> Ints:
         return np.asarray(np.searchsorted(-self.weights[:-1], -cost_weights))
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         """As if there were no cap. `at` gives the protocol that obeys one."""
-        priority, levels = np.empty(offer.prices.shape), self._levels(offer.cost_weight)
+        priority, levels = np.empty(offer.prices.shape), self.levels(offer.cost_weight)
         for level in np.unique(levels):
             cases, in_use = (
                 levels == level,

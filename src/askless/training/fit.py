@@ -68,6 +68,7 @@ def fit_model(problem: Problem) -> Model:
     trace, beliefs = model.replay(kept_back.values, "Calibrating on further rows", kept_back.volunteered)
     if share:  # the threshold changes the answers
         model = _with_expectation(promising.with_threshold(model, kept_back, beliefs), kept_back)
+        trace, beliefs = model.replay(kept_back.values, "", kept_back.volunteered)
     if coverage is None or form is None:
         return model
     conformal = Conformal.fit(form.misses(beliefs, kept_back.targets), kept_back.sampling, coverage)
@@ -101,7 +102,9 @@ def _fit(problem: Problem) -> Model:
     ]
     needs = probe(problem, quick)
     splits = [replace(rows, held=complete(rows.held)) for rows in splits]
-    problem = replace(problem, task=promising.aimed(problem.task, quick, settings.seed))
+    problem = replace(
+        problem, task=promising.aimed(problem.task, quick, settings.seed, settings.policy == PROTOCOL)
+    )
     task = replace(task, objective=problem.task.objective)
     wanted = candidate_names(problem, needs)
     names = [*wanted, *rival_names(problem)]

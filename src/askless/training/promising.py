@@ -11,8 +11,9 @@ from askless.core.evidence import Evidence
 from askless.core.objectives import ErrorCosts, LogLoss
 from askless.core.sample import Sample, random_masks
 from askless.core.sampling import effective_size
-from askless.fitted.model import Model
-from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Requirement, Rule
+from askless.fitted.model import Model, Plan
+from askless.policies.protocol import Protocols
+from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Rule
 from askless.tasks.base import Task
 from askless.tasks.classify import Classify, rule_of
 from askless.tasks.conformal import Conformal
@@ -21,6 +22,9 @@ from askless.training.probing import QuickModels
 from askless.training.settings import Problem
 
 MOST_ODDS = 30.0
+COARSE_AIM = 0.25
+"""A protocol aims at this part of the allowed misses. If its largest leaf held one too many, the threshold
+would have to pass that whole leaf."""
 HIDDEN_SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
 SPARE = 1.1
 """Rows are kept back at random, so a few more than the promise needs."""
@@ -39,7 +43,7 @@ def share_needed(problem: Problem) -> float:
     return SPARE * (rule.requirement.cases_needed + 5) / max(effective_size(weights), 1)
 
 
-def aimed(task: Task, folds: list[QuickModels], seed: int) -> Task:
+def aimed(task: Task, folds: list[QuickModels], seed: int, is_coarse: bool) -> Task:
     """The task whose objective values purchases as the rule will use them.
 
     At the best threshold t, a miss counts (1 - t) / t times a false alarm. Quick models give a rough t.
@@ -61,7 +65,8 @@ def aimed(task: Task, folds: list[QuickModels], seed: int) -> Task:
     ]
     held = Sample.join(parts)
     scores, _ = _promised(rule, held, np.vstack(beliefs))
-    threshold = abs(np.quantile(scores, 1 - rule.requirement.share)) if len(scores) else 0.5
+    missed = (1 - rule.requirement.share) * (COARSE_AIM if is_coarse else 1)
+    threshold = abs(np.quantile(scores, missed)) if len(scores) else 0.5
     odds = np.clip((1 - threshold) / max(threshold, SLACK), 1 / MOST_ODDS, MOST_ODDS)
     weights = np.where(rule.is_positive(len(task.labels)), odds, 1.0)
     return replace(task, objective=LogLoss(weights / (held.sampling.mean(held.targets) @ weights)))
@@ -96,17 +101,55 @@ def with_threshold(model: Model, kept_back: Sample, beliefs: Floats) -> Model:
     count = int(effective_size(_promised(task.rule, kept_back, beliefs)[1]) + SLACK)
     # The k-th lowest score fails the promise if fewer than k cases fell below the true quantile.
     rank = int(np.sum(binom.cdf(np.arange(count), count, 1 - asked.share) <= 1 - asked.confidence))
-    order, allowed = np.argsort(scores), max(rank - 1, 0) / max(count, 1) * weights.sum()
-    place = np.searchsorted(weights[order].cumsum(), allowed + SLACK, side="right")
-    lowest = float(scores[order[place]]) if len(scores) else -1.0
-    threshold = lowest - SLACK if asked.measure == SENSITIVITY else SLACK - lowest
-    is_found, is_positive = task.rule.chances(beliefs) >= threshold, task.rule.chances(kept_back.targets) > 0
+    order, is_positive = np.argsort(scores), task.rule.chances(kept_back.targets) > 0
     others = is_positive != (asked.measure == SENSITIVITY)
-    other = kept_back.sampling[others].estimate_mean((is_found == is_positive)[others] * 1.0).value
-    requirement = replace(asked, cases=count, is_promised=bool(rank), other_share=other)
-    _warn_of_weak_promise(requirement)
-    rule = replace(task.rule, threshold=threshold, requirement=requirement)
-    return replace(model, task=replace(task, rule=rule))
+
+    def allowing(misses: float, is_promised: bool) -> Rule:
+        allowed = misses / max(count, 1) * weights.sum()
+        place = np.searchsorted(weights[order].cumsum(), allowed + SLACK, side="right")
+        lowest = float(scores[order[place]]) if len(scores) else -1.0
+        threshold = lowest - SLACK if asked.measure == SENSITIVITY else SLACK - lowest
+        is_right = (task.rule.chances(beliefs) >= threshold) == is_positive
+        other = kept_back.sampling[others].estimate_mean(is_right[others] * 1.0).value
+        met = replace(asked, cases=count, is_promised=is_promised, other_share=other)
+        return replace(task.rule, threshold=threshold, requirement=met)
+
+    rule, bare = allowing(max(rank - 1, 0), bool(rank)), allowing((1 - asked.share) * count, False)
+    if not _is_useful(rule) and _is_useful(bare):
+        warn(
+            f"To promise a {asked.measure} of {asked.share:g} from {count:,} held-out cases, the threshold "
+            "would have to be little better than guessing. So it just meets that share on them, without a "
+            f"margin or a promise. About {4 * max(count, asked.cases_needed):,} would halve the margin."
+        )
+        rule = bare
+    else:
+        _warn_of_weak_promise(rule)
+    return _without_idle_tests(replace(model, task=replace(task, rule=rule)), kept_back)
+
+
+def _is_useful(rule: Rule) -> bool:
+    assert rule.requirement is not None
+    return not rule.requirement.other_share < 1 - rule.requirement.share + USEFUL
+
+
+def _without_idle_tests(model: Model, rows: Sample) -> Model:
+    """Once the threshold is set, some of a protocol's tests lead to one answer either way."""
+    plan = model.plan
+    if model.protocol is None or not isinstance(plan.policy, Protocols):
+        return model
+    tree, level = model.protocol.protocol, plan.policy.levels(model.cost_weight)
+    merged = tree.merged(model.task.choices(tree.beliefs)).trimmed(model.market)
+    protocols = tuple(merged if place == level else own for place, own in enumerate(plan.policy.protocols))
+
+    def with_plan(new: Plan) -> Model:
+        return replace(model, plans=tuple(new if own is plan else own for own in model.plans))
+
+    simpler = replace(plan, policy=replace(plan.policy, protocols=protocols))
+    before, after = (
+        one.replay(rows.values, "", rows.volunteered)[0].cost for one in (model, with_plan(simpler))
+    )
+    saved = rows.sampling.mean(before - after) * (plan.policy.levels(plan.curve.weights) == level)
+    return with_plan(replace(simpler, curve=replace(plan.curve, costs=(plan.curve.costs - saved).clip(0))))
 
 
 def _promised(rule: Rule, rows: Sample, beliefs: Floats, by_row: bool = False) -> tuple[Floats, Floats]:
@@ -137,7 +180,9 @@ def widened(conformal: Conformal, model: Model, kept_back: Sample, asked: Bools)
     return replace(conformal, gaps=tuple(shares), wider=tuple(radii[1:]))
 
 
-def _warn_of_weak_promise(met: Requirement) -> None:
+def _warn_of_weak_promise(rule: Rule) -> None:
+    met = rule.requirement
+    assert met is not None
     kind, other = ("positive", SPECIFICITY) if met.measure == SENSITIVITY else ("negative", SENSITIVITY)
     if not met.is_promised:
         in_table = math.ceil(2 * SPARE * met.cases_needed)
@@ -146,7 +191,7 @@ def _warn_of_weak_promise(met: Requirement) -> None:
             f"It needs {met.cases_needed:,}, so about {in_table:,} in the table. "
             "The threshold is the most cautious that they allow. Add rows, or ask for less."
         )
-    if met.other_share < 1 - met.share + USEFUL:
+    if not _is_useful(rule):
         warn(
             f"At this spending, a {met.measure} of {met.share:g} leaves a {other} of {met.other_share:.2f}, "
             "hardly more than guessing. Spend more, add features, or ask for less."

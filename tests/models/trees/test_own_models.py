@@ -28,7 +28,7 @@ TWO, FRESH_TWO = TARGETS["two"], (FRESH_SCORE > 1.5).astype(int)
 
 def wrap(trees, X, y, **settings):
     kind = askless.AcquisitionRegressor if y.dtype == float else askless.AcquisitionClassifier
-    return kind(trees=trees, cost_weight=0, effort=0.02, **settings).fit(X, y)
+    return kind("static", trees=trees, cost_weight=0, effort=0.02, **settings).fit(X, y)
 
 
 def assert_answers_alike(buyer, model, X, own=None):
