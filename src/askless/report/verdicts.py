@@ -106,6 +106,8 @@ def _against_fixed(assessment: Assessment) -> tuple[str, str] | None:
         "better": "The policy does clearly better",
         "worse": "The fixed list does clearly better",
     }.get(metric.verdict(gap), "These cases do not show that either is better")
+    if assessment.model.plan.name == assessment.model.baseline.name and cost == spent:
+        conclusion = "Yes: the policy is itself a fixed list, as adapting gained nothing clear in training"
     if abs(cost - spent) > 0.1 * max(cost, spent):
         conclusion += f", but the fixed list spends {'more' if cost > spent else 'less'}"
     listed = ", ".join(features) if 0 < len(features) <= MOST_LISTED else counted(len(features), "feature")
