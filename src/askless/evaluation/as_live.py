@@ -155,4 +155,5 @@ def _completed(model: Model, cases: Cases, rows: Floats, rng: np.random.Generato
     sampling = Sampling(weights / weights.mean(), cases.sampling.groups)
     sample = Sample(rows, truth, model.schema.n_codes, model.task.has_classes and has_truth, sampling)
     completer = Completer.of(sample, model.market, int(rng.integers(2**31)))
-    return replace(cases, rows=completer.complete(rows, truth))
+    judge = None if model.history.imported_trees else model.complete  # a frozen model is too slow
+    return replace(cases, rows=completer.complete(rows, truth, judge))

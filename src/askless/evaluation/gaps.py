@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, counters
+from askless.core.arrays import Bools, Floats, Ints, counters
 from askless.core.evidence import Evidence
 from askless.core.market import Market, Prerequisite
 from askless.core.parallel import chunks
+from askless.core.protocols import Predictor
 from askless.core.sample import Sample
 from askless.core.schema import Price, Schema
+from askless.models.circuits.circuit import CircuitPredictor
 from askless.models.circuits.fitting import fit_circuit
 from askless.models.scenarios import CircuitScenarios
 from askless.tables.cells import write_number
@@ -20,6 +22,7 @@ EFFORT = 0.3
 ALMOST_NEVER = 0.02
 FEWEST_OWED = 20
 """A kind of case is blind only if it would have had this many values at the rate of the others."""
+PROPOSALS, LEAST_CHANCE = 12, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +51,36 @@ class Completer:
         scenarios = CircuitScenarios(fit_circuit(joint, seed, effort=EFFORT), seed)
         return cls(scenarios, market.columns_of(market.for_sale), rows.classify)
 
-    def complete(self, values: Floats, targets: Floats) -> Floats:
+    def complete(self, values: Floats, targets: Floats, judge: Predictor | None = None) -> Floats:
+        """A `judge` is a better model of the classes given whole rows, and picks among several draws."""
         joint, drawn = np.hstack([values, _outcomes(targets, self.has_classes)]), []
-        for part in chunks(len(values), 1024):
+        judge = judge if self.has_classes else None
+        for part in chunks(len(values), 256):
             known = Evidence.reveal(joint[part], ~np.isnan(joint[part]))
             keys = known.keys(self.scenarios.seed) + counters(len(values))[part]  # equal rows must differ
-            drawn.append(self.scenarios.draw_by(keys, known, 1).values[:, 0])
-        return np.where(self.fillable, np.vstack(drawn)[:, : values.shape[1]], values)
+            draws = self.scenarios.draw_by(keys, known, PROPOSALS if judge else 1).values[
+                ..., : values.shape[1]
+            ]
+            draws = np.where(self.fillable, draws, values[part, None])
+            picks = self._picks(draws, targets[part], judge, int(keys[0])) if judge else 0
+            drawn.append(draws[np.arange(len(draws)), picks])
+        return np.vstack(drawn)
+
+    def _picks(self, draws: Floats, targets: Floats, judge: Predictor, seed: int) -> Ints:
+        """Importance resampling, which puts the judge's chance of the true class in the circuit's place."""
+        rows = draws.reshape(-1, draws.shape[2])
+        unlabelled = np.pad(rows, ((0, 0), (0, 1)), constant_values=np.nan)
+        beliefs = (
+            judge.predict(Evidence.reveal(rows)),
+            CircuitPredictor(self.scenarios.circuit).predict(Evidence.reveal(unlabelled)),
+        )
+        theirs, ours = (
+            np.einsum("rdc,rc->rd", own.reshape(*draws.shape[:2], -1), np.nan_to_num(targets)) + LEAST_CHANCE
+            for own in beliefs
+        )
+        return np.asarray(
+            (np.log(theirs / ours) + np.random.default_rng(seed).gumbel(size=ours.shape)).argmax(1)
+        )
 
 
 def _outcomes(targets: Floats, has_classes: bool) -> Floats:
