@@ -216,6 +216,9 @@ def _refit_on_all_rows(
     policies = final.policies | {name: build_policy(name, problem, models, fixed) for name in others}
     final = replace(final, policies=policies)
     results |= {name: choosing.as_refitted(problem, results[name], final) for name in others}
+    # A winner's cost may now leap over a level that it won.
+    kept = [results[name] for name in shortlist.names if name in policies]
+    choice = choose(kept, problem.settings.spending.mean_cost)
     return Finalists(choice, policies, fit_experts(problem, models, final.usage(shortlist.weights)), results)
 
 
