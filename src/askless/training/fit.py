@@ -102,9 +102,7 @@ def _fit(problem: Problem) -> Model:
     ]
     needs = probe(problem, quick)
     splits = [replace(rows, held=complete(rows.held)) for rows in splits]
-    problem = replace(
-        problem, task=promising.aimed(problem.task, quick, settings.seed, settings.policy == PROTOCOL)
-    )
+    problem = replace(problem, task=promising.aimed(problem.task, quick, settings.seed))
     task = replace(task, objective=problem.task.objective)
     wanted = candidate_names(problem, needs)
     names = [*wanted, *rival_names(problem)]

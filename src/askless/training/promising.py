@@ -22,9 +22,9 @@ from askless.training.probing import QuickModels
 from askless.training.settings import Problem
 
 MOST_ODDS = 30.0
-COARSE_AIM = 0.25
-"""A protocol aims at this part of the allowed misses. If its largest leaf held one too many, the threshold
-would have to pass that whole leaf."""
+AIM = 0.3
+"""Purchases aim at this part of the allowed misses. The threshold needs a margin, and cannot part the many
+cases that stop with one score: if those held one miss too many, it would have to pass them all."""
 HIDDEN_SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
 SPARE = 1.1
 """Rows are kept back at random, so a few more than the promise needs."""
@@ -43,7 +43,7 @@ def share_needed(problem: Problem) -> float:
     return SPARE * (rule.requirement.cases_needed + 5) / max(effective_size(weights), 1)
 
 
-def aimed(task: Task, folds: list[QuickModels], seed: int, is_coarse: bool) -> Task:
+def aimed(task: Task, folds: list[QuickModels], seed: int) -> Task:
     """The task whose objective values purchases as the rule will use them.
 
     At the best threshold t, a miss counts (1 - t) / t times a false alarm. Quick models give a rough t.
@@ -65,7 +65,7 @@ def aimed(task: Task, folds: list[QuickModels], seed: int, is_coarse: bool) -> T
     ]
     held = Sample.join(parts)
     scores, _ = _promised(rule, held, np.vstack(beliefs))
-    missed = (1 - rule.requirement.share) * (COARSE_AIM if is_coarse else 1)
+    missed = (1 - rule.requirement.share) * AIM
     threshold = abs(np.quantile(scores, missed)) if len(scores) else 0.5
     odds = np.clip((1 - threshold) / max(threshold, SLACK), 1 / MOST_ODDS, MOST_ODDS)
     weights = np.where(rule.is_positive(len(task.labels)), odds, 1.0)
