@@ -21,7 +21,7 @@ test-engines: .venv/dev-installed
 	$(BIN)/pytest -m "" tests/export
 
 docs: .venv/dev-installed
-	$(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest -m core
