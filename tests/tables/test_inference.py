@@ -55,7 +55,7 @@ def test_arrays_lose_only_constant_and_empty_columns():
 
 
 def test_a_numeric_column():
-    assert infer("a", ["3", "?", "1.0", "None"]).columns == (Column("a", None, 1, 3, True, (1, 3)),)
+    assert infer("a", ["3", "?", "2.0", "None"]).columns == (Column("a", None, 2, 3, True, (2, 3)),)
 
 
 @pytest.mark.parametrize(
