@@ -92,7 +92,8 @@ def test_every_kind_of_result_has_a_page(simulate, expected, tmp_path):
 def test_a_loss_and_a_missed_class_are_named():
     thrifty = classifier().adjust(max_cost=0).simulate(X, STATE)
     mistakes = round(1000 * (thrifty.compare()[2]["accuracy"] - thrifty.metrics["accuracy"]))
-    assert verdicts.lost(thrifty._assessment).headline == f"{mistakes} more mistakes in 1,000 cases"
+    headline = f"{mistakes} more mistakes in 1,000 cases than with all features"
+    assert verdicts.lost(thrifty._assessment).headline == headline
     assert verdicts.cautions(thrifty._assessment)[0].startswith("Where state is truly ill")
 
 
