@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= build/lowest
 
-.PHONY: demo check test test-engines test-lowest lint docs
+.PHONY: demo check test test-thorough test-engines test-lowest lint docs
 
 demo: .venv/core-installed
 	$(BIN)/askless demo
@@ -12,6 +12,9 @@ check: lint
 
 test: lint docs
 	$(BIN)/pytest -n auto --dist loadfile
+
+test-thorough: .venv/dev-installed
+	$(BIN)/pytest -n auto --dist loadfile -m thorough
 
 # PostgreSQL, Node.js and a JDK come from Debian's packages if they are absent.
 test-engines: .venv/dev-installed

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -49,6 +50,10 @@ SLOW = (
     "tests/tables/test_exports.py",
     "tests/evaluation/test_live_use.py",
 )
+THOROUGH = re.compile(
+    r"test_contract.*(aaco-circuit|permutation|dagger|measures-regress|aaco-regress)"
+    r"|test_same_steps.*aaco|a_miss_raises_recall\[aaco|test_the_(accuracy_table|speed_benchmark)"
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,3 +61,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(CORE) and not item.nodeid.startswith(SLOW):
             item.add_marker("core")
+        if THOROUGH.search(item.nodeid):
+            item.add_marker("thorough")
