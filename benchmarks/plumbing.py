@@ -79,6 +79,10 @@ def numpy_floored_log(values, floor):
     np.log(values, out=values)
 
 
+def numpy_total_entropies(masses, scales, floor, totals):
+    totals -= (masses * np.log(np.maximum(masses * scales[:, None], floor))).sum(axis=1)
+
+
 def joblib_map(work, pieces, **settings):
     return joblib.Parallel(return_as="generator", **settings)(map(joblib.delayed(work), pieces))
 
@@ -87,7 +91,9 @@ def joblib_threads(work, pieces):
     return joblib_map(work, pieces, n_jobs=parallel.thread_count(), backend="threading")
 
 
-NUMPY_LOG = partial(patch.object, kernels, "_floored_log", numpy_floored_log)
+NUMPY_LOG = partial(
+    patch.multiple, kernels, _floored_log=numpy_floored_log, _total_entropies=numpy_total_entropies
+)
 JOBLIB_THREADS = partial(patch.object, parallel, "_on_threads", joblib_threads)
 
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askless.core.evidence import Evidence
+from askless.core.protocols import predict_one_by_one
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.models.linear import _dense, fit_linear
@@ -46,6 +47,14 @@ def test_a_batch_gets_each_cases_own_gaussian_conditional(seed, classify):
     sample = replace(sample, values=np.where(rng.random((40, 4)) < 0.2, np.nan, sample.values))
     model, evidence = fit_linear(sample), Evidence.reveal(sample.values, rng.random((40, 4)) < 0.5)
     np.testing.assert_allclose(model.predict(evidence), list(one_by_one(model, evidence)), atol=1e-6)
+
+
+@given(st.integers(0, 1000), st.booleans())
+def test_masks_that_share_their_rows_get_what_each_would_alone(seed, classify):
+    sample, masks = related(40, seed, classify), np.random.default_rng(seed).random((1, 6, 4)) < 0.5
+    model, rows = fit_linear(sample), sample.values[None]
+    expected = predict_one_by_one(model, rows, masks)
+    np.testing.assert_allclose(model.predict_masked(rows, masks), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("columns", [[], [1], [0, 2], [0, 1, 2]])

@@ -50,15 +50,38 @@ def floored_log(values: Floats, floor: float) -> Floats:
     return logs
 
 
+def total_entropies(masses: Floats, floor: float) -> Floats:
+    """Along the middle of three axes, the sum of the masses times the entropy of their shares.
+
+    Shares are floored as in `floored_log`.
+    """
+    masses, totals = np.ascontiguousarray(masses), np.zeros((len(masses), masses.shape[2]))
+    _total_entropies(masses, 1 / masses.sum(axis=1), floor, totals)
+    return totals
+
+
 @kernel
 def _floored_log(values: Floats, floor: float) -> None:
     for index in range(len(values)):
-        value = values[index]
-        # x = 2^k m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)).
-        bits = np.float64(floor if value < floor else value).view(np.int64)
-        twos = (bits - ROOT_HALF_BITS) >> MANTISSA_BITS
-        rest = np.int64(bits - (twos << MANTISSA_BITS)).view(np.float64)
-        ratio, total = (rest - 1) / (rest + 1), 0.0
-        for term in range(len(ATANH_SERIES)):
-            total = total * (ratio * ratio) + ATANH_SERIES[term]
-        values[index] = value if np.isnan(value) else 2 * ratio * total + np.int32(twos) * LOG_2
+        values[index] = _log(values[index], floor)
+
+
+@kernel
+def _total_entropies(masses: Floats, scales: Floats, floor: float, totals: Floats) -> None:
+    for case in range(len(masses)):
+        for kind in range(masses.shape[1]):
+            for place in range(masses.shape[2]):
+                mass = masses[case, kind, place]
+                totals[case, place] -= mass * _log(mass * scales[case, place], floor)
+
+
+@kernel
+def _log(value: float, floor: float) -> float:
+    # x = 2^k m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)).
+    bits = np.float64(floor if value < floor else value).view(np.int64)
+    twos = (bits - ROOT_HALF_BITS) >> MANTISSA_BITS
+    rest = np.int64(bits - (twos << MANTISSA_BITS)).view(np.float64)
+    ratio, total = (rest - 1) / (rest + 1), 0.0
+    for term in range(len(ATANH_SERIES)):
+        total = total * (ratio * ratio) + ATANH_SERIES[term]
+    return value if np.isnan(value) else float(2 * ratio * total + np.int32(twos) * LOG_2)

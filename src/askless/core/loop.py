@@ -67,18 +67,18 @@ def step(
     wanted = np.where(is_forced, forced.argmax(axis=1), chosen)
     item = _first_needed(market, evidence, wanted)
 
-    reason = np.select(
-        [item != wanted, is_free, is_forced, item != STOP, has_options, offer.capped],
-        [
-            Reason.PREREQUISITE,
-            Reason.FREE,
-            Reason.MANDATORY,
-            Reason.BEST_VALUE,
-            Reason.NOT_WORTH_IT,
-            Reason.CAP_REACHED,
-        ],
-        Reason.NOTHING_LEFT,
-    )
+    # The first that applies is the reason.
+    causes = {
+        Reason.PREREQUISITE: item != wanted,
+        Reason.FREE: is_free,
+        Reason.MANDATORY: is_forced,
+        Reason.BEST_VALUE: item != STOP,
+        Reason.NOT_WORTH_IT: has_options,
+        Reason.CAP_REACHED: offer.capped,
+    }
+    reason = np.full(len(item), int(Reason.NOTHING_LEFT))
+    for cause, applies in reversed(causes.items()):
+        reason[applies] = cause
     price = np.where(item == STOP, 0.0, offer.prices[np.arange(len(item)), item])
     order = item[:, None] == np.arange(len(market))
     if in_rounds:

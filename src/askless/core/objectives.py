@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askless.core.arrays import Floats, Ints
-from askless.core.kernels import floored_log
+from askless.core.kernels import floored_log, total_entropies
 
 SPHERICAL_SCALE = 2 * np.log(2) / (2 - np.sqrt(2))
 """Makes the loss equal log loss where two classes tie, so that a cost weight means about the same."""
@@ -152,6 +152,20 @@ class SphericalLoss:
 
     def smoothed(self) -> Objective:
         return self
+
+
+def total_uncertainty(objective: Objective, chances: Floats, sums: Floats) -> Floats:
+    """The `chances` (cases, places) times the uncertainty of the beliefs `sums / chances`.
+
+    `sums` has shape (cases, outputs, places). The two losses for classes take a much shorter way.
+    """
+    if not isinstance(objective, LogLoss | SphericalLoss):
+        return chances * objective.uncertainty((sums / chances[:, None]).swapaxes(1, 2))
+    masses = sums if objective.weights is None else sums * objective.weights[:, None]
+    if isinstance(objective, LogLoss):
+        return total_entropies(masses, objective.smallest_probability)
+    lengths = np.sqrt(np.einsum("cop,cop->cp", masses, masses))
+    return np.asarray(SPHERICAL_SCALE * (masses.sum(axis=1) - lengths))
 
 
 def _dot(left: Floats, right: Floats) -> Floats:

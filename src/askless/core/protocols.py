@@ -68,14 +68,6 @@ class Policy(Protocol):
 
 
 @runtime_checkable
-class CountsWork(Protocol):
-    """A policy or predictor that knows its multiply-adds per case."""
-
-    @property
-    def work(self) -> float: ...
-
-
-@runtime_checkable
 class StopsByThreshold(Protocol):
     """A policy whose path a heavier cost weight only ends sooner. One replay then gives its whole curve."""
 
@@ -110,8 +102,8 @@ def orders_sets(policy: Policy) -> bool:
 
 
 def work_of(part: object, unknown: float = 50_000) -> float:
-    """Counted multiply-adds per case. Budgets use this, so that results do not depend on the clock."""
-    return float(part.work if isinstance(part, CountsWork) else unknown)
+    """A part's `work` is its multiply-adds per case. Budgets use it, so no result depends on the clock."""
+    return float(getattr(part, "work", unknown))
 
 
 def gain_per_price(gains: Floats, offer: Offer) -> Scores:
@@ -127,6 +119,11 @@ def predict_masked(predictor: Predictor, rows: Floats, masks: Bools) -> Floats:
     """
     if isinstance(predictor, PredictsMasked):
         return predictor.predict_masked(rows, masks)
+    return predict_one_by_one(predictor, rows, masks)
+
+
+def predict_one_by_one(predictor: Predictor, rows: Floats, masks: Bools) -> Floats:
+    """As `predict_masked`, with no work shared between the masks."""
     shape = (*rows.shape[:2], masks.shape[1])
     parts = []
     for part in chunks(int(np.prod(shape)), 2**21 // rows.shape[2]):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Real
 
 import numpy as np
@@ -27,6 +28,7 @@ MOST_PURCHASES = 40
 """Curves end about here on wide tables, unless a higher mean cost was asked for."""
 MOST_STEP_WORK = 3e7
 """A policy is slow beyond this many multiply-adds per step, about 2 ms."""
+MOST_QUICK_WORK = 3e6
 MOST_SLOW_PURCHASES = 16
 STATES_PER_ROW = 25
 SWEEP_WORK = 3e11
@@ -163,9 +165,13 @@ class Sweeper:
     max_cost: float
     volunteered: Bools | None = None
 
+    @property
+    def _takes_one_path(self) -> bool:
+        is_capped = not at_most(self.market.full_price, self.max_cost)
+        return isinstance(self.policy, StopsByThreshold) and self.policy.stops_by_threshold(is_capped)
+
     def run(self, weights: Floats, label: str = "") -> Sweep:
-        policy = self.policy
-        one_path = isinstance(policy, StopsByThreshold) and policy.stops_by_threshold(self.max_cost < np.inf)
+        policy, one_path = self.policy, self._takes_one_path
         # A row's weights stay in one chunk, where the policy can share the work on their common steps.
         cells = (1 if one_path else len(weights)) * self.rows.shape[1]
         size = int(np.clip(min(CELLS_PER_CHUNK / cells, WORK_PER_CHUNK / work_of(policy) / 4), 2, 1024))
@@ -238,19 +244,23 @@ class Sweeper:
     def _bracket(self, plenty: float) -> tuple[float, float]:
         """Find the weights at which buying begins and levels off. Policies differ in their units."""
         floor = self.run(np.array([NEVER])).bills.mean()
-        heavy, light, spent = NEVER, 1e-30, [floor]
+        # One purchase is enough to tell, so the cap cuts the rest short.
+        few = self._on(slice(4), floor + self.market.prices_alone.max())
+        heavy, light, spent = NEVER, 1 / NEVER, [floor]
+        # A step costs a quick policy hardly more for many weights than for one.
+        at_once = 15 if work_of(self.policy) <= MOST_QUICK_WORK else 1
         while heavy > 2 * light:
-            middle = float(np.sqrt(heavy * light))
-            # One purchase is enough to tell, so the cap cuts the rest short.
-            dearest = floor + self.market.prices_alone.max()
-            buys = self._on(slice(4), dearest).run(np.array([middle, NEVER])).bills.sum(axis=1)
-            heavy, light = (heavy, middle) if buys[0] > buys[1] else (middle, light)
-        for _ in range(9):
-            light /= 3
-            spent.append(self.run(np.array([light])).bills.mean())
+            ladder = np.geomspace(heavy, light, at_once + 2)
+            bills = few.run(np.append(NEVER, ladder[1:-1])).bills.sum(axis=1)
+            first = int(np.append(bills > bills[0], True).argmax())
+            heavy, light = ladder[first - 1 : first + 1]
+        ladder = light / 3.0 ** np.arange(1, 10)
+        groups = [ladder] if at_once > 1 and self._takes_one_path else ladder[:, None]
+        for bills in chain.from_iterable(self.run(weights).bills for weights in groups):
+            spent.append(bills.mean())
             if spent[-1] >= 0.95 * plenty or (len(spent) > 4 and spent[-1] <= 1.02 * spent[-3]):
                 break
-        return 1.5 * heavy, light
+        return 1.5 * heavy, ladder[len(spent) - 2]
 
 
 def _finer_weights(curve: Curve, mean_cost: float | None, everywhere: bool) -> Floats:

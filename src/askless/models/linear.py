@@ -8,6 +8,7 @@ from askless.core.arrays import Bools, Floats, Ints, as_keys
 from askless.core.evidence import Evidence
 from askless.core.kernels import softmax
 from askless.core.parallel import chunks
+from askless.core.protocols import predict_one_by_one
 from askless.core.sample import Sample
 from askless.core.sampling import effective_size
 from askless.models.networks.network import Encoder
@@ -45,19 +46,37 @@ class Linear:
         scores = np.concatenate([self._scores(evidence[part]) for part in parts])
         return softmax(scores) if self.classify else scores
 
+    def predict_masked(self, rows: Floats, masks: Bools) -> Floats:
+        """As `core.protocols.predict_masked`. Whole rows of one case share the slopes of each mask."""
+        if len(rows) > 1 or np.isnan(rows).any():
+            return predict_one_by_one(self, rows, masks)
+        slopes, offsets = self._lines(masks[0])
+        scores = np.tensordot(_dense(self.encoder, rows[0]), slopes, (1, 2)).swapaxes(1, 2)[None] + offsets
+        return softmax(scores) if self.classify else scores
+
     def _scores(self, evidence: Evidence) -> Floats:
         packed = np.packbits(evidence.observed, axis=1)
         _, first, pattern_of = np.unique(as_keys(packed), return_index=True, return_inverse=True)
-        shown = evidence.observed[first][:, self.column_of] & (self.column_of >= 0)
-        slopes, sizes = np.zeros((len(shown), *self.effects.shape)), shown.sum(axis=1)
+        slopes, offsets = self._lines(evidence.observed[first])
+        starts, slots, entries = self.encoder.encode(evidence.values)
+        row = np.repeat(np.arange(len(evidence)), np.diff(starts))
+        terms = slopes[:, pattern_of[row], slots[: len(row)]] * entries[: len(row)]
+        sums = np.column_stack([np.bincount(row, own, len(evidence)) for own in terms])
+        return np.asarray(sums + offsets[pattern_of])
+
+    def _lines(self, patterns: Bools) -> tuple[Floats, Floats]:
+        """For each set of columns, the slopes (outputs, patterns, inputs) and offsets (patterns, outputs)."""
+        shown = patterns[:, self.column_of] & (self.column_of >= 0)
+        slopes, sizes = np.zeros((len(self.base), *shown.shape)), shown.sum(axis=1)
+        offsets = np.tile(self.base, (len(shown), 1))
         for size in np.unique(sizes[sizes > 0]):
-            patterns = np.flatnonzero(sizes == size)
-            inputs = np.nonzero(shown[patterns])[1].reshape(-1, size)
-            blocks = self.covariance[inputs[:, :, None], inputs[:, None]]
-            slopes[patterns[:, None], inputs] = np.linalg.solve(blocks, self.effects[inputs])
-        offsets = self.base - self.classify * np.einsum("pio,io->po", slopes, self.effects) / 2
-        centred = _dense(self.encoder, evidence.values) - self.centre
-        return np.asarray(np.einsum("ri,rio->ro", centred, slopes[pattern_of]) + offsets[pattern_of])
+            alike = np.flatnonzero(sizes == size)
+            inputs = np.nonzero(shown[alike])[1].reshape(-1, size)
+            effects = self.effects[inputs]
+            solved = np.linalg.solve(self.covariance[inputs[:, :, None], inputs[:, None]], effects)
+            slopes[:, alike[:, None], inputs] = np.moveaxis(solved, 2, 0)
+            offsets[alike] -= (solved * (self.centre[inputs, None] + self.classify * effects / 2)).sum(axis=1)
+        return slopes, offsets
 
 
 def suits_linear(sample: Sample) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from askless.core.arrays import Bools, Floats, Ints, Keys, as_keys
 from askless.core.evidence import Evidence
 from askless.core.market import Market, Offer
-from askless.core.objectives import Objective
+from askless.core.objectives import Objective, total_uncertainty
 from askless.core.parallel import chunks
 from askless.core.protocols import Scores, gain_per_price
 from askless.models.circuits.bins import UNSEEN
@@ -77,8 +77,7 @@ class Information:
         return gains
 
     def _weighted_uncertainty(self, joint: Floats) -> Floats:
-        chances = joint[:, 0]
-        return chances * self.objective.uncertainty((joint[:, 1:] / chances[:, None]).swapaxes(1, 2))
+        return total_uncertainty(self.objective, joint[:, 0], joint[:, 1:])
 
     def _panel_gains(self, cells: Ints, keys: Keys, columns: Ints) -> Floats:
         circuit, gains = self.circuit, np.empty(len(cells))

@@ -89,7 +89,7 @@ def candidate_names(problem: Problem, needs: Needs) -> list[str]:
         adaptive = [name for name in usual if name not in problem.task.unsuited_policies]
         # A few leaves give a threshold or a radius too few places to stand.
         is_calibrated = settings.coverage or rule_of(problem.task).requirement
-        simple = [BASELINE] if is_calibrated else [PROTOCOL, BASELINE]
+        simple = [BASELINE] if is_calibrated or not needs.protocol else [PROTOCOL, BASELINE]
         return [*simple, *[PRECISION] * isinstance(problem.task, Several), *(adaptive or ["aaco"])]
     if settings.policy == "learned" and options.student == "trees":
         return ["dagger" if options.training == "dagger" else "cloning"]

@@ -75,6 +75,8 @@ class Needs:
     trees: bool = True
     ranker: Literal["linear", "network", "trees", "gaussians"] = "network"
     """The model that orders the features of the fixed subset. The Gaussians then do everything else too."""
+    protocol: bool = True
+    """One tree has no chance where a whole forest is clearly behind."""
 
 
 def probe(problem: Problem, folds: list[QuickModels]) -> Needs:
@@ -119,11 +121,14 @@ def probe(problem: Problem, folds: list[QuickModels]) -> Needs:
     trees = is_best or beats(whole, whole[:3], 0.03, errors=-1)
     if trees and all(beats(whole[forest], whole[other], 0.02, errors=1) for other in (linear, network)):
         return Needs(network=False, trees=True, ranker="trees")
+    protocol = not any(
+        beats(whole[other], whole[forest], 0.1, errors=3) for other in (circuit, linear, network)
+    )
     if beats(masked[:3], masked[:2], 0.02, errors=2) or beats(whole[:3], whole[:2], 0.2, errors=2):
-        return Needs(network=True, trees=trees)
+        return Needs(network=True, trees=trees, protocol=protocol)
     # Features are ranked on the training rows, which a network partly memorises if they are few.
     is_curved = beats(masked[network], masked[linear], 0.01, errors=2 if len(folds) > 1 else 0)
-    return Needs(network=False, trees=trees, ranker="network" if is_curved else "linear")
+    return Needs(network=False, trees=trees, ranker="network" if is_curved else "linear", protocol=protocol)
 
 
 def _are_sums(problem: Problem) -> bool:

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
 
 from askless.core.evidence import Evidence
 from askless.core.parallel import using
@@ -13,7 +14,7 @@ from askless.models.circuits.circuit import Mixture
 from askless.models.circuits.einsum import EinsumTrainer, random_regions
 from askless.models.circuits.em import PSEUDO_ROWS, BinnedRows, MixtureTrainer, SparseRows, run_em
 from askless.models.circuits.fitting import fit_circuit
-from askless.models.circuits.mixture_runs import shrink, tilt
+from askless.models.circuits.mixture_runs import RIDGES, shrink, tilt
 from askless.models.scenarios import CircuitScenarios
 from tests.models.circuits.worlds import BINS, KINDS, random_circuit
 
@@ -110,6 +111,18 @@ def test_a_tilt_recovers_a_tilted_parent():
     parent, positions = BINS.normalised(np.ones(len(BINS))), np.array([0, 0, -1, 0, 1.2, 0, 0, 0, 0])
     truth = BINS.normalised(parent * np.exp(0.8 * positions - 0.3 * positions**2))[None]
     assert_allclose(tilt(BINS, 1e5 * truth, parent, positions), truth, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tilt_maximises_the_likelihood_less_its_ridge(seed):
+    rng, positions = np.random.default_rng(seed), np.array([0, 0, -1, 0.1, 1.2, 0, 0, 0, 0])
+    parent, counts = BINS.normalised(1 + rng.random(len(BINS))), rng.poisson(6, (1, len(BINS))).astype(float)
+
+    def leaves(slope, bend):
+        return BINS.normalised(parent * np.exp(slope * positions + bend * (positions**2 - 1) / 2))
+
+    best = minimize(lambda both: RIDGES @ both**2 / 2 - counts[0] @ np.log(leaves(*both)), np.zeros(2)).x
+    assert_allclose(tilt(BINS, counts, parent, positions)[0], leaves(*best), atol=2e-3)
 
 
 def test_bins_cut_at_a_threshold_of_the_target():

@@ -270,6 +270,8 @@ def _draw_bins(units: Ints, levels: Floats, leaves: Floats, region_of: Ints, sta
 @kernel
 def _joint(posterior: Floats, floor: float, leaves: Floats, means: Floats, has_shares: bool) -> Floats:
     joint = np.zeros((len(posterior), 1 + means.shape[1], leaves.shape[1]))
+    units = np.zeros((joint.shape[1], len(leaves) + 4), np.uint32)
+    amounts, counts = np.zeros(units.shape), np.zeros(len(units), np.int64)
     for case in range(len(posterior)):
         pooled = 0.0
         for unit in range(len(leaves)):
@@ -280,13 +282,28 @@ def _joint(posterior: Floats, floor: float, leaves: Floats, means: Floats, has_s
                 if pooled < floor / 2:
                     continue
                 weight, pooled = floor, pooled - floor
-            for row in range(has_shares, joint.shape[1]):
+            for row in range(has_shares, len(units)):
                 amount = weight * means[unit, row - 1] if row else weight
                 if amount != 0:
-                    for cell in range(leaves.shape[1]):
-                        joint[case, row, cell] += amount * leaves[unit, cell]
-        if has_shares:
-            for row in range(1, joint.shape[1]):
-                for cell in range(leaves.shape[1]):
-                    joint[case, 0, cell] += joint[case, row, cell]
+                    units[row, counts[row]], amounts[row, counts[row]] = unit, amount
+                    counts[row] += 1
+        for row in range(has_shares, len(units)):
+            _add_leaves(leaves, units[row], amounts[row], counts[row], joint[case, row])
+            counts[row] = 0
+            for cell in range(leaves.shape[1] * has_shares):
+                joint[case, 0, cell] += joint[case, row, cell]
     return joint
+
+
+@kernel
+def _add_leaves(leaves: Floats, units: Ints, amounts: Floats, count: int, total: Floats) -> None:
+    """Four leaves per pass save most of the loads and stores of `total`."""
+    for spare in range(count, count + 3):
+        amounts[spare] = 0
+    for k in range(0, count, 4):
+        a, b, c, d = units[k], units[k + 1], units[k + 2], units[k + 3]
+        p, q, r, s = amounts[k], amounts[k + 1], amounts[k + 2], amounts[k + 3]
+        for cell in range(len(total)):
+            total[cell] += (
+                p * leaves[a, cell] + q * leaves[b, cell] + r * leaves[c, cell] + s * leaves[d, cell]
+            )

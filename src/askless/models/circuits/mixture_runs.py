@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
-from askless.core.kernels import softmax
+from askless.core.kernels import kernel, softmax
 from askless.core.parallel import chunks
 from askless.models.circuits.bins import Bins
 from askless.models.circuits.circuit import Mixture
@@ -33,7 +33,7 @@ DIRECTION_ROWS = 5000
 ROUNDS = 3
 FALL = 3.0
 """The log of how much more a row counts in its nearest component than in the farthest that it joins."""
-NEWTON_STEPS = 4
+NEWTON_STEPS, SETTLED = 4, 0.003
 RIDGES = (1.0, 4.0)
 """In rows: how strongly a tilt's shift and stretch are held at zero."""
 STRENGTHS = (0.5, 4.0, 32.0, 256.0, 4096.0)
@@ -222,26 +222,49 @@ def tilt(bins: Bins, counts: Floats, parent: Floats, positions: Floats) -> Float
 
     The result is `parent * exp(a * position + b * position**2)`, fitted by a few Newton steps with a ridge.
     """
-
     if not positions.any():
         return parent
+    leaves = np.tile(parent.astype(float), (len(counts), 1))
+    _tilt(counts.astype(float), parent.astype(float), positions.astype(float), bins.starts, leaves)
+    return np.asarray(np.maximum(leaves, 1e-7), counts.dtype)
 
-    def spread(per_column: Floats) -> Floats:
-        return np.repeat(per_column, bins.sizes, axis=-1)
 
-    sizes, bends = bins.totals(counts), (positions**2 - 1) / 2
-    slope, bend = np.zeros((2, *sizes.shape), dtype=counts.dtype)
-    leaves = np.broadcast_to(parent, counts.shape)
-    for _ in range(NEWTON_STEPS):
-        first, second = (f - spread(bins.totals(leaves * f)) for f in (positions, bends))
-        a, b, c = (sizes * bins.totals(leaves * f) for f in (first * first, first * second, second * second))
-        a, c = a + RIDGES[0], c + RIDGES[1]
-        u = bins.totals(counts * first) - RIDGES[0] * slope
-        v = bins.totals(counts * second) - RIDGES[1] * bend
-        step = np.array([c * u - b * v, a * v - b * u]) / (a * c - b * b)
-        slope, bend = (slope, bend) + step / np.maximum(1, np.abs(step).max(axis=0) / 1.5)
-        leaves = bins.normalised(parent * np.exp(spread(slope) * positions + spread(bend) * bends))
-    return np.maximum(leaves, 1e-7)
+@kernel
+def _tilt(counts: Floats, parent: Floats, positions: Floats, starts: Ints, leaves: Floats) -> None:
+    for unit in range(len(counts)):
+        for column in range(len(starts) - 1):
+            start, end, slope, bend = starts[column], starts[column + 1], 0.0, 0.0
+            own, leaf, places = counts[unit, start:end], leaves[unit, start:end], positions[start:end]
+            for _ in range(NEWTON_STEPS * (places[0] != 0)):
+                to_slope, to_bend = _newton_step(own, leaf, places, slope, bend)
+                if abs(to_slope) + abs(to_bend) < SETTLED:
+                    break
+                slope, bend, total = slope + to_slope, bend + to_bend, 0.0
+                for cell in range(len(leaf)):
+                    x = places[cell]
+                    leaf[cell] = parent[start + cell] * math.exp(slope * x + bend * (x * x - 1) / 2)
+                    total += leaf[cell]
+                for cell in range(len(leaf)):
+                    leaf[cell] /= total
+
+
+@kernel
+def _newton_step(
+    counts: Floats, leaf: Floats, places: Floats, slope: float, bend: float
+) -> tuple[float, float]:
+    """With x a position and z its bend: from their sums over the counts, and their moments under the leaf."""
+    size = sum_x = sum_z = mean_x = mean_z = xx = xz = zz = 0.0
+    for cell in range(len(leaf)):
+        x, z, chance = places[cell], (places[cell] ** 2 - 1) / 2, leaf[cell]
+        size, sum_x, sum_z = size + counts[cell], sum_x + counts[cell] * x, sum_z + counts[cell] * z
+        mean_x, mean_z = mean_x + chance * x, mean_z + chance * z
+        xx, xz, zz = xx + chance * x * x, xz + chance * x * z, zz + chance * z * z
+    a, c = size * (xx - mean_x**2) + RIDGES[0], size * (zz - mean_z**2) + RIDGES[1]
+    b = size * (xz - mean_x * mean_z)
+    u, v = sum_x - size * mean_x - RIDGES[0] * slope, sum_z - size * mean_z - RIDGES[1] * bend
+    to_slope, to_bend = c * u - b * v, a * v - b * u
+    divisor = max(a * c - b * b, abs(to_slope) / 1.5, abs(to_bend) / 1.5)
+    return to_slope / divisor, to_bend / divisor
 
 
 def bin_positions(bins: Bins, marginals: Floats, ordered: Bools) -> Floats:
