@@ -37,6 +37,8 @@ TRAIN_VISIT_WORK, CHECK_VISIT_WORK = 3e10, 4e9
 SMALL_TABLE = 6000
 FEWEST_FOR_SPECIALISTS, MOST_SPECIALISTS, LEAST_SHARE = 2000, 8, 0.02
 """In rows, in trees per round of boosting, and as the share of all visits that a pattern must have."""
+MOST_AVERAGED = 2
+"""In trees per round too: the specialists nearest to the budget are trained with more care."""
 Usage: TypeAlias = Sequence[tuple[Policy, Floats]]
 """Policies, each with the cost weights at which it is used."""
 
@@ -181,11 +183,14 @@ def with_check_rows(problem: Problem, models: BaseModels, experts: Experts) -> E
     most = MOST_REAL_ROWS if models.needs.ranker == "trees" else SMALL_TABLE
     if experts.visits is None or models.check is None or len(models.train) > most:
         return experts
-    trees = _fit_trees(problem, models.needs, Sample.join([models.train, models.check]), experts.visits)
+    rows = Sample.join([models.train, models.check])
+    trees = _fit_trees(problem, models.needs, rows, experts.visits, is_last=True)
     return replace(experts, predictors=(trees, *experts.predictors[1:]))
 
 
-def _fit_trees(problem: Problem, needs: Needs, rows: Sample, visits: Bools) -> Predictor:
+def _fit_trees(
+    problem: Problem, needs: Needs, rows: Sample, visits: Bools, is_last: bool = False
+) -> Predictor:
     """Trees for any mask, and for all the features. Where trees are the best model, for common masks too."""
     seed, effort, market = problem.settings.seed, problem.settings.effort, problem.market
     general = fit_masked_trees(rows, seed, visited_masks(visits), effort / 2)
@@ -198,7 +203,13 @@ def _fit_trees(problem: Problem, needs: Needs, rows: Sample, visits: Bools) -> P
     _, first, counts = np.unique(as_keys(masks), return_index=True, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[: MOST_SPECIALISTS // tree_outputs(rows)]
     usual = masks[first[commonest[counts[commonest] >= LEAST_SHARE * len(masks)]]]
-    return fit_specialists(general, rows, np.vstack([patterns, usual]), seed, 2 * effort)
+    patterns, mean_cost = np.vstack([patterns, usual]), problem.settings.spending.mean_cost
+    budget = min(problem.terms.max_cost, market.full_price if mean_cost is None else mean_cost)
+    distances = np.abs(market.subset_prices(market.per_item(patterns, np.logical_or)) - budget)
+    nearest_first = patterns[np.argsort(distances, kind="stable")]
+    return fit_specialists(
+        general, rows, nearest_first, seed, 2 * effort, is_last * MOST_AVERAGED // tree_outputs(rows)
+    )
 
 
 def _fit_network(

@@ -10,9 +10,9 @@ from askless.core.parallel import thread_map
 from askless.core.protocols import Predictor, work_of
 from askless.core.sample import Sample
 from askless.models.trees.forest import Forest
-from askless.models.trees.training import fit_forest
+from askless.models.trees.training import fit_averaged_forest, fit_forest
 
-LEAVES = 31
+LEAVES, RUNS = 31, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +40,21 @@ class Specialists:
 
 
 def fit_specialists(
-    general: Predictor, sample: Sample, patterns: Bools, seed: int, effort: float
+    general: Predictor, sample: Sample, patterns: Bools, seed: int, effort: float, averaged: int = 0
 ) -> Predictor:
-    """Each forest learns from all rows: which cases end with its columns depends on those columns alone."""
+    """Each forest learns from all rows: which cases end with its columns depends on those columns alone.
 
-    def fit(pattern: Bools) -> Forest:
+    The first `averaged` of the distinct `patterns` get a mean of several runs, which is better and slower.
+    """
+
+    def fit(place: int) -> Forest:
+        pattern = patterns[place]
         narrow = replace(sample, values=sample.values[:, pattern], n_codes=sample.n_codes[pattern])
+        if place < averaged:
+            return fit_averaged_forest(narrow, seed, effort, RUNS)
         return fit_forest(narrow, seed, effort, LEAVES)
 
-    patterns = np.unique(patterns[patterns.any(axis=1)], axis=0)
-    return Specialists(general, patterns, tuple(thread_map(fit, patterns))) if len(patterns) else general
+    firsts = np.sort(np.unique(patterns, axis=0, return_index=True)[1])
+    patterns = patterns[firsts[patterns[firsts].any(axis=1)]]
+    forests = tuple(thread_map(fit, range(len(patterns))))
+    return Specialists(general, patterns, forests) if forests else general
