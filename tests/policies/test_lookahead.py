@@ -7,8 +7,9 @@ from askless.core.loop import replay, step
 from askless.core.objectives import LogLoss
 from askless.core.sample import Sample
 from askless.core.schema import Column, Price, Schema
+from askless.models.circuits.circuit import CircuitPredictor
 from askless.models.circuits.fitting import fit_circuit
-from askless.policies.information import Information, Lookahead
+from askless.policies.information import Guided, Information, Lookahead
 from askless.tables.price_lists import build_market
 from tests.models.circuits.worlds import KINDS, World, random_circuit
 
@@ -27,6 +28,27 @@ def noisy_label(error, seed):
 def fitted(*columns):
     rows = np.column_stack(columns).astype(float)
     return fit_circuit(Sample(rows, np.eye(2)[LABELS], np.zeros(4, int), True), 0), rows
+
+
+class Fixed:
+    def __init__(self, belief):
+        self.belief = belief
+
+    def predict(self, evidence):
+        return np.tile(self.belief, (len(evidence), 1))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_guide_scales_the_rates_by_its_share_of_the_doubt(kind):
+    circuit, blank = random_circuit(kind, 1), Evidence.blank(1, 4)
+    policy, own = Lookahead(Information(circuit, LogLoss())), CircuitPredictor(circuit).predict(blank)
+    surer = 0.1 * own + 0.9 * np.eye(own.shape[1])[0]
+    share = LogLoss().uncertainty(surer) / LogLoss().uncertainty(own)
+    rates = step(policy, UNIT, blank, 0.0, np.inf).priority
+    weight = rates.max() * (1 + share[0]) / 2  # the circuit alone would go on
+    guided = step(Guided(policy, Fixed(surer[0])), UNIT, blank, weight, np.inf).priority
+    assert_allclose(guided, share * rates - weight, atol=1e-8)
+    assert guided.max() < 0 < rates.max() - weight
 
 
 def accuracy(policy, rows, market=UNIT, cost_weight=0.0, max_cost=np.inf):

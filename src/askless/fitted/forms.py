@@ -35,7 +35,7 @@ from askless.models.trees.specialists import Specialists
 from askless.models.trees.training import PerSubset
 from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
 from askless.policies.baselines import Random, Static
-from askless.policies.information import Information, Lookahead
+from askless.policies.information import Guided, Information, Lookahead
 from askless.policies.learned import Imitator, Planner, StudentInputs
 from askless.policies.measures import Measures
 from askless.policies.precision import Precision
@@ -137,6 +137,7 @@ FORMS = {
     "random": Form(Random, "worth seed"),
     "information": Form(Information, "circuit objective keep seed panel_outcomes negligible_gain"),
     "lookahead": Form(Lookahead, "greedy widths packed_items rounds"),
+    "guided": Form(Guided, "policy predictor"),
     "measures": Form(
         Measures,
         "forest circuit seed flip_risk objective components step_work fewest_components panel_outcomes "

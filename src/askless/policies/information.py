@@ -11,11 +11,11 @@ from askless.core.evidence import Evidence
 from askless.core.market import Market, Offer
 from askless.core.objectives import Objective, total_uncertainty
 from askless.core.parallel import chunks
-from askless.core.protocols import Scores, gain_per_price
+from askless.core.protocols import Predictor, Scores, gain_per_price, work_of
 from askless.models.circuits.bins import UNSEEN
-from askless.models.circuits.circuit import CHUNK_NUMBERS, Circuit
+from askless.models.circuits.circuit import CHUNK_NUMBERS, Circuit, CircuitPredictor
 
-SMALLEST_PRICE = 1e-12
+SMALLEST_PRICE, SMALLEST_DOUBT = 1e-12, 1e-9
 TYPICAL_CASES, TYPICAL_STEPS = 1000, 5
 
 
@@ -196,6 +196,34 @@ class Lookahead:
         rates = np.where(single, merits / np.maximum(offer.prices, SMALLEST_PRICE), -np.inf)
         places = _ranks(-rates) + np.array([0, 0.5])[:, None, None]
         return np.asarray(single & (_ranks(places.min(axis=0)) < widths[:, None]))
+
+
+@dataclass(frozen=True, eq=False)
+class Guided:
+    """Scales a circuit's gains by how much doubt a better predictor has left, as a share of the circuit's.
+
+    The circuit still says what to buy. But it would go on where the predictor is sure, and stop where not.
+    """
+
+    policy: Lookahead
+    predictor: Predictor
+
+    def stops_by_threshold(self, capped: bool) -> bool:
+        return self.policy.stops_by_threshold(capped)
+
+    @property
+    def work(self) -> float:
+        return self.policy.work + work_of(self.predictor)
+
+    def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        greedy = self.policy.greedy
+        better, own = (
+            greedy.objective.uncertainty(predictor.predict(evidence)) + SMALLEST_DOUBT
+            for predictor in (self.predictor, CircuitPredictor(greedy.circuit))
+        )
+        share = better / own
+        priority, gain = self.policy.score(evidence, replace(offer, cost_weight=offer.cost_weight / share))
+        return Scores(priority * share[:, None], gain * share[:, None])
 
 
 def _crowded_out(gains: Floats, offer: Offer, packed_items: int) -> Bools:

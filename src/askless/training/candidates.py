@@ -14,11 +14,12 @@ from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, Scenarios, work_of
 from askless.core.sample import Sample
 from askless.models.gaussians import Gaussians
+from askless.models.networks.masked_network import MaskedNetwork
 from askless.models.networks.network import Encoder
 from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
 from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
 from askless.policies.baselines import ExactRanker, FeatureRanker, Random, Static, falling_rates
-from askless.policies.information import Information, Lookahead
+from askless.policies.information import Guided, Information, Lookahead
 from askless.policies.learned import StudentInputs, StudentTrainer
 from askless.policies.measures import Measures
 from askless.policies.precision import Precision
@@ -182,7 +183,12 @@ def _information(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
 
 def _lookahead(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
     objective = _for_accuracy(problem.task.objective.smoothed())
-    return Lookahead(Information(models.circuit(), objective, seed=problem.settings.seed))
+    policy = Lookahead(Information(models.circuit(), objective, seed=problem.settings.seed))
+    knows_more = models.needs.network and isinstance(models.predictor, MaskedNetwork)
+    # A round is planned on many imagined cases, for which the network would be too slow.
+    if knows_more and isinstance(objective, SphericalLoss) and not problem.terms.max_rounds:
+        return Guided(policy, models.predictor)
+    return policy
 
 
 def _measures(problem: Problem, models: BaseModels, fixed: Static) -> Policy:
