@@ -1,7 +1,7 @@
 """The accuracy tables: each policy with default options on each data set, and `auto` beside its peers.
 
 Figures are means over seeds. Every fit is saved as it ends, so a stopped run goes on where it was.
-The peers run first, and then `auto`.
+The peers run first, then `auto`, and then each policy alone.
 After a change to askless, delete results/accuracy.json. The peers' answers in results/peers still hold.
 After a change to a peer or a data set, delete both.
 """
@@ -150,12 +150,22 @@ def measure(row, policy, seed, results, quick=False):
         "fit_seconds": seconds,
         "peak_bytes": peak,
     }
+    of_auto = results / "auto" / peer_path(results, row, seed).name
     if policy == "auto":
+        peers.Outcome(beliefs_of(run, data), run.costs, model.policy_, seconds).write(of_auto)
         paths = {peer: path for peer in row.peers if (path := peer_path(results, row, peer)).exists()}
         record["against"] = {
             peer: against(peers.Outcome.read(path), row, data, model, run) for peer, path in paths.items()
         }
+    elif of_auto.exists():
+        tested = replace(data, y_test=data.y_test[test], test_groups=groups)
+        both = peers.Outcome.read(of_auto).beliefs[test], beliefs_of(run, data)
+        record["gap"] = paired_gap(*(case_scores(row, tested, own) for own in both), sampling_of(groups))
     return {f"{row}/{policy}/{seed}": record}
+
+
+def beliefs_of(run, data):
+    return run.predictions[:, None] if data.regression else run.probabilities
 
 
 def against(outcome, row, data, model, run):
@@ -163,7 +173,7 @@ def against(outcome, row, data, model, run):
     cost = float(outcome.bills.mean())
     if not any(math.isclose(cost, budget) for budget in row.spending.values()):
         run = model.adjust(mean_cost=cost).simulate(data.x_test, data.y_test, data.test_groups)
-    ours = case_scores(row, data, run.predictions[:, None] if data.regression else run.probabilities)
+    ours = case_scores(row, data, beliefs_of(run, data))
     gap = paired_gap(ours, case_scores(row, data, outcome.beliefs), sampling_of(data.test_groups))
     return {"score": ours.mean(), "cost": run.metrics["mean_cost"], "gap": gap}
 
@@ -199,13 +209,24 @@ def cell(found, seeds=1):
     return f"{figure(mean(found, 'score'))} at {mean(found, 'cost'):.1f}{partial}"
 
 
+def lead_of(row, found):
+    gap, _, _, error = mean(found, "gap")
+    return row.sign * gap / error if gap else 0.0
+
+
+def least_lead(row, singles):
+    """Of `auto` over each policy alone, at the same spending and seed."""
+    paired = {policy: [fit for fit in fits if "gap" in fit] for policy, fits in singles.items()}
+    leads = [(lead_of(row, fits), policy) for policy, fits in paired.items() if fits]
+    return "{:+.1f}, `{}`".format(*min(leads)) if leads else ""
+
+
 def comparison(row, fits, rivals):
     """The cells that set the fits of `auto` against the best peer."""
     matched = {peer: [fit["against"][peer] for fit in fits] for peer in rivals}
 
     def lead(peer):
-        gap, _, _, error = mean(matched[peer], "gap")
-        return row.sign * gap / error if gap else 0.0
+        return lead_of(row, matched[peer])
 
     best, closest = max(rivals, key=lambda peer: row.sign * rivals[peer]["score"]), min(rivals, key=lead)
     return [
@@ -231,8 +252,9 @@ def tables(records, rows):
             scores.append(start + [cell([rivals[peer]]) if peer in rivals else "" for peer in peers.PEERS])
         if rivals and auto:
             gaps.append(start + comparison(row, auto, rivals))
-        if any(alone := [cell(fits(row, policy), row.seeds) for policy in POLICIES[1:]]):
-            singles.append([row, *alone])
+        alone = {policy: fits(row, policy) for policy in POLICIES[1:]}
+        if any(alone.values()):
+            singles.append([row, *(cell(own, row.seeds) for own in alone.values()), least_lead(row, alone)])
     start = ["Set", "Score", "`auto`"]
     compared = ["Best peer", "`auto` at that cost", "Paired gap (95% interval)", "Lead", "Least lead"]
     return "\n\n".join(
@@ -240,7 +262,7 @@ def tables(records, rows):
             markdown([*start, *compared, "Won by", "Fit, CPU s"], gaps),
             markdown([*start, *peers.PEERS], scores),
             NOTES,
-            markdown(["Set", *(f"`{policy}`" for policy in POLICIES[1:])], singles),
+            markdown(["Set", *(f"`{policy}`" for policy in POLICIES[1:]), "Least lead"], singles),
         ]
     )
 
@@ -275,7 +297,8 @@ def fill(results, rows, options):
             for row in rows
             if policy in row.policies and seed < row.seeds and not saved_fit(records, row, policy, seed)
         ]
-        run(measure, sorted(todo, key=lambda job: job[1] != "auto"))
+        run(measure, [job for job in todo if job[1] == "auto"])
+        run(measure, [job for job in todo if job[1] != "auto"])
     return records
 
 

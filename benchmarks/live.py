@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +36,9 @@ def report(what: str, figures: str) -> None:
     print(f"{what:<34}{figures}", flush=True)
 
 
-def environment(source: Path | None) -> dict[str, str] | None:
+def environment(source: Path | None) -> dict[str, str]:
     """For a process that imports askless from another folder, if one is given."""
-    return source and os.environ | {"PYTHONPATH": str(source.resolve())}
+    return os.environ | ({"PYTHONPATH": str(source.resolve())} if source else {})
 
 
 def fit(data: datasets.Dataset, model: Path, source: Path | None) -> None:
@@ -44,11 +46,11 @@ def fit(data: datasets.Dataset, model: Path, source: Path | None) -> None:
     subprocess.run([sys.executable, "-c", FIT, model], input=training, env=environment(source), check=True)
 
 
-def run(*arguments: object, source: Path | None = None) -> tuple[float, float, float]:
+def run(*arguments: object, source: Path | None = None, **variables: str) -> tuple[float, float, float]:
     """Run the command; return its seconds, its CPU seconds and its peak resident megabytes."""
     start, before, peak = time.perf_counter(), os.times(), 0
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = psutil.Popen([*ASKLESS, *map(str, arguments)], env=environment(source), **quiet)
+    process = psutil.Popen([*ASKLESS, *map(str, arguments)], env=environment(source) | variables, **quiet)
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.01)
@@ -153,14 +155,27 @@ def summary(results: list[tuple[float, bool, bool]]) -> str:
     return f"median {median:.1f} ms, p99 {slow:.1f} ms, {(1 - right).sum():.0f} wrong, {failed.sum():.0f} 5xx"
 
 
-def service(model: Path, rows: pd.DataFrame) -> None:
-    pairs = interviews(model, rows)
-    server = psutil.Popen([*ASKLESS, "serve", str(model), "--port", "0"], stderr=subprocess.PIPE, text=True)
+@contextmanager
+def serving(
+    model: Path, pairs: list[tuple[bytes, object]], source: Path | None = None
+) -> Iterator[tuple[psutil.Popen, int]]:
+    """A server that has answered the first of the `pairs`, and its port."""
+    command = [*ASKLESS, "serve", str(model), "--port", "0"]
+    server = psutil.Popen(command, env=environment(source), stderr=subprocess.PIPE, text=True)
     try:
         port = next(
             int(found[1]) for line in server.stderr if (found := re.search(r"http://\S+:(\d+)", line))
         )
         client(port, pairs[:1])  # waits until the server accepts
+        yield server, port
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def service(model: Path, rows: pd.DataFrame) -> None:
+    pairs = interviews(model, rows)
+    with serving(model, pairs) as (server, port):
         report(f"one client, {len(pairs):,} requests", summary(client(port, pairs)))
         rng, results, memory, start = np.random.default_rng(0), [], [], time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as pool:
@@ -176,9 +191,6 @@ def service(model: Path, rows: pd.DataFrame) -> None:
             parts = pool.map(client, [port] * CLIENTS, [[(body, None) for body in MALFORMED] * 5] * CLIENTS)
             results = [result for part in parts for result in part]
             report(f"{len(results):,} malformed requests", summary(results))
-    finally:
-        server.terminate()
-        server.wait()
 
 
 def main() -> None:

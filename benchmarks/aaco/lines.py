@@ -47,8 +47,8 @@ def aaco(setting, weights, **parts):
     return _swept(setting.aaco(**parts), setting.market, weights, setting.trees)
 
 
-def greedy(setting, weights):
-    return aaco(setting, weights, search=GreedySearch())
+def greedy(setting, weights, **parts):
+    return aaco(setting, weights, search=GreedySearch(), **parts)
 
 
 def per_subset(setting, weights, subsets=SUBSETS):

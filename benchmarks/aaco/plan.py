@@ -129,7 +129,9 @@ EXPERIMENTS = {
     "mnist784": Experiment(
         "MNIST-784 (figure 6)",
         "mnist784",
-        digits(1000, 100) | {"AACO, greedy": Line(lines.greedy, MNIST, 200)} | baselines(PIXELS, 784, 200),
+        digits(1000, 100)
+        | {f"AACO, greedy, k={k}": Line(partial(lines.greedy, k=k), MNIST, 400) for k in (5, 50)}
+        | baselines(PIXELS, 784, 200),
     ),
 }
 QUICK_EXPERIMENTS = {

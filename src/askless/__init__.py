@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from askless.estimators.by_task import AcquisitionDecider as AcquisitionDecider
     from askless.estimators.by_task import AcquisitionRegressor as AcquisitionRegressor
     from askless.estimators.by_task import load as load
-    from askless.evaluation.assessment import Simulation as Simulation
+    from askless.evaluation.simulation import Simulation as Simulation
     from askless.live.case import AcquisitionInterrupted as AcquisitionInterrupted
     from askless.live.steps import Alternative as Alternative
     from askless.live.steps import Ask as Ask
@@ -38,7 +38,7 @@ _NAMES = {
     "core.protocols": ("Draws", "Policy", "Predictor", "Scenarios", "Scores"),
     "core.schema": ("Price",),
     "estimators.by_task": ("AcquisitionClassifier", "AcquisitionDecider", "AcquisitionRegressor", "load"),
-    "evaluation.assessment": ("Simulation",),
+    "evaluation.simulation": ("Simulation",),
     "live.case": ("AcquisitionInterrupted",),
     "live.steps": ("Alternative", "Ask", "Stop"),
     "report.page": ("write_report",),

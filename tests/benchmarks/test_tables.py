@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from benchmarks import accuracy, peers, speed
@@ -8,6 +10,7 @@ def test_the_accuracy_table_runs_and_marks_missing_seeds(capsys):
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| context, cap 5")]
     assert len(rows) == 3
     assert all("(1 of 3 seeds)" in row for row in rows)
+    assert re.search(r"[-+]\d+\.\d, `static` \|$", rows[-1])
 
 
 def test_a_peer_is_fitted_once_and_then_read_back(tmp_path, monkeypatch):

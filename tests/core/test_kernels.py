@@ -1,3 +1,6 @@
+from contextlib import contextmanager
+
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from askless.core.kernels import floored_log, softmax
+from askless.core.kernels import floored_log, showing_compilation, softmax
 
 shapes = array_shapes(max_dims=3, max_side=9)
 
@@ -42,3 +45,19 @@ def test_a_row_is_the_same_in_any_batch(width):
 def test_single_precision_and_empty_batches_keep_their_form():
     assert softmax(np.zeros((2, 4), np.float32)).dtype == np.float32
     assert softmax(np.zeros((0, 4))).shape == floored_log(np.zeros((0, 4)), 1e-7).shape == (0, 4)
+
+
+def test_compiling_is_shown_once_and_a_compiled_kernel_is_not():
+    events = []
+
+    @contextmanager
+    def bar():
+        events.append("open")
+        yield
+        events.append("close")
+
+    inner = numba.njit(lambda x: x + 1)
+    outer = numba.njit(lambda x: 2 * inner(x))
+    with showing_compilation(bar):
+        assert (outer(1), outer(2)) == (4, 6)
+    assert events == ["open", "close"]

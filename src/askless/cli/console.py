@@ -83,6 +83,7 @@ def working(jobs: int | None, cluster: str | None = None) -> Iterator[None]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     from askless.core import progress
+    from askless.core.kernels import showing_compilation
     from askless.core.parallel import on_cluster
 
     console = _console(errors=True)
@@ -99,5 +100,6 @@ def working(jobs: int | None, cluster: str | None = None) -> Iterator[None]:
             bars.remove_task(task)
 
     place = on_cluster(cluster) if cluster else nullcontext()
-    with place, threads(jobs), bars, progress.shown_by(display):
+    compiling = showing_compilation(lambda: display("Compiling inner loops, on first use only", None))
+    with place, threads(jobs), bars, progress.shown_by(display), compiling:
         yield

@@ -5,11 +5,13 @@ relative error under 1e-13. benchmarks/plumbing.py measures what that saves.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 
 from askless.core.arrays import Floats
 
@@ -27,10 +29,28 @@ def kernel(function: Function) -> Function:
     """
     # These flags let sums vectorise. Full fast-math would make isnan miss NaN.
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+    options["no_cfunc_wrapper"] = True  # no kernel is passed as a value, and the wrapper is slow to compile
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # nowhere to write the cache
         return cast(Function, numba.njit(**options)(function))
+
+
+@contextmanager
+def showing_compilation(bar: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
+    """Hold a `bar` open whenever any thread compiles. Loading from the cache does not count."""
+    opened: list[AbstractContextManager[object]] = []  # Numba compiles under one lock, so calls nest
+
+    class Shower(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: event.Event) -> None:
+            opened.append(nullcontext() if opened else bar())
+            opened[-1].__enter__()
+
+        def on_end(self, _: event.Event) -> None:
+            opened.pop().__exit__(None, None, None)
+
+    with event.install_listener("numba:compile", Shower()):
+        yield
 
 
 def softmax(scores: Floats) -> Floats:

@@ -14,8 +14,8 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, warn
 from askless.core.files import PathLike
 from askless.evaluation.as_live import AsLive
-from askless.evaluation.assessment import Simulation
 from askless.evaluation.cases import brought_along, read_cases
+from askless.evaluation.simulation import Simulation
 from askless.evaluation.today import Today, read_panel, read_reference
 from askless.fitted.model import Model
 from askless.fitted.spending import Spending

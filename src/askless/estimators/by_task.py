@@ -12,7 +12,7 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.files import PathLike
 from askless.estimators.base import SHARED_PARAMETERS, Acquirer, as_columns, as_targets, flat, require_target
-from askless.evaluation.assessment import Simulation
+from askless.evaluation.simulation import Simulation
 from askless.fitted.storage import load_model
 from askless.models.trees.frozen import FrozenModel
 from askless.models.trees.importing import StoredTrees

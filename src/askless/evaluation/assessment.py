@@ -1,4 +1,4 @@
-"""A policy's run over recorded cases, all that is measured on it, and the part that users are promised."""
+"""A policy's run over recorded cases, and all that is measured on it."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -17,11 +17,8 @@ from askless.core.sampling import Estimate
 from askless.evaluation.baselines import Baselines, Curves, as_run, trace_curves
 from askless.evaluation.today import Today
 from askless.fitted.model import Model
-from askless.tables.categories import segments
-from askless.tables.table import as_table
 from askless.tasks import metrics
 from askless.tasks.class_scores import ACCURACY, RECALL
-from askless.tasks.conformal import Intervals, Sets
 from askless.tasks.metrics import (
     EVERYTHING,
     FIXED,
@@ -367,110 +364,3 @@ class Pooled(Assessment):
     @property
     def fixed_features(self) -> list[str]:
         return list(dict.fromkeys(name for fold in self.folds for name in fold.fixed_features))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Simulation:
-    """What a model did with recorded rows when it had to buy each value, as it would live."""
-
-    _assessment: Assessment
-
-    def __len__(self) -> int:
-        return len(self._assessment)
-
-    def __repr__(self) -> str:
-        estimates = self._assessment.estimates.items()
-        shown = ", ".join(f"{metric.key}={found.value:.4g}" for metric, found in estimates)
-        return f"Simulation(n={len(self)}, {shown})"
-
-    def _repr_html_(self) -> str:
-        from askless.report.notebook import show_simulation
-
-        return show_simulation(self._assessment)
-
-    @property
-    def predictions(self) -> NDArray[Any]:
-        """Each case's class, number or treatment; with several targets, a row of them."""
-        return self._assessment.model.task.answers(self._assessment.beliefs)
-
-    @property
-    def probabilities(self) -> Floats | None:
-        """For classification, of shape (cases, classes)."""
-        return self._assessment.beliefs if self._assessment.model.task.has_classes else None
-
-    @property
-    def errors(self) -> dict[str, Floats] | None:
-        """With several targets: for each that is a number, each case's standard error."""
-        errors = self._assessment.errors
-        return None if errors is None else self._assessment.model.task.standard_errors(errors)
-
-    @property
-    def costs(self) -> Floats:
-        """Each case's bill."""
-        return self._assessment.trace.cost
-
-    @property
-    def rounds(self) -> Ints:
-        """How many orders each case took. Without `max_rounds`, each request is one."""
-        return self._assessment.trace.rounds
-
-    @property
-    def acquired(self) -> list[tuple[str, ...]]:
-        """What each case bought, in order. Given and volunteered columns are left out."""
-        return self._assessment.acquired
-
-    @property
-    def unavailable(self) -> list[tuple[str, ...]]:
-        """What each case asked for that came back empty, in order."""
-        return self._assessment.unavailable
-
-    @property
-    def prediction_sets(self) -> list[tuple[Any, ...]] | None:
-        """For a classifier with a coverage, the classes that hold the truth that often."""
-        task, regions = self._assessment.model.task, self._assessment.regions
-        if regions is None or not isinstance(task.regions, Sets):
-            return None
-        return [task.regions.members(region, task.originals) for region in regions]
-
-    @property
-    def intervals(self) -> Floats | None:
-        """For a regressor with a coverage, the range that holds the truth that often: (cases, 2)."""
-        form = self._assessment.model.task.regions
-        return self._assessment.regions if isinstance(form, Intervals) else None
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        """What `askless evaluate --json` prints."""
-        return self._assessment.metrics
-
-    def compare(self) -> list[dict[str, Any]]:
-        """Run the baselines: a fixed subset and random purchases at about the same cost, and all features.
-
-        A `practice` or a `reference` that `simulate` was given follows them.
-
-        Returns
-        -------
-        list of dict
-            Per `baseline`, its metrics, and for each metric this policy's paired `_gap`.
-        """
-        return self._assessment.compare()
-
-    def by(self, column: Any) -> list[dict[str, Any]]:
-        """Break the metrics down by a column.
-
-        Parameters
-        ----------
-        column : array-like of shape (cases,)
-            Categories, or numbers, which are cut into quartiles.
-
-        Returns
-        -------
-        list of dict
-            Per segment, its `value`, its `n` and its metrics.
-        """
-        cells = np.asarray(column, dtype=object if isinstance(column, list | tuple) else None)
-        if cells.shape != (len(self),):
-            raise AsklessError(
-                f"The column has shape {cells.shape}; give one value for each of {len(self)} cases."
-            )
-        return self._assessment.breakdown(segments(as_table(cells[:, None], "The column"), "x0"))

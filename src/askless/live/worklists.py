@@ -226,7 +226,10 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     _blank(results, unreadable := [row for row, _ in encoded.unreadable], action="check", reason=_UNREADABLE)
     results["warning"] = _warnings(model, layout, chunk, evidence, sorted(encoded.unreadable))
     has_nothing = (results["action"] == "stop") & asked.any(axis=1) & ~evidence.observed.any(axis=1)
-    results["warning"][has_nothing] = "Nothing was available, so the answer is that for an unknown case."
+    results["warning"][has_nothing] = [
+        f"Nothing was available, so the answer is that for an unknown case. {other}".rstrip()
+        for other in results["warning"][has_nothing]
+    ]
     if layout.identified:
         _blank(results, ~np.any(list(filled.values()), axis=0))
 

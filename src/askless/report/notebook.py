@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from askless.evaluation.assessment import Assessment, Simulation
+from askless.evaluation.assessment import Assessment
+from askless.evaluation.simulation import Simulation
 from askless.fitted.model import Model
 from askless.report import plots, verdicts
 from askless.report.page import as_svg, template

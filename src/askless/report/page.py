@@ -20,7 +20,8 @@ from askless.core import progress
 from askless.core.errors import listing
 from askless.core.files import PathLike, atomic_write
 from askless.evaluation import patterns
-from askless.evaluation.assessment import Assessment, Simulation
+from askless.evaluation.assessment import Assessment
+from askless.evaluation.simulation import Simulation
 from askless.report import audit, plots, stories, verdicts, words
 from askless.report.plots import INK, printable
 from askless.tasks.metrics import MEAN_COST, counted, number

@@ -17,8 +17,8 @@ from matplotlib.ticker import MaxNLocator
 
 from askless.core.errors import AsklessError
 from askless.evaluation import patterns
-from askless.evaluation.assessment import Simulation
 from askless.evaluation.baselines import IN_USE, POLICY, Point
+from askless.evaluation.simulation import Simulation
 from askless.fitted.model import Model
 from askless.fitted.spending import between
 from askless.tasks.metrics import EVERYTHING, FIXED, MEAN_COST, RANDOM

@@ -65,12 +65,13 @@ def fit_model(problem: Problem) -> Model:
     is_kept_back = _rows_kept_back(problem, share)
     model, kept_back = _fit(problem.on_rows(~is_kept_back)), problem.recorded[is_kept_back]
     kept_back = _completing(problem, problem.recorded)(kept_back)
-    trace, beliefs = model.replay(kept_back.values, "Calibrating on further rows", kept_back.volunteered)
-    if share:  # the threshold changes the answers
+    run = kept_back.values, "Calibrating on further rows", kept_back.volunteered
+    if share:
+        _, beliefs = model.replay(*run)
         model = _with_expectation(promising.with_threshold(model, kept_back, beliefs), kept_back)
-        trace, beliefs = model.replay(kept_back.values, "", kept_back.volunteered)
     if coverage is None or form is None:
         return model
+    trace, beliefs = model.replay(*run)  # a threshold changes the answers
     conformal = Conformal.fit(form.misses(beliefs, kept_back.targets), kept_back.sampling, coverage)
     return replace(model, conformal=promising.widened(conformal, model, kept_back, trace.asked))
 
