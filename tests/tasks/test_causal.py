@@ -83,9 +83,7 @@ def test_the_default_forgoes_little_of_a_gain_that_is_real_and_buys_nothing_for_
     def choice(gaps):
         losses = np.array(gaps)[:, None] + np.outer([1, 1, 1, 0], np.tile([1, -1], 50))
         curve = Curve.of(np.array([9.0, 3, 2, 1]), np.arange(4.0)[:, None], Sampling())
-        result = Result(
-            "any", curve, losses, Sampling(), losses.mean(axis=1), modelled=np.array([1, 0.2, 0.01, 0])
-        )
+        result = Result("any", curve, losses, Sampling(), losses, modelled=np.array([1, 0.2, 0.01, 0]))
         return cheapest_within_noise([result])[1]
 
     assert choice([1, 0.1, 0.1, 0]) == 2

@@ -70,8 +70,8 @@ class Result:
     row_losses: Floats
     """The task's selection loss, per point and row."""
     sampling: Sampling
-    losses: Floats
-    """The objective's mean loss."""
+    objective_losses: Floats
+    """The objective's loss, likewise."""
     accuracies: Floats | None = None
     modelled: Floats | None = None
     """Where targets are estimates: the mean loss against those, which is far steadier than the rows' own."""
@@ -81,6 +81,10 @@ class Result:
     """By how much standard errors that are taken over the rows fall short."""
     inflation: tuple[float, ...] = ()
     """As in a `Plan`."""
+
+    @property
+    def losses(self) -> Floats:
+        return self.sampling.mean(self.objective_losses, axis=1)
 
     def at(self, mean_cost: float, values: Floats) -> Floats:
         return between(values, self.curve.position(mean_cost))
@@ -162,7 +166,7 @@ def _score(
         curve,
         task.selection_loss(beliefs, truth),
         held.sampling,
-        losses=mean(task.objective.loss(beliefs, truth)),
+        task.objective.loss(beliefs, truth),
         accuracies=None if hits is None else mean(hits),
         modelled=mean(task.objective.loss(beliefs, held.targets)) if task.targets_are_estimates else None,
         blend=blend,
@@ -268,9 +272,13 @@ def still_in_reach(results: Sequence[Result], mean_cost: float | None) -> list[s
 
 
 def _within(errors: float, results: Sequence[Result], level: float) -> Bools:
+    """As few cases may get wrong answers, the chances given to all must not be clearly worse either."""
+    sampling, doubt = results[0].sampling, results[0].doubt
     losses = np.stack([result.at(level, result.row_losses) for result in results])
-    gap, error = _behind_best(losses, results[0].sampling)
-    return gap <= errors * results[0].doubt * error
+    finer = np.stack([result.at(level, result.objective_losses) for result in results])
+    best = sampling.mean(losses, axis=1).argmin()
+    (gap, error), (fine_gap, fine_error) = (paired(own, own[best], sampling) for own in (losses, finer))
+    return (gap <= errors * doubt * error) & (fine_gap <= (errors + 1) * doubt * fine_error)
 
 
 def _behind_best(losses: Floats, sampling: Sampling) -> tuple[Floats, Floats]:

@@ -118,7 +118,8 @@ def probe(problem: Problem, folds: list[QuickModels]) -> Needs:
     # doubt, as it gains most on rare classes, where the held-out rows say least.
     circuit, linear, network, forest = [0], [1], [2], [3]
     is_best = all(beats(whole[forest], whole[other], 0, errors=0) for other in (circuit, linear, network))
-    trees = is_best or beats(whole, whole[:3], 0.03, errors=-1)
+    are_cheap = len(folds) == 1 and rows.targets.shape[1] == 1  # one number, and no refitting
+    trees = is_best or beats(whole, whole[:3], 0 if are_cheap else 0.03, errors=-1)
     if trees and all(beats(whole[forest], whole[other], 0.02, errors=1) for other in (linear, network)):
         return Needs(network=False, trees=True, ranker="trees")
     protocol = not any(
