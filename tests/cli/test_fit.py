@@ -38,8 +38,9 @@ def test_fit_and_info_say_how_columns_were_read_and_what_won(askless):
         assert "2 categories: 'female', 'male'" in printed
         assert "set aside: " in printed
         assert "Policy: auto, won by " in printed
-        assert "best fixed subset" in printed
+        assert "static (fixed subset)" in printed
     assert "cheapest within noise" in fitted
+    assert re.search(r"with nothing optional, and [\d.]+ at its best, with --mean-cost", fitted)
     assert "holds no training rows" in printed
 
 

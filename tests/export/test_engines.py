@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -172,6 +173,19 @@ def test_the_page_takes_each_step(trial, browser, tmp_path):
     )
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert not faults
+    page.close()
+
+
+def test_on_a_phone_the_thyroid_chart_needs_no_scrolling_and_says_how_good_it_is(
+    real_data, browser, tmp_path
+):
+    from tests.export.protocols import trial
+
+    trial("thyroid").estimator.export(path := tmp_path / "protocol.html")
+    page = browser.new_page(viewport={"width": 390, "height": 700})
+    page.goto(path.as_uri())
+    assert page.eval_on_selector(".chart", "chart => chart.scrollWidth <= chart.clientWidth")
+    assert re.search(r"held-out training cases: 9\d\.\d% right", page.inner_text("body"))
     page.close()
 
 

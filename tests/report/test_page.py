@@ -181,3 +181,13 @@ def test_a_notebook_shows_a_summary_with_the_curve(simulation):
     model, run = classifier()._repr_mimebundle_()["text/html"], simulation._repr_html_()
     assert "fitted on 320 rows" in model and "<svg" in model
     assert f"{simulation.metrics['accuracy']:.1%}" in run and "<svg" in run
+
+
+def test_an_approver_is_told_what_positive_means_and_when_a_fixed_list_wins(simulation, tmp_path):
+    assert "Positive means 'ill'." in Page(classifier().simulate(X, STATE, positive="ill"), tmp_path).text
+    caution = "A fixed list does better on these cases, and costs no more."
+    assert caution not in verdicts.cautions(simulation._assessment)
+    rows = np.random.default_rng(0).normal(size=(600, 6))
+    aimless = askless.AcquisitionClassifier("random", max_cost=1, cost_weight=0, **QUICK)
+    run = aimless.fit(rows, rows[:, 0] > 0).simulate(rows, rows[:, 0] > 0)
+    assert caution in verdicts.cautions(run._assessment)

@@ -167,7 +167,7 @@ def test_a_respondent_goes_from_a_link_to_the_return_address(browser, survey, tm
         asked = []
         for number in range(3):
             expect(page.locator("#count")).to_have_text(f"Question {number + 1}")
-            assert not re.search("Cost|Another|Usually|new case", page.inner_text("body"), re.IGNORECASE)
+            assert not re.search("Cost|Another|Past cases|new case", page.inner_text("body"), re.IGNORECASE)
             asked.append(page.inner_text("#text"))
             page.locator("#options").get_by_text("Rarely").click()
         expect(page.locator("#closing")).to_have_text("Thanks!")

@@ -23,7 +23,7 @@ def linear_world(rows, seed=0):
 
 
 def test_a_linear_table_needs_nothing_slow():
-    assert needs_of(*linear_world(300)) == Needs(network=False, trees=False, ranker="linear")
+    assert needs_of(*linear_world(300)) == Needs(network=False, trees=False, ranker="linear", protocol=False)
 
 
 def test_sharp_thresholds_need_trees():

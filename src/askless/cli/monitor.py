@@ -53,7 +53,7 @@ def monitor(
     if report:
         check_writable(report, sparing=[model, log, baseline, overrides.costs, overrides.calibrate])
     fitted = overrides.open(model, reading, jobs)
-    table = _finished(logged := read_table(log, reading.options(), fitted.schema.names))
+    table, open_rows = _finished(logged := read_table(log, reading.options(), fitted.schema.names))
     if unreadable := (encoded := encode(table, fitted.schema, is_open=True)).unreadable:
         rows = sorted({row for row, _ in unreadable})
         if len(rows) > len(table) / 10:
@@ -64,7 +64,8 @@ def monitor(
     columns = _outcomes(fitted, table, target)
     with console.working(jobs):
         cases = read_cases(fitted, encoded.values, columns, brought_along(fitted, table))
-        watch = Watch(Assessment.of(fitted, cases), _expectation(fitted, baseline, reading))
+        places = tuple(np.searchsorted(table.row_numbers, open_rows).tolist())
+        watch = Watch(Assessment.of(fitted, cases), _expectation(fitted, baseline, reading), places)
         times = table.text(LOG + "time") if table.has(LOG + "time") else None
         whens = [f"row {row}" + (f", {times[k]}" if times else "") for k, row in enumerate(table.row_numbers)]
         dropped = _drop_outs(log, logged)
@@ -85,7 +86,8 @@ def monitor(
         console.note(f"Wrote {report}.")
 
 
-def _finished(table: "Table") -> "Table":
+def _finished(table: "Table") -> tuple["Table", list[int]]:
+    """The cases that count, and the row numbers of those that are still open."""
     import numpy as np
 
     from askless.live.steps import FINISHED_EARLY
@@ -103,15 +105,18 @@ def _finished(table: "Table") -> "Table":
         warn(
             f"{table.source} has rows of the models {listing(sorted(models))}. All are held against this one."
         )
+    open_rows: list[int] = []
     if action := next((name for name in (RESULT + "action", "action") if table.has(name)), None):
-        if len(stopped := np.flatnonzero(np.array(table.text(action)) == "stop")) < len(table):
+        actions = np.array(table.text(action))
+        open_rows = np.array(table.row_numbers)[np.isin(actions, ("ask", "wait", "check"))].tolist()
+        if len(stopped := np.flatnonzero(actions == "stop")) < len(table):
             console.note(f"Left out {len(table) - len(stopped):,} rows that have not stopped.")
         table = table.take(stopped)
     if not len(table):
         raise AsklessError(
             f"{table.source} has no finished case. Run `askless next` until some have stopped."
         )
-    return table
+    return table, open_rows
 
 
 def _outcomes(model: "Model", table: "Table", target: str | None) -> dict[str, "Table"]:

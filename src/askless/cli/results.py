@@ -6,7 +6,7 @@ from typing import Any
 
 from askless.cli import console
 from askless.evaluation.assessment import Assessment
-from askless.report import words
+from askless.report import verdicts, words
 from askless.report.words import Breakdowns
 from askless.tasks.metrics import Grid
 
@@ -22,14 +22,17 @@ def show_grid(grid: Grid | None) -> None:
 
 def show_comparison(assessment: Assessment) -> None:
     show_grid(words.overview(assessment))
-    show_grid(words.differences(assessment))
+    console.say()
+    for verb, finding in (("Saved", verdicts.saved(assessment)), ("Lost", verdicts.lost(assessment))):
+        console.say(f"{verb}: {finding.headline}.", "bold")
+        console.say(finding.text)
 
 
 def show_result(assessment: Assessment, by: Breakdowns) -> None:
     for grid in words.tables(assessment, by):
         show_grid(grid)
     console.say()
-    for line in words.remarks(assessment):
+    for line in (words.spread(assessment), words.saving(assessment), *words.remarks(assessment)):
         console.say(line)
     if conclusion := assessment.model.task.conclusion(assessment):
         console.say()

@@ -18,6 +18,13 @@ from askless.tasks.classify import rule_of
 
 SAVES_LITTLE = 0.5
 """As a share of the price of all features."""
+KINDS = {
+    "static": "fixed subset",
+    "protocol": "readable rule",
+    "information": "plans 1 step",
+    "lookahead": "plans 2 steps",
+    "learned": "trained planner",
+}
 
 
 def show_columns(task: Task, schema: Schema, market: Market, rows: int, most: int | None = 60) -> None:
@@ -89,8 +96,7 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
         console.say("Chosen for the least sum of prices and error costs.")
     elif chosen_for_user:
         console.say("Chosen as the cheapest within noise of the best. --mean-cost or --max-cost changes it.")
-        if (model.usual_cost or 0) > SAVES_LITTLE * model.market.full_price:
-            _show_knee(model)
+        _show_range(model)
 
 
 def _tells_accuracy(model: Model) -> bool:
@@ -109,8 +115,8 @@ def _price_of_readability(model: Model) -> str:
     return f"Readability has a cost. {model.task.loss_name}: {ours}, against {theirs} with {best.name}."
 
 
-def _show_knee(model: Model) -> None:
-    """Offer the mean cost beyond which money buys less than it does on average."""
+def _show_range(model: Model) -> None:
+    """Give both ends of the curve. If little is saved, offer its knee."""
     levels = np.unique([float(f"{level:.2g}") for level in model.levels])
     plans = [model.plans[model.winner_at(level)] for level in levels]
     losses = np.array(
@@ -118,16 +124,24 @@ def _show_knee(model: Model) -> None:
     )
     gains = (losses[0] - losses) / (np.ptp(losses) or 1)
     knee = int((gains - levels / levels[-1]).argmax())
-    if knee and levels[knee] < SAVES_LITTLE * model.market.full_price:
-        loss = model.task.loss_text(losses[knee], model.baseline.losses[0])
+    name, texts = (
+        model.task.loss_name,
+        [model.task.loss_text(one, model.baseline.losses[0]) for one in losses],
+    )
+    if best := texts.index(texts[losses.argmin()]):
         console.say(
-            f"That saves little. --mean-cost {levels[knee]:.10g} keeps {gains[knee]:.0%} of what features "
-            f"gain: {model.task.loss_name} {loss}."
+            f"{name} is {texts[0]} with nothing optional, and {texts[best]} at its best, with "
+            f"--mean-cost {levels[best]:.10g}."
+        )
+    if knee and levels[knee] < SAVES_LITTLE * model.market.full_price < (model.usual_cost or 0):
+        console.say(
+            f"This setting saves little. --mean-cost {levels[knee]:.10g} keeps {gains[knee]:.0%} of what "
+            f"features gain: {name} {texts[knee]}."
         )
 
 
 def _candidate(model: Model, score: CandidateScore) -> list[str]:
-    name = "best fixed subset" if score.name == "static" else score.name
+    name = f"{score.name} ({KINDS[score.name]})" if score.name in KINDS else score.name
     accuracy = [f"{score.accuracy:.3f}"] if _tells_accuracy(model) else []
     verdict = "" if score is model.history.scores[0] else _verdict(score)
     loss = model.task.loss_text(score.loss, model.baseline.losses[0])

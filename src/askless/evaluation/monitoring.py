@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr, xlogy
 from scipy.stats import hypergeom
 
-from askless.core.arrays import Floats
+from askless.core.arrays import Floats, Ints
 from askless.core.errors import warn
 from askless.evaluation.assessment import Assessment
 from askless.fitted.expectation import OPENING, Expectation, Series, Tally, hits, observe
@@ -27,6 +27,7 @@ WORSE = 1.1
 SHORTEST_WINDOW = 30
 KINDS = ("answers", "unavailable", "quality", "coverage", "bill", "prediction", "path", "asked")
 """Causes come before their effects."""
+VERBS = {"asked": "is asked for", "unavailable": "comes back unavailable"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,8 @@ class Watch:
 
     tested: Assessment
     expectation: Expectation
+    open_places: tuple[int, ...] = ()
+    """For each case that is still open, the number of finished ones before it."""
 
     @property
     def expected_cost(self) -> float:
@@ -70,14 +73,20 @@ class Watch:
             hits(series.values[cases], np.array(tally.cuts), series.is_ordered),
             np.array(tally.shares),
         )
-        chances = _chances(counted, shares, tally.cases)
+        open_from = len(self.open_places) - np.searchsorted(self.open_places, np.append(0, cases[:-1] + 1))
+        chances = _chances(counted, shares, tally.cases, open_from)
         cut, marks = int(chances.argmin()), np.full(len(series.values), np.nan)
-        marks[cases] = counted[:, cut]
-        since = int(cases[_change_point(counted[:, cut], shares[cut])])
-        text = self._text(series, tally, cut, marks[since:], series.values[since:])
-        return Alarm(
-            series.kind, series.feature, chances[cut] * len(chances), since, text, marks, shares[cut]
-        )
+        marks[cases], share = counted[:, cut], shares[cut]
+        since = int(cases[_change_point(counted[:, cut], share)])
+        if verb := VERBS.get(series.kind):
+            marks, share = series.values, tally.mean
+            text = f"{series.feature!r} {verb} {_against(marks[since:], share)}"
+        else:
+            if has_risen := bool(series.is_ordered and np.nanmean(marks[since:]) < share):
+                marks, share = 1 - marks, 1 - share
+            finding = f"{self._describe(series, tally, cut, has_risen)} {_against(marks[since:], share)}"
+            text = _text(series, tally, series.values[since:], finding)
+        return Alarm(series.kind, series.feature, chances[cut] * len(chances), since, text, marks, share)
 
     def _outcomes(self) -> Iterator[Alarm]:
         """Quality against the held-out figures of the fit, and coverage against the promise."""
@@ -111,35 +120,35 @@ class Watch:
             what, losses, expected = "The mean loss", task.objective.loss(own.beliefs, truth), fitted.loss
         yield _excess("quality", what, np.where(scored, losses, np.nan), expected, history.held_out_rows)
 
-    def _text(self, series: Series, tally: Tally, cut: int, marks: Floats, values: Floats) -> str:
-        model, name = self.tested.model, repr(series.feature)
-        now, then = float(np.nanmean(marks)), tally.shares[cut]
-        value = tally.cuts[cut] if cut < len(tally.cuts) else None
-        if series.kind in ("asked", "unavailable"):
-            verb = "is asked for" if series.kind == "asked" else "comes back unavailable"
-            return f"{name} {verb} in {np.nanmean(values):.0%} of the cases; {tally.mean:.0%} was expected."
-        if series.kind == "bill":
-            what = f"The mean bill is {np.nanmean(values):.4g}; {tally.mean:.4g} was expected. It is"
-        else:
-            predicted = f"The predicted {name} is" if series.feature else "The prediction is"
-            what = {"path": "The first requests are", "prediction": predicted}.get(series.kind, f"{name} is")
+    def _describe(self, series: Series, tally: Tally, cut: int, has_risen: bool) -> str:
+        """What the cases that are counted have in common."""
+        model, value = self.tested.model, tally.cuts[cut] if cut < len(tally.cuts) else None
         if series.is_ordered:
-            label = f"at most {value:.4g}"
-        elif value is None:
-            label = "something new"
-        elif series.kind == "path":
-            items = (
-                int(value) // (len(model.market) + 1) ** place % (len(model.market) + 1)
-                for place in range(OPENING)
-            )
-            label = ", ".join(model.market.names[item - 1] for item in items if item) or "none"
-        elif series.kind == "prediction":
+            return f"{'over' if has_risen else 'at most'} {value:.4g}"
+        if value is None:
+            return "something new"
+        if series.kind == "path":
+            base = len(model.market) + 1
+            items = (int(value) // base**place % base for place in range(OPENING))
+            return ", ".join(model.market.names[item - 1] for item in items if item) or "none"
+        if series.kind == "prediction":
             task = model.task.parts(self.tested.beliefs[:1]).get(series.feature, (model.task,))[0]
-            label = repr(task.answer_labels[int(value)])
-        else:
-            label = repr(model.schema.columns[model.schema.names.index(series.feature)].show(value))
-        text = f"{what} {label} in {now:.0%} of the cases; {then:.0%} was expected."
-        return text + _rescaling(values, tally) * (series.kind == "answers" and series.is_ordered)
+            return repr(task.answer_labels[int(value)])
+        return repr(model.schema.columns[model.schema.names.index(series.feature)].show(value))
+
+
+def _text(series: Series, tally: Tally, values: Floats, finding: str) -> str:
+    name = repr(series.feature)
+    if series.kind == "bill":
+        return f"The mean bill is {np.nanmean(values):.4g}; {tally.mean:.4g} was expected. It is {finding}"
+    predicted = f"The predicted {name} is" if series.feature else "The prediction is"
+    subject = {"path": "The first requests are", "prediction": predicted}.get(series.kind, f"{name} is")
+    remark = _rescaling(values, tally) if series.kind == "answers" and series.is_ordered else ""
+    return f"{subject} {finding}{remark}"
+
+
+def _against(marks: Floats, share: float) -> str:
+    return f"in {np.nanmean(marks):.0%} of the cases; {share:.0%} was expected."
 
 
 def _varies(series: Series, tally: Tally) -> bool:
@@ -155,10 +164,15 @@ def _windows(count: int) -> list[int]:
     ]
 
 
-def _chances(counted: Floats, shares: Floats, cases: int) -> Floats:
-    """Per cut, the least two-sided chance over the windows, times their number."""
-    sizes = np.array(_windows(len(counted)))[:, None]
-    now, then = counted[::-1].cumsum(axis=0)[sizes[:, 0] - 1], (shares * cases).round()
+def _chances(counted: Floats, shares: Floats, cases: int, open_from: Ints) -> Floats:
+    """Per cut, the least two-sided chance over the windows, times their number.
+
+    Cheap cases finish first, so those still open in a window count as whatever makes its gap smallest.
+    """
+    finished = np.array(_windows(len(counted)))
+    now, then = counted[::-1].cumsum(axis=0)[finished - 1], (shares * cases).round()
+    sizes = (finished + open_from[-finished])[:, None]
+    now = np.clip((shares * sizes).round(), now, now + open_from[-finished, None])
     is_large = (
         2 * np.abs(np.arcsin(np.sqrt(now / sizes)) - np.arcsin(np.sqrt(shares.clip(0, 1)))) >= SMALLEST_SHIFT
     )

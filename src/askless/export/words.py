@@ -75,6 +75,19 @@ class Words:
         dearest = max(node.bill for node in self.chart.root.walk())
         return [*sentences, f"No case costs more than {amount(dearest)}.", *promises(model), source]
 
+    def quality(self) -> str:
+        """How it did at the fit, unless its spending has changed since, or an operating point says that."""
+        model = self.chart.model
+        if model.expectation is None or rule_of(model.task).requirement:
+            return ""
+        score, task = model.history.scores[0], model.task
+        figure = (
+            f"{task.loss_name} {task.loss_text(score.loss, model.baseline.losses[0])}"
+            if score.accuracy is None
+            else f"{score.accuracy:.1%} right"
+        )
+        return f"On held-out training cases: {figure}. Check that on new ones."
+
     def purchase(self, order: Order) -> str:
         """Its name, and its wording or the members of its panel."""
         questions = [self.chart.questions[column] for column in order.columns]

@@ -61,13 +61,13 @@ def write_page(
 ) -> None:
     """`files` are those that the test rests on, by what the page calls them."""
     with progress.task("Writing the report"):
-        lines = [line for line in words.remarks(assessment) if line != words.saving(assessment)]
         page = template("report.html").render(
             task=assessment.model.task,
             tested=counted(len(assessment), "recorded case") + f" from {source}" * bool(source),
             saved=verdicts.saved(assessment),
             lost=verdicts.lost(assessment),
             key_figures=[pair for pair in assessment.estimates.items() if pair[0].meaning],
+            positive=listing(assessment.metrics.get("positive", ())),
             questions=verdicts.questions(assessment),
             cautions=verdicts.cautions(assessment),
             curve=_curve(assessment),
@@ -78,10 +78,10 @@ def write_page(
             costs=as_svg(
                 partial(plots.costs, Simulation(assessment)), (NARROW, 3), "costs", "The spread of cost"
             ),
-            spread=lines[0],
+            spread=words.spread(assessment),
             calibration=_calibration(assessment),
             stories=stories.examples(assessment) if examples else [],
-            remarks=lines[1:],
+            remarks=words.remarks(assessment),
             conditions=audit.conditions(assessment, files or {}),
             prices=audit.prices(assessment.model),
             stakes=assessment.model.task.stakes(),

@@ -81,7 +81,10 @@ def _difference(metric: Metric, gap: Estimate, scale: float) -> tuple[str, str]:
         size, most, least = (_per_thousand(-share) for share in gap)
         return f"{size} {metric.unit}", f"{least} to {most} {metric.unit}"
     unit = metric.unit or f"in {metric.name}"
-    return f"{metric.show(gap.value, scale, '+')} {unit}", metric.span(gap, scale, "+")
+    bounds = (
+        f"{metric.span(gap, scale, '+')}, where {'minus' if metric.higher_is_better else 'plus'} is worse"
+    )
+    return f"{metric.show(gap.value, scale, '+')} {unit}", bounds
 
 
 def _per_thousand(share: float) -> str:
@@ -107,14 +110,17 @@ def _against_fixed(assessment: Assessment) -> tuple[str, str] | None:
         "worse": "The fixed list does clearly better",
     }.get(metric.verdict(gap), "These cases do not show that either is better")
     if assessment.model.plan.name == assessment.model.baseline.name and cost == spent:
-        conclusion = "Yes: the policy is itself a fixed list, as adapting gained nothing clear in training"
+        reason = ", as adapting gained nothing clear in training" * (
+            assessment.model.history.policy == "auto"
+        )
+        conclusion = f"Yes: the policy is itself a fixed list{reason}"
     if abs(cost - spent) > 0.1 * max(cost, spent):
-        conclusion += f", but the fixed list spends {'more' if cost > spent else 'less'}"
+        conclusion += f", but the list spends {'more' if cost > spent else 'less'}"
     listed = ", ".join(features) if 0 < len(features) <= MOST_LISTED else counted(len(features), "feature")
     return "Would a fixed list do as well?", (
-        f"{conclusion}. The best one ({listed}) costs {MEAN_COST.show(cost, spent)} a case. "
-        f"Its {metric.name} is {metric.show(theirs[metric].value, own[metric].value)}, against the policy's "
-        f"{metric.show(own[metric].value)}."
+        f"{conclusion}. The nearest list from training ({listed}) costs {MEAN_COST.show(cost, spent)} a "
+        f"case. Its {metric.name} is {metric.show(theirs[metric].value, own[metric].value)}, against the "
+        f"policy's {metric.show(own[metric].value)}."
     )
 
 
@@ -144,6 +150,10 @@ def cautions(assessment: Assessment) -> list[str]:
             lines.append(
                 f"Always answering {commonest} would be right in {share:.1%} of cases, with no purchase."
             )
+    if (metric := assessment.deciding_metric) is not None:
+        gaps = assessment.gaps(assessment.baseline(metrics.FIXED))
+        if metric.verdict(gaps[metric]) == "worse" and gaps[MEAN_COST].value >= 0:
+            lines.append("A fixed list does better on these cases, and costs no more.")
     if "coverage" in found and found["coverage_high"] < found["coverage_promised"]:
         lines.append(
             f"The conformal guarantee of {found['coverage_promised']:.1%} held for only "

@@ -22,6 +22,8 @@ STRETCHES = 20
 
 def headline(watch: Watch) -> str:
     cases = counted(len(watch.tested), "case")
+    if watch.open_places:
+        cases += f", with {len(watch.open_places):,} more still open"
     return f"{counted(len(watch.alarms), 'alarm')} in {cases}." if watch.alarms else f"No alarm in {cases}."
 
 
@@ -91,3 +93,4 @@ def _course(alarm: Alarm, ax: "Axes") -> None:
     ax.spines[["top", "right"]].set_visible(False)
     if np.isin(alarm.marks[known], (0, 1)).all():
         ax.yaxis.set_major_formatter("{x:.0%}")
+        ax.set_ylabel("Share of cases")

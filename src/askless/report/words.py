@@ -44,7 +44,7 @@ def differences(assessment: Assessment) -> Grid | None:
         figures = metric.show(gap.value, scale, "+"), metric.span(gap, scale, "+")
         rows.append([metrics.BASELINE_TITLES.get(name, name), cost, *figures, metric.verdict(gap)])
     headings = ["Against", "Mean cost", metric.title, "95% interval", "The policy is"]
-    return Grid("The policy less each baseline, paired case by case", headings, rows)
+    return Grid("How the policy differs from each baseline, on the same cases", headings, rows)
 
 
 def recalls(assessment: Assessment) -> Grid | None:
@@ -104,19 +104,22 @@ def tables(assessment: Assessment, by: Breakdowns) -> list[Grid]:
     return [*filter(None, grids), *(breakdown(assessment, *pair) for pair in by.items())]
 
 
-def remarks(assessment: Assessment) -> list[str]:
-    """The spread of cost, the conformal guarantee, and what was irregular about the cases."""
-    found, task, weights = assessment.metrics, assessment.model.task, assessment.cases.sampling.weights
-    quantiles = {share: amount(cost) for share, cost in found["cost_quantiles"].items()}
-    lines = [
+def spread(assessment: Assessment) -> str:
+    quantiles = {share: amount(cost) for share, cost in assessment.metrics["cost_quantiles"].items()}
+    return (
         f"Half the cases cost at most {quantiles['0.5']}, three in four at most {quantiles['0.75']}, and 95% "
-        f"at most {quantiles['0.95']}. The dearest cost {amount(found['max_cost'])}."
-    ]
+        f"at most {quantiles['0.95']}. The dearest cost {amount(assessment.metrics['max_cost'])}."
+    )
+
+
+def remarks(assessment: Assessment) -> list[str]:
+    """The rounds, the conformal guarantee, and what was irregular about the cases."""
+    found, task, weights = assessment.metrics, assessment.model.task, assessment.cases.sampling.weights
+    lines = []
     if "mean_rounds" in found:
         lines.append(
             f"A case takes {found['mean_rounds']:.2f} rounds on average, and at most {found['max_rounds']}."
         )
-    lines.append(saving(assessment))
     if assessment.main_metric:
         lines.append(f"The fixed subset is {', '.join(assessment.fixed_features) or 'empty'}.")
     lines += task.remarks(assessment, found)
@@ -158,7 +161,7 @@ def saving(assessment: Assessment) -> str:
     low, high = (number(end, size) for end in sorted(math.copysign(1, saved.value) * np.array(saved[1:])))
     span = f" ({low} to {high})" if saved.low < saved.high else ""
     return (
-        f"Current practice, {practice}, costs {MEAN_COST.show(bill.value)} a case. In 1,000 cases the policy "
+        f"Current practice ({practice}) costs {MEAN_COST.show(bill.value)} a case. In 1,000 cases the policy "
         f"{'saves' if saved.value >= 0 else 'adds'} {number(size)}{span}."
     )
 

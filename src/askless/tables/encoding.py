@@ -139,7 +139,7 @@ def encode_value(value: object, column: Column) -> float:
     column = replace(column, reading="flag") if column.reading == "choice" else column
     values, faults = _encode_words([text], column, PLAIN, is_open=True)
     if faults:
-        advice = "write it without the comma" if PLAIN.is_doubtful(text) else "use a finite number"
+        advice = "write it without the comma" if PLAIN.is_doubtful(text) else "use a number"
         ending = faults[0] if "%" in faults[0] or column.question else f"; {advice}."
         raise AsklessError(f"{column.name!r} is {text[:60]!r}{ending}")
     return float(values[0])

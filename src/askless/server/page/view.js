@@ -149,7 +149,7 @@ function showQuestion(feature, step, price, number, answer, previous) {
     text: feature.text,
     help: feature.help,
     unit: feature.unit,
-    usual: numeric && price ? `Usually ${amount(feature.usual[0])} to ${amount(feature.usual[1])}` : "",
+    usual: numeric && price ? `Past cases had ${amount(feature.usual[0])} to ${amount(feature.usual[1])}` : "",
     other: numeric ? "Another number" : "None of these",
   });
   const choices = buttons ? options.map((option) => optionButton(option, feature, answer, previous)) : [];
@@ -224,7 +224,7 @@ function showBelief(model, steps, step) {
   const written = step.probabilities ? percent : rounded;
   const values = steps.map((one) => (leader === undefined ? one.prediction : scoresOf(one)[leader]));
   let [title, subject] = ["Estimate of", "Estimate"];
-  if (step.probabilities) [title, subject] = ["Belief about", `Chance of ${leader}`];
+  if (step.probabilities) [title, subject] = ["Chances for", `Chance of ${leader}`];
   if (step.benefits) [title, subject] = ["Relative benefit for", `Benefit of ${leader}`];
   write({
     "belief-title": `${title} ${model.target}`,
