@@ -147,16 +147,14 @@ def test_only_each_persons_last_whole_interview_counts(model, tmp_path):
 
 
 def test_open_cases_raise_no_alarm_but_a_new_unit_still_does(model, tmp_path):
-    def alarms_if_dear_cases_are_open(X):
-        table = worked_through(model, X, y, log := tmp_path / "log.csv")
-        is_open = (table.askless_cost > 1) & (table.index > 400)
-        table[~is_open].to_csv(without := tmp_path / "without.csv", index=False)
-        table.assign(action=np.where(is_open, "ask", "stop")).to_csv(log, index=False)
-        assert f"with {is_open.sum()} more still open" in command("monitor", model, log)
-        return alarms(model, log), alarms(model, without)
-
-    X, y = world(800, seed=1)
-    allowing, blind = alarms_if_dear_cases_are_open(X)
-    assert (allowing, bool(blind)) == ([], True)
-    (first, *_), _ = alarms_if_dear_cases_are_open(X.assign(a=10 * X.a))
-    assert first["text"].startswith("'a' is over ")
+    table = worked_through(model, *world(800, seed=1), log := tmp_path / "log.csv")
+    is_open = (table.askless_cost > 1) & (table.index > 400)
+    table[~is_open].to_csv(log, index=False)
+    assert alarms(model, log)  # the finished cases alone are a biased sample
+    table["action"] = np.where(is_open, "ask", "stop")
+    table.to_csv(log, index=False)
+    assert f"No alarm in {800 - is_open.sum()} cases, with {is_open.sum()} more" in command(
+        "monitor", model, log
+    )
+    table.assign(a=10 * table.a).to_csv(log, index=False)
+    assert alarms(model, log)[0]["text"].startswith("'a' is over ")

@@ -189,5 +189,5 @@ def test_an_approver_is_told_what_positive_means_and_when_a_fixed_list_wins(simu
     assert caution not in verdicts.cautions(simulation._assessment)
     rows = np.random.default_rng(0).normal(size=(600, 6))
     aimless = askless.AcquisitionClassifier("random", max_cost=1, cost_weight=0, **QUICK)
-    run = aimless.fit(rows, rows[:, 0] > 0).simulate(rows, rows[:, 0] > 0)
+    run = aimless.fit(rows[:, :5], y := 2 * rows[:, 0] + rows[:, 5] > 0).simulate(rows[:, :5], y)
     assert caution in verdicts.cautions(run._assessment)

@@ -20,3 +20,9 @@ def result(name, loss, objective_loss):
 def test_a_simple_candidate_wins_if_it_is_best_or_close_on_both_losses(gap, objective_gap, winner):
     results = [result("simple", NOISE + gap, NOISE + objective_gap), result("best", 0 * NOISE, 0 * NOISE)]
     assert choose(results, 1.0).winners[-1] == winner
+
+
+@pytest.mark.parametrize(("gap", "winner"), [(0.05, "other"), (-0.01, "protocol")])
+def test_a_protocol_gets_no_benefit_of_the_doubt(gap, winner):
+    results = [result("protocol", NOISE + gap, NOISE + gap), result("other", 0 * NOISE, 0 * NOISE)]
+    assert choose(results, 1.0).winners[-1] == winner

@@ -258,7 +258,9 @@ def choose(results: Sequence[Result], mean_cost: float | None) -> Choice:
     # The last level is enough for any candidate to spend all it would.
     rising = np.geomspace(positive.min(), positive.max(), LEVELS) if len(positive) else positive
     levels = np.unique([0.0, *rising, *([] if mean_cost is None else [mean_cost])])
-    return Choice(levels, [results[int(_within(1, results, level).argmax())].name for level in levels])
+    # A protocol errs on other rows than the rest do, so its wide paired error would excuse too much.
+    errors = np.array([0.0 if result.name == PROTOCOL else 1.0 for result in results])
+    return Choice(levels, [results[int(_within(errors, results, level).argmax())].name for level in levels])
 
 
 def still_in_reach(results: Sequence[Result], mean_cost: float | None) -> list[str]:
@@ -271,7 +273,7 @@ def still_in_reach(results: Sequence[Result], mean_cost: float | None) -> list[s
     return [result.name for result, share in pairs if share >= 0.25 or result.name in choice.winners]
 
 
-def _within(errors: float, results: Sequence[Result], level: float) -> Bools:
+def _within(errors: float | Floats, results: Sequence[Result], level: float) -> Bools:
     """As few cases may get wrong answers, the chances given to all must not be clearly worse either."""
     sampling, doubt = results[0].sampling, results[0].doubt
     losses = np.stack([result.at(level, result.row_losses) for result in results])
