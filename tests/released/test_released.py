@@ -1,6 +1,7 @@
 """What was released stays. The files beside this one were written by releases, and are never regenerated."""
 
 import contextlib
+import csv
 import io
 import json
 import shutil
@@ -52,8 +53,22 @@ def test_a_released_worklist_is_read_and_written_as_it_was():
     assert written.splitlines()[0].endswith(",askless_warning")
 
 
-def test_a_released_log_is_appended_to_and_read_as_a_worklist(tmp_path):
-    model, released = HERE / "format1" / "static.askless", HERE / "format1" / "static.log.csv"
+def test_a_worklist_of_format_2_is_read_and_written_as_it_was():
+    worklist = HERE / "format2" / "static.worklist.csv"
+    written = command("next", HERE / "format2" / "static.askless", worklist)
+    assert_holds(*(list(csv.DictReader(text.splitlines())) for text in (worklist.read_text(), written)))
+
+
+def test_a_released_log_and_its_steps_are_monitored():
+    folder = HERE / "format2"
+    found = json.loads(command("monitor", folder / "static.askless", folder / "static.log.csv", "--json"))
+    assert (found["n"], found["mean_cost"]) == (1, 29.5)
+    assert found["drop_outs"] == [{"feature": "sex", "answered": 1, "n": 1}]
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format*")), ids=lambda path: path.name)
+def test_a_released_log_is_appended_to_and_read_as_a_worklist(folder, tmp_path):
+    model, released = folder / "static.askless", folder / "static.log.csv"
     log = shutil.copy(released, tmp_path / "log.csv")
     with patch("sys.stdin", io.StringIO("44\nfinish\n")):
         command("ask", model, "--log", log)
