@@ -123,9 +123,10 @@ def test_quality_is_watched_beside_a_baseline_and_the_real_bill_is_named(model, 
     table.astype({"b": object}).assign(b=["sent", *X.b[1:]]).to_csv(log := tmp_path / "log.csv", index=False)
     X.to_csv(past := tmp_path / "past.csv", index=False)
     assert [alarm["kind"] for alarm in alarms(model, log, "--baseline", past)] == ["quality"]
-    run = [sys.executable, "-m", "askless", "monitor", model, log]
+    run = [sys.executable, "-m", "askless", "monitor", model, log, "--report", tmp_path / "page.html"]
     said = " ".join(subprocess.run(run, capture_output=True, text=True, check=True).stderr.split())
     assert "own mean bill is 9" in said
+    assert "own mean bill is 9" in (tmp_path / "page.html").read_text()
     assert "'sent'" in said
 
 

@@ -1,9 +1,11 @@
+import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from askless import AcquisitionClassifier, AsklessError
 from tests.clinic import clinic
-from tests.export.protocols import AWKWARD, trial
+from tests.export.protocols import AWKWARD, one_test, trial
 from tests.released.models import command
 
 
@@ -22,6 +24,16 @@ def test_the_rule_has_the_wording_and_follows_the_spending(tmp_path):
     assert " mm:" in rule
     assert "If scan is unavailable" in rule
     assert "scan" not in command("export", model, "--max-cost", 10)
+
+
+def test_a_test_that_changes_no_answer_is_explained():
+    X = pd.DataFrame({"level": np.linspace(0, 10, 2000)})
+    y = np.where((X.level > 5) & (X.index % 3 == 0), "ill", "well")
+    rule = AcquisitionClassifier("protocol", max_leaves=2, mean_cost=1, effort=0.02).fit(X, y).export()
+    assert "Get level" in rule
+    assert "Answer ill" not in rule
+    assert "how sure" in rule
+    assert "how sure" not in one_test().export()
 
 
 def test_users_texts_are_no_formulas_or_markup(tmp_path):

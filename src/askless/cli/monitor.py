@@ -69,9 +69,10 @@ def monitor(
         times = table.text(LOG + "time") if table.has(LOG + "time") else None
         whens = [f"row {row}" + (f", {times[k]}" if times else "") for k, row in enumerate(table.row_numbers)]
         dropped = _drop_outs(log, logged)
-        _warn_of_another_bill(table, float(watch.tested.trace.cost.mean()))
+        if caveat := _other_bill(table, float(watch.tested.trace.cost.mean())):
+            warn(caveat)
         if report:
-            watching.write_page(watch, report, log.name, whens, dropped)
+            watching.write_page(watch, report, log.name, whens, dropped, caveat)
     if as_json:
         print(json.dumps(watching.record(watch, whens, dropped), allow_nan=False))
     else:
@@ -132,17 +133,19 @@ def _outcomes(model: "Model", table: "Table", target: str | None) -> dict[str, "
     return {"target": own} if own is not None and own.names else {}
 
 
-def _warn_of_another_bill(table: "Table", replayed: float) -> None:
+def _other_bill(table: "Table", replayed: float) -> str:
+    """A caveat, if the log's cases paid for more or less than the policy asks."""
     import numpy as np
 
     from askless.tables.logs import LOG, RESULT
 
     for name in filter(table.has, (LOG + "cost", RESULT + "cost")):
         if abs((billed := float(np.nanmean(table.numbers(name)))) - replayed) > 0.01 * replayed:
-            warn(
+            return (
                 f"The log's own mean bill is {billed:.4g}, but what the policy asks of these cases costs "
                 f"{replayed:.4g}. The figures leave out whatever was explored or ordered besides."
             )
+    return ""
 
 
 def _expectation(model: "Model", baseline: Path | None, reading: options.Reading) -> "Expectation":

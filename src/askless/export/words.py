@@ -71,6 +71,8 @@ class Words:
             sentences.append(f"Known at the start: {'; '.join(map(self.purchase, self.chart.given))}.")
         if model.usual_cost is not None:
             sentences.append(f"The mean cost is about {amount(float(f'{model.usual_cost:.3g}'))}.")
+        if any(node.branches and len(_outcomes(node)) == 1 for node in self.chart.root.walk()):
+            sentences.append("A test whose results all lead to one answer is there to show how sure that is.")
         source = f"It was learned from {model.history.rows:,} past cases."
         dearest = max(node.bill for node in self.chart.root.walk())
         return [*sentences, f"No case costs more than {amount(dearest)}.", *promises(model), source]
@@ -135,6 +137,12 @@ class Words:
         number = write_number(atom.values[0])
         after = question.unit if labels[0] == number else f"({labels[0]})"
         return f"{name} {atom.relation} {number} {after}".rstrip()
+
+
+def _outcomes(node: Node) -> set[tuple[str | float, ...]]:
+    """The answers that a case can get from here, if its tests are available."""
+    below = [_outcomes(child) for _, child in node.branches if not child.is_fallback]
+    return set.union(*below) if below else {tuple(answer.value for answer in node.answers)}
 
 
 def _shown(answer: Answer) -> str:

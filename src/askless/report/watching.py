@@ -55,7 +55,9 @@ def record(watch: Watch, whens: list[str], dropped: DropOuts) -> dict[str, Any]:
     return {"n": len(watch.tested), **figures, "alarms": alarms, "drop_outs": left}
 
 
-def write_page(watch: Watch, path: PathLike, source: str, whens: list[str], dropped: DropOuts) -> None:
+def write_page(
+    watch: Watch, path: PathLike, source: str, whens: list[str], dropped: DropOuts, caveat: str
+) -> None:
     from askless.report.page import NARROW, as_svg, template
 
     plots = [
@@ -67,6 +69,7 @@ def write_page(watch: Watch, path: PathLike, source: str, whens: list[str], drop
         source=source,
         headline=headline(watch),
         whens=whens,
+        caveat=caveat,
         plots=plots,
         tables=tables(watch, dropped),
         false_alarms=f"{FALSE_ALARMS:.0%}",
