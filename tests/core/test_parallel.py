@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import joblib
 import pytest
 
@@ -42,3 +45,15 @@ def test_only_a_few_pieces_are_taken_ahead():
     with parallel.using(2):
         assert next(parallel.spread(str, pieces)) == "0"
     assert next(pieces) < 10
+
+
+def test_a_blas_that_is_first_needed_during_the_work_has_one_thread_too(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    code = """
+from threadpoolctl import threadpool_info
+from askless.core.parallel import using
+with using(1):
+    import scipy.optimize
+    print({pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"})
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "{1}"

@@ -37,6 +37,7 @@ def using(jobs: int | None) -> Iterator[None]:
 
     None is one thread, unless `joblib.parallel_config` says otherwise, as in scikit-learn.
     """
+    import scipy.linalg  # noqa: F401  It has a BLAS of its own, and a limit reaches only what is loaded.
     from joblib import cpu_count, effective_n_jobs
     from threadpoolctl import threadpool_limits
 
