@@ -20,7 +20,8 @@ PRICES = {"radius": 4, "perimeter": 6, "area": 6, "texture": 10, "smoothness": 1
 PRICES |= {"compactness": 15, "concavity": 20, "concave points": 20, "fractal dimension": 25}
 """Made up, as the data come without any."""
 MEAN_COST = 12
-TRAINING = Training(target=[TARGET], positive=["malignant"])
+TRAINING = Training(target=[TARGET], positive=["malignant"], policy="information", predictor="circuit")
+"""One policy and one model, so that few kernels are compiled before a newcomer sees a result."""
 FILES = ("train.csv", "test.csv", "prices.csv", "model.askless", "report.html", "worklist.csv")
 MARK = ".askless-demo"
 
