@@ -38,6 +38,10 @@ class Training:
             metavar="NAME", help="auto, protocol, aaco, measures, information, learned, static or random."
         ),
     ] = "auto"
+    scoring: Annotated[
+        str | None,
+        Option(metavar="NAME", help="What to fit for: accuracy, balanced_accuracy, log_loss, auroc or rmse."),
+    ] = None
     task: Annotated[
         str | None,
         Option(metavar="classify|regress", help="By default, told from the target."),

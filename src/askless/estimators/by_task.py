@@ -24,6 +24,9 @@ from askless.tasks.treat import Treat
 from askless.training.settings import PredictionParameters
 
 _PREDICTION_PARAMETERS = """\
+    scoring : {"accuracy", "balanced_accuracy", "log_loss", "auroc", "rmse"}, optional
+        What the fit buys and stops for, and what `simulate` judges by. The default is "rmse" for a number,
+        "auroc" for two classes of which one has under 20% of the rows, and otherwise "accuracy".
     trees : fitted XGBoost, LightGBM or scikit-learn ensemble, or path, optional
         An existing model to buy features for. It is kept unchanged.
     coverage : float, optional
@@ -64,6 +67,11 @@ class _Predicting(PredictionParameters, Acquirer):
         columns = as_columns(len(features), target=y, group=groups, weight=sample_weight)
         self._check_target(np.asarray(y))
         return self._fit(features, columns, original_labels=y)
+
+    @property
+    def scoring_(self) -> str | None:
+        """The scoring in force, or None where error costs, an operating point or several targets decide."""
+        return self._model.task.scoring
 
     def _check_target(self, y: np.ndarray) -> None:
         """Refuse a target that scikit-learn expects this kind of estimator to refuse."""

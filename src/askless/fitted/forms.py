@@ -48,7 +48,7 @@ from askless.tasks.registry import TASKS
 from askless.tasks.scales import Scale
 from askless.tasks.several import Target
 
-VERSION = 2
+VERSION = 3
 _ARRAY_KINDS = {Floats: "f", Ints: "iu", Bools: "b"}
 _FOREST = (
     "roots outputs column threshold left right missing_left members member_starts values base blanks "
@@ -92,7 +92,7 @@ def _conforms(value: Any, hint: Any) -> bool:
 
 
 def task_form(task: type[Task]) -> Form:
-    return Form(task, f"target objective labels originals {task.stored}")
+    return Form(task, f"target objective labels originals scoring {task.stored}")
 
 
 FORMS = {

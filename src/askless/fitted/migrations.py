@@ -123,5 +123,13 @@ def _per_subset(sample: dict[str, Any], seed: int) -> dict[str, Any]:
     return samples | {"settings": settings, "library_version": ""}
 
 
-MIGRATIONS = {1: from_format_1}
+def from_format_2(entries: list[Entry]) -> None:
+    for entry in entries:
+        if entry.kind in ("classify", "regress", "decide", "several"):
+            entry.fields["scoring"] = None
+        if entry.kind == "classify":
+            entry.fields["rarest"] = None
+
+
+MIGRATIONS = {1: from_format_1, 2: from_format_2}
 """Per format version, what changes its entries into those of the next. They come children first."""

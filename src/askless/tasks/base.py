@@ -6,7 +6,7 @@ The rest of askless asks the task, and never which task it is.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ from askless.tables.categories import LabelMatch, bands, find_classes, match_lab
 from askless.tables.table import Table
 from askless.tasks.conformal import Regions
 from askless.tasks.metrics import Cases, Grid, Run, Scored
+from askless.tasks.scoring import OF_RISKS
 
 Columns: TypeAlias = Mapping[str, Table]
 """By role, such as "target", the table of the one column that has it."""
@@ -87,6 +88,11 @@ class Task(ABC):
     """The possible answers as text, in the order of a belief's outputs; none for a number."""
     originals: tuple[int | float | str, ...] = ()
     """The same as the user gave them: numbers, Booleans or text."""
+    scoring: str | None = field(default=None, kw_only=True)
+    """What the model is fitted for and judged by, as `tasks.scoring` names it.
+
+    It is None where something else decides, such as error costs, and in files of formats 1 and 2.
+    """
 
     name: ClassVar[str]
     """In the model file, on the command line and in the HTTP API."""
@@ -135,6 +141,14 @@ class Task(ABC):
         """The task once the training features have been read."""
         return self
 
+    def with_scoring(self, asked: str | None, recorded: Sample) -> Self:
+        """The task with the scoring that the user asked for, or else the default for these training rows."""
+        if asked is not None:
+            raise AsklessError(
+                f"The task is to {self.goal()}. That has its own measure; leave out {option('scoring')}."
+            )
+        return self
+
     def parameters(self) -> dict[str, Any]:
         """The parameters with which a fit would create this task again."""
         return {}
@@ -177,6 +191,20 @@ class Task(ABC):
         if others := self.answer_labels[len(self.labels) :]:
             return np.asarray(np.array([*self.originals, *others], dtype=object)[choices])
         return np.array(self.originals)[choices] if self.labels else choices
+
+    @property
+    def gives_risk(self) -> bool:
+        """Whether the product is a risk rather than an answer, so that outputs lead with it."""
+        return self.scoring in OF_RISKS
+
+    @property
+    def risk_classes(self) -> tuple[int, ...]:
+        """The classes whose chances add up to that risk. With none, each class's chance stands alone."""
+        return ()
+
+    def risks(self, beliefs: Floats) -> Floats | None:
+        """Each case's risk, if the product is one."""
+        return beliefs[..., list(self.risk_classes)].sum(axis=-1) if self.risk_classes else None
 
     def parts(self, beliefs: Floats) -> "dict[str, tuple[Task, Floats]]":
         """With several targets: by name, the task of each and its share of the beliefs."""

@@ -15,11 +15,11 @@ from askless.core.objectives import ErrorCosts, LogLoss
 from askless.core.sampling import Estimate
 from askless.tables.categories import UNSEEN_CODE, match_labels, read_labels
 from askless.tables.table import NotANumberError, Table
+from askless.tasks import scoring
 from askless.tasks.answering import Rule, find_positive
 from askless.tasks.base import Statements, Task, Tested, numbers_of
 from askless.tasks.metrics import TOTAL_COST, UNBOUNDED, Cases, Grid, Metric, Run, Scored, amount
 
-RARE_CLASS = 0.2
 MOST_CONFUSED = 12
 FINDING, NO_FINDING = -1, -2
 """The choices of a model whose scores do not say which of several classes it means."""
@@ -54,9 +54,17 @@ AUROC = Metric(
     "AUROC",
     higher_is_better=True,
     bounds=(0, 1),
-    sentence="One class is rare, so it is judged by how well it ranks the cases (AUROC: 0.5 is guessing "
-    "and 1 is perfect). It scores {}",
+    sentence="It is judged by how well it ranks the cases (AUROC: 0.5 is guessing and 1 is perfect). "
+    "It scores {}",
     unit="in AUROC",
+)
+BALANCED_ACCURACY = Metric(
+    "balanced_accuracy",
+    "Balanced accuracy",
+    higher_is_better=True,
+    bounds=(0, 1),
+    sentence="Its balanced accuracy, the mean over the classes of the share that it recognises, is {}",
+    unit="in balanced accuracy",
 )
 NET_BENEFIT = Metric("net_benefit", "Net benefit", True, bounds=UNBOUNDED)
 LOG_LOSS = Metric("log_loss", "Log loss")
@@ -157,15 +165,22 @@ class ScoredClasses(Task, ABC):
             chances, present = ranking.chances(run.beliefs), ranking.chances(truth) == 1
             ranked = known & ~np.isnan(chances)
             scores[AUROC] = _auroc(chances, ranked & ~present, ranked & present, weights)
-
-        first, sizes = ACCURACY, weights[known] @ truth[known]
-        if rule.requirement:
-            first = _REQUIRED[rule.requirement.measure][1]
-        elif self.prices_mistakes:
-            return scores
-        elif count == 2 and 0 < sizes.min() < RARE_CLASS * sizes.sum():
-            first = AUROC  # accuracy hardly moves when one class is rare, and would hide what is lost
+        if self.scoring == scoring.BALANCED_ACCURACY:
+            scores[BALANCED_ACCURACY] = _balanced_accuracy(scores[ACCURACY], truth, weights)
+        first = self._judged_by(scores, sizes=weights[known] @ truth[known])
         return {first: scores[first]} | scores
+
+    def _judged_by(self, scores: Scored, sizes: Floats) -> Metric:
+        """The main metric of a test whose classes have these sizes."""
+        if self.rule.requirement:
+            return _REQUIRED[self.rule.requirement.measure][1]
+        if self.prices_mistakes:
+            return next(iter(scores))
+        if self.scoring is None:
+            return AUROC if scoring.has_rare_class(sizes) else ACCURACY
+        metric = next(metric for metric in scores if metric.key == self.scoring)
+        # Cases of one class alone have no AUROC.
+        return ACCURACY if np.isnan(scores[metric]).all() else metric
 
     def misses(self, tested: Tested) -> Iterator[tuple[str, Floats, float]]:
         if (met := self.rule.requirement) and tested.cases.truth is not None:
@@ -295,10 +310,12 @@ class ScoredClasses(Task, ABC):
         rule, choices = self.rule, self.choices(beliefs)
         if not ((choices != beliefs.argmax(axis=1)) & (choices < len(self.labels))).any():
             return ""
-        if rule.threshold is None:
-            reason = "it is the one whose mistakes are expected to cost least"
-        else:
+        if rule.threshold is not None:
             reason = f"it is a finding whenever the chance of one reaches {100 * rule.threshold:.3g}%"
+        elif self.scoring == scoring.BALANCED_ACCURACY:
+            reason = "under balanced accuracy, a rare class counts as much as a common one"
+        else:
+            reason = "it is the one whose mistakes are expected to cost least"
         return f"The answer need not be the likeliest class: {reason}."
 
     def remarks(self, tested: Tested, figures: Mapping[str, Any]) -> list[str]:
@@ -336,6 +353,20 @@ class ScoredClasses(Task, ABC):
             f"The {metric.key} is clearly under the {100 * requirement.share:g}% that was set: "
             f"{metric.brief(found)}. These cases may differ from the training rows."
         ]
+
+
+def _balanced_accuracy(hits: Floats, truth: Floats, weights: Floats) -> Floats:
+    """The mean recall of the classes that occur, plus each case's influence on it."""
+    scores = np.full(len(hits), np.nan)
+    members = (truth.T == 1) & ~np.isnan(hits)
+    members = members[members @ weights > 0]
+    if not len(members):
+        return scores
+    sizes = members @ weights
+    recalls = members @ (weights * np.nan_to_num(hits)) / sizes
+    for own, size, recall in zip(members, sizes, recalls, strict=True):
+        scores[own] = recalls.mean() + (hits[own] - recall) * sizes.mean() / size
+    return scores
 
 
 def _auroc(chances: Floats, negative: Bools, positive: Bools, weights: Floats) -> Floats:

@@ -10,9 +10,10 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.objectives import ErrorCosts, LogLoss, Objective, SquaredError
+from askless.core.sample import Sample
 from askless.tables.categories import MISSING_CODE
 from askless.tables.error_costs import as_error_costs
-from askless.tasks import base
+from askless.tasks import base, scoring
 from askless.tasks.answering import REFER, Rule, read_rule
 from askless.tasks.base import Columns, Records, Task, Wording
 from askless.tasks.class_scores import ScoredClasses
@@ -23,8 +24,11 @@ TINY_CLASS = 5
 
 @dataclass(frozen=True, eq=False)
 class Classify(ScoredClasses):
+    rarest: int | None = None
+    """The class with the smallest share of the training rows. Files of formats 1 and 2 do not say."""
+
     name = "classify"
-    stored = "rule"
+    stored = "rule rarest"
     wording = Wording(
         "Log loss", "predict", "Can its confidence be trusted?", "probabilities", "probability", "confidence"
     )
@@ -54,6 +58,16 @@ class Classify(ScoredClasses):
         task = cls(target, objective, labels, originals, read_rule(parameters, labels))
         return task, _one_hot(index, order)
 
+    def with_scoring(self, asked: str | None, recorded: Sample) -> Self:
+        shares = recorded.sampling.mean(recorded.targets)
+        name = scoring.for_classes(asked, self.labels, shares, self.rule, self.prices_mistakes)
+        objective = self.objective
+        if name == scoring.BALANCED_ACCURACY:
+            objective = LogLoss(1 / (len(shares) * shares))  # the population's mean weight is 1
+        # On a tie the later class is taken, as it is the "1" or the "yes".
+        rarest = int(np.flatnonzero(shares == shares.min())[-1])
+        return replace(self, scoring=name, objective=objective, rarest=rarest)
+
     def read(self, columns: Columns) -> Records:
         match = base.match_known(columns["target"], self.labels, "classes")
         if match.respelled:
@@ -80,6 +94,14 @@ class Classify(ScoredClasses):
     @property
     def answer_labels(self) -> tuple[str, ...]:
         return self.labels if self.rule.refer_cost is None else (*self.labels, REFER)
+
+    @property
+    def risk_classes(self) -> tuple[int, ...]:
+        if not self.gives_risk:
+            return ()
+        if self.rule.positive or self.rarest is None or len(self.labels) > 2:
+            return self.rule.positive
+        return (self.rarest,)
 
     def certainty(self, beliefs: Floats) -> list[float]:
         """The chance of the class that is given, or that would be if the case were not referred."""
@@ -121,7 +143,8 @@ class Classify(ScoredClasses):
     def loss_name(self) -> str:
         if self.prices_mistakes:
             return "Error cost"
-        return "Weighted log loss" if self.rule.requirement else self.wording.loss
+        is_weighted = self.rule.requirement or self.scoring == scoring.BALANCED_ACCURACY
+        return "Weighted log loss" if is_weighted else self.wording.loss
 
     def truth_text(self, truth: Floats) -> str:
         return self.labels[truth.argmax()] if truth.any() else "a class that training never saw"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from askless.core.arrays import Bools, Floats
 from askless.core.errors import warn
 from askless.core.objectives import SquaredError
+from askless.core.sample import Sample
 from askless.tables.categories import bands
+from askless.tasks import scoring
 from askless.tasks.answering import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.base import Columns, Records, Statements, Task, Wording, check_present, numbers_of
 from askless.tasks.conformal import Intervals
@@ -40,6 +42,9 @@ class Regress(Task):
         if np.nanmin(numbers) == np.nanmax(numbers):
             warn(f"{target!r} is the same in every row, so there is nothing to learn. Check the column.")
         return cls(target, SquaredError(float(np.nanmean(numbers)))), numbers[:, None]
+
+    def with_scoring(self, asked: str | None, recorded: Sample) -> Self:
+        return replace(self, scoring=scoring.for_a_number(asked))
 
     def read(self, columns: Columns) -> Records:
         return Records(numbers_of(columns["target"])[:, None], {}, {})

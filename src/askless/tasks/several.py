@@ -20,7 +20,7 @@ from askless.core.schema import Schema, fold_name
 from askless.models.gaussians import NORMAL_95, fit_gaussians
 from askless.tables.categories import bands, guess_task
 from askless.tables.table import Table
-from askless.tasks import metrics
+from askless.tasks import metrics, scoring
 from askless.tasks.answering import RULE_PARAMETERS
 from askless.tasks.base import Columns, Records, Task, Tested, Wording
 from askless.tasks.classify import Classify
@@ -122,6 +122,10 @@ class Several(Task):
             )
         title = ", ".join(names) if len(names) <= 3 else f"{len(names)} targets"
         return replace(self, target=title, targets=tuple(targets))
+
+    def with_scoring(self, asked: str | None, recorded: Sample) -> Self:
+        scoring.check_for_several(asked, are_numbers=not any(own.task.labels for own in self.targets))
+        return self
 
     def read(self, columns: Columns) -> Records:
         has_scales = any(target.scale for target in self.targets)

@@ -85,6 +85,7 @@ def prepare(
     values = encode(features, schema).values
     recorded = Sample(values, records[has_record], schema.n_codes, task.has_classes, sampling[usable])
     task = task.with_features(schema, recorded, settings.for_task)
+    task = task.with_scoring(settings.scoring, recorded)
     if sampling.groups is None:
         recorded = _with_groups_found(recorded, features, schema)
     if terms.volunteered is not None:

@@ -17,6 +17,7 @@ from askless.fitted.spending import Spending
 from askless.models.trees.forest import Forest
 from askless.tables.options import DETECT, ReadOptions
 from askless.tasks.base import Task
+from askless.tasks.scoring import read_scoring
 
 PREDICTORS = ("auto", "network", "trees", "per-subset", "circuit")
 MOST_LEAVES = 1024
@@ -126,6 +127,7 @@ class Parameters:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PredictionParameters(Parameters):
+    scoring: str | None = None
     trees: Any = None
     coverage: float | None = None
     scales: Any = None
@@ -149,6 +151,7 @@ class Settings(PredictionParameters):
         self.read_options, self.for_task = read_options, parameters | {"read_options": read_options}
         self.policy = self.policy.lower() if isinstance(self.policy, str) else self.policy
         self.predictor = pick("predictor", self.predictor, PREDICTORS, Predictor)
+        self.scoring = read_scoring(self.scoring)
         self.options = Options.parse(parameters.get("options"))
         self.spending = Spending(self.max_cost, self.mean_cost, self.cost_weight)
         if self.max_error is not None and not self.spending:
@@ -191,7 +194,9 @@ class Settings(PredictionParameters):
         predictor = self.predictor if isinstance(self.predictor, str) else "auto"
         columns = {name: getattr(self, name) for name in _COLUMN_TYPES}
         sizes = {"effort": float(self.effort), "max_leaves": self.max_leaves, "as_live": bool(self.as_live)}
-        return {**sizes, "predictor": predictor, "options": options or None, **columns}
+        # The task has the scoring in force, but a clone must know whether it was asked for.
+        scoring = {"scoring": self.scoring} if self.scoring else {}
+        return {**sizes, **scoring, "predictor": predictor, "options": options or None, **columns}
 
 
 def _as_seed(random_state: Any) -> int:
