@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from askless.core.objectives import ErrorCosts
 from askless.core.schema import Column, Price, Schema
 from askless.models.circuits.circuit import Mixture
 from askless.models.trees.forest import LEAF, Forest, Tree
+from askless.policies import measures
 from askless.policies.measures import Measures
 from askless.tables.price_lists import build_market
 from tests.models.trees.worlds import BINS, Enumeration, random_circuit, random_evidence, random_forest
@@ -47,6 +49,30 @@ def test_it_buys_the_best_drop_per_price_with_panels_taken_jointly(deep, seed):
     rates = drops / market.prices
     if moves.reason[0] != Reason.FREE:  # the rest of a panel that is already paid for
         assert moves.item[0] == (rates.argmax() if rates.max() > 0.01 else STOP)
+
+
+def test_a_case_with_panels_is_worked_out_once_for_each_way_of_selling_its_columns(monkeypatch):
+    rng = np.random.default_rng(0)
+    policy = Measures(random_forest(rng), random_circuit(rng, 0), 0)
+    evidence = random_evidence(rng, 6)
+    worked_out = []
+    gains_of = Measures._gains
+    monkeypatch.setattr(Measures, "_gains", lambda *given: worked_out.append(1) or gains_of(*given))
+
+    def gains(policy, panel, price=1.0):
+        prices = [Price("panel", price, columns=tuple(panel)), *(Price(c) for c in "abcd" if c not in panel)]
+        worked_out.clear()
+        return policy.score(evidence, build_market(SCHEMA, prices).offer(evidence, price, np.inf)).gain
+
+    first = gains(policy, "ab")
+    np.testing.assert_array_equal(gains(policy, "ab", price=9.0), first)
+    assert not worked_out
+    gains(pickle.loads(pickle.dumps(policy)), "ab")
+    assert worked_out
+    np.testing.assert_array_equal(gains(policy, "cd"), gains(replace(policy), "cd"))
+    monkeypatch.setattr(measures, "MOST_REMEMBERED", 1)
+    gains(policy, "cd")
+    assert worked_out
 
 
 def test_a_large_panel_is_sampled():

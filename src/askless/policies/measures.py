@@ -1,13 +1,14 @@
 """MEASURES (Karanam and Natarajan): buy what is expected to settle a tree ensemble's output the most."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 
 import numpy as np
 
-from askless.core.arrays import Floats, Ints
+from askless.core.arrays import Floats, Ints, as_keys
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.kernels import softmax
@@ -17,6 +18,33 @@ from askless.core.protocols import Scores, gain_per_price
 from askless.models.circuits.circuit import Circuit, Mixture
 from askless.models.trees.forest import Forest
 from askless.models.trees.frozen import Conditional, FrozenModel
+
+MOST_REMEMBERED = 2**14
+"""In cases: several steps for each of the rows on which a fit measures its spending."""
+
+
+class RecentGains:
+    """The gains of recent cases, by the hash of their evidence.
+
+    A fit runs the same held-out rows several times, and rounds are planned again at every step. Gains depend
+    on neither prices nor cost weights, so a remembered gain is the one that would be worked out again.
+    """
+
+    def __init__(self) -> None:
+        self._latest: tuple[bytes, dict[int, Floats]] = (b"", {})
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A pickled model holds nothing about the cases that it has seen."""
+        return RecentGains, ()
+
+    def under(self, market: Market) -> dict[int, Floats]:
+        """The gains for this market's items. A full table is replaced, since other threads may be in it."""
+        layout = market.item_of.tobytes() + market.forbidden.tobytes()
+        latest_layout, gains = self._latest
+        if layout != latest_layout or len(gains) > MOST_REMEMBERED:
+            gains = {}
+            self._latest = (layout, gains)
+        return gains
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +120,26 @@ class Measures:
         """Smaller drops than this are rounding."""
         return 1e-12 * (float(np.ptp(np.append(self.forest.values, 0.0))) ** 2 or 1.0)
 
+    def stops_by_threshold(self, capped: bool) -> bool:
+        """No gain depends on the cost weight, so one run of a case serves every weight."""
+        return True
+
+    @cached_property
+    def _recent(self) -> RecentGains:
+        return RecentGains()
+
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
+        market = offer.market
         distinct, index = evidence.distinct()
-        gains = np.zeros((len(distinct), len(offer.market)))
-        for row, case in enumerate(self.model.expectations.cases(distinct)):
-            if not case.settled and not self._is_decided(case):
-                gains[row] = self._gains(case, offer.market)
+        gains = np.zeros((len(distinct), len(market)))
+        # Only panels make a step dear enough to remember.
+        recent = self._recent.under(market) if market.has_panels else {}
+        cases = self.model.expectations.cases(distinct)
+        for row, (key, case) in enumerate(zip(distinct.keys().tolist(), cases, strict=True)):
+            if key not in recent:
+                is_over = case.settled or self._is_decided(case)
+                recent[key] = np.zeros(len(market)) if is_over else self._gains(case, market)
+            gains[row] = recent[key]
         return gain_per_price(gains[index], offer)
 
     def _is_decided(self, case: Conditional) -> bool:
@@ -113,12 +155,14 @@ class Measures:
         drops = np.where(drops > self._least_gain, drops, self._least_gain * case.trees.tested)
         gains: Floats = market.per_item(drops, np.maximum)
         sizes = np.bincount(market.item_of[case.unknown], minlength=len(market))
+        draws = cache(partial(case.complete, self.seed, self.panel_outcomes))  # all large panels share them
         for panel in np.flatnonzero((sizes > 1) & ~market.forbidden):
-            together = self._panel_drop(case, np.flatnonzero(case.unknown & (market.item_of == panel)))
+            columns = np.flatnonzero(case.unknown & (market.item_of == panel))
+            together = self._panel_drop(case, columns, draws)
             gains[panel] = max(gains[panel], together * (together > self._least_gain))
         return gains
 
-    def _panel_drop(self, case: Conditional, columns: Ints) -> float:
+    def _panel_drop(self, case: Conditional, columns: Ints, draws: Callable[[], Floats]) -> float:
         """The variance of E[margins | the panel's values], summed over the outputs."""
         atoms = case.model.atoms
         choices = [range(atoms.starts[column], atoms.starts[column + 1] - 1) for column in columns]
@@ -129,9 +173,10 @@ class Measures:
             logs = self.circuit.log_probability(self.circuit.bins.encode(rows))
             chances = softmax(logs + np.log(atoms.share[outcomes]).sum(axis=1))
         else:
-            seen = case.complete(self.seed, self.panel_outcomes)[:, columns]
-            seen, counts = np.unique(seen, axis=0, return_counts=True)
+            drawn = draws()[:, columns]
+            _, first, counts = np.unique(as_keys(drawn), return_index=True, return_counts=True)
+            seen = drawn[first]
             chances = counts / self.panel_outcomes
-        means = np.array([case.given(columns, values).mean(self.kept) for values in seen])
+        means = case.means_given(columns, seen, self.kept)
         news = means - np.einsum("s,so->o", chances, means)
         return float(np.einsum("s,so,so->", chances, news, news))

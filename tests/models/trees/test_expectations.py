@@ -9,8 +9,14 @@ from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.models.trees import frozen
 from askless.models.trees.forest import Forest
-from askless.models.trees.frozen import Expectations, thin
-from tests.models.trees.worlds import Enumeration, random_circuit, random_evidence, random_forest
+from askless.models.trees.frozen import Expectations, thin, thin_rows
+from tests.models.trees.worlds import (
+    Enumeration,
+    random_circuit,
+    random_evidence,
+    random_forest,
+    slow_margins,
+)
 
 seeds = st.integers(0, 2**32)
 
@@ -84,7 +90,45 @@ def test_a_forest_without_trees(deep):
 def test_thinning_keeps_the_total_weight_and_the_heaviest_components(seed, keep):
     weights = np.random.default_rng(seed).dirichlet(np.full(20, 0.3))
     units, shares = thin(np.arange(20), weights, keep)
-    assert len(units) == min(keep, 20)
+    assert len(units) <= keep
     assert shares.sum() == pytest.approx(1)
     heaviest = np.argsort(-weights)[: keep // 2]
     np.testing.assert_allclose(np.bincount(units, shares, 20)[heaviest], weights[heaviest])
+
+
+def slow_thin(weights, keep):
+    if np.count_nonzero(weights) <= keep:
+        return weights
+    order = np.argsort(-weights, kind="stable")
+    light = order[keep // 2 :]
+    picks = keep - keep // 2
+    spacing = weights[light].sum() / picks
+    thinned = weights.copy()
+    thinned[light] = 0
+    for pick in range(picks):
+        thinned[light[np.searchsorted(weights[light].cumsum(), (pick + 0.5) * spacing)]] += spacing
+    return thinned
+
+
+@given(seed=seeds, keep=st.integers(1, 30))
+def test_rows_are_thinned_each_by_itself(seed, keep):
+    rng = np.random.default_rng(seed)
+    weights = rng.dirichlet(np.ones(20), 5) * (rng.random((5, 20)) < 0.7)
+    np.testing.assert_allclose(thin_rows(weights, keep), [slow_thin(row, keep) for row in weights])
+
+
+@pytest.mark.parametrize(("deep", "units", "keep"), [(0, 6, None), (0, 30, 8), (0, 150, 1), (2, 6, None)])
+@given(seed=seeds)
+def test_the_outcomes_of_a_panel_have_the_means_that_each_has_alone(deep, units, keep, seed):
+    case, _ = world(seed, deep, units)
+    columns = np.flatnonzero(case.unknown & (np.random.default_rng(seed).random(4) < 0.6))
+    seen = case.complete(0, 40)[:, columns]
+    alone = [case.given(columns, values).mean(keep) for values in seen]
+    np.testing.assert_allclose(case.means_given(columns, seen, keep), alone, atol=1e-5)
+
+
+@given(seed=seeds)
+def test_completions_have_the_margins_of_a_walk_down_each_tree(seed):
+    case, _ = world(seed, deep=0)
+    rows = case.complete(0, 20)
+    np.testing.assert_allclose(case.margins(rows), [slow_margins(case.model.forest, row) for row in rows])

@@ -223,9 +223,8 @@ def mixture_pass(
     starts, nodes, children, event_of = trees
     outputs, values = leaves
     event_column, run_starts, runs, column_starts = events
-    units, room = len(weights), 1
-    for tree in range(len(outputs)):
-        room = max(room, starts[tree + 1] - starts[tree])
+    units = len(weights)
+    room = _largest(starts)
     reach, chance, mean = np.empty((room, units)), np.empty((room, units)), np.empty((room, units))
     total, touched = np.zeros(units), np.zeros(len(column_starts) - 1, dtype=np.bool_)
     for tree in range(len(outputs)):
@@ -275,6 +274,139 @@ def mixture_pass(
         for unit in range(units):
             total[unit] += weights[unit] * mean[0, unit]
     return total, touched
+
+
+@kernel
+def panel_pass(
+    trees: Arrays,
+    structure: Arrays,
+    values: Floats,
+    events: Arrays,
+    below: Floats,
+    panel: Bools,
+    by_column: Floats,
+    weights: Floats,
+    means: Floats,
+) -> None:
+    """Add E[trees | the panel's values] to `means`, for several outcomes of the panel at once.
+
+    `by_column` (columns, outcomes) has the values, and `weights` (outcomes, components) the posterior after
+    each. A component's chance of passing the other splits is the same under every outcome, so it is
+    worked out once.
+    """
+    starts, nodes, children, event_of = trees
+    outputs, column = structure[1], structure[2]
+    _, run_starts, runs, _ = events
+    outcomes, units = weights.shape
+    room = _largest(starts)
+    reach = np.ones((room, units))
+    # Below a split on the panel, a child has its parent's row of `reach`. Row 0 is certainty.
+    row_of = np.zeros(room, dtype=np.int64)
+    arrives = np.ones((room, outcomes), dtype=np.bool_)
+    goes_left = np.empty(outcomes, dtype=np.bool_)
+    for tree in range(len(outputs)):
+        first = starts[tree]
+        for entry in range(starts[tree + 1] - first):
+            node = nodes[first + entry]
+            row = row_of[entry]
+            left = children[first + entry] - first
+            if children[first + entry] == NONE:
+                for outcome in range(outcomes):
+                    if not arrives[entry, outcome]:
+                        continue
+                    chance = 0.0 if row else 1.0
+                    for unit in range(units if row else 0):
+                        chance += weights[outcome, unit] * reach[row, unit]
+                    for offset in range(values.shape[1]):
+                        means[outcome, outputs[tree] + offset] += chance * values[node, offset]
+            elif panel[column[node]]:
+                _test_split(structure, node, by_column, goes_left)
+                row_of[left] = row_of[left + 1] = row
+                for outcome in range(outcomes):
+                    arrives[left, outcome] = arrives[entry, outcome] & goes_left[outcome]
+                    arrives[left + 1, outcome] = arrives[entry, outcome] & ~goes_left[outcome]
+            else:
+                for child in range(left, left + 2):
+                    row_of[child] = child
+                    for outcome in range(outcomes):
+                        arrives[child, outcome] = arrives[entry, outcome]
+                    _event_chances(event_of[first + child], run_starts, runs, below, reach, child)
+                for unit in range(units):
+                    scale = reach[row, unit] / (reach[left, unit] + reach[left + 1, unit])
+                    reach[left, unit] *= scale
+                    reach[left + 1, unit] *= scale
+
+
+@kernel
+def add_open_trees(
+    trees: Arrays, structure: Arrays, values: Floats, by_column: Floats, margins: Floats
+) -> None:
+    """Add the trees to `margins` (outputs, draws), for completions `by_column` (columns, draws) of one case.
+
+    Every split is tested on all the draws, from the leaves up. That has no branch to mispredict, so on small
+    trees it is far faster than a walk for each draw.
+    """
+    starts, nodes, children, _ = trees
+    outputs = structure[1]
+    draws = by_column.shape[1]
+    reached = np.empty((_largest(starts), draws))
+    goes_left = np.empty(draws, dtype=np.bool_)
+    for tree in range(len(outputs)):
+        first = starts[tree]
+        for offset in range(values.shape[1]):
+            for entry in range(starts[tree + 1] - first - 1, -1, -1):
+                node = nodes[first + entry]
+                if children[first + entry] == NONE:
+                    value = values[node, offset]
+                    for draw in range(draws):
+                        reached[entry, draw] = value
+                    continue
+                left = children[first + entry] - first
+                _test_split(structure, node, by_column, goes_left)
+                for draw in range(draws):
+                    if_left, if_right = reached[left, draw], reached[left + 1, draw]
+                    reached[entry, draw] = if_left if goes_left[draw] else if_right
+            output = outputs[tree] + offset
+            for draw in range(draws):
+                margins[output, draw] += reached[0, draw]
+
+
+@kernel
+def _test_split(structure: Arrays, node: int, by_column: Floats, goes_left: Bools) -> None:
+    """Fill in which of the rows in `by_column` (columns, rows) go left at a node."""
+    _, _, columns, thresholds, members, member_starts, _, _, missing_left = structure
+    column = columns[node]
+    threshold = thresholds[node]
+    takes_missing = missing_left[node]
+    for row in range(len(goes_left)):
+        value = by_column[column, row]
+        goes_left[row] = (value <= threshold) | (np.isnan(value) & takes_missing)
+    for place in range(member_starts[node], member_starts[node + 1]):
+        member = members[place]
+        for row in range(len(goes_left)):
+            goes_left[row] |= by_column[column, row] == member
+
+
+@kernel
+def _event_chances(
+    event: int, run_starts: Ints, runs: Ints, below: Floats, chances: Floats, row: int
+) -> None:
+    """Fill a row of `chances` with each unit's probability of an event, which is kept above zero."""
+    for unit in range(below.shape[1]):
+        chances[row, unit] = TINY
+    for run in range(run_starts[event], run_starts[event + 1]):
+        low, high = runs[run, 0], runs[run, 1]
+        for unit in range(below.shape[1]):
+            chances[row, unit] += max(below[high, unit] - below[low, unit], 0.0)
+
+
+@kernel
+def _largest(starts: Ints) -> int:
+    """The number of entries in the largest open tree."""
+    room = 1
+    for tree in range(len(starts) - 1):
+        room = max(room, starts[tree + 1] - starts[tree])
+    return room
 
 
 @kernel

@@ -22,11 +22,13 @@ from askless.models.trees.atoms import (
     TINY,
     Atoms,
     OpenTrees,
+    add_open_trees,
     box_steps,
     confine,
     cumulate,
     integrate,
     mixture_pass,
+    panel_pass,
     variance_drops,
 )
 from askless.models.trees.forest import Forest
@@ -40,6 +42,10 @@ BLOCK = 64
 CHUNK_NUMBERS = 2**19
 NEGLIGIBLE = 1e-14
 """Components this light change no sum in double precision."""
+MOST_SPARE_COMPONENTS = 8
+"""A panel's outcomes share one pass if together they use at most this many times the components of each."""
+MOST_SWEPT_ENTRIES = 64
+"""Up to this many numbers per open tree, testing every split on all draws is faster than walking."""
 
 
 class Joint(NamedTuple):
@@ -111,6 +117,31 @@ class Conditional:
         boxes, amounts = self._boxes
         mean: Floats = self.model.forest.base + np.einsum("b,bo->o", self._chances(boxes), amounts)
         return mean
+
+    def means_given(self, columns: Ints, seen: Floats, keep: int | None = None) -> Floats:
+        """`given(columns, values).mean(keep)` for each row of `seen`: (rows, outputs).
+
+        The values must be ones that the circuit can draw.
+        """
+        if self.model.is_flat:
+            circuit = self.model.circuit
+            rows = np.tile(self.values, (len(seen), 1))
+            rows[:, columns] = seen
+            posteriors = circuit.posterior(circuit.region_logs(circuit.bins.encode(rows)))
+            weights = thin_rows(np.where(posteriors > NEGLIGIBLE, posteriors, 0.0), keep)
+            units = np.flatnonzero(weights.any(axis=0))
+            if keep is None or len(units) <= MOST_SPARE_COMPONENTS * keep:
+                return self._flat_means(columns, rows, units, np.ascontiguousarray(weights[:, units]))
+        return np.array([self.given(columns, values).mean(keep) for values in seen])
+
+    def margins(self, rows: Floats) -> Floats:
+        """The forest's margins for rows that `complete` drew: (rows, outputs)."""
+        forest = self.model.forest
+        if len(self.trees.node) * forest.values.shape[1] > MOST_SWEPT_ENTRIES * len(forest.roots):
+            return forest.margins(rows)
+        margins = np.repeat(forest.base[:, None], len(rows), axis=1)
+        add_open_trees(tuple(self.trees[:4]), forest.structure, forest.values, self._by_column(rows), margins)
+        return np.ascontiguousarray(margins.T)
 
     def moment(self, order: int, central: bool = False) -> Floats:
         """E[margin^order], or with `central` E[(margin - mean)^order]. The work is `moment_work(order)`."""
@@ -186,6 +217,25 @@ class Conditional:
             if not mean_only:
                 joint.by_bin[:] += levels @ self.model.circuit.leaves[units[part]]
         return joint
+
+    def _flat_means(self, columns: Ints, rows: Floats, units: Ints, weights: Floats) -> Floats:
+        """One pass down the trees for all of `rows`, which differ from the case in `columns`."""
+        forest = self.model.forest
+        atoms = self.model.atoms
+        panel = np.zeros(forest.n_columns, dtype=bool)
+        panel[columns] = True
+        others = self.trees.tested & ~panel
+        below = cumulate(self.model.circuit.leaves, units, others, atoms.starts, atoms.bin, atoms.share)
+        trees = tuple(self.trees[:4])
+        by_column = self._by_column(rows)
+        means = np.tile(forest.base, (len(rows), 1))
+        panel_pass(
+            trees, forest.structure, forest.values, atoms.events, below, panel, by_column, weights, means
+        )
+        return means
+
+    def _by_column(self, rows: Floats) -> Floats:
+        return np.ascontiguousarray(self.model.forest.prepare(rows).T)
 
     def _deep(self) -> Joint:
         """One pass up and down the circuit for each box."""
@@ -289,7 +339,7 @@ class FrozenModel:
 
     def draws(self, case: Conditional, count: int) -> Floats:
         """Predictions that the forest might make on seeing the whole case: (count, outputs)."""
-        return self.forest.predict(case.complete(self.seed, count))
+        return self.forest.linked(case.margins(case.complete(self.seed, count)))
 
     def _spread(self, case: Conditional) -> float:
         if case.settled:
@@ -302,12 +352,24 @@ class FrozenModel:
 
 
 def thin(units: Ints, weights: Floats, keep: int | None) -> tuple[Ints, Floats]:
-    """Cut a mixture to `keep` components: the heaviest half, and evenly spaced ones to stand for the rest."""
-    if keep is None or len(units) <= keep:
-        return units, weights
-    order = np.argsort(-weights, kind="stable")
-    heavy, light, picks = order[: keep // 2], order[keep // 2 :], keep - keep // 2
-    totals = weights[light].cumsum()
-    chosen = light[np.searchsorted(totals, totals[-1] * (np.arange(picks) + 0.5) / picks)]
-    shares = np.append(weights[heavy], np.full(picks, totals[-1] / picks))
-    return units[np.append(heavy, chosen)], shares
+    """The components of one mixture that `thin_rows` keeps, with their new weights."""
+    shares = thin_rows(weights[None], keep)[0]
+    return units[shares > 0], shares[shares > 0]
+
+
+def thin_rows(weights: Floats, keep: int | None) -> Floats:
+    """Cut each row's mixture to at most `keep` components, and set the weight of the others to zero.
+
+    The heaviest half stay as they are. Evenly spaced picks among the rest share the weight of the rest.
+    """
+    if keep is None:
+        return weights
+    rows = np.flatnonzero(np.count_nonzero(weights, axis=1) > keep)[:, None]
+    light = np.argsort(-weights[rows[:, 0]], axis=1, kind="stable")[:, keep // 2 :]
+    picks = keep - keep // 2
+    totals = weights[rows, light].cumsum(axis=1)
+    spacing = totals[:, -1:] / picks
+    picked_so_far = np.floor(totals / spacing + 0.5)
+    thinned = weights.copy()
+    thinned[rows, light] = spacing * np.diff(picked_so_far, axis=1, prepend=0)
+    return thinned
