@@ -20,7 +20,7 @@ plugins:
             show_source: false
             show_bases: false
             filters: ["!^_"]
-markdown_extensions: [tables, pymdownx.highlight, {pymdownx.superfences: {relaxed_headers: true}}]
+markdown_extensions: [tables, pymdownx.highlight, pymdownx.snippets, {pymdownx.superfences: {relaxed_headers: true}}]
 validation:
   omitted_files: warn
   anchors: warn
@@ -50,6 +50,7 @@ nav:
       - Evaluation: evaluation.md
       - HTTP API: http.md
       - Model file: model-file.md
+      - Changelog: changelog.md
       - Benchmarks: benchmarks.md
       - Benchmark data: data.md
       - Architecture: architecture.md

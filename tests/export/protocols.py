@@ -16,7 +16,7 @@ from tests.clinic import PRICES, clinic, diagnosis
 
 AWKWARD = {"scan": 'the "scan" <script>${x}{x}', "sugar": "=血糖's"}
 LABELS = {"well": "it's {well}", "watch": '=watch "${x}"', "ill": "<b>病</b>"}
-MADE_UP = ("clinic", "awkward", "numbers", "rounds", "several")
+MADE_UP = ("clinic", "awkward", "numbers", "rounds", "several", "risks")
 REAL = ("thyroid", "adult")
 
 
@@ -55,7 +55,8 @@ class Trial:
     def answers(self, step):
         is_several = isinstance(step.prediction, dict)
         found = step.prediction.values() if is_several else [self.model.task.answer_text(step.prediction)]
-        return list(map(comparable, found))
+        risk = [] if step.risk is None else [f"{step.risk:.4g}"]
+        return list(map(comparable, [*risk, *found]))
 
 
 def comparable(answer):
@@ -102,6 +103,8 @@ def _made_up(name):
             risk if name == "numbers" else pd.DataFrame({"risk": risk, "state": y}),
             AcquisitionRegressor,
         )
+    if name == "risks":
+        terms |= {"scoring": "auroc", "positive": "ill"}
     rounds = 2 if name == "rounds" else None
     return kind("protocol", max_leaves=14, effort=0.05, max_rounds=rounds, **terms).fit(X, y), test
 

@@ -1,19 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
 from askless import AcquisitionClassifier, AsklessError
+from askless.export.formats import export
 from tests.clinic import clinic
 from tests.export.protocols import AWKWARD, one_test, trial
 from tests.released.models import command
 
 
-def test_only_a_protocol_is_exported():
+def test_only_a_protocol_is_exported_as_more_than_text():
     X, risk = clinic(80)
     model = AcquisitionClassifier("static", predictor="circuit", effort=0.01).fit(X, risk > 0)
     with pytest.raises(AsklessError, match="Fit one with: policy='protocol'"):
-        model.export()
+        model.export(format="sql")
 
 
 def test_the_rule_has_the_wording_and_follows_the_spending(tmp_path):
@@ -29,7 +32,8 @@ def test_the_rule_has_the_wording_and_follows_the_spending(tmp_path):
 def test_a_test_that_changes_no_answer_is_explained():
     X = pd.DataFrame({"level": np.linspace(0, 10, 2000)})
     y = np.where((X.level > 5) & (X.index % 3 == 0), "ill", "well")
-    rule = AcquisitionClassifier("protocol", max_leaves=2, mean_cost=1, effort=0.02).fit(X, y).export()
+    model = AcquisitionClassifier("protocol", max_leaves=2, mean_cost=1, effort=0.02).fit(X, y)._model
+    rule = export(replace(model, task=replace(model.task, scoring=None)))  # as a file of format 2 has it
     assert "Get level" in rule
     assert "Answer ill" not in rule
     assert "how sure" in rule

@@ -21,6 +21,7 @@ from askless.export.chart import Chart
 from askless.export.form import Form, number_text
 from askless.export.surveyjs import SURVEYJS
 from askless.export.xlsform import XPATH
+from askless.tasks.risk import percent
 from tests.export.protocols import comparable, one_test
 
 HERE = Path(__file__).parent
@@ -167,7 +168,10 @@ def test_the_page_takes_each_step(trial, browser, tmp_path):
     cases = [{name: trial.text(row[k], k) for k, name in enumerate(names)} for row in trial.rows]
     found = page.evaluate(f"(text) => ({CLICK_THROUGH})(JSON.parse(text))", json.dumps(cases))
     for (_, shown), (_, answers) in zip(found, interviews, strict=True):
-        assert all((f"{own:.4g}" if isinstance(own, float) else own) in shown for own in answers)
+        if trial.model.task.gives_risk:
+            assert shown == f"Risk of ill: {percent(answers[0])}"
+        else:
+            assert all((f"{own:.4g}" if isinstance(own, float) else own) in shown for own in answers)
     assert_same_interviews(
         trial, [(asked, own[1]) for (asked, _), own in zip(found, interviews, strict=True)]
     )

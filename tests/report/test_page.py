@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from sklearn.base import clone
 
 import askless
 from askless.core.sampling import Estimate
@@ -139,7 +140,7 @@ def test_numbers_of_any_size_are_readable(value, text):
 
 def test_a_rare_class_is_judged_by_auroc(simulation):
     rows = (STATE == "well") | (X.index < 40)
-    lopsided = classifier().simulate(X[rows], STATE[rows])
+    lopsided = clone(classifier()).fit(X[rows], STATE[rows]).simulate(X[rows], STATE[rows])
     assert "AUROC" not in verdicts.lost(simulation._assessment).text
     assert f"It scores {lopsided.metrics['auroc']:.3f}" in verdicts.lost(lopsided._assessment).text
     assert lopsided._assessment.curves.metric.key == "auroc"

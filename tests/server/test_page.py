@@ -19,6 +19,7 @@ import askless
 from askless import AcquisitionRegressor
 from askless.fitted.spending import Spending
 from askless.live.case import acquire
+from tests.cli import test_risks
 from tests.live import clinic
 from tests.released.models import command
 from tests.tasks.test_several import answers, scores
@@ -98,6 +99,18 @@ def test_an_interview_with_back_skip_and_reload(browser, tmp_path):
         assert {"sodium", "potassium", clinic.MARKUP} <= set(page.locator("#answers dt").all_inner_texts())
         assert page.locator("img").count() == 0
     assert [record["interview_prediction"] for record in clinic.read_csv(log)] == [stop.prediction]
+
+
+@pytest.mark.filterwarnings("ignore::askless.AsklessWarning")
+def test_the_page_leads_with_the_risk(browser, tmp_path):
+    test_risks.fitted().save(model := tmp_path / "model.askless")
+    with visit(browser, model) as page:
+        expect(page.locator("#belief-title")).to_have_text("Risk of ill")
+        page.fill("#value", "0.5")
+        page.keyboard.press("Enter")
+        expect(page.locator("#answer")).to_have_text(re.compile(r"Risk of ill: \d\.\d%"))
+        assert page.inner_text("#answer").endswith(f": {page.inner_text('#bars')}")
+        assert "well" not in page.inner_text("main")
 
 
 def test_a_protected_model_with_a_hidden_belief(browser):

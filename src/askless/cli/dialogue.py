@@ -9,7 +9,7 @@ from typing import Any
 from askless.cli import console
 from askless.core.errors import AsklessError, listing
 from askless.live.interviews import Interviewer
-from askless.live.steps import Ask, Stop
+from askless.live.steps import Ask, Stop, risk_in_words
 from askless.tables.cells import fold
 from askless.tables.encoding import encode_value
 from askless.tables.questions import Question, value_text
@@ -97,7 +97,9 @@ class Dialogue:
         box_of = f"{column.wording or column.question}: " if column.question else ""
         console.say(f"{len(self._trail) + 1}. {box_of}{question.text}{unit}", "bold")
         if not self._interviewer.hide_belief:
-            console.say("   " + "; ".join([*facts, f"best guess {self._belief(step)}"]), "dim")
+            risk = risk_in_words(self._model.task, step)
+            facts = [risk, *facts] if risk else [*facts, f"best guess {self._belief(step)}"]
+            console.say("   " + "; ".join(facts), "dim")
         if question.help:
             console.say(f"   {question.help}")
         console.say(f"   {_offer(question)}")
@@ -152,7 +154,7 @@ class Dialogue:
             else:
                 console.say(f"{name}: {answer} ({(stop.probabilities or {})[name][answer]:.1%})", "bold")
         if not isinstance(stop.prediction, dict):
-            console.say(f"{task.target}: {self._belief(stop)}", "bold")
+            console.say(risk_in_words(task, stop) or f"{task.target}: {self._belief(stop)}", "bold")
         if conformal and stop.prediction_set:
             members = ", ".join(task.answer_text(member) for member in stop.prediction_set)
             console.say(f"Set with {100 * conformal.coverage:g}% coverage: {members}")

@@ -34,6 +34,9 @@ def show_result(assessment: Assessment, by: Breakdowns) -> None:
     console.say()
     for line in (words.spread(assessment), words.saving(assessment), *words.remarks(assessment)):
         console.say(line)
+    if same := verdicts.same_answer_in_test(assessment):
+        console.say()
+        console.say(same, "bold")
     if conclusion := assessment.model.task.conclusion(assessment):
         console.say()
         console.say(conclusion[1], "bold")

@@ -7,17 +7,20 @@ import numpy as np
 from askless.cli import console
 from askless.core.market import Market
 from askless.core.schema import Schema
+from askless.export.lists import list_lines
 from askless.export.text import as_text
-from askless.export.words import promises
+from askless.export.words import promises, tells_accuracy
 from askless.fitted.model import CandidateScore, Model
 from askless.fitted.spending import NEVER, between
 from askless.policies.pruning import READABLE_LEAVES
+from askless.report.verdicts import same_answer_in_fit
 from askless.tables.columns import describe
 from askless.tasks.base import Task
-from askless.tasks.classify import rule_of
+from askless.tasks.risk import product_text
 
 SAVES_LITTLE = 0.5
 """As a share of the price of all features."""
+MOST_LISTED = 40
 KINDS = {
     "static": "fixed subset",
     "protocol": "readable rule",
@@ -66,9 +69,11 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
     crossed = f", in {history.folds} folds" if history.folds > 1 else ""
     console.say()
     console.say(f"Policy: {history.policy}{winner}", "bold")
+    if task.scoring:
+        console.say(f"Scoring: {task.scoring}." + (f" {product_text(task)}" if task.gives_risk else ""))
     console.say(f"On {history.held_out_rows:,} held-out training rows{crossed}, at the spending of the fit:")
     console.say()
-    accuracy = ["Accuracy"] * _tells_accuracy(model)
+    accuracy = ["Accuracy"] * tells_accuracy(model)
     headings = ["Candidate", "Mean cost", *accuracy, task.loss_name, "Against the winner"]
     console.table(headings, [_candidate(model, score) for score in history.scores], bold=0)
     buys_nothing = model.cost_weight >= NEVER
@@ -84,6 +89,7 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
     if model.protocol and model.protocol.protocol.leaves <= READABLE_LEAVES:
         for line in [*as_text(model, fallbacks=False).splitlines(), ""]:
             console.say(line)
+    _show_list(model)
     console.say(f"Spending: {_spending(model)}.", "bold")
     for line in promises(model):
         console.say(line)
@@ -97,18 +103,24 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
     elif chosen_for_user:
         console.say("Chosen as the cheapest within noise of the best. --mean-cost or --max-cost changes it.")
         _show_range(model)
+    if same := same_answer_in_fit(model):
+        console.say()
+        console.say(same, "bold")
 
 
-def _tells_accuracy(model: Model) -> bool:
-    """Under an operating point, the candidates were scored before the threshold was set."""
-    return model.history.scores[0].accuracy is not None and not rule_of(model.task).requirement
+def _show_list(model: Model) -> None:
+    lines = list_lines(model)
+    if len(lines) > MOST_LISTED:
+        lines[MOST_LISTED:] = [f"And {len(lines) - MOST_LISTED} more; `askless export` lists them all."]
+    for line in [*lines, ""] if lines else []:
+        console.say(line)
 
 
 def _price_of_readability(model: Model) -> str:
     own, best = model.history.scores[0], min(model.history.scores[1:], key=lambda score: score.behind)
     if best.behind >= -best.error:
         return "Readability costs nothing that these rows can show."
-    if _tells_accuracy(model) and own.accuracy and best.accuracy and best.accuracy > own.accuracy:
+    if tells_accuracy(model) and own.accuracy and best.accuracy and best.accuracy > own.accuracy:
         mistakes = 1000 * (best.accuracy - own.accuracy)
         return f"Readability costs about {mistakes:.0f} more mistakes in 1,000 cases."
     ours, theirs = (model.task.loss_text(score.loss, model.baseline.losses[0]) for score in (own, best))
@@ -142,7 +154,7 @@ def _show_range(model: Model) -> None:
 
 def _candidate(model: Model, score: CandidateScore) -> list[str]:
     name = f"{score.name} ({KINDS[score.name]})" if score.name in KINDS else score.name
-    accuracy = [f"{score.accuracy:.3f}"] if _tells_accuracy(model) else []
+    accuracy = [f"{score.accuracy:.3f}"] if tells_accuracy(model) else []
     verdict = "" if score is model.history.scores[0] else _verdict(score)
     loss = model.task.loss_text(score.loss, model.baseline.losses[0])
     return [name, f"{score.mean_cost:,.2f}", *accuracy, loss, verdict]

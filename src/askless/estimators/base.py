@@ -307,7 +307,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
     def export(
         self, path: PathLike | None = None, format: str | None = None, features: PathLike | None = None
     ) -> str | None:
-        """Write a protocol in a form that runs without Python.
+        """Write a protocol in a form that runs without Python, or a fixed order as a list in text.
 
         Parameters
         ----------

@@ -19,6 +19,7 @@ from askless.tables.volunteered import read_volunteered
 from askless.tables.writing import csv_file, guard_cell
 from askless.tasks.base import Columns
 from askless.tasks.metrics import Cases
+from askless.tasks.risk import RISK
 
 
 def read_sampling(columns: Columns) -> Sampling:
@@ -99,6 +100,8 @@ def write_cases(assessment: Assessment, path: PathLike, first: Columns, last: Co
     task, beliefs = assessment.model.task, assessment.beliefs
     answers = task.answer_columns(assessment.run.choices, beliefs, assessment.errors)
     columns: dict[str, Iterable[object]] = {name: cells.tolist() for name, cells in answers.items()}
+    if (risks := task.risks(beliefs)) is not None:
+        columns[RISK] = risks.tolist()
     columns |= {
         "cost": assessment.trace.cost.tolist(),
         "acquired": map(_joined, assessment.acquired),

@@ -44,6 +44,11 @@ class Simulation:
         return self._assessment.beliefs if self._assessment.model.task.has_classes else None
 
     @property
+    def risks(self) -> Floats | None:
+        """Under the scorings "auroc" and "log_loss", each case's risk, as `Stop` has it."""
+        return self._assessment.model.task.risks(self._assessment.beliefs)
+
+    @property
     def errors(self) -> dict[str, Floats] | None:
         """With several targets: for each that is a number, each case's standard error."""
         errors = self._assessment.errors

@@ -25,6 +25,7 @@ from askless.fitted.model import Model
 from askless.policies.protocol import LEAF, UNAVAILABLE
 from askless.tables.questions import Question, read_questions
 from askless.tasks.base import Task
+from askless.tasks.risk import RISK, risk_text, rounded
 
 SMALLEST_SHARE = 0.005
 
@@ -57,6 +58,8 @@ class Node:
     orders: tuple[Order, ...]
     branches: tuple[tuple[Condition, "Node"], ...]
     answers: tuple[Answer, ...]
+    risk: str
+    """In words, if the product is a risk. People are then told this in place of the answers."""
     share: float
     bill: float
     """The most that a case has cost by the end of the orders."""
@@ -111,8 +114,8 @@ class Chart:
                 "policy='protocol'",
             )
             raise AsklessError(
-                f"Only a protocol can be exported, and this model uses the {model.plan.name} policy. "
-                f"Fit one with: {remedy}"
+                f"Only a protocol can be exported this way, and this model uses the {model.plan.name} "
+                f"policy. Fit one with: {remedy}"
             )
         in_rounds, has_volunteered = model.protocol.orders_sets, bool(model.terms.volunteered)
         rules = Rules(model.schema, model.market, model.protocol.protocol, in_rounds, has_volunteered)
@@ -143,7 +146,10 @@ class Chart:
         task, beliefs = self.model.task, self.rules.protocol.beliefs[[node]]
         if parts := task.parts(beliefs):
             return tuple(self._answer(*part, f"prediction_{name}") for name, part in parts.items())
-        return (self._answer(task, beliefs, "prediction", self.rules.protocol.errors[node]),)
+        answer = self._answer(task, beliefs, "prediction", self.rules.protocol.errors[node])
+        if (risks := task.risks(beliefs)) is None:
+            return (answer,)
+        return Answer(task.target, self.heading(RISK), float(rounded(risks)[0]), ""), answer
 
     def _answer(self, task: Task, beliefs: Floats, heading: str, error: float | None = None) -> Answer:
         text = task.answer_text(task.answers(beliefs).tolist()[0])
@@ -178,9 +184,9 @@ class Chart:
             for test, child in ways
         )
         share = float(protocol.shares[node])
-        return Node(
-            path.orders[first_order:], branches, self.answers(node), share, self._bill(path), is_fallback
-        )
+        risk = risk_text(self.model.task, protocol.beliefs[node])
+        orders = path.orders[first_order:]
+        return Node(orders, branches, self.answers(node), risk, share, self._bill(path), is_fallback)
 
     def _getting(self, item: int, wanted: Condition, path: _Path, is_free: bool = False) -> _Path:
         """Add an item's prerequisites and the item, and after each whatever that has made free."""

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from askless.tables.questions import Question
 
 JOINER = "\u2060"
 """Invisible. Between two signs, it keeps a form from reading them as a reference or as markup."""
+RISK_IN_WORDS = "askless_risk_text"
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Form:
         self._collect(chart.root, (*chart.given, *chart.root.orders), ())
         lined_up = self._line_up()
         columns = [self._requests[requests[0]].column for requests in lined_up]
-        taken = [*language.reserved, *(answer.heading for answer in chart.root.answers)]
+        taken = [*language.reserved, RISK_IN_WORDS, *(answer.heading for answer in chart.root.answers)]
         self._outputs = identifiers(chart.model.schema.names, language.unsafe, taken)
         names, kept_as = self._names(columns, taken)
         self._kept_as = {
@@ -97,8 +99,19 @@ class Form:
                 merged[output] = (
                     f"{language.if_}({has_value}, {value}, {merged[output]})" if output in merged else value
                 )
-        answers = enumerate(self._chart.root.answers)
-        return merged | {answer.heading: self._answer(self._chart.root, place) for place, answer in answers}
+        root = self._chart.root
+        for place, answer in enumerate(root.answers):
+            merged[answer.heading] = self._at_leaf(root, partial(_answer_at, place))
+        if root.risk:
+            merged[RISK_IN_WORDS] = self._at_leaf(root, lambda leaf: leaf.risk)
+        return merged
+
+    def result(self, label: Callable[[str], str]) -> str:
+        """The text of the last page. `label` guards the user's own words."""
+        reference, root = self._language.reference.format, self._chart.root
+        if root.risk:
+            return reference(RISK_IN_WORDS)
+        return ", ".join(f"{label(answer.target)}: {reference(answer.heading)}" for answer in root.answers)
 
     def _collect(self, node: Node, orders: tuple[Order, ...], earlier: tuple[int, ...]) -> None:
         first = len(earlier)
@@ -171,10 +184,11 @@ class Form:
             return any_of(*here, below[0][1])
         return any_of(*here, *(all_of(test, reaches) for test, reaches in below))
 
-    def _answer(self, node: Node, place: int) -> str:
+    def _at_leaf(self, node: Node, value: Callable[[Node], str | float]) -> str:
+        """The expression for a value of the leaf at which a case ends."""
         if not node.branches:
-            return self._literal(node.answers[place].value)
-        *others, (_, answer) = [(test, self._answer(child, place)) for test, child in self._ways[node]]
+            return self._literal(value(node))
+        *others, (_, answer) = [(test, self._at_leaf(child, value)) for test, child in self._ways[node]]
         for test, other in reversed(others):
             if other != answer:
                 answer = f"{self._language.if_}({self._written(test)}, {other}, {answer})"
@@ -193,6 +207,10 @@ class Form:
 
     def _literal(self, value: str | float) -> str:
         return self._language.text(value) if isinstance(value, str) else number_text(value)
+
+
+def _answer_at(place: int, leaf: Node) -> str | float:
+    return leaf.answers[place].value
 
 
 def number_text(number: float) -> str:

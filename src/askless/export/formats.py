@@ -7,6 +7,7 @@ from askless.core.errors import AsklessError, listing, option, suggest
 from askless.core.files import PathLike, atomic_write, check_writable
 from askless.export.chart import Chart
 from askless.export.html import write_html
+from askless.export.lists import listed_items, write_list
 from askless.export.sql import write_sql
 from askless.export.surveyjs import write_surveyjs
 from askless.export.text import write_text
@@ -32,12 +33,14 @@ def export(
     features: PathLike | None = None,
     options: ReadOptions = DETECT,
 ) -> str | None:
-    """Write a model's protocol to `path`, or without one return it. The suffix can stand for the format."""
+    """Write a model's protocol or list to `path`, or else return it. The suffix can stand for the format."""
     name = format or ("text" if path is None else BY_SUFFIX.get(Path(path).suffix.lower()))
     if name not in WRITERS:
         problem = f"{name!r} is no format.{suggest(name, WRITERS)}" if name else f"{path} implies no format."
         raise AsklessError(f"{problem} Give {option('format')} one of {listing(WRITERS)}.")
-    content = WRITERS[name](Chart.of(model, read_questions(model.schema, features, options)))
+    questions = read_questions(model.schema, features, options)
+    is_list = name == "text" and listed_items(model) is not None
+    content = write_list(model, questions) if is_list else WRITERS[name](Chart.of(model, questions))
     if path is None:
         if isinstance(content, bytes):
             raise AsklessError(

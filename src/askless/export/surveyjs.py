@@ -23,9 +23,8 @@ SURVEYJS = Language(
 
 def write_surveyjs(chart: Chart) -> str:
     form = Form(chart, SURVEYJS)
-    result = ", ".join(f"{_label(answer.target)}: {{{answer.heading}}}" for answer in chart.root.answers)
     last_page = {
-        "title": result,
+        "title": form.result(_label),
         "elements": [{"type": "html", "name": "askless_result", "html": "That is all."}],
     }
     survey = {

@@ -24,7 +24,7 @@ def lines(words: Words, node: Node, fallbacks: bool = True, figures: bool = True
     for order in node.orders:
         yield f"{words.order(order)}."
     if not node.branches:
-        yield f"Answer {words.answer(node)}" + (f"  [{'; '.join(words.figures(node))}]" if figures else ".")
+        yield words.ending(node) + (f"  [{'; '.join(words.figures(node))}]" if figures else ".")
     for test, child in node.branches:
         if fallbacks or not child.is_fallback:
             below = list(lines(words, child, fallbacks, figures))

@@ -1,7 +1,6 @@
 """The parts of a chart in words, for the text and the page alike."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from askless.export.chart import Answer, Chart, Node, Order
 from askless.export.conditions import ALWAYS, Asked, Atom, Comparison, Condition, Logic, written
@@ -11,6 +10,7 @@ from askless.tables.questions import Question
 from askless.tasks.answering import SENSITIVITY, SPECIFICITY
 from askless.tasks.classify import rule_of
 from askless.tasks.metrics import counted
+from askless.tasks.scoring import ACCURACY
 
 ANSWER_DIGITS = 4
 
@@ -31,6 +31,10 @@ def hint(question: Question) -> str:
 
 def amount(cost: float) -> str:
     return f"{round(cost, 8):,.8g}"
+
+
+def share_text(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.1 else f"{float(f'{100 * share:.2g}'):g}%"
 
 
 def promises(model: Model) -> Iterator[str]:
@@ -57,42 +61,21 @@ def promises(model: Model) -> Iterator[str]:
         yield f"A case is referred if its answer risks more than {rule.refer_cost:g} in mistakes.{worth}"
 
 
-@dataclass(frozen=True)
-class Words:
-    chart: Chart
+def tells_accuracy(model: Model) -> bool:
+    """Whether the fit's accuracy says how good the model is. An operating point is set only afterwards."""
+    is_aimed_at = model.task.scoring in (None, ACCURACY) and not rule_of(model.task).requirement
+    return is_aimed_at and model.history.scores[0].accuracy is not None
 
-    def title(self) -> str:
-        return "Protocol for " + ", ".join(answer.target for answer in self.chart.root.answers)
 
-    def terms(self) -> list[str]:
-        """Sentences that hold for the whole chart."""
-        model, sentences = self.chart.model, []
-        if self.chart.given:
-            sentences.append(f"Known at the start: {'; '.join(map(self.purchase, self.chart.given))}.")
-        if model.usual_cost is not None:
-            sentences.append(f"The mean cost is about {amount(float(f'{model.usual_cost:.3g}'))}.")
-        if any(node.branches and len(_outcomes(node)) == 1 for node in self.chart.root.walk()):
-            sentences.append("A test whose results all lead to one answer is there to show how sure that is.")
-        source = f"It was learned from {model.history.rows:,} past cases."
-        dearest = max(node.bill for node in self.chart.root.walk())
-        return [*sentences, f"No case costs more than {amount(dearest)}.", *promises(model), source]
+class OrderWords:
+    """Purchases and conditions, in the wording of the questions."""
 
-    def quality(self) -> str:
-        """How it did at the fit, unless its spending has changed since, or an operating point says that."""
-        model = self.chart.model
-        if model.expectation is None or rule_of(model.task).requirement:
-            return ""
-        score, task = model.history.scores[0], model.task
-        figure = (
-            f"{task.loss_name} {task.loss_text(score.loss, model.baseline.losses[0])}"
-            if score.accuracy is None
-            else f"{score.accuracy:.1%} right"
-        )
-        return f"On held-out training cases: {figure}. Check that on new ones."
+    def __init__(self, questions: tuple[Question, ...]) -> None:
+        self.questions = questions
 
     def purchase(self, order: Order) -> str:
         """Its name, and its wording or the members of its panel."""
-        questions = [self.chart.questions[column] for column in order.columns]
+        questions = [self.questions[column] for column in order.columns]
         names = [q.text if q.text == q.column.name else f'{q.column.name} "{q.text}"' for q in questions]
         is_column = [question.column.name for question in questions] == [order.name]
         return names[0] if is_column else f"{tidy(order.name)} [{', '.join(names)}]"
@@ -104,22 +87,11 @@ class Words:
     def test(self, condition: Condition) -> str:
         match condition:
             case Logic("not", (Comparison(column, ""),)):
-                return f"{self.chart.model.schema.names[column]} is unavailable"
+                return f"{self.questions[column].column.name} is unavailable"
         return written(condition, self._atom, ("and", "or", "not "))
 
-    def answer(self, node: Node) -> str:
-        if len(node.answers) == 1:
-            return _shown(node.answers[0])
-        return ", ".join(f"{answer.target} {_shown(answer)}" for answer in node.answers)
-
-    def figures(self, node: Node) -> list[str]:
-        """A leaf's share of the training cases, the support of its answers, and its bill."""
-        share = f"{node.share:.0%}" if node.share >= 0.1 else f"{float(f'{100 * node.share:.2g}'):g}%"
-        supports = (answer.support for answer in node.answers if answer.support)
-        return [f"{share} of cases", *supports, f"cost {amount(node.bill)}"]
-
     def _atom(self, atom: Atom) -> str:
-        question = self.chart.questions[atom.column]
+        question = self.questions[atom.column]
         name, offered = question.column.name, choices(question)
         if not isinstance(atom, Comparison) or not atom.relation:
             return f"{name} has been asked" if isinstance(atom, Asked) else f"{name} is available"
@@ -137,6 +109,59 @@ class Words:
         number = write_number(atom.values[0])
         after = question.unit if labels[0] == number else f"({labels[0]})"
         return f"{name} {atom.relation} {number} {after}".rstrip()
+
+
+class Words(OrderWords):
+    def __init__(self, chart: Chart) -> None:
+        super().__init__(chart.questions)
+        self.chart = chart
+
+    def title(self) -> str:
+        task = self.chart.model.task
+        return "Protocol for " + ", ".join(task.parts(self.chart.rules.protocol.beliefs) or [task.target])
+
+    def terms(self) -> list[str]:
+        """Sentences that hold for the whole chart."""
+        model, sentences = self.chart.model, []
+        if self.chart.given:
+            sentences.append(f"Known at the start: {'; '.join(map(self.purchase, self.chart.given))}.")
+        if model.usual_cost is not None:
+            sentences.append(f"The mean cost is about {amount(float(f'{model.usual_cost:.3g}'))}.")
+        has_idle_test = any(node.branches and len(_outcomes(node)) == 1 for node in self.chart.root.walk())
+        if has_idle_test and not model.task.gives_risk:
+            sentences.append("A test whose results all lead to one answer is there to show how sure that is.")
+        source = f"It was learned from {model.history.rows:,} past cases."
+        dearest = max(node.bill for node in self.chart.root.walk())
+        return [*sentences, f"No case costs more than {amount(dearest)}.", *promises(model), source]
+
+    def quality(self) -> str:
+        """How it did at the fit, unless its spending has changed since, or an operating point says that."""
+        model = self.chart.model
+        if model.expectation is None or rule_of(model.task).requirement:
+            return ""
+        score, task = model.history.scores[0], model.task
+        figure = (
+            f"{task.loss_name} {task.loss_text(score.loss, model.baseline.losses[0])}"
+            if score.accuracy is None or not tells_accuracy(model)
+            else f"{score.accuracy:.1%} right"
+        )
+        return f"On held-out training cases: {figure}. Check that on new ones."
+
+    def ending(self, node: Node) -> str:
+        """What a case that ends here is told."""
+        return node.risk or f"Answer {self.answer(node)}"
+
+    def answer(self, node: Node) -> str:
+        if node.risk:
+            return node.risk
+        if len(node.answers) == 1:
+            return _shown(node.answers[0])
+        return ", ".join(f"{answer.target} {_shown(answer)}" for answer in node.answers)
+
+    def figures(self, node: Node) -> list[str]:
+        """A leaf's share of the training cases, the support of its answers, and its bill."""
+        supports = (answer.support for answer in node.answers if answer.support and not node.risk)
+        return [f"{share_text(node.share)} of cases", *supports, f"cost {amount(node.bill)}"]
 
 
 def _outcomes(node: Node) -> set[tuple[str | float, ...]]:

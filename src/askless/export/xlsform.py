@@ -58,8 +58,7 @@ def write_xlsform(chart: Chart) -> bytes:
     survey += [
         {"type": "calculate", "name": name, "calculation": how} for name, how in form.calculations().items()
     ]
-    result = ", ".join(f"{_label(answer.target)}: ${{{answer.heading}}}" for answer in chart.root.answers)
-    survey.append({"type": "note", "name": RESULT, "label": result})
+    survey.append({"type": "note", "name": RESULT, "label": form.result(_label)})
     choices = [
         {
             "list_name": list_names[name],

@@ -17,6 +17,7 @@ from askless.live.steps import Ask, Stop
 from askless.tables.logs import EXPLORED, LOG, STEPS, UNAVAILABLE, steps_path
 from askless.tables.questions import value_text
 from askless.tables.writing import csv_rows, guard_cell
+from askless.tasks.risk import RISK
 
 _ESSENTIAL = ("id", "time", "prediction", "cost", "reason")
 """What a log of any release has, besides the features."""
@@ -29,7 +30,8 @@ class InterviewLog:
 
     def __init__(self, path: PathLike, model: Model, model_name: str = "", explore: float = 0.0) -> None:
         regions = model.task.regions.worklist_columns if model.task.regions else ()
-        self._own = [LOG + name for name in (*_ESSENTIAL, *regions, "order", "model", EXPLORED)]
+        risk = [RISK] if model.task.risk_classes else []
+        self._own = [LOG + name for name in (*_ESSENTIAL, *risk, *regions, "order", "model", EXPLORED)]
         if taken := set(self._own).intersection(model.schema.names):
             raise AsklessError(f"The log has a column {listing(taken)} of its own. Rename that feature.")
         check_writable(path)
@@ -87,7 +89,7 @@ class InterviewLog:
 
     def _result(self, stop: Stop) -> dict[str, object]:
         task = self._model.task
-        cells: dict[str, object] = {"prediction": task.answer_text(stop.prediction)}
+        cells: dict[str, object] = {"prediction": task.answer_text(stop.prediction), RISK: stop.risk}
         if isinstance(stop.prediction, dict):
             cells |= {f"prediction_{name}": answer for name, answer in stop.prediction.items()}
             cells |= {f"error_{name}": error for name, error in (stop.errors or {}).items()}

@@ -14,6 +14,7 @@ from askless.core.protocols import TellsSpread
 from askless.fitted.model import Model
 from askless.live.exploring import with_the_rest
 from askless.tasks.base import Task
+from askless.tasks.risk import risk_text
 
 RUNNERS_UP = 3
 REASONS = {
@@ -47,6 +48,7 @@ class Alternative:
 @dataclass(frozen=True, kw_only=True)
 class _Step:
     reason: str
+    risk: float | None = None
     prediction: Any
     probabilities: dict[Any, Any] | None
     benefits: dict[Any, float] | None
@@ -73,7 +75,7 @@ class Ask(_Step):
         The drop in loss that it is expected to lead to, if the policy estimates one.
     runners_up : tuple of Alternative
         The next best purchases.
-    reason, prediction, probabilities, benefits, spread, cost, errors
+    reason, risk, prediction, probabilities, benefits, spread, cost, errors
         As in `Stop`, were the case to end now.
     """
 
@@ -92,6 +94,9 @@ class Stop(_Step):
 
     Attributes
     ----------
+    risk : float or None
+        Under the scorings "auroc" and "log_loss", the chance of the positive classes, or else of the rarer
+        of two classes.
     prediction : object
         The class, the number or the treatment. With several targets, a dict of them by name.
     reason : str
@@ -186,7 +191,16 @@ def _belief(task: Task, beliefs: Floats, errors: Floats | None = None) -> dict[s
         }
     if task.wording.step_field:
         told[task.wording.step_field] = dict(zip(task.originals, beliefs[0].tolist(), strict=True))
+    if (risks := task.risks(beliefs)) is not None:
+        told["risk"] = float(risks[0])
     return told | {"prediction": task.answers(beliefs).tolist()[0]}
+
+
+def risk_in_words(task: Task, step: Ask | Stop) -> str:
+    """What to tell people first, if the task's product is a risk. Otherwise it is empty."""
+    if not task.gives_risk or not step.probabilities:
+        return ""
+    return risk_text(task, np.array(list(step.probabilities.values())))
 
 
 def finish_early(step: Ask | Stop) -> Stop:

@@ -31,6 +31,7 @@ from askless.tables.names import name_words
 from askless.tables.ordered import beyond_limit
 from askless.tables.table import JOINT, Cells, Table
 from askless.tables.volunteered import read_volunteered
+from askless.tasks.risk import RISK, rounded
 
 Results: TypeAlias = dict[str, NDArray[Any]]
 """Floats or texts for each row, under the keys of `Layout.results`."""
@@ -39,6 +40,7 @@ MOST_REMEMBERED = 100
 ACTIONS = ("ask", "stop", "wait", "check")
 _MAIN = ("action", "feature", "prediction")
 _DETAILS = (
+    RISK,
     "columns",
     "price",
     "reason",
@@ -184,6 +186,8 @@ def _earlier_results(table: Table, schema: Schema, main: tuple[str, ...]) -> set
 
 def _details(model: Model, requests: Requests) -> Iterator[str]:
     task = model.task
+    if task.risk_classes:
+        yield RISK
     if model.market.has_panels:
         yield "columns"
     yield from ("price", "reason", "cost")
@@ -291,6 +295,8 @@ def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = Fal
     }
     if task.wording.worklist_column:
         results[task.wording.worklist_column] = np.array(task.certainty(now.beliefs))
+    if (risks := task.risks(now.beliefs)) is not None:
+        results[RISK] = rounded(risks)
     if now.spreads is not None:
         results["spread"] = np.array([float(f"{spread:.4g}") for spread in now.spreads])
     if now.regions is not None and task.regions:
@@ -321,7 +327,8 @@ def _orders(model: Model, evidence: Evidence, items: Ints) -> Results:
 def _wait(model: Model, results: Results, pending: Bools) -> None:
     """A case with an order under way orders nothing more, since that result may settle it."""
     rows, market = np.flatnonzero(pending.any(axis=1)), model.market
-    so_far = (*model.task.answer_headings, EXPLORED, "cost", "spread", model.task.wording.worklist_column)
+    task = model.task
+    so_far = (*task.answer_headings, RISK, EXPLORED, "cost", "spread", task.wording.worklist_column)
     orders = {name: cells for name, cells in results.items() if name not in so_far}
     _blank(orders, rows, action="wait", reason=_UNDER_WAY)
     items = market.per_item(pending[rows], np.logical_or)

@@ -19,6 +19,7 @@ def conditions(assessment: Assessment, files: Mapping[str, Path]) -> list[tuple[
         **{title: _fingerprint(path) for title, path in files.items()},
         "Cases": f"{len(assessment):,}, of which {assessment.metrics['n_scored']:,} are scored",
         "Policy": f"{model.plan.name}, from {counted(model.history.rows, 'row')}, seed {model.history.seed}",
+        "Fitted for": model.task.scoring,
         "Prices": "1 for every feature" if terms.prices is None else "as listed below",
         "Mean cost set": model.mean_cost is not None and amount(model.mean_cost),
         "Cap per case": amount(model.cap) if math.isfinite(model.cap) else "none",

@@ -25,6 +25,7 @@ from askless.evaluation.simulation import Simulation
 from askless.report import audit, plots, stories, verdicts, words
 from askless.report.plots import INK, printable
 from askless.tasks.metrics import MEAN_COST, counted, number
+from askless.tasks.risk import product_text, risk_text
 
 WIDE, NARROW = 9.0, 4.2
 """Inches. A wide plot is drawn twice, as its text would be too small if a phone only scaled it."""
@@ -63,6 +64,7 @@ def write_page(
     with progress.task("Writing the report"):
         page = template("report.html").render(
             task=assessment.model.task,
+            product=product_text(assessment.model.task) if assessment.model.task.gives_risk else "",
             tested=counted(len(assessment), "recorded case") + f" from {source}" * bool(source),
             saved=verdicts.saved(assessment),
             lost=verdicts.lost(assessment),
@@ -130,7 +132,10 @@ def _paths(assessment: Assessment) -> list[dict[str, Any]]:
     for path in patterns.commonest_paths(assessment):
         answers = assessment.run.choices[path.cases]
         mean = assessment.cases.sampling[path.cases].mean
-        if task.labels:
+        if task.gives_risk:
+            risk = risk_text(task, mean(assessment.beliefs[path.cases]))
+            answer = f"mean {risk[0].lower()}{risk[1:]}"
+        elif task.labels:
             shares = mean(answers[:, None] == np.arange(len(task.answer_labels)))
             answer = (
                 f"the answer is {task.answer_labels[shares.argmax()]} in {shares.max():.0%} of these cases"

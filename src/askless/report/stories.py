@@ -8,7 +8,7 @@ import numpy as np
 from askless.core.loop import STOP
 from askless.core.schema import Column
 from askless.evaluation.assessment import Assessment
-from askless.live.steps import Ask, Stop, take_steps
+from askless.live.steps import Ask, Stop, risk_in_words, take_steps
 from askless.tasks.metrics import Grid, amount, number
 
 MOST_STEPS = 12
@@ -53,8 +53,10 @@ def tell(assessment: Assessment, case: int, title: str) -> Story:
         item = requests[length - 1]
         result = _values(assessment, case, item)
         rows.append([market.names[item], result, amount(step.cost), _belief(assessment, step)])
-    grid = Grid("", ["Asks for", "Result", "Bill", "Answer so far"], rows)
-    ending = f"It stops, as {steps[-1].reason}, and answers {_answer(assessment, steps[-1])}."
+    risk = risk_in_words(assessment.model.task, steps[-1])
+    grid = Grid("", ["Asks for", "Result", "Bill", "So far" if risk else "Answer so far"], rows)
+    outcome = f". {risk}" if risk else f", and answers {_answer(assessment, steps[-1])}"
+    ending = f"It stops, as {steps[-1].reason}{outcome}."
     cases = assessment.cases
     if (
         cases.truth is not None
@@ -86,6 +88,8 @@ def _answer(assessment: Assessment, step: Ask | Stop) -> str:
 
 
 def _belief(assessment: Assessment, step: Ask | Stop) -> str:
+    if risk := risk_in_words(assessment.model.task, step):
+        return risk
     if (
         isinstance(step.prediction, dict)
         or (chance := (step.probabilities or {}).get(step.prediction)) is None

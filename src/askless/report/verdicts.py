@@ -3,14 +3,21 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from askless.core.errors import option
 from askless.core.sampling import Estimate
 from askless.evaluation.assessment import Assessment
+from askless.fitted.model import Model
 from askless.report.words import saving
-from askless.tasks import metrics
+from askless.tasks import metrics, scoring
+from askless.tasks.base import Task
+from askless.tasks.classify import rule_of
 from askless.tasks.metrics import EVERYTHING, MEAN_COST, REFERENCE, TOTAL_COST, Metric, amount, counted
 
 FEW_CASES = 200
 FEW_OF_A_CLASS = 20
+NEARLY_EVERYONE = 0.95
 MOST_NAMED = 3
 MOST_LISTED = 8
 RIVALS = {EVERYTHING: "with all features", REFERENCE: "for the model in use today"}
@@ -36,14 +43,15 @@ def saved(assessment: Assessment) -> Finding:
 
 
 def lost(assessment: Assessment) -> Finding:
-    """Against all features and the model in use today. Any clear loss makes the headline."""
+    """Against all features and the model in use today. A clear loss in what counts makes the headline."""
     if (main := assessment.main_metric) is None:
         return Finding("Not measured", "These cases have no target to check the answers against.")
     own = assessment.estimates
+    task = assessment.model.task
     runs = {name: run for name, run in assessment.baselines.items() if name in RIVALS}
     theirs = {name: assessment.estimate(run) for name, run in runs.items()}
     gaps = {name: assessment.gaps(run) for name, run in runs.items()}
-    judged = [(name, metric) for metric in own if metric == main or metric.unit for name in runs]
+    judged = [(name, metric) for metric in own if metric == main or _counts(task, metric) for name in runs]
     losses = [(name, metric) for name, metric in judged if metric.verdict(gaps[name][metric]) == "worse"]
     rival, metric = losses[0] if losses else (EVERYTHING, main)
 
@@ -73,6 +81,16 @@ def lost(assessment: Assessment) -> Finding:
             "Too few cases to tell" if assessment.metrics["n_scored"] < FEW_CASES else "No clear loss overall"
         )
     return Finding(headline, " ".join(lines))
+
+
+def _counts(task: Task, metric: Metric) -> bool:
+    """Whether a loss in a metric other than the main one can make the headline.
+
+    With a scoring, that is only so for the findings that the user named, where the product is an answer.
+    """
+    if task.scoring is None:
+        return bool(metric.unit)
+    return bool(metric.unit and metric.meaning) and not task.gives_risk
 
 
 def _difference(metric: Metric, gap: Estimate, scale: float) -> tuple[str, str]:
@@ -136,13 +154,51 @@ def _changed(assessment: Assessment) -> tuple[str, str] | None:
     return "Do today's decisions change?", text
 
 
+def same_answer_in_test(assessment: Assessment) -> str:
+    """Say so if nearly all of the tested cases get one class."""
+    task = assessment.model.task
+    if not task.has_classes:
+        return ""
+    weights = assessment.cases.sampling.row_weights(len(assessment))
+    shares = np.bincount(assessment.run.choices, weights) / weights.sum()
+    return _same_answer(task, int(shares.argmax()), float(shares.max()), len(assessment), "these cases")
+
+
+def same_answer_in_fit(model: Model) -> str:
+    """Say so if nearly all of the fit's held-out rows got one class."""
+    if not model.task.has_classes or model.expectation is None:
+        return ""
+    tally = model.expectation.tallies["prediction "]
+    share, choice = max(zip(tally.shares, tally.cuts, strict=False))  # the last share is that of all others
+    return _same_answer(model.task, int(choice), share, tally.cases, "the held-out cases")
+
+
+def _same_answer(task: Task, choice: int, share: float, count: int, cases: str) -> str:
+    if share < NEARLY_EVERYONE or count < FEW_OF_A_CLASS:
+        return ""
+    part = "all" if math.isclose(share, 1) else f"{min(share, 0.999):.1%}"
+    text = (
+        f"The answer is the same for nearly everyone: {task.answer_labels[choice]!r} for {part} of {cases}."
+    )
+    if task.prices_mistakes or rule_of(task).requirement or choice == len(task.labels):
+        return text
+    remedy = "Go by the risk, or fit" if task.gives_risk else "To find more of the others, fit"
+    return (
+        f"{text} {remedy} with {option('positive')} and {option('sensitivity')}, or say what each mistake "
+        f"costs with {option('error_costs')}."
+    )
+
+
 def cautions(assessment: Assessment) -> list[str]:
     """What an average hides, and what weakens the evidence."""
     found, lines = assessment.metrics, _class_cautions(assessment)
+    if same := same_answer_in_test(assessment):
+        lines.insert(0, same)
     if 0 < found["n_scored"] < FEW_CASES:
         scored_cases = counted(found["n_scored"], "scored case")
         lines.append(f"The test has only {scored_cases}, so its figures are rough.")
-    if assessment.members and not assessment.model.task.prices_mistakes:
+    task = assessment.model.task
+    if assessment.members and not task.prices_mistakes and task.scoring in (None, scoring.ACCURACY):
         scored = assessment.cases.scored
         mean = assessment.cases.sampling[scored].mean
         share, commonest = max((mean(cases[scored]), label) for label, cases in assessment.members.items())

@@ -7,15 +7,18 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from askless.live.interviews import Interviewer
-from askless.live.steps import Ask, Stop
+from askless.live.steps import Ask, Stop, risk_in_words
 from askless.tables.questions import Question, value_text
 from askless.tasks.registry import TASKS
+from askless.tasks.risk import risk_subject
 
 Value: TypeAlias = bool | int | float | str
 _Answer: TypeAlias = Annotated[
     Any, WithJsonSchema({"type": ["number", "string", "boolean", "array", "null"]})
 ]
 _BELIEF = (
+    "risk",
+    "risk_text",
     "prediction",
     "probabilities",
     "benefits",
@@ -62,6 +65,8 @@ class Step(BaseModel):
     runners_up: list[RunnerUp] = []
     reason: str = Field(description="Why this is asked, or why the case stops.")
     cost: float = Field(description="The bill so far.")
+    risk: float | None = Field(description="If the product is a risk: that of the model's `risk_of`, so far.")
+    risk_text: str | None = Field(description="If the product is a risk: what to show in place of the class.")
     prediction: Value | dict[str, Value] | None = Field(
         description="The best class, number or treatment so far. With several targets, by name."
     )
@@ -110,6 +115,7 @@ class Description(BaseModel):
     hides_belief: bool
     target: str | None
     outcomes: list[Choice] = Field(description="The classes or treatments; labels key the probabilities.")
+    risk_of: str | None = Field(description="What the `risk` of a step is the chance of.")
     coverage: float | None
     max_cost: float | None
     features: list[Feature]
@@ -123,6 +129,7 @@ class Description(BaseModel):
 def step_message(interviewer: Interviewer, step: Ask | Stop, warnings: dict[str, str]) -> Step:
     labels, parts = interviewer.model.task.labels, dict(vars(step))
     parts["runners_up"] = [asdict(other) for other in parts.get("runners_up", ())]
+    parts["risk_text"] = risk_in_words(interviewer.model.task, step) or None
     for name in ("probabilities", "benefits"):
         if parts[name] and labels:
             parts[name] = dict(zip(labels, parts[name].values(), strict=True))
@@ -142,6 +149,7 @@ def description(interviewer: Interviewer) -> Description:
         hides_belief=hidden,
         target=None if hidden else model.task.target,
         outcomes=[Choice(value=value, label=label) for value, label in outcomes],
+        risk_of=None if hidden else risk_subject(model.task) or None,
         coverage=model.conformal.coverage if model.conformal else None,
         max_cost=_finite(model.terms.max_cost),
         features=list(map(_feature, interviewer.questions.values())),

@@ -19,6 +19,7 @@ from askless.tasks import scoring
 from askless.tasks.answering import Rule, find_positive
 from askless.tasks.base import Statements, Task, Tested, numbers_of
 from askless.tasks.metrics import TOTAL_COST, UNBOUNDED, Cases, Grid, Metric, Run, Scored, amount
+from askless.tasks.risk import risk_subject
 
 MOST_CONFUSED = 12
 FINDING, NO_FINDING = -1, -2
@@ -279,6 +280,9 @@ class ScoredClasses(Task, ABC):
         return f"True {self.target}", self.members(truth)
 
     def statements(self, beliefs: Floats, truth: Floats) -> Statements:
+        if (risks := self.risks(beliefs)) is not None:
+            titles = f"Stated risk of {risk_subject(self)}", "How often it was so"
+            return Statements(risks, truth[:, list(self.risk_classes)].sum(axis=1), True, titles)
         is_binary = len(self.labels) == 2
         subject = f"{self.target} = {self.labels[1]}" if is_binary else "the likeliest class"
         cells = np.arange(len(truth)), 1 if is_binary else beliefs.argmax(axis=1)
@@ -286,6 +290,9 @@ class ScoredClasses(Task, ABC):
         return Statements(beliefs[cells], truth[cells], True, titles)
 
     def bad_case(self, beliefs: Floats, truth: Floats) -> tuple[str, int] | None:
+        if self.gives_risk:
+            stated = np.where(truth.sum(axis=1) == 1, (beliefs * truth).sum(axis=1), np.inf)
+            return "The least expected outcome", int(stated.argmin())
         choices = self.choices(beliefs)
         is_wrong = (truth == 0) & (choices[:, None] == np.arange(len(self.labels)))
         return ("The first mistake", int(is_wrong.any(axis=1).argmax())) if is_wrong.any() else None

@@ -7,6 +7,8 @@ export const $ = (id) => document.getElementById(id);
 const amount = (number) => number.toLocaleString("en", { maximumSignificantDigits: 8 });
 const rounded = (number) => amount(Math.abs(number) < 1000 ? Number(number.toPrecision(4)) : Math.round(number));
 const percent = (share) => (share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
+// As the server words a risk, so that the caption agrees with the result.
+const riskPercent = (risk) => (risk < 0.001 ? "under 0.1%" : risk > 0.99 ? "over 99%" : `${(100 * risk).toFixed(risk < 0.0995 ? 1 : 0)}%`);
 const labelOf = (choices, value) => choices.find((choice) => choice.value === value)?.label;
 
 const wording = (feature) => (feature.box_of ? `${feature.box_of}: ${feature.text}` : feature.text);
@@ -197,7 +199,7 @@ function showResult(model, step, trail) {
     const label = labelOf(model.outcomes, step.prediction) ?? (step.probabilities ? step.prediction : undefined);
     write({
       target: step.benefits ? `Best choice for ${model.target}` : `Result: ${model.target}`,
-      answer: label ?? rounded(step.prediction),
+      answer: step.risk_text ?? label ?? rounded(step.prediction),
       confidence: confidence(model, step, label),
       reason: `${summary} Stopped: ${step.reason}.`,
     });
@@ -208,7 +210,7 @@ function showResult(model, step, trail) {
 function confidence(model, step, label) {
   const parts = [];
   const covered = `With ${amount(100 * model.coverage)}% coverage:`;
-  if (step.probabilities && Object.hasOwn(step.probabilities, label)) parts.push(`Probability ${percent(step.probabilities[label])}.`);
+  if (!step.risk_text && step.probabilities && Object.hasOwn(step.probabilities, label)) parts.push(`Probability ${percent(step.probabilities[label])}.`);
   if (step.spread !== null && !label) parts.push(`Unseen values could move it by about ${rounded(step.spread)}.`);
   if (step.prediction_set) parts.push(`${covered} ${step.prediction_set.map((value) => labelOf(model.outcomes, value)).join(" or ")}.`);
   if (step.interval && !step.interval.includes(null)) parts.push(`${covered} ${step.interval.map(rounded).join(" to ")}.`);
@@ -218,6 +220,7 @@ function confidence(model, step, label) {
 
 function showBelief(model, steps, step) {
   if (typeof step.prediction === "object") return showTargets(step);
+  if (model.risk_of) return showRisk(model.risk_of, steps.map((one) => one.risk));
   const scoresOf = (one) => one.probabilities ?? one.benefits;
   const likeliest = Object.entries(step.probabilities ?? {}).sort((a, b) => b[1] - a[1])[0]?.[0];
   const leader = labelOf(model.outcomes, step.prediction) ?? likeliest;
@@ -234,6 +237,14 @@ function showBelief(model, steps, step) {
   $("bars").replaceChildren(...rows);
   reveal({ movement: values.length > 1 });
   drawLine(values, step.probabilities ? [0, 1] : [Math.min(...values), Math.max(...values)]);
+}
+
+function showRisk(subject, risks) {
+  const [first, now] = [riskPercent(risks[0]), riskPercent(risks.at(-1))];
+  write({ "belief-title": `Risk of ${subject}`, caption: `From ${first} at the start to ${now} now` });
+  $("bars").replaceChildren(make("p", "estimate", now));
+  reveal({ movement: risks.length > 1 });
+  drawLine(risks, [0, 1]);
 }
 
 function showTargets({ prediction, errors, probabilities }) {
