@@ -1,6 +1,7 @@
 """Small models with every policy, predictor and task, and what each does with the same few cases.
 
 `python -m tests.released.models FOLDER` writes them, once per format version. It replaces no file.
+It also lists the kinds of part that the format has in kinds.txt, and a test looks for each in the models.
 """
 
 import csv
@@ -19,6 +20,7 @@ import pandas as pd
 
 import askless
 from askless.cli.main import run
+from askless.fitted.forms import FORMS
 from askless.models.networks.network import Network
 from tests.clinic import PRICES, clinic, diagnosis
 
@@ -169,6 +171,8 @@ def behaviour(path):
 
 def write(folder):
     folder.mkdir(exist_ok=True)
+    if not (kinds := folder / "kinds.txt").exists():
+        kinds.write_text("".join(f"{kind}\n" for kind in sorted(FORMS)))
     wide = Network.random
     with patch.object(Network, "random", lambda inputs, _, outputs, rng: wide(inputs, 8, outputs, rng)):
         for name, fit in fitted_models():

@@ -1,6 +1,7 @@
-"""What programs can rely on: names, arguments, flags, routes, JSON keys and output columns.
+"""The names, arguments, flags, routes, JSON keys and output columns that askless has now, one to a line.
 
-Each is one line of text. `python -m tests.released.surface` prints them.
+surface.txt holds those that the manual of a release shows, and programs can rely on those alone.
+`python -m tests.released.surface` prints all of them, so that newly documented ones can be copied there.
 """
 
 import csv
@@ -25,49 +26,47 @@ from tests.clinic import clinic, diagnosis
 from tests.released.models import HERE, WORKLIST, command
 
 MODELS = HERE / "format1"
-TASKS = ("static", "information", "auto-intervals", "decider-auto", "xgboost")
-"""Between them, these fixtures give every key and column."""
+TARGETS = {
+    "static": "label",
+    "information": "label",
+    "auto-intervals": "number",
+    "decider-auto": "number --treatment arm --propensity chance",
+    "xgboost": "flag",
+}
+"""Between them, these fixtures give the keys and columns of every task with one target."""
 
 
-def python_surface():
+def python_names():
     things = {name: getattr(askless, name) for name in askless.__all__ if name != "plots"}
     things |= {f"plots.{name}": getattr(askless.plots, name) for name in askless.plots.__all__}
     for name, thing in things.items():
-        yield f"python {name}"
-        if not inspect.isclass(thing):
-            yield from arguments(name, thing)
-            continue
-        if issubclass(thing, BaseException):
-            yield from (f"python {name} is a {base.__name__}" for base in thing.__mro__[1:])
-        elif name not in ("Simulation", "Policy", "Predictor", "Scenarios"):
-            yield from arguments(name, thing)
-        fields = getattr(thing, "__dataclass_fields__", ())
-        for member in {*dir(thing), *fields} - {*dir(tuple), *dir(ValueError)}:
+        yield from arguments(name, thing)
+        members = {*dir(thing), *getattr(thing, "__dataclass_fields__", ())} if inspect.isclass(thing) else ()
+        for member in members:
             if not member.startswith("_"):
-                yield f"python {name}.{member}"
-                found = inspect.getattr_static(thing, member, None)
-                if inspect.isfunction(found) and found.__module__.startswith("askless"):
-                    yield from arguments(f"{name}.{member}", found)
+                yield from arguments(f"{name}.{member}", getattr(thing, member, None))
 
 
-def arguments(name, function):
-    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
-        place = "by keyword" if parameter.kind is parameter.KEYWORD_ONLY else f"at {position}"
-        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
-        yield f"python {name}({parameter.name}{default}) {place}"
+def arguments(name, thing):
+    yield f"python {name}"
+    try:
+        parameters = inspect.signature(thing).parameters
+    except (TypeError, ValueError):  # it cannot be called, or is built in
+        return
+    for position, parameter in enumerate(value for key, value in parameters.items() if key != "self"):
+        place = "" if parameter.kind is parameter.KEYWORD_ONLY else f" at {position}"
+        yield f"python {name}({parameter.name}){place}"
 
 
 def flags():
     group = get_command(app)
-    for name, subcommand in {"": group, **group.commands}.items():
+    for name, subcommand in {"askless": group, **group.commands}.items():
         for position, parameter in enumerate(subcommand.params):
             if parameter.param_type_name == "argument":
                 yield f"command {name} argument {position}"
                 continue
-            default = "required" if parameter.required else f"default {parameter.default}"
-            kind = "switch" if parameter.is_flag else "repeatable" if parameter.multiple else "value"
             for flag in (*parameter.opts, *parameter.secondary_opts):
-                yield f"command {name} {flag} ({kind}, {default})"
+                yield f"command {name} {flag}" + ("" if parameter.is_flag else " VALUE")
 
 
 def keys(value, path):
@@ -90,21 +89,21 @@ def recorded_cases(folder):
 
 
 def outputs():
-    targets = ("label", "label", "number", "number --treatment arm --propensity chance", "flag")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        recorded, cases = recorded_cases(folder), folder / "cases.csv"
-        for task, target in zip(TASKS, targets, strict=True):
-            model, log = MODELS / f"{task}.askless", folder / f"{task}.log.csv"
+        recorded = recorded_cases(folder)
+        cases = folder / "cases.csv"
+        for fixture, target in TARGETS.items():
+            model = MODELS / f"{fixture}.askless"
+            log = folder / f"{fixture}.log.csv"
             options = ["--json", "--compare", "--by", "sex", "--cases", cases, "--target", *target.split()]
-            yield from keys(json.loads(command("evaluate", model, recorded, *options)), f"evaluate {task} ")
+            yield from keys(json.loads(command("evaluate", model, recorded, *options)), "evaluate ")
             with patch("sys.stdin", io.StringIO("finish\n")):
                 command("ask", model, "--log", log)
             tables = {"cases": cases.read_text(), "log": log.read_text()}
             for kind, text in (tables | {"next": command("next", model, WORKLIST)}).items():
-                headings = next(csv.reader(io.StringIO(text)))
-                yield from (f"{kind} {task} column {heading}" for heading in headings)
-        options = "--target label --drop number,flag,arm,chance --by sex --folds 2 --json"
+                yield from (f"{kind} column {heading}" for heading in next(csv.reader(io.StringIO(text))))
+        options = "--target label --drop number,flag,arm,chance --folds 2 --json"
         quick = "--policy static --predictor circuit --effort 0.01"
         yield from keys(
             json.loads(command("estimate", recorded, *options.split(), *quick.split())), "estimate "
@@ -116,33 +115,24 @@ def routes():
     with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+/", line)))
-            yield from routes_at(address)
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            with opener.open(f"{address}openapi.json") as reply:
+                described = json.load(reply)
+            with opener.open(address):
+                yield from ("route get /", "route get /openapi.json")
         finally:
             server.terminate()
-
-
-def routes_at(address):
-    def call(route, body=None):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(address + route, body and json.dumps(body).encode()) as reply:
-            return reply.read()
-
-    described = json.loads(call("openapi.json"))
-    yield from (
-        f"route {method} {path}" for path, methods in described["paths"].items() for method in methods
-    )
+    for path, methods in described["paths"].items():
+        yield from (f"route {method} {path}" for method in methods)
     request = described["paths"]["/v1/next"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     for name, schema in {"Case": request, **described["components"]["schemas"]}.items():
         yield from (f"message {name}.{field}" for field in schema["properties"])
-    yield from (f"route get /{page}" for page in ("", "page.css", "page.js", "view.js") if call(page))
-    for route, body in {"health": None, "v1/model": None, "v1/next": {"answers": {"age": 50}}}.items():
-        yield from keys(json.loads(call(route, body)), f"reply {route} ")
 
 
 def surface():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return {line for part in (python_surface, flags, outputs, routes) for line in part()}
+        return {line for part in (python_names, flags, outputs, routes) for line in part()}
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import shutil
+import zipfile
 from unittest.mock import patch
 
 import pytest
@@ -37,13 +38,19 @@ def test_a_stored_model_takes_its_recorded_steps(path):
     assert_holds(json.loads(path.with_suffix(".steps.json").read_text()), behaviour(path))
 
 
-def test_the_released_surface_is_still_there():
-    found = surface()
-    # What was required may become optional.
-    found |= {line.replace("default None", "required").replace("=None)", ")") for line in found}
-    # What took one value may take several.
-    found |= {line.replace("(repeatable,", "(value,") for line in found}
-    assert not set((HERE / "surface.txt").read_text().splitlines()) - found
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format*")), ids=lambda path: path.name)
+def test_the_stored_models_hold_every_kind_of_part_that_their_format_has(folder):
+    kinds = set()
+    for path in folder.glob("*.askless"):
+        with zipfile.ZipFile(path) as archive:
+            manifest = json.loads(archive.read("manifest.json"))
+        assert folder.name == f"format{manifest['version']}"
+        kinds |= {part["kind"] for part in manifest["objects"]}
+    assert kinds == set((folder / "kinds.txt").read_text().split())
+
+
+def test_the_documented_surface_is_still_there():
+    assert not set((HERE / "surface.txt").read_text().splitlines()) - surface()
 
 
 def test_a_released_worklist_is_read_and_written_as_it_was():
