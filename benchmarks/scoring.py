@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.estimators.base import as_columns
 from askless.tasks.base import Task
@@ -23,8 +24,9 @@ class Scorer:
     @classmethod
     def of(cls, data, metric):
         kind = Regress if data.regression else Classify
-        task, _ = kind.create(as_columns(len(data.y_train), target=data.y_train), {}, data.y_train)
-        return cls(task, METRICS[metric])
+        task, targets = kind.create(as_columns(len(data.y_train), target=data.y_train), {}, data.y_train)
+        without_features = Sample(np.zeros((len(targets), 0)), targets, np.zeros(0, int), task.has_classes)
+        return cls(task.with_scoring(metric, without_features), METRICS[metric])
 
     def targets(self, y):
         return self.task.read(as_columns(len(y), target=y)).values
@@ -40,7 +42,7 @@ class Scorer:
         """What a peer is tuned by. Accuracy alone is too noisy, so it gets the loss that askless uses."""
         if self.metric is AUROC:
             return -self.scores(beliefs, targets, sampling)
-        return self.task.selection_loss(beliefs, targets)
+        return self.task.selection_loss(beliefs, targets, sampling)
 
 
 def sampling_of(groups):

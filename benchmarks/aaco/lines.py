@@ -12,7 +12,7 @@ import pandas as pd
 from askless.core.evidence import Evidence
 from askless.core.loop import replay
 from askless.core.objectives import LogLoss
-from askless.fitted.spending import Sweeper
+from askless.fitted.sweeps import Sweeper
 from askless.models.trees.training import fit_per_subset
 from askless.policies.baselines import FeatureRanker
 from benchmarks import datasets
@@ -33,9 +33,7 @@ def _answering(predictor, buy):
 
 
 def _swept(policy, market, weights, predictor):
-    return _answering(
-        predictor, lambda rows: Sweeper(policy, market, rows, np.inf).run(np.array(weights)).asked
-    )
+    return _answering(predictor, lambda rows: Sweeper(policy, market, rows, np.inf).run(np.array(weights)))
 
 
 def _prefixes(orders, counts, columns):

@@ -16,10 +16,10 @@ from askless.models.trees.masked_trees import MaskedTrees, boost_masked
 from askless.policies.aaco import Aaco, SampledSearch, View
 from askless.tables.price_lists import build_market
 from askless.tasks.classify import Classify
-from askless.training.candidates import build_policy, fit_fixed_order
-from askless.training.predictors import fit_base_models
-from askless.training.probing import Needs, QuickModels
-from askless.training.settings import Problem, Settings
+from askless.training import builders
+from askless.training.models import Models
+from askless.training.problem import Problem
+from askless.training.settings import Settings
 from benchmarks import datasets
 from benchmarks.aaco import cube
 
@@ -68,10 +68,12 @@ class Setting:
 
     def default_aaco(self):
         """What `--policy aaco` builds without options."""
-        settings, task = Settings(policy="aaco", effort=self.effort), Classify("label", LogLoss())
+        settings = Settings(policy="aaco", effort=self.effort)
+        labels = tuple(map(str, range(self.train.targets.shape[1])))
+        task = Classify("label", LogLoss(), labels).with_scoring(None, self.train)
         problem = Problem(settings, self.schema, task, Terms(), self.train, np.arange(len(self.train)))
-        models = fit_base_models(problem, QuickModels.of(problem, self.train, None), Needs(), teaches=False)
-        return build_policy("aaco", problem, models, fit_fixed_order(problem, models))
+        shuffled = self.train[np.random.default_rng(0).permutation(len(self.train))]
+        return builders.aaco(Models(problem, shuffled, is_final=True))
 
 
 def _generated():

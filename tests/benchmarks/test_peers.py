@@ -112,6 +112,15 @@ def test_a_wide_table_is_shortlisted_with_its_prices(monkeypatch):
     assert rows.shape == (100, 3)
 
 
+def test_peers_are_tuned_by_a_smooth_loss_that_charges_a_mistake_and_no_row_without_bound():
+    scorer = peers.pose(gated(), "accuracy", {})[0].scorer
+    chances = np.array([1, 0.8, 0.501, 0.499, 1e-3, 1e-9])
+    beliefs = np.column_stack([chances, 1 - chances, np.zeros((6, 2))])
+    sure, right, wrong, far, further = np.diff(scorer.losses(beliefs, np.eye(4)[[0] * 6], Sampling()))
+    assert min(sure, right, far) > 0
+    assert wrong > 0.1 > further
+
+
 def test_a_paired_gap_counts_each_group_once():
     gaps = np.array([1.0, 0, 0, 1, 1])
     copies = paired_gap(gaps.repeat(10), np.zeros(50), Sampling(groups=np.arange(50) // 10))

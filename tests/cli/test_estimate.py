@@ -47,7 +47,8 @@ def test_regression_prints_the_tables(tmp_path, capsys):
     status, printed = estimate(capsys, tmp_path / "data.csv", "--target level --folds 2 --coverage 0.8")
     assert status == 0
     assert all(
-        words in printed.out for words in ("in 2 folds", "RMSE", "Fixed subset", "conformal intervals")
+        words in printed.out
+        for words in ("in 2 folds", "RMSE", "All features", "fixed subset", "conformal intervals")
     )
     status, printed = estimate(capsys, tmp_path / "data.csv", "--target level --folds 1")
     assert status == 2 and "use 2 or more" in printed.err

@@ -13,10 +13,12 @@ from askless.core.objectives import (
 )
 
 TABLE = np.array([[0.0, 1, 2], [30, 0, 4], [5, 6, 0]])
+WITH_MISTAKES = [SphericalLoss(None, 0.4), SphericalLoss(TABLE.sum(1), 0.4)]
 
 
 @pytest.mark.parametrize(
-    "objective", [LogLoss(), ErrorCosts(TABLE), ErrorCosts(TABLE).smoothed(), SquaredError(), Regret()]
+    "objective",
+    [LogLoss(), ErrorCosts(TABLE), ErrorCosts(TABLE).smoothed(), SquaredError(), Regret(), *WITH_MISTAKES],
 )
 @given(seed=st.integers(0, 999))
 def test_the_expected_gain_from_news_is_the_expected_drop_in_uncertainty(objective, seed):
@@ -38,7 +40,7 @@ def test_error_costs_favour_the_rare_costly_class():
 
 @pytest.mark.parametrize(
     "objective",
-    [LogLoss(), ErrorCosts(TABLE).smoothed(), SphericalLoss(), SphericalLoss(TABLE.sum(1)), SquaredError()],
+    [LogLoss(), ErrorCosts(TABLE).smoothed(), SphericalLoss(), SphericalLoss(TABLE.sum(1)), SquaredError(), *WITH_MISTAKES],
 )
 @given(seed=st.integers(0, 999))
 def test_the_total_uncertainty_is_each_beliefs_own_times_its_chance(objective, seed):

@@ -3,7 +3,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from askless import AcquisitionClassifier, AcquisitionRegressor
 
-QUICK = {"policy": "information", "predictor": "circuit", "effort": 0.02, "n_jobs": 1}
+QUICK = {"effort": 0.01, "n_jobs": 1}
 
 
 @pytest.mark.filterwarnings("ignore::askless.AsklessWarning")

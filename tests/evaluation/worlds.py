@@ -45,3 +45,16 @@ def regressor():
 def cautious_classifier():
     X, state, _ = clinic(200, 0)
     return AcquisitionClassifier("static", error_costs=[[0, 100], [10, 0]], **QUICK).fit(X, state)
+
+
+def signals(rows, seed):
+    """Twelve columns that each say less about the class than the one before."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 12)).round(2)).add_prefix("s")
+    return X, pd.Series(np.where(X @ 0.7 ** np.arange(12) > 0, "ill", "well"), name="state")
+
+
+@cache
+def fitted_by_stages(policy="information", **settings):
+    """With the default predictor, which gives the model a staged order."""
+    return AcquisitionClassifier(policy, mean_cost=4, effort=0.02, **settings).fit(*signals(400, 0))

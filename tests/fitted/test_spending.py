@@ -4,7 +4,8 @@ import pytest
 from askless import AcquisitionClassifier, AsklessError, AsklessWarning
 from askless.core.loop import replay
 from askless.core.sampling import Sampling
-from askless.fitted.spending import Curve, Spending, Sweeper
+from askless.fitted.spending import Curve, Spending
+from askless.fitted.sweeps import Sweeper
 from tests.clinic import PRICES, clinic, diagnosis
 
 
@@ -57,7 +58,9 @@ def test_new_prices_change_the_first_purchase(model):
     )
 
 
-def test_a_leap_over_the_mean_cost_is_bridged_by_a_cap_that_gives_way(model, fresh):
+def test_a_leap_over_the_mean_cost_is_bridged_by_a_cap_that_gives_way(fresh):
+    greedy = {"options": {"lookahead": False}, "scoring": "log_loss", "predictor": "circuit"}
+    model = AcquisitionClassifier("information", **greedy, mean_cost=4, effort=0.05).fit(*made_up(6000, 0))
     # At these prices the first purchase is the worst bargain: once it pays, so do the next few.
     terms = {"costs": np.linspace(3, 0.3, 10), "calibrate": fresh}
     with pytest.warns(AsklessWarning, match="leaps from 0 to"):
@@ -95,17 +98,18 @@ def test_a_dominant_group_counts_as_about_one_draw():
 
 @pytest.mark.parametrize("policy", ["static", "information"])
 @pytest.mark.parametrize("cap", [np.inf, 12])
-def test_one_cut_path_equals_a_replay_at_each_weight(policy, cap):
+def test_the_sweep_of_a_fitted_policy_equals_a_replay_at_each_weight(policy, cap):
     X, risk = clinic(300)
     fitted = AcquisitionClassifier(policy, costs=PRICES, predictor="circuit", effort=0.05).fit(
         X, diagnosis(risk)
     )
     plan, market, rows = fitted._model.plan, fitted._model.market, fitted._rows(X)
-    sweep = Sweeper(plan.policy, market, rows, cap).run(plan.curve.weights)
-    for weight, asked, bills in zip(sweep.weights, sweep.asked, sweep.bills, strict=True):
-        trace = replay(plan.policy, market, rows, weight, cap)
-        assert np.array_equal(trace.asked, asked)
-        np.testing.assert_allclose(trace.cost, bills)
+    sweep = Sweeper(plan.policy, market, rows, cap).sweep(Sampling(), None, points=8)
+    assert len(sweep.curve.weights) > 3
+    for point in range(0, len(sweep.curve.weights), 1 + len(sweep.curve.weights) // 20):
+        trace = replay(plan.policy, market, rows, sweep.curve.weights[point], cap)
+        assert np.array_equal(trace.asked, sweep.asked_at(np.full(len(rows), point)))
+        assert trace.cost.mean() == pytest.approx(sweep.curve.costs[point])
 
 
 def test_spending_is_set_between_points_only_where_it_grows_case_by_case():

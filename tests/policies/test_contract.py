@@ -1,4 +1,4 @@
-"""What every policy promises, for classes and for numbers."""
+"""What every policy promises, for classes, for numbers and for several targets."""
 
 import pickle
 import subprocess
@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import askless
@@ -13,12 +14,14 @@ from askless import AcquisitionClassifier, AcquisitionRegressor
 from askless.core import parallel
 from askless.core.loop import STOP, replay
 from askless.fitted.spending import Spending
+from askless.training.candidates import POLICIES
 from tests.clinic import PRICES, clinic, diagnosis
 
 CAP = 26
 VARIANTS = {
     "auto": {},
     "static": {"policy": "static"},
+    "staged": {"policy": "staged"},
     "permutation": {"policy": "static", "options": {"selection": "permutation", "answer": "per-subset"}},
     "random": {"policy": "random"},
     "aaco": {"policy": "aaco", "options": {"neighbours": 6}},
@@ -31,7 +34,7 @@ VARIANTS = {
         "policy": "aaco",
         "options": {"scenarios": "circuit", "search": "sampled", "neighbours": 4},
     },
-    "information": {"policy": "information"},
+    "information": {"policy": "information", "options": {"lookahead": False}},
     "lookahead": {"policy": "information", "options": {"lookahead": True}},
     "einsum": {"policy": "information", "predictor": "circuit", "options": {"circuit": "einsum"}},
     "measures": {"policy": "measures"},
@@ -41,8 +44,11 @@ VARIANTS = {
     "dagger": {"policy": "learned", "options": {"training": "dagger"}},
     "cloning": {"policy": "learned", "options": {"student": "trees", "teacher": "aaco", "neighbours": 4}},
 }
-CASES = [(name, "classify") for name in VARIANTS] + [
-    (n, "regress") for n in ("auto", "aaco", "measures", "protocol")
+SEVERAL = {"precision": {"policy": "precision"}}
+CASES = [
+    *((name, "classify") for name in VARIANTS),
+    *((name, "regress") for name in ("auto", "staged", "aaco", "measures", "protocol")),
+    *((name, "several") for name in SEVERAL),
 ]
 
 
@@ -50,11 +56,21 @@ CASES = [(name, "classify") for name in VARIANTS] + [
 def fitted(request):
     name, task = request.param
     X, risk = clinic(60 if name in ("measures", "permutation") else 2600)
-    kind, y = (AcquisitionClassifier, diagnosis(risk)) if task == "classify" else (AcquisitionRegressor, risk)
-    estimator = kind(costs=PRICES, max_cost=CAP, mean_cost=24, effort=0.05, n_jobs=1, **VARIANTS[name]).fit(
-        X, y
-    )
+    strain = X.ldl + X.pregnant + np.random.default_rng(0).normal(size=len(X))
+    y = {
+        "classify": diagnosis(risk),
+        "regress": risk,
+        "several": pd.DataFrame({"risk": risk, "strain": strain}),
+    }[task]
+    kind = AcquisitionClassifier if task == "classify" else AcquisitionRegressor
+    settings = (VARIANTS | SEVERAL)[name]
+    estimator = kind(costs=PRICES, max_cost=CAP, mean_cost=24, effort=0.05, n_jobs=1, **settings).fit(X, y)
     return estimator, estimator._model, estimator._rows(clinic(40, seed=1)[0])
+
+
+def test_every_policy_is_held_to_the_contract():
+    covered = {(VARIANTS | SEVERAL)[name].get("policy", "auto") for name, _ in CASES}
+    assert covered == set(POLICIES)
 
 
 def run(model, rows, policy=None):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,7 +11,8 @@ from askless.core.sample import Sample
 from askless.core.schema import Column, Price, Schema
 from askless.models.circuits.circuit import CircuitPredictor
 from askless.models.circuits.fitting import fit_circuit
-from askless.policies.information import Guided, Information, Lookahead
+from askless.policies.gains import CircuitGains
+from askless.policies.information import Information
 from askless.tables.price_lists import build_market
 from tests.models.circuits.worlds import KINDS, World, random_circuit
 
@@ -30,6 +33,14 @@ def fitted(*columns):
     return fit_circuit(Sample(rows, np.eye(2)[LABELS], np.zeros(4, int), True), 0), rows
 
 
+def greedy(circuit):
+    return Information(CircuitGains(circuit, LogLoss()))
+
+
+def looking_ahead(circuit, widths=(4, 3)):
+    return replace(greedy(circuit), widths=widths)
+
+
 class Fixed:
     def __init__(self, belief):
         self.belief = belief
@@ -41,19 +52,19 @@ class Fixed:
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_guide_scales_the_rates_by_its_share_of_the_doubt(kind):
     circuit, blank = random_circuit(kind, 1), Evidence.blank(1, 4)
-    policy, own = Lookahead(Information(circuit, LogLoss())), CircuitPredictor(circuit).predict(blank)
+    policy, own = looking_ahead(circuit), CircuitPredictor(circuit).predict(blank)
     surer = 0.1 * own + 0.9 * np.eye(own.shape[1])[0]
     share = LogLoss().uncertainty(surer) / LogLoss().uncertainty(own)
     rates = step(policy, UNIT, blank, 0.0, np.inf).priority
     weight = rates.max() * (1 + share[0]) / 2  # the circuit alone would go on
-    guided = step(Guided(policy, Fixed(surer[0])), UNIT, blank, weight, np.inf).priority
+    guided = step(replace(policy, guide=Fixed(surer[0])), UNIT, blank, weight, np.inf).priority
     assert_allclose(guided, share * rates - weight, atol=1e-8)
     assert guided.max() < 0 < rates.max() - weight
 
 
 def accuracy(policy, rows, market=UNIT, cost_weight=0.0, max_cost=np.inf):
     trace = replay(policy, market, rows, cost_weight, max_cost)
-    circuit = getattr(policy, "greedy", policy).circuit
+    circuit = policy.gains.circuit
     beliefs = circuit.expect(circuit.bins.encode(np.where(trace.asked, rows, np.nan)))
     return (beliefs.argmax(axis=1) == LABELS).mean()
 
@@ -77,7 +88,7 @@ def best_rate(world, market, first, cap):
 @pytest.mark.parametrize(("market", "cap"), [(UNIT, np.inf), (UNIT, 1), (FEES, np.inf), (FEES, 9)])
 def test_priority_is_the_best_rate_of_all_two_step_plans(kind, market, cap):
     circuit = random_circuit(kind, 0)
-    moves = step(Lookahead(Information(circuit, LogLoss())), market, Evidence.blank(1, 4), 0.0, cap)
+    moves = step(looking_ahead(circuit), market, Evidence.blank(1, 4), 0.0, cap)
     expected = [best_rate(World(circuit), market, first, cap) for first in range(4)]
     assert_allclose(moves.priority[0], expected, atol=1e-6)
 
@@ -87,28 +98,29 @@ def test_buys_a_column_that_only_says_where_to_look():
     circuit, rows = fitted(
         noisy_label(0.2, 1), np.where(where, LABELS, BITS[:, 1]), np.where(where, BITS[:, 2], LABELS), where
     )
-    assert accuracy(Information(circuit, LogLoss()), rows, max_cost=2) < 0.85
-    assert accuracy(Lookahead(Information(circuit, LogLoss())), rows, max_cost=2) == 1
+    assert accuracy(greedy(circuit), rows, max_cost=2) < 0.85
+    assert accuracy(looking_ahead(circuit), rows, max_cost=2) == 1
 
 
 def test_finds_a_pair_that_only_helps_together():
     circuit, rows = fitted(BITS[:, 0], BITS[:, 1], BITS[:, 2], BITS[:, 2] ^ LABELS)
-    assert accuracy(Information(circuit, LogLoss()), rows, cost_weight=0.05) < 0.55
-    assert accuracy(Lookahead(Information(circuit, LogLoss())), rows, cost_weight=0.05) == 1
+    assert accuracy(greedy(circuit), rows, cost_weight=0.05) < 0.55
+    assert accuracy(looking_ahead(circuit), rows, cost_weight=0.05) == 1
 
 
 def test_finds_such_a_pair_after_a_better_single_purchase():
     circuit, rows = fitted(noisy_label(0.1, 1), BITS[:, 1], BITS[:, 2], BITS[:, 2] ^ LABELS)
     terms = {"market": build_market(SCHEMA, [Price("a", 0.1), *map(Price, "bcd")]), "cost_weight": 0.05}
-    assert accuracy(Lookahead(Information(circuit, LogLoss()), widths=(32,)), rows, **terms) < 0.95
-    assert accuracy(Lookahead(Information(circuit, LogLoss())), rows, **terms) == 1
+    assert accuracy(looking_ahead(circuit, widths=(4,)), rows, **terms) < 0.95
+    assert accuracy(looking_ahead(circuit), rows, **terms) == 1
 
 
 def test_keeps_room_under_the_cap_for_a_dear_decisive_item():
     circuit, rows = fitted(noisy_label(0.25, 1), BITS[:, 1], BITS[:, 2], LABELS)
     market = build_market(SCHEMA, [Price("a"), Price("b"), Price("c"), Price("d", 10)])
-    assert accuracy(Information(circuit, LogLoss()), rows, market, max_cost=10) < 0.8
-    assert accuracy(Lookahead(Information(circuit, LogLoss())), rows, market, max_cost=10) == 1
+    assert accuracy(replace(greedy(circuit), packed_items=0), rows, market, max_cost=10) < 0.8
+    assert accuracy(greedy(circuit), rows, market, max_cost=10) == 1
+    assert accuracy(looking_ahead(circuit), rows, market, max_cost=10) == 1
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -124,7 +136,7 @@ def test_steps_do_not_depend_on_the_batch(kind, prices):
     rows = np.vstack([World(circuit).partial_rows(seed) for seed in range(4)])
     evidence, policy = (
         Evidence.reveal(rows, ~np.isnan(rows)),
-        Lookahead(Information(circuit, LogLoss()), widths=(3, 2, 1)),
+        looking_ahead(circuit, widths=(3, 2, 1)),
     )
     caps, weights = np.resize([3, np.inf, 4], len(rows)), np.resize([0, 0.01], len(rows))
     alone = [step(policy, market, evidence[i : i + 1], weights[i], caps[i]).priority[0] for i in range(64)]

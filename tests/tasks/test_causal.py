@@ -4,10 +4,9 @@ import pytest
 from askless.core.objectives import Regret
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling, effective_size
-from askless.fitted.spending import Curve
 from askless.tasks.causal import study
 from askless.tasks.treat import Treat
-from askless.training.choosing import Result, cheapest_within_noise
+from askless.training.selection import cheapest_within_noise
 from tests.treatment_worlds import parts, trap
 
 TASK = Treat(
@@ -82,9 +81,7 @@ def test_effective_size():
 def test_the_default_forgoes_little_of_a_gain_that_is_real_and_buys_nothing_for_one_that_is_not():
     def choice(gaps):
         losses = np.array(gaps)[:, None] + np.outer([1, 1, 1, 0], np.tile([1, -1], 50))
-        curve = Curve.of(np.array([9.0, 3, 2, 1]), np.arange(4.0)[:, None], Sampling())
-        result = Result("any", curve, losses, Sampling(), losses, modelled=np.array([1, 0.2, 0.01, 0]))
-        return cheapest_within_noise([result])[1]
+        return cheapest_within_noise(np.arange(4.0), losses, Sampling(), 1.0, np.array([1, 0.2, 0.001, 0]))
 
     assert choice([1, 0.1, 0.1, 0]) == 2
     assert choice([0.1, 0.1, 0.1, 0]) == 0

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,11 @@ from scipy.special import ndtr, ndtri
 
 import askless
 from askless import AcquisitionClassifier, AsklessWarning
+from askless.calibration.threshold import with_threshold
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
+from askless.fitted.model import Model
 from askless.tasks.answering import CONFIDENCE
-from askless.training.promising import with_threshold
 from tests.released.models import command
 
 QUICK = {"policy": "information", "predictor": "circuit", "effort": 0.05}
@@ -35,13 +37,19 @@ def sensitive():
     )
 
 
+def rule_for(model, rows, chances):
+    """The rule that is set if the model gives the rows these chances of being ill."""
+    with patch.object(Model, "replay", lambda *_: (None, np.column_stack([chances, 1 - chances]))):
+        return with_threshold(model, rows).task.rule
+
+
 def test_the_threshold_keeps_its_promise_as_often_as_stated(sensitive):
     """The chances of the ill are Φ(z + 1) for a normal z, so the share above any threshold is known."""
     rng, kept = np.random.default_rng(0), []
     rows = Sample(np.zeros((400, 5)), np.repeat(np.eye(2), 200, axis=0), np.zeros(5, int), True, Sampling())
     for _ in range(1000):
         chances = ndtr(rng.normal(size=400) + np.repeat([1, -2], 200))
-        rule = with_threshold(sensitive._model, rows, np.column_stack([chances, 1 - chances])).task.rule
+        rule = rule_for(sensitive._model, rows, chances)
         kept.append(ndtr(1 - ndtri(rule.threshold)) >= 0.95)
     assert CONFIDENCE - 0.02 < np.mean(kept) < 0.97
 
@@ -118,7 +126,7 @@ def test_one_hidden_case_does_not_make_everyone_a_finding(sensitive):
     rows = Sample(np.zeros((100, 5)), np.repeat(np.eye(2), 50, axis=0), np.zeros(5, int), True, Sampling())
     chances = np.array([0.01, *[0.9] * 49, *[0.01] * 50])
     with pytest.warns(AsklessWarning, match="without a margin or a promise"):
-        rule = with_threshold(sensitive._model, rows, np.column_stack([chances, 1 - chances])).task.rule
+        rule = rule_for(sensitive._model, rows, chances)
     assert (rule.requirement.is_promised, rule.requirement.other_share) == (False, 1)
 
 

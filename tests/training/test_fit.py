@@ -11,12 +11,12 @@ from askless.core.sampling import Sampling
 from askless.estimators.base import as_columns
 from askless.tables.table import as_table
 from askless.tasks.classify import Classify
-from askless.training.candidates import candidate_names
-from askless.training.choosing import paired
+from askless.training.builders import MOST_PLANNED
+from askless.training.candidates import PLANNER, candidates_for
+from askless.training.folds import make_folds
 from askless.training.prepare import prepare
-from askless.training.probing import Needs
+from askless.training.selection import paired
 from askless.training.settings import Settings
-from askless.training.splits import split
 from tests.clinic import PRICES, clinic, diagnosis
 
 QUICK = {"policy": "information", "predictor": "circuit", "effort": 0.05}
@@ -115,12 +115,12 @@ def test_a_users_trees_stay_unchanged_and_survive_cloning():
 
 
 def test_groups_are_never_split():
-    groups = np.repeat(np.arange(40), 100)
-    X = np.column_stack([groups, np.arange(4000) + 0.5])
-    columns = as_columns(4000, target=groups % 2, group=groups)
-    splits = split(prepare(as_table(X), columns, Classify, Settings()))
-    assert all(not set(one.train.values[:, 0]) & set(one.held.values[:, 0]) for one in splits)
-    assert sorted(np.concatenate([one.held.values[:, 1] for one in splits])) == list(X[:, 1])
+    groups = np.repeat(np.arange(40), 25)
+    X = np.column_stack([groups, np.arange(1000) + 0.5])
+    columns = as_columns(1000, target=groups % 2, group=groups)
+    folds = make_folds(prepare(as_table(X), columns, Classify, Settings()))
+    assert all(not set(one.models.train.values[:, 0]) & set(one.held.values[:, 0]) for one in folds)
+    assert sorted(np.concatenate([one.held.values[:, 1] for one in folds])) == list(X[:, 1])
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_bad_settings_are_refused_before_training(settings, message):
         AcquisitionRegressor(**settings).fit(*clinic(50))
 
 
-@pytest.mark.parametrize("policy", ["auto", "aaco", "learned", "measures", "random"])
+@pytest.mark.parametrize("policy", ["auto", "staged", "aaco", "learned", "measures", "random"])
 @pytest.mark.parametrize("terms", [{"costs": [0, 0]}, {"given": [0, 1]}, {"max_cost": 0}])
 def test_with_nothing_to_choose_every_policy_still_fits(policy, terms):
     X = np.random.default_rng(0).normal(size=(24, 2))
@@ -286,8 +286,10 @@ def test_the_halves_that_judge_each_other_keep_groups_whole():
     ]
 
 
-@pytest.mark.parametrize(("width", "expected"), [(200, ["dagger", "learned"]), (201, ["dagger"])])
-def test_a_student_plans_only_on_a_narrow_table(width, expected):
+@pytest.mark.parametrize(("width", "plans"), [(MOST_PLANNED, True), (MOST_PLANNED + 1, False)])
+def test_a_student_plans_only_on_a_narrow_table(width, plans):
     X = np.random.default_rng(0).normal(size=(20, width))
     problem = prepare(as_table(X), as_columns(20, target=X[:, 0]), None, Settings(policy="learned"))
-    assert candidate_names(problem, Needs()) == expected
+    contenders = [candidate for candidate in candidates_for(problem) if candidate.can_win]
+    assert len(contenders) == 1 + plans
+    assert (PLANNER in contenders) == plans

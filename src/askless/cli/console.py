@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TextIO
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 PIPED_WIDTH = 120
+COLUMN_GAP = 3
+REFRESH_SECONDS = 0.5
 
 
 def plain(text: object) -> str:
@@ -62,12 +65,23 @@ def table(
     from rich import box
     from rich.table import Table
 
+    console = _console()
+    cells = [list(map(plain, row)) for row in rows]
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, heading in enumerate(headings):
-        grid.add_column(plain(heading), justify="left" if index < texts else "right", overflow="fold")
-    for index, row in enumerate(rows):
-        grid.add_row(*map(plain, row), style="bold" if index == bold else None)
-    _console().print(grid)
+    for index, heading in enumerate(_fitted(list(map(plain, headings)), cells, console.width)):
+        grid.add_column(heading, justify="left" if index < texts else "right", overflow="fold")
+    for index, row in enumerate(cells):
+        grid.add_row(*row, style="bold" if index == bold else None)
+    console.print(grid)
+
+
+def _fitted(headings: list[str], rows: list[list[str]], room: int) -> list[str]:
+    """If the table is too wide, break its headings between words, so that no figure need be broken."""
+    widths = [max((len(row[index]) for row in rows), default=0) for index in range(len(headings))]
+    pairs = list(zip(headings, widths, strict=True))
+    if sum(max(len(heading), width) + COLUMN_GAP for heading, width in pairs) - COLUMN_GAP <= room:
+        return headings
+    return [textwrap.fill(heading, max(width, 1), break_long_words=False) for heading, width in pairs]
 
 
 def threads(jobs: int | None) -> AbstractContextManager[None]:
@@ -79,27 +93,64 @@ def threads(jobs: int | None) -> AbstractContextManager[None]:
 
 @contextmanager
 def working(jobs: int | None, cluster: str | None = None) -> Iterator[None]:
-    """Run long work on `jobs` threads or a cluster, with progress bars if standard error is a terminal."""
+    """Run long work on `jobs` threads or a cluster, and show its progress on standard error."""
+    from askless.core.parallel import on_cluster
+
+    with on_cluster(cluster) if cluster else nullcontext(), threads(jobs), _showing_progress():
+        yield
+
+
+@contextmanager
+def _showing_progress() -> Iterator[None]:
+    """A terminal gets bars that vanish. A file or a pipe gets a few plain lines, and only from a long fit."""
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+    from askless.cli.time_left import TimeLeft, every
     from askless.core import progress
     from askless.core.kernels import showing_compilation
-    from askless.core.parallel import on_cluster
 
     console = _console(errors=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    hidden = not console.is_terminal
-    bars = Progress(*columns, console=console, transient=True, disable=hidden, redirect_stdout=False)
+    is_log = not console.is_interactive
+    bars = Progress(*columns, console=console, transient=True, disable=is_log, redirect_stdout=False)
+    heading = bars.add_task("", total=None, visible=False)
+    time_left = TimeLeft()
 
     @contextmanager
-    def display(label: str, total: int | None) -> Iterator[Callable[[], None]]:
+    def bar(label: str, total: int | None) -> Iterator[Callable[[], None]]:
         task = bars.add_task(plain(label), total=total if total and total > 2 else None)
         try:
             yield lambda: bars.advance(task)
         finally:
             bars.remove_task(task)
 
-    place = on_cluster(cluster) if cluster else nullcontext()
-    compiling = showing_compilation(lambda: display("Compiling inner loops, on first use only", None))
-    with place, threads(jobs), bars, progress.shown_by(display), compiling:
+    @contextmanager
+    def display(label: str, total: int | None) -> Iterator[Callable[[], None]]:
+        with bar(label, total) as move_bar, time_left.loop(label, total or 1) as loop:
+
+            def advance() -> None:
+                loop.finished += 1
+                move_bar()
+
+            yield advance
+
+    @contextmanager
+    def compiling() -> Iterator[None]:
+        with bar("Compiling inner loops, on first use only", None), time_left.paused():
+            yield
+
+    def refresh() -> None:
+        if not is_log:
+            status = time_left.status()
+            bars.update(heading, description=plain(status), visible=bool(status))
+        elif line := time_left.line_for_log():
+            note(f"{line}.")
+
+    with (
+        bars,
+        every(REFRESH_SECONDS, refresh),
+        progress.shown_by(display),
+        progress.stages_told_to(time_left.enter),
+        showing_compilation(compiling),
+    ):
         yield

@@ -25,7 +25,7 @@ def export(
     ] = None,
     features: Annotated[Path | None, Option(metavar="FILE", help="Wording, units and answer labels.")] = None,
 ) -> None:
-    """Write a protocol as a rule, a flow chart, a query or a form. Write a fixed order as a list."""
+    """Write a protocol as a rule, a flow chart, a query or a form, or a fixed or staged order as a list."""
     from askless.core.files import check_writable
     from askless.export import formats
 

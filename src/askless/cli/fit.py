@@ -16,7 +16,8 @@ from askless.core.errors import AsklessError, listing
 if TYPE_CHECKING:
     from askless.tables.table import Table
     from askless.tasks.base import Task
-    from askless.training.settings import Problem, Settings
+    from askless.training.problem import Problem
+    from askless.training.settings import Settings
 
 ROLES = ("treatment", "propensity", "group", "weight")
 
@@ -35,7 +36,8 @@ class Training:
     policy: Annotated[
         str,
         Option(
-            metavar="NAME", help="auto, protocol, aaco, measures, information, learned, static or random."
+            metavar="NAME",
+            help="auto, protocol, aaco, measures, information, learned, staged, static or random.",
         ),
     ] = "auto"
     scoring: Annotated[

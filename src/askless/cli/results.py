@@ -8,7 +8,7 @@ from askless.cli import console
 from askless.evaluation.assessment import Assessment
 from askless.report import verdicts, words
 from askless.report.words import Breakdowns
-from askless.tasks.metrics import Grid
+from askless.tasks.metrics import STAGED, Grid
 
 
 def show_grid(grid: Grid | None) -> None:
@@ -34,6 +34,10 @@ def show_result(assessment: Assessment, by: Breakdowns) -> None:
     console.say()
     for line in (words.spread(assessment), words.saving(assessment), *words.remarks(assessment)):
         console.say(line)
+    if assessment.is_itself(STAGED):
+        console.say(f"The policy is a staged order. {words.STAGED_MEANS}")
+    elif assessment.main_metric and STAGED in assessment.orders:
+        console.say(words.STAGED_MEANS)
     if same := verdicts.same_answer_in_test(assessment):
         console.say()
         console.say(same, "bold")

@@ -7,15 +7,16 @@ import numpy as np
 from askless.cli import console
 from askless.core.market import Market
 from askless.core.schema import Schema
-from askless.export.lists import list_lines
+from askless.export.lists import list_lines, stopping_notes
 from askless.export.text import as_text
-from askless.export.words import promises, tells_accuracy
+from askless.export.words import held_out_figure, promises, score_title, tells_accuracy
 from askless.fitted.model import CandidateScore, Model
 from askless.fitted.spending import NEVER, between
 from askless.policies.pruning import READABLE_LEAVES
 from askless.report.verdicts import same_answer_in_fit
 from askless.tables.columns import describe
 from askless.tasks.base import Task
+from askless.tasks.classify import rule_of
 from askless.tasks.risk import product_text
 
 SAVES_LITTLE = 0.5
@@ -23,11 +24,18 @@ SAVES_LITTLE = 0.5
 MOST_LISTED = 40
 KINDS = {
     "static": "fixed subset",
+    "staged": "stops per case",
+    "information": "adapts the order",
     "protocol": "readable rule",
-    "information": "plans 1 step",
-    "lookahead": "plans 2 steps",
     "learned": "trained planner",
+    "lookahead": "plans 2 steps",  # only in files of formats 1 and 2
 }
+MULTIPLY_ADDS_PER_SECOND = 1.5e10
+"""About what one core does. Times are worked out from it, so that a fit prints the same on any machine."""
+SHORTEST_MILLISECONDS = 0.01
+"""Under this, the arithmetic is no longer what takes the time."""
+NEARLY_SPENT = 0.95
+"""From this share of a budget, what is left over needs no explanation."""
 
 
 def show_columns(task: Task, schema: Schema, market: Market, rows: int, most: int | None = 60) -> None:
@@ -73,18 +81,14 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
         console.say(f"Scoring: {task.scoring}." + (f" {product_text(task)}" if task.gives_risk else ""))
     console.say(f"On {history.held_out_rows:,} held-out training rows{crossed}, at the spending of the fit:")
     console.say()
-    accuracy = ["Accuracy"] * tells_accuracy(model)
-    headings = ["Candidate", "Mean cost", *accuracy, task.loss_name, "Against the winner"]
-    console.table(headings, [_candidate(model, score) for score in history.scores], bold=0)
+    _show_candidates(model)
     buys_nothing = model.cost_weight >= NEVER
     for note in task.fit_notes(buys_nothing and chosen_for_user):
         console.say(note)
     if history.policy == "protocol":
         console.say(_price_of_readability(model))
-    elif any(score.behind < 0 for score in history.scores):
+    elif _was_contested(model) and any(score.behind < 0 for score in history.scores):
         console.say("Within noise, the simpler candidate wins.")
-    for name, reason in history.dropped.items():
-        console.say(f"Dropped {name}: {reason}.")
     console.say()
     if model.protocol and model.protocol.protocol.leaves <= READABLE_LEAVES:
         for line in [*as_text(model, fallbacks=False).splitlines(), ""]:
@@ -103,16 +107,52 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
     elif chosen_for_user:
         console.say("Chosen as the cheapest within noise of the best. --mean-cost or --max-cost changes it.")
         _show_range(model)
-    if same := same_answer_in_fit(model):
+    same = same_answer_in_fit(model)
+    if not chosen_for_user and _leaves_budget_unspent(model):
+        console.say(_why_no_more_is_spent(model, names_remedies=not same))
+    if same:
         console.say()
         console.say(same, "bold")
+
+
+def _show_candidates(model: Model) -> None:
+    rows = [_candidate(model, score) for score in model.history.scores]
+    console.table(list(rows[0]), [list(row.values()) for row in rows], bold=0)
+    if model.history.scores[0].work is not None:
+        console.say("Times are estimates from the amount of arithmetic, per case of a large batch.")
+
+
+def _was_contested(model: Model) -> bool:
+    """Whether every candidate could win. If the options settle the policy, the rest are only compared."""
+    history = model.history
+    terms = model.fit_terms
+    return history.policy == "auto" and not (history.imported_trees or terms.max_error or terms.min_items)
+
+
+def _leaves_budget_unspent(model: Model) -> bool:
+    """Whether it stops where answers stop changing, though it may spend more."""
+    least = model.plan.least_weight
+    if not least or not math.isclose(model.cost_weight, least) or model.usual_cost is None:
+        return False
+    allowed = model.cap if model.mean_cost is None else min(model.cap, model.mean_cost)
+    return model.usual_cost < NEARLY_SPENT * min(allowed, model.market.full_price)
+
+
+def _why_no_more_is_spent(model: Model, names_remedies: bool) -> str:
+    """`names_remedies` is false if a later line names the operating point and the error costs."""
+    task = model.task
+    text = "It spends no more, as further purchases changed no held-out answer."
+    if not task.has_classes or task.prices_mistakes or rule_of(task).requirement:
+        return text
+    text += " To buy what sharpens a risk, fit with --scoring auroc."
+    return text + " If some mistakes matter more, use --sensitivity or --error-costs." * names_remedies
 
 
 def _show_list(model: Model) -> None:
     lines = list_lines(model)
     if len(lines) > MOST_LISTED:
         lines[MOST_LISTED:] = [f"And {len(lines) - MOST_LISTED} more; `askless export` lists them all."]
-    for line in [*lines, ""] if lines else []:
+    for line in [*lines, *stopping_notes(model), ""] if lines else []:
         console.say(line)
 
 
@@ -123,8 +163,9 @@ def _price_of_readability(model: Model) -> str:
     if tells_accuracy(model) and own.accuracy and best.accuracy and best.accuracy > own.accuracy:
         mistakes = 1000 * (best.accuracy - own.accuracy)
         return f"Readability costs about {mistakes:.0f} more mistakes in 1,000 cases."
-    ours, theirs = (model.task.loss_text(score.loss, model.baseline.losses[0]) for score in (own, best))
-    return f"Readability has a cost. {model.task.loss_name}: {ours}, against {theirs} with {best.name}."
+    title, ours = held_out_figure(model, own)
+    theirs = held_out_figure(model, best)[1]
+    return f"Readability has a cost. {title}: {ours}, against {theirs} with {best.name}."
 
 
 def _show_range(model: Model) -> None:
@@ -152,12 +193,27 @@ def _show_range(model: Model) -> None:
         )
 
 
-def _candidate(model: Model, score: CandidateScore) -> list[str]:
+def _candidate(model: Model, score: CandidateScore) -> dict[str, str]:
+    """A row of the table, by heading."""
     name = f"{score.name} ({KINDS[score.name]})" if score.name in KINDS else score.name
-    accuracy = [f"{score.accuracy:.3f}"] if tells_accuracy(model) else []
-    verdict = "" if score is model.history.scores[0] else _verdict(score)
-    loss = model.task.loss_text(score.loss, model.baseline.losses[0])
-    return [name, f"{score.mean_cost:,.2f}", *accuracy, loss, verdict]
+    row = {"Candidate": name, "Mean cost": f"{score.mean_cost:,.2f}"}
+    if tells_accuracy(model):
+        row["Accuracy"] = f"{score.accuracy:.3f}"
+    if score.score is not None:
+        row[score_title(model)] = f"{score.score:.3f}"
+    row[model.task.loss_name] = model.task.loss_text(score.loss, model.baseline.losses[0])
+    if score.work is not None:
+        row["Time a case"] = _time(score.work)
+    row["Against the winner"] = "" if score is model.history.scores[0] else _verdict(score)
+    return row
+
+
+def _time(work: float) -> str:
+    """To one digit, as it is an estimate."""
+    milliseconds = 1000 * work / MULTIPLY_ADDS_PER_SECOND
+    if milliseconds < SHORTEST_MILLISECONDS:
+        return f"<{SHORTEST_MILLISECONDS} ms"
+    return f"~{float(f'{milliseconds:.1g}'):,g} ms"
 
 
 def _verdict(score: CandidateScore) -> str:

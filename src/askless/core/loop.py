@@ -124,6 +124,12 @@ class Trace:
     def __getitem__(self, rows: Rows) -> "Trace":
         return Trace(self.asked[rows], self.cost[rows], self.requests[rows], self.rounds[rows])
 
+    def items_among(self, places: Bools, items: int) -> Bools:
+        """Per row, which of so many `items` it requested at the marked `places` of its requests."""
+        requested = np.zeros((len(self.requests), items + 1), dtype=bool)  # STOP indexes the last column
+        np.put_along_axis(requested, np.where(places, self.requests, STOP), True, axis=1)
+        return requested[:, :STOP]
+
     @classmethod
     def join(cls, traces: list["Trace"]) -> "Trace":
         """Stack the traces of consecutive chunks."""

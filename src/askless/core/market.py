@@ -90,6 +90,11 @@ class Market:
         return float(self.subset_prices(self.for_sale))
 
     @cached_property
+    def typical_price(self) -> float:
+        """The full price, shared among the items for sale."""
+        return self.full_price / max(1, int(self.for_sale.sum()))
+
+    @cached_property
     def required(self) -> Bools:
         """The mandatory items for sale, with what must come before them."""
         return self.with_prerequisites(self.mandatory & self.for_sale, self.for_sale)

@@ -14,7 +14,8 @@ from askless.core.arrays import Floats, Ints
 from askless.core.kernels import floored_log, total_entropies
 
 SPHERICAL_SCALE = 2 * np.log(2) / (2 - np.sqrt(2))
-"""Makes the loss equal log loss where two classes tie, so that a cost weight means about the same."""
+MISTAKE_SCALE = 2 * np.log(2)
+"""Both make a loss equal log loss where two classes tie, so that a cost weight means about the same."""
 
 
 @runtime_checkable
@@ -130,13 +131,20 @@ class Regret:
 
 @dataclass(frozen=True, eq=False)
 class SphericalLoss:
-    """The spherical scoring rule, with class `weights` as in `LogLoss`.
+    """The spherical scoring rule, with class `weights` as in `LogLoss`, and with a share of plain mistakes.
 
     It values news that may change the answer, and little that only firms up a clear one. So it tends to
     buy more accuracy than log loss does, and worse rankings of risk.
     """
 
     weights: Floats | None = None
+    mistake_share: float = 0.0
+    """How much of the loss is a fixed charge for each wrong answer."""
+
+    @property
+    def only_answers_count(self) -> bool:
+        """Whether it stands in for accuracy, under which news that cannot change the answer is worthless."""
+        return self.mistake_share > 0
 
     def answer(self, beliefs: Floats) -> Ints:
         return LogLoss(self.weights).answer(beliefs)
@@ -144,14 +152,30 @@ class SphericalLoss:
     def loss(self, beliefs: Floats, targets: Floats) -> Floats:
         if self.weights is not None:
             beliefs, targets = beliefs * self.weights, targets * self.weights
-        score = _dot(beliefs, targets) / np.sqrt(_dot(beliefs, beliefs))
-        return np.asarray(SPHERICAL_SCALE * (targets.sum(axis=-1) - score))
+        smooth = _dot(beliefs, targets) / np.sqrt(_dot(beliefs, beliefs))
+        right = _dot(np.eye(beliefs.shape[-1])[beliefs.argmax(axis=-1)], targets)
+        return self.of_scores(targets.sum(axis=-1), smooth, right)
+
+    def of_scores(self, total: Floats, smooth: Floats, right: Floats) -> Floats:
+        """The loss, given how much of the `total` target the spherical rule and the answer each score."""
+        spherical = (1 - self.mistake_share) * SPHERICAL_SCALE * (total - smooth)
+        return np.asarray(spherical + self.mistake_share * MISTAKE_SCALE * (total - right))
 
     def uncertainty(self, beliefs: Floats) -> Floats:
         return self.loss(beliefs, beliefs)
 
     def smoothed(self) -> Objective:
-        return self
+        return LogLoss(self.weights)
+
+
+def only_answers_count(objective: Objective) -> bool:
+    return isinstance(objective, SphericalLoss) and objective.only_answers_count
+
+
+def class_weights(objective: Objective, classes: int) -> Floats:
+    """How much each class counts under an objective."""
+    weights = objective.weights if isinstance(objective, LogLoss | SphericalLoss) else None
+    return np.ones(classes) if weights is None else weights
 
 
 def total_uncertainty(objective: Objective, chances: Floats, sums: Floats) -> Floats:
@@ -165,7 +189,7 @@ def total_uncertainty(objective: Objective, chances: Floats, sums: Floats) -> Fl
     if isinstance(objective, LogLoss):
         return total_entropies(masses, objective.smallest_probability)
     lengths = np.sqrt(np.einsum("cop,cop->cp", masses, masses))
-    return np.asarray(SPHERICAL_SCALE * (masses.sum(axis=1) - lengths))
+    return objective.of_scores(masses.sum(axis=1), lengths, masses.max(axis=1))
 
 
 def _dot(left: Floats, right: Floats) -> Floats:

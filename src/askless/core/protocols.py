@@ -71,7 +71,16 @@ class Policy(Protocol):
 class StopsByThreshold(Protocol):
     """A policy whose path a heavier cost weight only ends sooner. One replay then gives its whole curve."""
 
-    def stops_by_threshold(self, capped: bool) -> bool: ...
+    def stops_by_threshold(self, packs_budget: bool) -> bool:
+        """`packs_budget` says that there is a cap, and that items differ in how much of it they take."""
+
+
+@runtime_checkable
+class LearnsFromRows(Protocol):
+    """A user's policy that is trained, like the built-in ones, in each fold and then on all rows."""
+
+    def fitted_to(self, evidence: Evidence, targets: Floats) -> Policy:
+        """Return a policy that has learned from these whole rows and their targets (rows, outputs)."""
 
 
 @runtime_checkable

@@ -33,10 +33,12 @@ from askless.training.prepare import prepare, set_aside_text
 from askless.training.settings import Parameters, Settings, as_names
 
 SHARED_PARAMETERS = """\
-    policy : {"auto", "protocol", "aaco", "measures", "information", "learned", "static", "random"}
+    policy : {"auto", "protocol", "aaco", "measures", "information", "learned", "staged", "static", "random"}
         How to choose purchases, or a `Policy` of your own. "auto" tries several and keeps the best for
         each spending level. "protocol" is a tree that people can read and `export` can write.
-        "lookahead", "cloning" and "dagger" name the variants that `policy_` can report.
+        "staged" keeps to one order and stops each case on its own, and "static" buys the same for all.
+        If your own policy has a method ``fitted_to(evidence, targets)`` that returns a trained policy,
+        that is called with the training rows of each fold, and again for the final model.
     costs : mapping, sequence of numbers or of Price, data frame or path, optional
         The price list. Without it every feature costs 1.
     given : list of str

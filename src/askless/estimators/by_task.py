@@ -184,7 +184,7 @@ class AcquisitionDecider(Acquirer):
     __doc__ = f"""Learn which features to buy for each case, and then choose its treatment.
 
     The features must hold everything that swayed both the logged treatment and the outcome, and nothing
-    that was measured after the treatment. "information", "lookahead" and "measures" cannot choose treatments.
+    that was measured after the treatment. "information" and "measures" cannot choose treatments.
 
     Parameters
     ----------

@@ -64,6 +64,10 @@ class AsLive(Assessment):
     def run(self) -> Run:
         return self.draws[0].run
 
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return self.draws[0].models
+
     def baseline(self, name: str) -> Run:
         return self._runs.setdefault(name, self.draws[0].baseline(name))
 

@@ -15,6 +15,7 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Trace
 from askless.core.sampling import Estimate
 from askless.evaluation.baselines import Baselines, Curves, as_run, trace_curves
+from askless.evaluation.orders import baseline_name
 from askless.evaluation.today import Today
 from askless.fitted.model import Model
 from askless.tasks import metrics
@@ -26,6 +27,7 @@ from askless.tasks.metrics import (
     PRACTICE,
     RANDOM,
     REFERENCE,
+    STAGED,
     Cases,
     Metric,
     Run,
@@ -101,10 +103,12 @@ class Assessment:
         return found | self._gaps_in_the_data()
 
     def compare(self) -> list[dict[str, Any]]:
+        """The staged order comes last, so that the others have their places whether or not there is one."""
+        runs = sorted(self.baselines.items(), key=lambda pair: pair[0] == STAGED)
         return [
             {"baseline": name, **record(self.estimate(run)), **record(self.gaps(run), "_gap")}
             | ({"features": self.fixed_features} if name == FIXED else {})
-            for name, run in self.baselines.items()
+            for name, run in runs
         ]
 
     def breakdown(self, parts: Mapping[str, Bools]) -> list[dict[str, Any]]:
@@ -141,12 +145,33 @@ class Assessment:
     @property
     def baselines(self) -> dict[str, Run]:
         """The other ways to buy, and what the user named of today's."""
-        names = [FIXED, RANDOM, EVERYTHING, *self.model.task.baselines(0)]
+        names = [*self.orders, RANDOM, EVERYTHING, *self.model.task.baselines(0)]
         names += [PRACTICE] * (self.today.panel is not None) + [REFERENCE] * bool(self.today.answers)
         return {name: self.baseline(name) for name in names}
 
+    @property
+    def models(self) -> tuple[Model, ...]:
+        """Every model that answered some of the cases."""
+        return (self.model,)
+
+    @property
+    def orders(self) -> list[str]:
+        """The baselines that keep to one order, the stronger first."""
+        return [STAGED, FIXED] if all(model.cascade for model in self.models) else [FIXED]
+
+    def is_itself(self, name: str) -> bool:
+        """Whether the policy is that baseline."""
+        return all(baseline_name(model.plan) == name for model in self.models)
+
+    @property
+    def rivals(self) -> dict[str, Run]:
+        """The baselines to show people: all but the one that the policy itself is."""
+        return {name: run for name, run in self.baselines.items() if not self.is_itself(name)}
+
     def baseline(self, name: str) -> Run:
         """One baseline, or the model in use today, without the work of the others."""
+        if name == STAGED and self.is_itself(name):
+            return self.run
         if name not in self._runs:
             run = self._unmatched(name)
             keeps_own = name == REFERENCE and (self.today.threshold is not None or not self.today.answers)
@@ -156,6 +181,7 @@ class Assessment:
     def _unmatched(self, name: str) -> Run:
         others = self._others
         runs = {
+            STAGED: self._staged,
             FIXED: lambda: others.fixed(self._fixed_items),
             RANDOM: lambda: others.random(others.random_budget(self.estimates[MEAN_COST].value)),
             EVERYTHING: others.everything,
@@ -163,6 +189,11 @@ class Assessment:
             REFERENCE: self._reference,
         }
         return runs[name]() if name in runs else self.model.task.baselines(len(self))[name]
+
+    def _staged(self) -> Run:
+        if self.is_itself(STAGED):
+            return self.run
+        return self._others.staged([self.estimates[MEAN_COST].value])[0]
 
     def _reference(self) -> Run:
         """It is taken to use what current practice orders."""
@@ -357,6 +388,10 @@ class Pooled(Assessment):
     def errors(self) -> Floats | None:
         errors = [fold.errors for fold in self.folds if fold.errors is not None]
         return np.concatenate(errors)[self.order] if errors else None
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return tuple(fold.model for fold in self.folds)
 
     def _unmatched(self, name: str) -> Run:
         return Run.join([fold._unmatched(name) for fold in self.folds])[self.order]

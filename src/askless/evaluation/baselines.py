@@ -1,6 +1,7 @@
-"""What a policy is compared with: a fixed subset, random purchases and all features, at one cost or many."""
+"""What a policy is compared with: a staged order, a fixed subset, random purchases and all features."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -13,19 +14,24 @@ from askless.core.evidence import Evidence
 from askless.core.loop import CELLS_PER_CHUNK, roll_out
 from askless.core.market import ROUNDING, at_most
 from askless.core.parallel import chunks, thread_map
-from askless.core.protocols import Predictor
+from askless.core.protocols import Predictor, orders_sets
 from askless.core.sampling import Estimate
-from askless.fitted.model import Model
-from askless.fitted.spending import affordable_rows
+from askless.evaluation.orders import baseline_name, order_of
+from askless.fitted.model import CALIBRATION_POINTS, Model, Plan
+from askless.fitted.spending import Curve
+from askless.fitted.sweeps import Sweeper, affordable_rows
 from askless.models.trees.frozen import FrozenModel
 from askless.policies.baselines import Random, Static
-from askless.tasks.metrics import EVERYTHING, FIXED, RANDOM, Cases, Metric, Run
+from askless.policies.staged import Staged
+from askless.tasks.metrics import EVERYTHING, FIXED, RANDOM, STAGED, Cases, Metric, Run
 
 SEEDS = 64
 """Cases that start alike share their first random draw, so they are spread over this many seeds."""
 PROBE_ROWS = 1000
 POLICY, IN_USE = "policy", "in_use"
 LEVELS = 9
+STAGE_TOLERANCE = 0.125
+"""A fixed subset may miss a mean cost by this share to end with a stage. A stage adds up to a quarter."""
 
 
 def as_run(model: Model, evidence: Evidence, beliefs: Floats) -> Run:
@@ -37,25 +43,76 @@ def as_run(model: Model, evidence: Evidence, beliefs: Floats) -> Run:
 
 @dataclass(frozen=True, eq=False)
 class Baselines:
-    """Other ways to buy from the cases on the model's terms. They see no targets, and share one predictor."""
+    """Other ways to buy from the cases on the model's terms. They see no targets."""
 
     model: Model
     cases: Cases
 
-    def nearest_prefix(self, mean_cost: float) -> Ints:
-        """The start of the best fixed order whose mean bill is nearest to `mean_cost`; the longest such."""
-        order = self._order
+    def staged(self, mean_costs: Sequence[float]) -> list[Run]:
+        """The staged order, set to spend about each of `mean_costs`. Equal settings share a run."""
+        model = self.model
+        cases = self.cases
+        plan = model.cascade
+        assert plan is not None
+        curve = self._spending_curve(plan, max(mean_costs))
+        runs = []
+        for weight in dict.fromkeys(map(curve.weight_near, mean_costs)):
+            trace = roll_out(
+                plan.policy, model.market, cases.rows, weight, model.terms.max_cost, cases.volunteered
+            )
+            runs.append(self._answered(trace.asked, plan.predictor))
+        return runs
 
-        def bill(length: int) -> float:
-            return self._mean_bill(self._asked(order[:length], self._probe))
+    def _spending_curve(self, plan: Plan, most: float) -> Curve:
+        """One replay gives the curve on these cases. Rounds need many, so they use the fit's if it holds."""
+        model = self.model
+        if orders_sets(plan.policy) and model.terms.same_as(model.fit_terms):
+            return plan.curve
+        cases = self._probe_of(min(PROBE_ROWS, affordable_rows(plan.policy)))
+        sweeper = Sweeper(plan.policy, model.market, cases.rows, model.terms.max_cost, cases.volunteered)
+        return sweeper.sweep(cases.sampling, most, CALIBRATION_POINTS, "Setting the staged order").curve
+
+    def nearest_prefix(self, mean_cost: float) -> Ints:
+        """The start of the best fixed order whose mean bill is nearest to `mean_cost`; the longest such.
+
+        One that ends with a stage is preferred, as it has a model of its own and the others a weaker one.
+        """
+        if self._stage_ends:
+            length = self._nearest_length(self._stage_ends, mean_cost)
+            if abs(self._bill_of_start(length) - mean_cost) <= STAGE_TOLERANCE * mean_cost:
+                return self._order[:length]
+        return self._order[: self._nearest_length(range(len(self._order) + 1), mean_cost)]
+
+    def _nearest_length(self, lengths: Sequence[int], mean_cost: float) -> int:
+        """Of some rising lengths."""
+        bill = self._bill_of_start
 
         def longest_within(cost: float) -> int:
-            return max(0, bisect_right(range(len(order) + 1), cost * (1 + ROUNDING), key=bill) - 1)
+            return max(0, bisect_right(lengths, cost * (1 + ROUNDING), key=bill) - 1)
 
         under = longest_within(mean_cost)
-        if under < len(order) and (over := bill(under + 1)) - mean_cost <= abs(mean_cost - bill(under)):
-            return order[: longest_within(over)]
-        return order[:under]
+        if under + 1 < len(lengths):
+            over = bill(lengths[under + 1])
+            if over - mean_cost <= abs(mean_cost - bill(lengths[under])):
+                return lengths[longest_within(over)]
+        return lengths[under]
+
+    def _bill_of_start(self, length: int) -> float:
+        return self._mean_bill(self._asked(self._order[:length], self._probe))
+
+    @cached_property
+    def _stage_ends(self) -> list[int]:
+        """The lengths of the fixed order at which a stage ends. A fixed policy is left at its own length."""
+        model = self.model
+        market = model.market
+        staged = order_of(model.cascade) if model.cascade else None
+        if not isinstance(staged, Staged) or baseline_name(model.plan) == FIXED:
+            return []
+        stages = staged.stage_of[market.for_sale[market.item_of[staged.order]]]
+        ends = np.unique(stages, return_counts=True)[1].cumsum().tolist()
+        whole = cast(Static, model.baseline.policy).items(market)[0]
+        # Once the cap has taken an item out, no longer start is that of a stage.
+        return [end for end in ends if np.array_equal(self._order[:end], whole[:end]) and end <= len(whole)]
 
     def fixed(self, items: Ints) -> Run:
         """Buy the same items for every case."""
@@ -110,7 +167,10 @@ class Baselines:
 
     @cached_property
     def _probe(self) -> Cases:
-        return self.cases[np.sort(self._shuffled(len(self.cases))[:PROBE_ROWS])]
+        return self._probe_of(PROBE_ROWS)
+
+    def _probe_of(self, count: int) -> Cases:
+        return self.cases[np.sort(self._shuffled(len(self.cases))[:count])]
 
     def _shuffled(self, count: int) -> Ints:
         return np.random.default_rng(self.model.history.seed).permutation(count)
@@ -206,11 +266,22 @@ def trace_curves(model: Model, cases: Cases, in_use: Run, metric: Metric) -> Cur
             advance()
     spent = [cost for cost, _ in points[POLICY]]
     top = max(spent) or points[EVERYTHING][0].mean_cost
-    prefixes = map(baselines.nearest_prefix, [*np.linspace(0, top, LEVELS), *spent])
-    distinct = {len(prefix): prefix for prefix in prefixes}
-    points[FIXED] = [point(baselines.fixed(prefix)) for prefix in distinct.values()]
+    rivals = rivals_of_curve(model)
+    if STAGED in rivals:
+        points[STAGED] = list(map(point, baselines.staged(spent)))
+    if FIXED in rivals:
+        prefixes = map(baselines.nearest_prefix, [*np.linspace(0, top, LEVELS), *spent])
+        distinct = {len(prefix): prefix for prefix in prefixes}
+        points[FIXED] = [point(baselines.fixed(prefix)) for prefix in distinct.values()]
     points[RANDOM] = [point(baselines.random(budget)) for budget in np.linspace(0, top, LEVELS - 2)]
     return Curves(metric, {name: sorted(each) for name, each in points.items()}, len(cases))
+
+
+def rivals_of_curve(model: Model) -> dict[str, Plan]:
+    """The staged and the fixed order, less one that the policy itself is at every level of spending."""
+    plans = {STAGED: model.cascade, FIXED: model.baseline}
+    own = {baseline_name(plan) for plan in model.plans}
+    return {name: plan for name, plan in plans.items() if plan and own != {name}}
 
 
 def _other_levels(model: Model, spent: float) -> list[Model]:

@@ -96,7 +96,8 @@ class Simulation:
     def compare(self) -> list[dict[str, Any]]:
         """Run the baselines: a fixed subset and random purchases at about the same cost, and all features.
 
-        A `practice` or a `reference` that `simulate` was given follows them.
+        A `practice` or a `reference` that `simulate` was given follows them. Last comes "staged", if the
+        model has it: one order for all cases, in which each stops on its own, at about the same cost.
 
         Returns
         -------

@@ -7,23 +7,35 @@ from dataclasses import replace
 import numpy as np
 
 from askless.core.arrays import Floats, Ints
+from askless.core.errors import listing
 from askless.core.loop import STOP, replay
+from askless.core.protocols import Policy
+from askless.evaluation.orders import order_of
 from askless.export.chart import Order
 from askless.export.conditions import Comparison, all_of
 from askless.export.words import OrderWords, amount, promises, share_text
 from askless.fitted.model import Model
+from askless.fitted.spending import NEVER
 from askless.policies.baselines import Static
+from askless.policies.staged import Staged
 from askless.tables.questions import Question, read_questions
 
 EVERYONE = 0.995
-"""From this share of the cases, an item's share is not worth telling."""
+"""From this share of the cases, the share of an item of a fixed list is not worth telling."""
 
 
 def listed_items(model: Model) -> Ints | None:
     """The items that are bought at the present setting, in order. None if the policy has no one order."""
-    if isinstance(model.plan.policy, Static):
-        return _requested(model)
-    return None
+    order = order_of(model.plan)
+    if order is None:
+        return None
+    if not isinstance(order, Staged):
+        return _requested(model, model.policy, model.cost_weight, model.cap)
+    if model.expectation is None:
+        return _staged_items(model, order, model.cap)
+    # A case that skips an item has room under the cap for another, so the shares decide and not the cap.
+    items = _staged_items(model, order, math.inf)
+    return np.array([item for item in items.tolist() if _share(model, item)], dtype=np.int64)
 
 
 def list_lines(model: Model, questions: dict[str, Question] | None = None) -> list[str]:
@@ -37,8 +49,23 @@ def list_lines(model: Model, questions: dict[str, Question] | None = None) -> li
         columns = tuple(np.flatnonzero(market.item_of == item).tolist())
         when = all_of(*(rule for dependent, rule in market.prerequisites if dependent == item))
         request = words.order(Order(item, market.names[item], columns, when, price))
-        lines.append(f"{len(lines) + 1}. {request}.{_who_gets(model, columns[0])}")
+        lines.append(f"{len(lines) + 1}. {request}.{_who_gets(model, item)}")
     return lines or ["Get nothing."]
+
+
+def stopping_notes(model: Model) -> list[str]:
+    """What to know about where the cases of a staged order stop. Other policies have none."""
+    order = order_of(model.plan)
+    listed = listed_items(model)
+    if not isinstance(order, Staged) or listed is None or not len(listed) or model.cost_weight >= NEVER:
+        return []
+    notes = ["Each case stops on its own, when the model expects too little from going on."]
+    if model.expectation is None:
+        notes.append("How far the cases go is known only for the spending and prices of the fit.")
+    elif rest := [item for item in _staged_items(model, order, model.cap).tolist() if item not in listed]:
+        names = listing([model.market.names[item] for item in rest])
+        notes.append(f"No case of the fit got more than these. A new one may go on to {names}.")
+    return notes
 
 
 def write_list(model: Model, questions: dict[str, Question]) -> str:
@@ -55,20 +82,38 @@ def _terms(model: Model) -> Iterator[str]:
         yield f"No case costs more than {amount(model.cap)}. An unlisted item may replace a skipped one."
     yield from promises(model)
     yield f"It was learned from {model.history.rows:,} past cases."
+    yield from (notes := stopping_notes(model))
     product = "risk" if model.task.gives_risk else "answer"
-    yield f"Skip what is unavailable. The {product} comes from the model, as `askless next` gives it."
+    if notes:
+        yield f"Skip what is unavailable. `askless next` says when to stop, and gives the {product}."
+    else:
+        yield f"Skip what is unavailable. The {product} comes from the model, as `askless next` gives it."
 
 
-def _who_gets(model: Model, column: int) -> str:
-    """The share of the held-out cases that asked for a column, if that is known and is not all of them."""
+def _share(model: Model, item: int) -> float | None:
+    """The share of the fit's cases that asked for an item, while the setting is that of the fit."""
     tallies = model.expectation.tallies if model.expectation else {}
+    column = int((model.market.item_of == item).argmax())
     tally = tallies.get(f"asked {model.schema.names[column]}")
-    return f"  [{share_text(tally.mean)} of cases]" if tally and tally.mean < EVERYONE else ""
+    return tally.mean if tally else None
 
 
-def _requested(model: Model) -> Ints:
+def _who_gets(model: Model, item: int) -> str:
+    share = _share(model, item)
+    if share is None or (share >= EVERYONE and not isinstance(order_of(model.plan), Staged)):
+        return ""
+    return f"  [{share_text(share)} of cases]"
+
+
+def _staged_items(model: Model, staged: Staged, cap: float) -> Ints:
+    """What a case would get that never stopped of its own accord."""
+    unstopped = Static(staged.order, np.ones(len(staged.order)))
+    return _requested(model, unstopped, NEVER if model.cost_weight >= NEVER else 0.0, cap)
+
+
+def _requested(model: Model, policy: Policy, cost_weight: float, cap: float) -> Ints:
     """What made-up cases ask for. So the step itself settles the cap, prerequisites and mandatory items."""
-    trace = replay(model.policy, model.market, _eligible_rows(model), model.cost_weight, model.cap)
+    trace = replay(policy, model.market, _eligible_rows(model), cost_weight, cap)
     requests = dict.fromkeys(trace.requests[trace.requests != STOP].tolist())
     return np.array(list(requests), dtype=np.int64)
 

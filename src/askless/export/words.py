@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 from askless.export.chart import Answer, Chart, Node, Order
 from askless.export.conditions import ALWAYS, Asked, Atom, Comparison, Condition, Logic, written
-from askless.fitted.model import Model
+from askless.fitted.model import CandidateScore, Model
 from askless.tables.cells import tidy, write_number
 from askless.tables.questions import Question
 from askless.tasks.answering import SENSITIVITY, SPECIFICITY
 from askless.tasks.classify import rule_of
 from askless.tasks.metrics import counted
-from askless.tasks.scoring import ACCURACY
+from askless.tasks.scoring import ACCURACY, AUROC, BALANCED_ACCURACY
 
 ANSWER_DIGITS = 4
+SCORE_TITLES = {AUROC: "AUROC", BALANCED_ACCURACY: "Balanced accuracy"}
+"""The scorings whose value a fit records beside the loss."""
 
 
 def choices(question: Question) -> dict[float, str]:
@@ -65,6 +67,18 @@ def tells_accuracy(model: Model) -> bool:
     """Whether the fit's accuracy says how good the model is. An operating point is set only afterwards."""
     is_aimed_at = model.task.scoring in (None, ACCURACY) and not rule_of(model.task).requirement
     return is_aimed_at and model.history.scores[0].accuracy is not None
+
+
+def score_title(model: Model) -> str:
+    """The title of the scoring's own value among the fit's figures. It is empty if they have none."""
+    return "" if model.history.scores[0].score is None else SCORE_TITLES[str(model.task.scoring)]
+
+
+def held_out_figure(model: Model, score: CandidateScore) -> tuple[str, str]:
+    """The title and the value of the scoring if the fit recorded that, and otherwise of the loss."""
+    if score.score is not None:
+        return score_title(model), f"{score.score:.3f}"
+    return model.task.loss_name, model.task.loss_text(score.loss, model.baseline.losses[0])
 
 
 class OrderWords:
@@ -139,9 +153,9 @@ class Words(OrderWords):
         model = self.chart.model
         if model.expectation is None or rule_of(model.task).requirement:
             return ""
-        score, task = model.history.scores[0], model.task
+        score = model.history.scores[0]
         figure = (
-            f"{task.loss_name} {task.loss_text(score.loss, model.baseline.losses[0])}"
+            " ".join(held_out_figure(model, score))
             if score.accuracy is None or not tells_accuracy(model)
             else f"{score.accuracy:.1%} right"
         )

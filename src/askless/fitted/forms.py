@@ -27,20 +27,23 @@ from askless.models.gaussians import Gaussians
 from askless.models.linear import Linear
 from askless.models.networks.masked_network import MaskedNetwork
 from askless.models.networks.network import Encoder, Network
+from askless.models.ridge import Ridge
 from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
+from askless.models.specialists import Specialists
 from askless.models.trees.forest import CalibratedForest, Curves, Forest
 from askless.models.trees.frozen import FrozenModel
 from askless.models.trees.masked_trees import MaskedTrees
-from askless.models.trees.specialists import Specialists
 from askless.models.trees.training import PerSubset
 from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
 from askless.policies.baselines import Random, Static
-from askless.policies.information import Guided, Information, Lookahead
+from askless.policies.gains import CircuitGains
+from askless.policies.information import Information
 from askless.policies.learned import Imitator, Planner, StudentInputs
 from askless.policies.measures import Measures
 from askless.policies.precision import Precision
 from askless.policies.protocol import Protocol, Protocols
 from askless.policies.rounds import Rounds
+from askless.policies.staged import Staged
 from askless.tasks.answering import Requirement, Rule
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
@@ -99,11 +102,12 @@ FORMS = {
     # The model
     "model": Form(
         Model,
-        "schema task plans levels winners baseline complete curve_terms terms chosen cost_weight history "
-        "conformal mean_cost mean_cap calibration rounding tie batch_worlds gaussians expectation",
+        "schema task plans levels winners cap_winners baseline cascade complete curve_terms terms chosen "
+        "cost_weight history conformal mean_cost mean_cap calibration rounding tie batch_worlds gaussians "
+        "expectation",
         curve_terms="fit_terms",
     ),
-    "plan": Form(Plan, "name policy predictor curve losses inflation"),
+    "plan": Form(Plan, "name policy predictor curve losses inflation least_weight"),
     "curve": Form(Curve, "weights costs cost_errors gradual"),
     "calibration": Form(Calibration, "terms plan curve"),
     "conformal": Form(Conformal, "coverage radius rows gaps wider"),
@@ -114,9 +118,9 @@ FORMS = {
     ),
     "price": Form(Price, "feature cost columns group cost_in_group requires mandatory forbidden"),
     "history": Form(
-        History, "policy rows held_out_rows folds seed scores dropped parameters imported_trees sampled_by"
+        History, "policy rows held_out_rows folds seed scores parameters imported_trees sampled_by"
     ),
-    "candidate-score": Form(CandidateScore, "name mean_cost loss accuracy behind error"),
+    "candidate-score": Form(CandidateScore, "name mean_cost loss accuracy behind error score work"),
     "schema": Form(Schema, "columns set_aside inputs named"),
     "column": Form(
         Column, "name levels low high whole choices missing reading marks wording question choice"
@@ -128,16 +132,19 @@ FORMS = {
     "rule": Form(Rule, "positive threshold requirement refer_cost mistake_cost"),
     "requirement": Form(Requirement, "measure share confidence cases is_promised other_share"),
     "log-loss": Form(LogLoss, "weights smallest_probability"),
-    "spherical-loss": Form(SphericalLoss, "weights"),
+    "spherical-loss": Form(SphericalLoss, "weights mistake_share"),
     "squared-error": Form(SquaredError, "centre"),
     "error-costs": Form(ErrorCosts, "table ceiling"),
     "regret": Form(Regret),
     # Policies
     "static": Form(Static, "order gains spacing widely_spaced"),
     "random": Form(Random, "worth seed"),
-    "information": Form(Information, "circuit objective keep seed panel_outcomes negligible_gain"),
-    "lookahead": Form(Lookahead, "greedy widths packed_items rounds"),
-    "guided": Form(Guided, "policy predictor"),
+    "staged": Form(
+        Staged,
+        "order stage_of billed predictor horizons worths least_worths class_weights open_leads opening",
+    ),
+    "information": Form(Information, "gains widths guide packed_items rounds"),
+    "circuit-gains": Form(CircuitGains, "circuit objective keep seed panel_outcomes negligible_gain"),
     "measures": Form(
         Measures,
         "forest circuit seed flip_risk objective components step_work fewest_components panel_outcomes "
@@ -159,7 +166,8 @@ FORMS = {
     "circuit-predictor": Form(CircuitPredictor, "circuit"),
     "linear": Form(Linear, "encoder column_of centre covariance effects base classify"),
     "gaussians": Form(Gaussians, "column_of code_of centres scales log_priors means covariances inflation"),
-    "specialists": Form(Specialists, "general patterns forests"),
+    "specialists": Form(Specialists, "general patterns experts had_gaps conditional"),
+    "ridge": Form(Ridge, "encoder inputs landmarks width slopes classify"),
     "masked-network": Form(MaskedNetwork, "encoder network classify centre scale"),
     "masked-trees": Form(MaskedTrees, "forest"),
     "frozen-model": Form(FrozenModel, "forest circuit seed answer_draws exact_work"),

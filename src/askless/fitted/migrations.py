@@ -123,12 +123,71 @@ def _per_subset(sample: dict[str, Any], seed: int) -> dict[str, Any]:
     return samples | {"settings": settings, "library_version": ""}
 
 
+_ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
+    "classify": {"scoring": None, "rarest": None},
+    "regress": {"scoring": None},
+    "decide": {"scoring": None},
+    "several": {"scoring": None},
+    "model": {"cascade": None},
+    "plan": {"least_weight": 0.0},
+    "candidate-score": {"score": None, "work": None},
+    "spherical-loss": {"mistake_share": 0.0},
+}
+_POLICY_SPELLINGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "lookahead": ("information", {"lookahead": True}),
+    "cloning": ("learned", {"training": "cloning"}),
+    "dagger": ("learned", {"training": "dagger"}),
+}
+"""Names by which a fit could ask for a variant, each with the policy and options that do so now."""
+
+
 def from_format_2(entries: list[Entry]) -> None:
     for entry in entries:
-        if entry.kind in ("classify", "regress", "decide", "several"):
-            entry.fields["scoring"] = None
-        if entry.kind == "classify":
-            entry.fields["rarest"] = None
+        entry.fields |= _ADDED_IN_FORMAT_3.get(entry.kind, {})
+        fields = entry.fields
+        if entry.kind in ("information", "lookahead", "guided"):
+            entry.kind, entry.fields = "information", _one_information_policy(entry)
+        elif entry.kind == "specialists":
+            entry.fields = _specialists(fields)
+        elif entry.kind == "model":
+            fields["cap_winners"] = fields["winners"]
+        elif entry.kind == "history":
+            del fields["dropped"]
+            if fields["policy"] in _POLICY_SPELLINGS:
+                fields["policy"], options = _POLICY_SPELLINGS[fields["policy"]]
+                fields["parameters"]["options"] = (fields["parameters"].get("options") or {}) | options
+
+
+def _one_information_policy(entry: Entry) -> dict[str, Any]:
+    """Format 2 wrapped a greedy policy in a lookahead, and that in a guided one."""
+    fields = entry.fields
+    if entry.kind == "guided":
+        return dict(fields["policy"].fields, guide=fields["predictor"])
+    if entry.kind == "lookahead":
+        inner = fields.pop("greedy")
+        # A greedy policy that came from format 1 is no entry of the file, and so has not been migrated.
+        greedy = inner.fields if "gains" in inner.fields else _one_information_policy(inner)
+        return greedy | fields
+    gains = Entry("circuit-gains", fields)
+    return {"gains": gains, "widths": (), "guide": None, "packed_items": 0, "rounds": 0}
+
+
+def _specialists(fields: dict[str, Any]) -> dict[str, Any]:
+    """Each forest of format 2 numbered only the columns of its own pattern."""
+    patterns, experts = fields["patterns"], []
+    for pattern, forest in zip(patterns, fields["forests"], strict=True):
+        narrow = forest.fields["column"]
+        column = np.where(narrow < 0, narrow, np.flatnonzero(pattern)[narrow]).astype(narrow.dtype)
+        wide = forest.fields | {"column": column, "blanks": np.full(len(pattern), np.nan)}
+        experts.append(Entry("masked-trees", {"forest": Entry("forest", wide)}))
+    everywhere = np.ones(patterns.shape[1], dtype=bool)
+    return {
+        "general": fields["general"],
+        "patterns": patterns,
+        "experts": tuple(experts),
+        "had_gaps": everywhere,
+        "conditional": ~everywhere,
+    }
 
 
 MIGRATIONS = {1: from_format_1, 2: from_format_2}

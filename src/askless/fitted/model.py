@@ -18,7 +18,8 @@ from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, Predictor, TiedToPrices
 from askless.core.schema import Price, Schema, fold_name
 from askless.fitted.expectation import Expectation, observe
-from askless.fitted.spending import Curve, Spending, Sweeper, affordable_rows, measure_spending
+from askless.fitted.spending import Curve, Spending
+from askless.fitted.sweeps import Sweeper, affordable_rows
 from askless.models.gaussians import Gaussians
 from askless.policies.precision import Precision
 from askless.policies.protocol import ProtocolInUse, Protocols
@@ -43,6 +44,8 @@ class Plan:
     """The mean loss at each point of the curve."""
     inflation: Floats | None = None
     """With several targets: what fits the Gaussians' standard errors to this plan's answers."""
+    least_weight: float = 0.0
+    """Where only answers count: under this cost weight, further purchases changed no held-out answer."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,10 @@ class CandidateScore:
     behind: float
     """How far it trails the winner in the task's selection loss, and the paired standard error of that."""
     error: float
+    score: float | None
+    """The value of the scoring, if that is neither the accuracy nor the loss."""
+    work: float | None
+    """The multiply-adds of a case."""
 
 
 @dataclass(frozen=True)
@@ -117,8 +124,6 @@ class History:
     folds: int
     seed: int
     scores: tuple[CandidateScore, ...]
-    dropped: dict[str, str]
-    """Why each other candidate was not run to the end."""
     parameters: dict[str, Any]
     """Those of the estimator that nothing else in the model records."""
     imported_trees: bool
@@ -134,8 +139,12 @@ class Model:
     levels: Floats
     """Rising mean costs, and the index of the plan that won at each."""
     winners: Ints
+    cap_winners: Ints
+    """The plan that won with each level as a cap."""
     baseline: Plan
     """The best fixed subsets. Its predictor also answers for random purchases."""
+    cascade: Plan | None
+    """The staged policy, unless the settings ruled out its models."""
     complete: Predictor
     """Calibrated for cases of which everything is known."""
     fit_terms: Terms
@@ -293,7 +302,8 @@ class Model:
                 "fitted with the policy 'auto' or 'precision'."
             )
         plan = replace(plan, policy=plan.policy.until(self.terms.max_error, self.terms.min_items))
-        return replace(self, plans=(plan,), winners=0 * self.winners, chosen=0, calibration=None)
+        always = np.zeros_like(self.winners)
+        return replace(self, plans=(plan,), winners=always, cap_winners=always, chosen=0, calibration=None)
 
     def _warn_of_new_prices(self, is_retuned: bool) -> None:
         if isinstance(self.plan.policy, TiedToPrices) and self.plan.policy.tied_to_prices:
@@ -316,11 +326,16 @@ class Model:
             totals = [
                 plan.curve.at_weight(weight, plan.losses + weight * plan.curve.costs) for plan in self.plans
             ]
-            return replace(model, chosen=int(np.argmin(totals)), cost_weight=weight)
+            return model._at(int(np.argmin(totals)), weight)
         if self.task.prices_mistakes:
             return model.at_least_total_cost()
         most = min(self.terms.max_cost, self.market.full_price)
-        return replace(model, chosen=self.winner_at(most), cost_weight=0.0)
+        return model._at(int(self.cap_winners[self._level_of(most)]), 0.0)
+
+    def _at(self, chosen: int, cost_weight: float) -> "Model":
+        # What a weight buys depends on the prices, so the least one holds only under those of the fit.
+        least = self.plans[chosen].least_weight if self.terms.same_prices(self.fit_terms) else 0.0
+        return replace(self, chosen=chosen, cost_weight=max(cost_weight, least))
 
     def at_least_total_cost(self) -> "Model":
         """With mistakes priced in money, the best possible is the least sum of prices and mistakes."""
@@ -331,8 +346,10 @@ class Model:
 
     def winner_at(self, mean_cost: float) -> int:
         """The index of the plan that won at a mean cost."""
-        reached = int(np.count_nonzero(at_most(self.levels, mean_cost)))
-        return int(self.winners[max(reached - 1, 0)])
+        return int(self.winners[self._level_of(mean_cost)])
+
+    def _level_of(self, cost: float) -> int:
+        return max(int(np.count_nonzero(at_most(self.levels, cost))) - 1, 0)
 
     def _at_mean_cost(self, mean_cost: float, cases: Cases | None) -> "Model":
         model = self if cases is None else replace(self, calibration=self._calibrate(mean_cost, cases))
@@ -342,8 +359,9 @@ class Model:
                 "The spending curve was measured under other prices, given columns or cap, so a mean cost "
                 f"needs rows. Give them with {option('calibrate')}, or use a cost weight."
             )
-        weight, mean_cap = curve.setting_for(mean_cost, self.market.full_price)
-        return replace(model, chosen=chosen, cost_weight=weight, mean_cap=mean_cap)
+        most_useful = curve.costs[-1] if self.plans[chosen].least_weight else self.market.full_price
+        weight, mean_cap = curve.setting_for(mean_cost, most_useful)
+        return replace(model._at(chosen, weight), mean_cap=mean_cap)
 
     def _calibrate(self, mean_cost: float, cases: Cases) -> Calibration:
         lacking = {"group": cases.sampling.groups is None, "weight": cases.sampling.weights is None}
@@ -357,8 +375,7 @@ class Model:
         order = np.random.default_rng(self.history.seed).permutation(len(cases))
         cases = cases[order[: affordable_rows(policy)]]
         sweeper = Sweeper(policy, self.market, cases.rows, self.terms.max_cost, cases.volunteered)
-        weights = sweeper.useful_weights(CALIBRATION_POINTS, mean_cost)
-        curve, _ = measure_spending([sweeper], cases.sampling, weights, mean_cost, "Calibrating the spending")
+        curve = sweeper.sweep(cases.sampling, mean_cost, CALIBRATION_POINTS, "Calibrating the spending").curve
         return Calibration(self.terms, chosen, curve)
 
     def _measured_curve(self, wanted: int) -> tuple[int, Curve | None]:

@@ -31,7 +31,7 @@ class Static:
     work = 100
     tied_to_prices = True
 
-    def stops_by_threshold(self, capped: bool) -> bool:
+    def stops_by_threshold(self, packs_budget: bool) -> bool:
         return True
 
     def items(self, market: Market) -> tuple[Ints, Floats, Floats]:

@@ -46,8 +46,8 @@ class BinnedRows:
     """(columns, cuts): what is left of a gain once its threshold's digits are paid for."""
     levels: Ints
     """The quarter of its column in which each cell lies."""
-    sets: tuple[tuple[int, ...], ...]
-    """Columns that help only together."""
+    real: Sample
+    """The first rows, on which thresholds and sets are sought."""
 
     @classmethod
     def of(cls, rows: Sample, real: Sample) -> "BinnedRows":
@@ -71,8 +71,12 @@ class BinnedRows:
             np.hstack([weights, weights * rows.targets]),
             np.apply_along_axis(_quarters, 0, bins),
         )
-        sets = interacting_sets(levels[: len(real)], real.targets)
-        return cls(bins, moments, tuple(edges), is_category, merits, levels, sets)
+        return cls(bins, moments, tuple(edges), is_category, merits, levels, real)
+
+    @cached_property
+    def sets(self) -> tuple[tuple[int, ...], ...]:
+        """Columns that help only together."""
+        return interacting_sets(self.levels[: len(self.real)], self.real.targets)
 
     @cached_property
     def mean(self) -> Floats:

@@ -11,14 +11,19 @@ MOST_WORK, MOST_ROWS, FEWEST_ROWS = 2e8, 5000, 200
 MOST_SETS = 12
 SYNERGY = 1.5
 """How many times what its parts explain a set must."""
+HIDDEN = 3.0
+"""The same for its single columns, if a set is to count as hidden."""
 NOISE = 60.0
 """In rows' worth of variance. Chance explains that much in under one triple of a million."""
 SHRINKAGE = 3.0
 """In rows. Without it, one row of a rare class would make a cell of its own look telling."""
 
 
-def interacting_sets(levels: Ints, targets: Floats) -> tuple[tuple[int, ...], ...]:
-    """The strongest first. `levels` is (rows, columns)."""
+def interacting_sets(levels: Ints, targets: Floats, hidden: bool = False) -> tuple[tuple[int, ...], ...]:
+    """The strongest first. `levels` is (rows, columns).
+
+    If `hidden`, only those that explain more than any one column does, and yet whose columns alone say little.
+    """
     columns = levels.shape[1]
     rows = min(MOST_ROWS, len(levels), int(MOST_WORK / (columns**3 / 6 * (1 + targets.shape[1]))))
     if rows < FEWEST_ROWS or not (spread := np.sqrt(targets[:rows].var(axis=0).sum())):
@@ -34,6 +39,9 @@ def interacting_sets(levels: Ints, targets: Floats) -> tuple[tuple[int, ...], ..
     parts = [part(a, b) + part(c, c), part(a, c) + part(b, b), part(b, c) + part(a, a)]
     apart = np.where(b == c, part(a, a) + part(b, b), np.max(parts, axis=0))
     surplus = np.where(a < b, explained[a, b, c] - SYNERGY * apart, 0)
+    if hidden:
+        alone = np.einsum("aaa->a", explained)
+        surplus *= explained[a, b, c] > np.maximum(alone.max(), HIDDEN * (alone[a] + alone[b] + alone[c]))
     best = [place for place in np.argsort(-surplus, kind="stable")[:MOST_SETS] if surplus[place] > NOISE]
     return tuple(tuple(sorted({int(a[place]), int(b[place]), int(c[place])})) for place in best)
 

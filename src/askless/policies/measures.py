@@ -120,7 +120,7 @@ class Measures:
         """Smaller drops than this are rounding."""
         return 1e-12 * (float(np.ptp(np.append(self.forest.values, 0.0))) ** 2 or 1.0)
 
-    def stops_by_threshold(self, capped: bool) -> bool:
+    def stops_by_threshold(self, packs_budget: bool) -> bool:
         """No gain depends on the cost weight, so one run of a case serves every weight."""
         return True
 

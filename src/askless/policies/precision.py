@@ -47,7 +47,7 @@ class Precision:
             )
         return replace(self, max_error=max_error, min_items=min_items)
 
-    def stops_by_threshold(self, capped: bool) -> bool:
+    def stops_by_threshold(self, packs_budget: bool) -> bool:
         return True
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:

@@ -8,7 +8,7 @@ import numpy as np
 
 from askless.core.arrays import Floats, Ints
 from askless.core.market import at_most
-from askless.core.objectives import LogLoss, Objective
+from askless.core.objectives import Objective
 from askless.core.sample import Sample
 from askless.policies.baselines import falling_rates
 from askless.policies.growing import Grower, Node, Split, branches_of
@@ -20,7 +20,6 @@ OVERGROWTH = 2.5
 """How many times the leaves that may be kept are grown."""
 NOISE = 0.5
 """In standard errors of the loss, which is about one of the paired difference between two protocols."""
-SMOOTH_SHARE = 0.25
 PLAIN, MAIN_IS_FREE, CAPPED = range(3)
 """Ways to prune. A weight alone leaps from buying little to a dear test with all its sequels, so there
 are also protocols for which that test's price does not count, and ones that are capped at the mean cost."""
@@ -45,9 +44,7 @@ def distil(
         [PLAIN, MAIN_IS_FREE, CAPPED],
     )
     main = max(root.splits.values(), key=lambda split: split.gain).column if root.splits else LEAF
-    pruner = _Pruner(
-        grower, real, _judge(objective), weights.ravel(), charges.ravel(), kinds.ravel(), main, cap
-    )
+    pruner = _Pruner(grower, real, objective.loss, weights.ravel(), charges.ravel(), kinds.ravel(), main, cap)
     losses, costs, leaves = pruner.prune(root)[:3] / np.array([[len(real)], [len(real)], [1]])
     floor = float(grower.market.subset_prices(grower.market.required))
 
@@ -76,19 +73,6 @@ def _levels(costs: Floats, mean_cost: float | None) -> Floats:
     spread = np.geomspace(paid.min(), paid.max(), LEVELS) if len(paid) else paid
     near = np.empty(0) if mean_cost is None else max(mean_cost, 0) * np.linspace(0.88, 1.12, 13)
     return np.unique([0, *spread, *near])
-
-
-def _judge(objective: Objective) -> Callable[[Floats, Floats], Floats]:
-    """With few leaves to spend, log loss would spend them on firming up answers that are already clear."""
-    if not isinstance(objective, LogLoss):
-        return objective.loss
-
-    def loss(beliefs: Floats, targets: Floats) -> Floats:
-        counted = targets if objective.weights is None else targets * objective.weights
-        mistakes = counted.sum(axis=-1) - counted[..., objective.answer(beliefs)]
-        return np.asarray(SMOOTH_SHARE * objective.loss(beliefs, targets) + (1 - SMOOTH_SHARE) * 2 * mistakes)
-
-    return loss
 
 
 @dataclass(frozen=True, eq=False)

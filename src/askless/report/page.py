@@ -21,10 +21,11 @@ from askless.core.errors import listing
 from askless.core.files import PathLike, atomic_write
 from askless.evaluation import patterns
 from askless.evaluation.assessment import Assessment
+from askless.evaluation.orders import baseline_name
 from askless.evaluation.simulation import Simulation
 from askless.report import audit, plots, stories, verdicts, words
 from askless.report.plots import INK, printable
-from askless.tasks.metrics import MEAN_COST, counted, number
+from askless.tasks.metrics import FIXED, MEAN_COST, STAGED, counted, number
 from askless.tasks.risk import product_text, risk_text
 
 WIDE, NARROW = 9.0, 4.2
@@ -32,6 +33,11 @@ WIDE, NARROW = 9.0, 4.2
 FEATURES_SHOWN = 15
 CLASSES_SHOWN = (10, 4)
 """In the wide and in the narrow drawing."""
+OPENINGS = {
+    None: "The policy decides, case by case, which feature to get next and when to stop.",
+    STAGED: "The policy decides, case by case, when to stop getting features.",
+    FIXED: "The policy gets the same features for every case.",
+}
 _STYLE = {"svg.fonttype": "none", "font.size": 9.5} | dict.fromkeys(
     ("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK
 )
@@ -64,6 +70,7 @@ def write_page(
     with progress.task("Writing the report"):
         page = template("report.html").render(
             task=assessment.model.task,
+            opening=OPENINGS[baseline_name(assessment.model.plan)],
             product=product_text(assessment.model.task) if assessment.model.task.gives_risk else "",
             tested=counted(len(assessment), "recorded case") + f" from {source}" * bool(source),
             saved=verdicts.saved(assessment),
@@ -86,6 +93,7 @@ def write_page(
             remarks=words.remarks(assessment),
             conditions=audit.conditions(assessment, files or {}),
             prices=audit.prices(assessment.model),
+            orders=[name for name in assessment.orders if not assessment.is_itself(name)],
             stakes=assessment.model.task.stakes(),
         )
     with atomic_write(path) as file:

@@ -17,19 +17,21 @@ from matplotlib.ticker import MaxNLocator
 
 from askless.core.errors import AsklessError
 from askless.evaluation import patterns
-from askless.evaluation.baselines import IN_USE, POLICY, Point
+from askless.evaluation.baselines import IN_USE, POLICY, Point, rivals_of_curve
 from askless.evaluation.simulation import Simulation
 from askless.fitted.model import Model
 from askless.fitted.spending import between
-from askless.tasks.metrics import EVERYTHING, FIXED, MEAN_COST, RANDOM
+from askless.tasks.metrics import BASELINE_TITLES, EVERYTHING, FIXED, MEAN_COST, RANDOM, STAGED
 
 __all__ = ["calibration", "costs", "curve", "decision_curve", "paths", "purchases"]
 
 BLUE, ORANGE, GREY, INK, FAINT = "#1f5fa8", "#c8620a", "#7b8491", "#1c2430", "#e4e8ee"
+GREEN = "#17693f"
 _LINES: dict[str, dict[str, Any]] = {
     POLICY: {"label": "The policy", "color": BLUE, "marker": "o", "linewidth": 2, "zorder": 4},
-    FIXED: {"label": "Fixed subset", "color": ORANGE, "marker": "s", "linestyle": "--", "zorder": 3},
-    RANDOM: {"label": "Random", "color": GREY, "linestyle": ":"},
+    STAGED: {"label": BASELINE_TITLES[STAGED], "color": GREEN, "marker": "^", "linestyle": "-.", "zorder": 3},
+    FIXED: {"label": BASELINE_TITLES[FIXED], "color": ORANGE, "marker": "s", "linestyle": "--", "zorder": 3},
+    RANDOM: {"label": BASELINE_TITLES[RANDOM], "color": GREY, "linestyle": ":"},
 }
 LETTERS_PER_INCH = 12
 """Of small text, less the share of the width that the names of the rows take."""
@@ -41,6 +43,8 @@ def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """Quality against mean cost, with 95% intervals, for the policy and its baselines."""
     curves, ax = simulation._assessment.curves, _axes(ax)
     for name, style in _LINES.items():
+        if name not in curves.points:
+            continue
         cost, value, low, high = _columns(curves.points[name])
         ax.fill_between(cost, low, high, color=style["color"], alpha=0.13, linewidth=0)
         ax.plot(cost, value, markersize=3.5, **style)
@@ -58,19 +62,21 @@ def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
 
 
 def held_out(model: Model, ax: Axes) -> Axes:
-    """What the fit measured: the loss of its policies and of the fixed subset at each mean cost."""
+    """What the fit measured: the loss of its policies and of the two orders at each mean cost."""
     ax, task = _axes(ax), model.task
     plans = [model.plans[winner] for winner in model.winners]
     losses = [
         between(plan.losses, plan.curve.position(at)) for plan, at in zip(plans, model.levels, strict=True)
     ]
     ax.plot(model.levels, losses, markersize=0, **_LINES[POLICY])
-    ax.plot(model.baseline.curve.costs, model.baseline.losses, markersize=3.5, **_LINES[FIXED])
+    for name, plan in rivals_of_curve(model).items():
+        # A staged order has hundreds of points, whose markers would hide the lines.
+        ax.plot(plan.curve.costs, plan.losses, markersize=0 if name == STAGED else 3.5, **_LINES[name])
     if model.usual_cost is not None and model.terms.same_as(model.fit_terms):
         ax.axvline(model.usual_cost, color=INK, linewidth=1, label="As set now")
     ax.yaxis.set_major_formatter(lambda loss, _: task.loss_text(loss, model.baseline.losses[0]))
     ax.set(xlabel="Mean cost per case", ylabel=f"{task.loss_name} on held-out rows")
-    _legend_above(ax, 3)
+    _legend_above(ax, 4)
     return ax
 
 

@@ -9,11 +9,21 @@ from askless.core.errors import option
 from askless.core.sampling import Estimate
 from askless.evaluation.assessment import Assessment
 from askless.fitted.model import Model
-from askless.report.words import saving
+from askless.report.words import STAGED_MEANS, saving
 from askless.tasks import metrics, scoring
 from askless.tasks.base import Task
 from askless.tasks.classify import rule_of
-from askless.tasks.metrics import EVERYTHING, MEAN_COST, REFERENCE, TOTAL_COST, Metric, amount, counted
+from askless.tasks.metrics import (
+    EVERYTHING,
+    FIXED,
+    MEAN_COST,
+    REFERENCE,
+    STAGED,
+    TOTAL_COST,
+    Metric,
+    amount,
+    counted,
+)
 
 FEW_CASES = 200
 FEW_OF_A_CLASS = 20
@@ -21,6 +31,9 @@ NEARLY_EVERYONE = 0.95
 MOST_NAMED = 3
 MOST_LISTED = 8
 RIVALS = {EVERYTHING: "with all features", REFERENCE: "for the model in use today"}
+ORDERS = {STAGED: "staged order", FIXED: "fixed list"}
+SAME_COST, OTHER_COST = 0.02, 0.1
+"""Two mean costs are about the same within the first share, and a reader is warned beyond the second."""
 
 
 class Finding(NamedTuple):
@@ -112,34 +125,49 @@ def _per_thousand(share: float) -> str:
 
 def questions(assessment: Assessment) -> list[tuple[str, str]]:
     """What an approver asks next, with the answers."""
-    asked = [assessment.model.task.conclusion(assessment), _against_fixed(assessment), _changed(assessment)]
-    return list(filter(None, asked))
+    orders = [_against_order(assessment, name) for name in assessment.orders]
+    return list(filter(None, [assessment.model.task.conclusion(assessment), *orders, _changed(assessment)]))
 
 
-def _against_fixed(assessment: Assessment) -> tuple[str, str] | None:
-    """Whether choosing case by case is worth the trouble."""
+def _against_order(assessment: Assessment, name: str) -> tuple[str, str] | None:
+    """Whether choosing case by case is worth the trouble, beside the staged or the fixed order."""
     if (metric := assessment.deciding_metric) is None:
         return None
-    run, own, features = assessment.baseline(metrics.FIXED), assessment.estimates, assessment.fixed_features
-    theirs, gap = assessment.estimate(run), assessment.gaps(run)[metric]
-    cost, spent = theirs[MEAN_COST].value, own[MEAN_COST].value
+    question = f"Would a {ORDERS[name]} do as well?"
+    if assessment.is_itself(name):
+        return question, _is_one(assessment, name)
+    run = assessment.baseline(name)
+    own = assessment.estimates
+    theirs = assessment.estimate(run)
+    cost = theirs[MEAN_COST].value
+    spent = own[MEAN_COST].value
     conclusion = {
         "better": "The policy does clearly better",
-        "worse": "The fixed list does clearly better",
-    }.get(metric.verdict(gap), "These cases do not show that either is better")
-    if assessment.model.plan.name == assessment.model.baseline.name and cost == spent:
-        reason = ", as adapting gained nothing clear in training" * (
-            assessment.model.history.policy == "auto"
-        )
-        conclusion = f"Yes: the policy is itself a fixed list{reason}"
-    if abs(cost - spent) > 0.1 * max(cost, spent):
-        conclusion += f", but the list spends {'more' if cost > spent else 'less'}"
-    listed = ", ".join(features) if 0 < len(features) <= MOST_LISTED else counted(len(features), "feature")
-    return "Would a fixed list do as well?", (
-        f"{conclusion}. The nearest list from training ({listed}) costs {MEAN_COST.show(cost, spent)} a "
-        f"case. Its {metric.name} is {metric.show(theirs[metric].value, own[metric].value)}, against the "
-        f"policy's {metric.show(own[metric].value)}."
+        "worse": f"The {ORDERS[name]} does clearly better",
+    }.get(metric.verdict(assessment.gaps(run)[metric]), "These cases do not show that either is better")
+    if abs(cost - spent) > OTHER_COST * max(cost, spent):
+        conclusion += f", but the {ORDERS[name]} spends {'more' if cost > spent else 'less'}"
+    if name == STAGED:
+        subject = f"{STAGED_MEANS} Here it"
+    else:
+        subject = f"The nearest list from training ({_listed(assessment.fixed_features)})"
+    return question, (
+        f"{conclusion}. {subject} costs {MEAN_COST.show(cost, spent)} a case. Its {metric.name} is "
+        f"{metric.show(theirs[metric].value, own[metric].value)}, against the policy's "
+        f"{metric.show(own[metric].value)}."
     )
+
+
+def _is_one(assessment: Assessment, name: str) -> str:
+    """The answer where the policy is itself the baseline that was asked about."""
+    adapting = "adapting the order" if name == STAGED else "adapting"
+    reason = f", as {adapting} gained nothing clear in training" * (assessment.model.history.policy == "auto")
+    detail = STAGED_MEANS if name == STAGED else f"It gets {_listed(assessment.fixed_features)}."
+    return f"Yes: the policy is itself a {ORDERS[name]}{reason}. {detail}"
+
+
+def _listed(features: list[str]) -> str:
+    return ", ".join(features) if 0 < len(features) <= MOST_LISTED else counted(len(features), "feature")
 
 
 def _changed(assessment: Assessment) -> tuple[str, str] | None:
@@ -206,16 +234,29 @@ def cautions(assessment: Assessment) -> list[str]:
             lines.append(
                 f"Always answering {commonest} would be right in {share:.1%} of cases, with no purchase."
             )
-    if (metric := assessment.deciding_metric) is not None:
-        gaps = assessment.gaps(assessment.baseline(metrics.FIXED))
-        if metric.verdict(gaps[metric]) == "worse" and gaps[MEAN_COST].value >= 0:
-            lines.append("A fixed list does better on these cases, and costs no more.")
+    lines += _beaten_by_orders(assessment)
     if "coverage" in found and found["coverage_high"] < found["coverage_promised"]:
         lines.append(
             f"The conformal guarantee of {found['coverage_promised']:.1%} held for only "
             f"{found['coverage']:.1%} of these cases. They may differ from the training rows."
         )
     return lines + assessment.doubts
+
+
+def _beaten_by_orders(assessment: Assessment) -> list[str]:
+    if (metric := assessment.deciding_metric) is None:
+        return []
+    lines = []
+    for name in assessment.orders:
+        if assessment.is_itself(name):
+            continue
+        gaps = assessment.gaps(assessment.baseline(name))
+        dearer_by = -gaps[MEAN_COST].value
+        is_affordable = dearer_by <= SAME_COST * assessment.estimates[MEAN_COST].value
+        if metric.verdict(gaps[metric]) == "worse" and is_affordable:
+            cost = "about the same" if dearer_by > 0 else "no more"
+            lines.append(f"A {ORDERS[name]} does better on these cases, and costs {cost}.")
+    return lines
 
 
 def _class_cautions(assessment: Assessment) -> list[str]:

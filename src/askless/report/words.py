@@ -14,8 +14,9 @@ from askless.evaluation.assessment import Assessment
 from askless.tasks import metrics
 from askless.tasks.class_scores import NET_BENEFIT, RECALL
 from askless.tasks.conformal import Regions
-from askless.tasks.metrics import EVERYTHING, MEAN_COST, Grid, amount, counted, number
+from askless.tasks.metrics import EVERYTHING, FIXED, MEAN_COST, Grid, amount, counted, number
 
+STAGED_MEANS = "A staged order gets the features in one order for every case, and each case stops on its own."
 MOST_CLASSES = 20
 RISKS_SHOWN = (0.02, 0.05, 0.1, 0.2, 0.5)
 Breakdowns = Mapping[str, Mapping[str, Bools]]
@@ -24,7 +25,7 @@ Breakdowns = Mapping[str, Mapping[str, Bools]]
 
 def overview(assessment: Assessment) -> Grid:
     """Every metric of the policy, beside the baselines if there are targets to compare them on."""
-    runs = assessment.baselines if assessment.main_metric else {}
+    runs = assessment.rivals if assessment.main_metric else {}
     others, rows = [assessment.estimate(run) for run in runs.values()], []
     for metric, own in assessment.estimates.items():
         theirs = (metric.show(other[metric].value, own.value) for other in others)
@@ -38,7 +39,7 @@ def differences(assessment: Assessment) -> Grid | None:
     if (metric := assessment.deciding_metric) is None:
         return None
     rows, scale, spent = [], assessment.estimates[metric].value, assessment.estimates[MEAN_COST].value
-    for name, run in assessment.baselines.items():
+    for name, run in assessment.rivals.items():
         gaps = assessment.gaps(run)
         cost, gap = MEAN_COST.show(gaps[MEAN_COST].value, spent, "+"), gaps[metric]
         figures = metric.show(gap.value, scale, "+"), metric.span(gap, scale, "+")
@@ -121,7 +122,12 @@ def remarks(assessment: Assessment) -> list[str]:
             f"A case takes {found['mean_rounds']:.2f} rounds on average, and at most {found['max_rounds']}."
         )
     if assessment.main_metric:
-        lines.append(f"The fixed subset is {', '.join(assessment.fixed_features) or 'empty'}.")
+        subject = (
+            "The policy is itself a fixed subset, which"
+            if assessment.is_itself(FIXED)
+            else "The fixed subset"
+        )
+        lines.append(f"{subject} is {', '.join(assessment.fixed_features) or 'empty'}.")
     lines += task.remarks(assessment, found)
     if assessment.regions is not None and task.regions:
         lines.append(_guarantee(found, task.regions))

@@ -11,6 +11,7 @@ import numpy as np
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, option, suggest
 from askless.core.objectives import ErrorCosts, LogLoss, Objective
+from askless.core.sampling import Sampling
 from askless.tables.categories import matcher
 from askless.tables.cells import PLAIN, cell_text
 
@@ -86,6 +87,29 @@ class Rule:
         if isinstance(objective, LogLoss) and objective.weights is not None:
             beliefs = beliefs * objective.weights
         return np.asarray((beliefs.sum(axis=-1, keepdims=True) - beliefs) * (self.mistake_cost or 1.0))
+
+    def tail_losses(self, beliefs: Floats, truth: Floats, sampling: Sampling) -> Floats:
+        """Per row, a loss whose mean is about what the requirement leaves wrong of the other measure.
+
+        For a sensitivity of 0.95 it is the share of negative cases that score as high as a positive one,
+        averaged over the 5% of positive cases that score lowest. The threshold will lie among those.
+        """
+        assert self.requirement is not None
+        finds = self.requirement.measure == SENSITIVITY
+        is_owed = (self.chances(truth) > 0) == finds
+        if is_owed.all() or not is_owed.any():
+            return np.ones(len(truth))
+        scores = self.chances(beliefs) * (1 if finds else -1)
+        weights = sampling.row_weights(len(truth))
+        order = np.argsort(scores[~is_owed])
+        below = np.append(0, weights[~is_owed][order].cumsum())
+        passed = 1 - below[np.searchsorted(scores[~is_owed][order], scores[is_owed])] / below[-1]
+        edge = np.quantile(passed, self.requirement.share, method="inverted_cdf", weights=weights[is_owed])
+        excess = np.maximum(passed - edge, 0) / (1 - self.requirement.share)
+        mean_excess = np.average(excess, weights=weights[is_owed])
+        losses = np.full(len(truth), edge + mean_excess)
+        losses[is_owed] += (excess - mean_excess) * weights.sum() / weights[is_owed].sum()
+        return losses
 
     def parameters(self, originals: tuple[Any, ...]) -> dict[str, Any]:
         """Those with which a fit would make this rule again."""

@@ -16,7 +16,7 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.objectives import Objective
 from askless.core.sample import Sample
-from askless.core.sampling import Estimate
+from askless.core.sampling import Estimate, Sampling
 from askless.core.schema import Schema
 from askless.tables.categories import LabelMatch, bands, find_classes, match_labels, read_labels
 from askless.tables.table import Table
@@ -285,9 +285,21 @@ class Task(ABC):
 
     # Metrics
 
-    def selection_loss(self, beliefs: Floats, truth: Floats) -> Floats:
-        """The loss by which candidates are compared."""
+    def purchase_objective(self, recorded: Sample) -> Objective:
+        """What policies buy and stop for: the scoring, in a form that values each case's news on its own."""
+        return self.objective
+
+    def loss(self, beliefs: Floats, truth: Floats) -> Floats:
+        """The loss that a fit reports."""
         return self.objective.loss(beliefs, truth)
+
+    def selection_loss(self, beliefs: Floats, truth: Floats, sampling: Sampling) -> Floats:
+        """Per row, the loss by whose mean the candidates are compared."""
+        return self.loss(beliefs, truth)
+
+    def selection_score(self, beliefs: Floats, truth: Floats, sampling: Sampling) -> float | None:
+        """The value of the scoring, if that is neither the accuracy nor the loss."""
+        return None
 
     def hits(self, beliefs: Floats, truth: Floats) -> Floats | None:
         """1 for each right answer and 0 for each wrong one, where answers can be simply right."""

@@ -165,9 +165,9 @@ class ScoredClasses(Task, ABC):
             ranking = Rule(rule.positive or (1,))
             chances, present = ranking.chances(run.beliefs), ranking.chances(truth) == 1
             ranked = known & ~np.isnan(chances)
-            scores[AUROC] = _auroc(chances, ranked & ~present, ranked & present, weights)
+            scores[AUROC] = auroc_components(chances, ranked & ~present, ranked & present, weights)
         if self.scoring == scoring.BALANCED_ACCURACY:
-            scores[BALANCED_ACCURACY] = _balanced_accuracy(scores[ACCURACY], truth, weights)
+            scores[BALANCED_ACCURACY] = balanced_hits(scores[ACCURACY], truth, weights)
         first = self._judged_by(scores, sizes=weights[known] @ truth[known])
         return {first: scores[first]} | scores
 
@@ -362,7 +362,7 @@ class ScoredClasses(Task, ABC):
         ]
 
 
-def _balanced_accuracy(hits: Floats, truth: Floats, weights: Floats) -> Floats:
+def balanced_hits(hits: Floats, truth: Floats, weights: Floats) -> Floats:
     """The mean recall of the classes that occur, plus each case's influence on it."""
     scores = np.full(len(hits), np.nan)
     members = (truth.T == 1) & ~np.isnan(hits)
@@ -376,7 +376,7 @@ def _balanced_accuracy(hits: Floats, truth: Floats, weights: Floats) -> Floats:
     return scores
 
 
-def _auroc(chances: Floats, negative: Bools, positive: Bools, weights: Floats) -> Floats:
+def auroc_components(chances: Floats, negative: Bools, positive: Bools, weights: Floats) -> Floats:
     """DeLong's components: the share of the other class against which each case is ranked rightly."""
     scores = np.full(len(chances), np.nan)
     if not (negative.any() and positive.any()):

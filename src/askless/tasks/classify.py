@@ -9,17 +9,22 @@ import numpy as np
 
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
-from askless.core.objectives import ErrorCosts, LogLoss, Objective, SquaredError
+from askless.core.objectives import ErrorCosts, LogLoss, Objective, SphericalLoss
 from askless.core.sample import Sample
+from askless.core.sampling import Sampling
 from askless.tables.categories import MISSING_CODE
 from askless.tables.error_costs import as_error_costs
 from askless.tasks import base, scoring
-from askless.tasks.answering import REFER, Rule, read_rule
+from askless.tasks.answering import REFER, SENSITIVITY, Rule, read_rule
 from askless.tasks.base import Columns, Records, Task, Wording
-from askless.tasks.class_scores import ScoredClasses
+from askless.tasks.class_scores import ScoredClasses, auroc_components, balanced_hits
 from askless.tasks.conformal import Sets
 
 TINY_CLASS = 5
+MISTAKE_SHARE = 0.5
+"""Accuracy is half of what is bought and chosen for. The smooth other half takes most of its noise out."""
+MOST_STRESS = 30.0
+"""One class counts at most this many times another, or a few of its rows would decide everything."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +69,10 @@ class Classify(ScoredClasses):
         objective = self.objective
         if name == scoring.BALANCED_ACCURACY:
             objective = LogLoss(1 / (len(shares) * shares))  # the population's mean weight is 1
+        if (required := self.rule.requirement) and not self.prices_mistakes:
+            # The fewer mistakes of one kind are allowed, the more each of them weighs.
+            odds = (1 - required.share) ** (-0.5 if required.measure == SENSITIVITY else 0.5)
+            objective = LogLoss(_stress(recorded, self.rule, odds))
         # On a tie the later class is taken, as it is the "1" or the "yes".
         rarest = int(np.flatnonzero(shares == shares.min())[-1])
         return replace(self, scoring=name, objective=objective, rarest=rarest)
@@ -121,17 +130,45 @@ class Classify(ScoredClasses):
     def prices_mistakes(self) -> bool:
         return isinstance(self.objective, ErrorCosts)
 
-    def selection_loss(self, beliefs: Floats, truth: Floats) -> Floats:
-        """Without error costs, the mean of the error and the Brier score.
+    def purchase_objective(self, recorded: Sample) -> Objective:
+        if self.scoring == scoring.AUROC:
+            # Of the losses that need no other cases, this one follows the ranking most closely.
+            return LogLoss(_stress(recorded, Rule(self.risk_classes), odds=1.0))
+        return self._scoring_as_loss
 
-        That ranks policies as accuracy does, with less noise. Unlike log loss, no single row can decide it.
-        """
-        if self.prices_mistakes:
-            return self.objective.loss(beliefs, truth)
-        if isinstance(self.objective, LogLoss) and (weights := self.objective.weights) is not None:
-            beliefs = beliefs * weights / (beliefs @ weights)[..., None]
-            return (truth @ weights) * _error_and_brier(beliefs, truth)
-        return _error_and_brier(beliefs, truth)
+    @property
+    def _scoring_as_loss(self) -> Objective:
+        objective = self.objective
+        if isinstance(objective, ErrorCosts) and self.rule.refer_cost is not None:
+            return ErrorCosts(objective.table, ceiling=self.rule.refer_cost)
+        if self.scoring in (scoring.ACCURACY, scoring.BALANCED_ACCURACY) and isinstance(objective, LogLoss):
+            return SphericalLoss(objective.weights, MISTAKE_SHARE)
+        return objective
+
+    def loss(self, beliefs: Floats, truth: Floats) -> Floats:
+        return (self._scoring_as_loss if self.prices_mistakes else self.objective).loss(beliefs, truth)
+
+    def selection_loss(self, beliefs: Floats, truth: Floats, sampling: Sampling) -> Floats:
+        if self.rule.requirement and not self.prices_mistakes:
+            return self.rule.tail_losses(beliefs, truth, sampling)
+        if self.scoring == scoring.AUROC:
+            return 1 - self._ranking(beliefs, truth, sampling)
+        return self._scoring_as_loss.loss(beliefs, truth)
+
+    def selection_score(self, beliefs: Floats, truth: Floats, sampling: Sampling) -> float | None:
+        if self.scoring == scoring.AUROC:
+            return float(sampling.mean(self._ranking(beliefs, truth, sampling)))
+        if self.scoring == scoring.BALANCED_ACCURACY:
+            hits = balanced_hits(self.hits(beliefs, truth), truth, sampling.row_weights(len(truth)))
+            return float(sampling.mean(hits))
+        return None
+
+    def _ranking(self, beliefs: Floats, truth: Floats, sampling: Sampling) -> Floats:
+        """Per row, a score whose mean is the AUROC. Rows of one class alone count as a guess."""
+        rule = Rule(self.risk_classes)
+        present = rule.chances(truth) == 1
+        weights = sampling.row_weights(len(truth))
+        return np.nan_to_num(auroc_components(rule.chances(beliefs), ~present, present, weights), nan=0.5)
 
     def hits(self, beliefs: Floats, truth: Floats) -> Floats:
         return np.asarray(truth[np.arange(len(truth)), self.rule.classes(beliefs, self.objective)])
@@ -154,9 +191,13 @@ def rule_of(task: Task) -> Rule:
     return task.rule if isinstance(task, Classify) else Rule()
 
 
-def _error_and_brier(beliefs: Floats, truth: Floats) -> Floats:
-    hits = truth[np.arange(len(truth)), beliefs.argmax(axis=-1)]
-    return np.asarray((1 - hits + SquaredError().loss(beliefs, truth)) / 2)
+def _stress(recorded: Sample, rule: Rule, odds: float) -> Floats:
+    """Class weights under which the positive cases together count `odds` times as much as the others."""
+    shares = recorded.sampling.mean(recorded.targets)
+    present = float(rule.chances(shares))
+    ratio = np.clip(odds * (1 - present) / max(present, 1e-9), 1 / MOST_STRESS, MOST_STRESS)
+    weights = np.where(rule.is_positive(len(shares)), ratio, 1.0)
+    return np.asarray(weights / (shares @ weights))
 
 
 def _one_hot(index: Ints, order: Ints) -> Floats:

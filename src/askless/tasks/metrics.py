@@ -17,9 +17,10 @@ from askless.core.evidence import Evidence
 from askless.core.sampling import Estimate, Sampling
 
 FIXED, RANDOM, EVERYTHING, SINGLE = "fixed_subset", "random", "all_features", "single_treatment"
-PRACTICE, REFERENCE = "current_practice", "reference"
+STAGED, PRACTICE, REFERENCE = "staged", "current_practice", "reference"
 """The baselines, as the JSON output names them."""
 BASELINE_TITLES = {
+    STAGED: "Staged order",
     FIXED: "Fixed subset",
     RANDOM: "Random",
     EVERYTHING: "All features",

@@ -11,8 +11,8 @@ from askless.evaluation.assessment import Assessment, Pooled
 from askless.evaluation.today import Today
 from askless.tasks.metrics import Cases
 from askless.training.fit import fit_model
-from askless.training.settings import Problem
-from askless.training.splits import assign_folds
+from askless.training.folds import assign_folds
+from askless.training.problem import Problem
 
 
 def cross_validate(problem: Problem, count: int, today: Today) -> tuple[Assessment, list[str]]:

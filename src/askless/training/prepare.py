@@ -34,8 +34,9 @@ from askless.tasks.regress import Regress
 from askless.tasks.several import Several
 from askless.tasks.treat import Treat
 from askless.training.candidates import check_suitable, warn_of_idle_options
-from askless.training.settings import Problem, Settings, as_names
-from askless.training.splits import FOLDS, check_enough
+from askless.training.folds import FOLDS, check_enough
+from askless.training.problem import Problem
+from askless.training.settings import Settings, as_names
 
 FEWEST_ROWS = 40
 MOST_ROWS = 4000

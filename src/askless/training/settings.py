@@ -1,22 +1,14 @@
 """What a fit is asked to do, checked before any training."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
-from askless.core.arrays import Bools, Ints
 from askless.core.errors import AsklessError, listing, suggest
-from askless.core.market import Market
 from askless.core.protocols import Policy, Predictor, Scenarios
-from askless.core.sample import Sample
-from askless.core.schema import Schema
-from askless.fitted.model import Terms
 from askless.fitted.spending import Spending
-from askless.models.trees.forest import Forest
 from askless.tables.options import DETECT, ReadOptions
-from askless.tasks.base import Task
 from askless.tasks.scoring import read_scoring
 
 PREDICTORS = ("auto", "network", "trees", "per-subset", "circuit")
@@ -44,7 +36,7 @@ class Options:
     labels: str = _choice("auto", "predicted", "drawn")
     selection: str = _choice("forward", "permutation")
     circuit: str = _choice("mixture", "einsum")
-    lookahead: bool = _choice(False, True)
+    lookahead: str | bool = _choice("auto", False, True)
     flip_risk: float | None = _number(None, float, 0, 1)
     recalibrate: bool = _choice(False, True)
     training: str = _choice("auto", "cloning", "dagger", "planning")
@@ -180,6 +172,11 @@ class Settings(PredictionParameters):
         return self.trees is not None or self.policy == "measures"
 
     @property
+    def names_its_answerer(self) -> bool:
+        """Whether the user has said which model gives every answer."""
+        return self.uses_frozen_model or (self.predictor, self.options.answer) != ("auto", "auto")
+
+    @property
     def stops_by_precision(self) -> bool:
         return self.max_error is not None or self.min_items is not None
 
@@ -214,27 +211,3 @@ def as_names(names: Iterable[str | int] | None) -> tuple[str, ...]:
     if names is None or isinstance(names, str):
         return () if names is None else (names,)
     return tuple(f"x{name}" if isinstance(name, Integral) else str(name) for name in names)
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """Training rows, read and checked, with all that the stages of a fit need to know."""
-
-    settings: Settings
-    schema: Schema
-    task: Task
-    terms: Terms
-    recorded: Sample
-    """The usable rows. Their targets are the task's records."""
-    rows: Ints
-    """Where they are in the user's table."""
-    imported: Forest | None = None
-    sampled_by: dict[str, str] = field(default_factory=dict)
-    """The names of the columns that group and weight the rows."""
-
-    @cached_property
-    def market(self) -> Market:
-        return self.terms.market(self.schema)
-
-    def on_rows(self, rows: Ints | Bools) -> "Problem":
-        return replace(self, recorded=self.recorded[rows], rows=self.rows[rows])

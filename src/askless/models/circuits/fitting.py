@@ -1,6 +1,7 @@
 """Fit a circuit to training rows, with no settings to tune."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,28 +36,39 @@ TRIAL_MASKS = 6_000
 
 
 def fit_circuit(
-    sample: Sample, seed: int, kind: str = "mixture", effort: float = 1.0, halve: Halving = random_regions
+    sample: Sample,
+    seed: int,
+    kind: str = "mixture",
+    effort: float = 1.0,
+    halve: Halving = random_regions,
+    recipes: Sequence[Recipe] = (),
 ) -> Circuit:
     """Fit a joint distribution of the columns and the target, as a "mixture" or an "einsum" network.
 
     `effort` scales the runs averaged in a mixture, or the repetitions of a network, which `halve` lays out.
+    `recipes` are those of `pick_recipes`, if similar rows have given them already.
     """
     rng = np.random.default_rng(seed)
-    rows, order = _binned(sample), rng.permutation(len(sample))
+    rows = _binned(sample)[rng.permutation(len(sample))]
     if kind == "einsum":
-        return fit_einsum(rows[order], effort, halve, rng)
+        return fit_einsum(rows, effort, halve, rng)
+    recipes = (recipes or pick_recipes(sample, seed, effort))[: max(1, round(RUNS * effort))]
+    # On more rows than were tried, keep the rows per component that did best.
+    growth = max(1.0, len(sample) / TRIAL_ROWS) ** 0.5
+    picks = [replace(recipe, density=recipe.density * growth) for recipe in recipes]
+    return _fit_picks(MixtureRuns(rows, sample.n_codes == 0), picks, effort, rng)
 
+
+def pick_recipes(sample: Sample, seed: int, effort: float) -> list[Recipe]:
+    """The recipe of each run of a mixture, the most useful first."""
+    rng, rows = np.random.default_rng(seed + 1), _binned(sample)
     tried = min(len(sample), max(1000, int(TRIAL_ROWS * min(1, effort))))
     # Groups are held out whole, or the recipes that memorise would be picked.
     train, check = sample.sampling.hold_out(rows.strata, tried // 4, rng)
-    numeric, picks = sample.n_codes == 0, [RECIPES[0]]
-    if len(check) >= 5:
-        runs = MixtureRuns(rows[train[: tried - tried // 4]], numeric)
-        picks = _pick_recipes(runs, rows[check], sample.classify, effort, rng)
-    # On more rows than were tried, keep the rows per component that did best.
-    growth = max(1.0, len(sample) / TRIAL_ROWS) ** 0.5
-    picks = [replace(recipe, density=recipe.density * growth) for recipe in picks]
-    return _fit_picks(MixtureRuns(rows[order], numeric), picks, effort, rng)
+    if len(check) < 5:
+        return [RECIPES[0]]
+    runs = MixtureRuns(rows[train[: tried - tried // 4]], sample.n_codes == 0)
+    return _best_recipes(runs, rows[check], sample.classify, effort, rng)
 
 
 def _binned(sample: Sample) -> BinnedRows:
@@ -67,7 +79,7 @@ def _binned(sample: Sample) -> BinnedRows:
     return BinnedRows(bins, bins.encode(sample.values), strata, sample.targets, weights)
 
 
-def _pick_recipes(
+def _best_recipes(
     runs: MixtureRuns, check: BinnedRows, classify: bool, effort: float, rng: np.random.Generator
 ) -> list[Recipe]:
     """Try each recipe, then pick the runs, each time the one that most helps the average on held-out rows."""

@@ -63,12 +63,13 @@ class Encoder:
         return cls(n_codes, centres, scales, knots, ranks)
 
     @cached_property
-    def _offsets(self) -> Ints:
+    def offsets(self) -> Ints:
+        """Where each column's inputs begin, and where the last ends."""
         return np.concatenate([[0], np.cumsum(np.where(self.n_codes > 0, self.n_codes, 3))])
 
     @property
     def size(self) -> int:
-        return int(self._offsets[-1])
+        return int(self.offsets[-1])
 
     def encode(self, values: Floats, extras: Floats | None = None) -> Inputs:
         """Encode rows with NaN in their hidden cells. Dense `extras` take the inputs after `size`."""
@@ -79,9 +80,25 @@ class Encoder:
         room = 3 * (rows.size - np.count_nonzero(np.isnan(rows))) + extras.size
         starts = np.zeros(len(rows) + 1, np.int64)
         inputs = Inputs(starts, np.empty(room, np.uint32), np.empty(room, np.float32))
-        columns = (self.n_codes, self._offsets, self.centres, self.scales, self.knots, self.ranks)
+        columns = (self.n_codes, self.offsets, self.centres, self.scales, self.knots, self.ranks)
         _encode(rows, extras, columns, float(self.clip), inputs)
         return inputs
+
+    def dense(self, values: Floats, inputs: Ints, dtype: type = np.float64) -> Floats:
+        """Some of the inputs, as a plain matrix: (rows, inputs)."""
+        column_of = np.searchsorted(self.offsets, inputs, side="right") - 1
+        columns, place = np.unique(column_of, return_inverse=True)
+        per_column = (self.n_codes, self.centres, self.scales, self.knots, self.ranks)
+        n_codes, centres, scales, knots, ranks = (array[columns] for array in per_column)
+        narrow = Encoder(n_codes, centres, scales, knots, ranks, self.clip)
+        starts, slots, entries = narrow.encode(values[:, columns])
+        # Whatever is not wanted goes to one more column, which is then cut off.
+        target = np.full(narrow.size, len(inputs))
+        target[inputs - self.offsets[column_of] + narrow.offsets[place]] = np.arange(len(inputs))
+        dense: Floats = np.zeros((len(values), len(inputs) + 1), dtype)
+        row = np.repeat(np.arange(len(values)), np.diff(starts))
+        dense[row, target[slots[: len(row)]]] = entries[: len(row)]
+        return dense[:, :-1]
 
 
 @dataclass(frozen=True, eq=False)

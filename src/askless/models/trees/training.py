@@ -31,7 +31,9 @@ class Boosters:
 
     def forest(self) -> Forest:
         """The same ensemble as plain arrays."""
-        return _averaged([self])
+        trees, base = self.trees_and_base()
+        classify = self.class_counts is not None
+        return Forest.of(trees, base, self.columns, "softmax" if classify else "identity", classify)
 
     def trees_and_base(self) -> tuple[list[Tree], Floats]:
         parts = [histogram_trees(model, histogram_categories(model)) for model in self.models]
@@ -51,34 +53,9 @@ class Boosters:
         return placed, base
 
 
-def _averaged(runs: list[Boosters]) -> Forest:
-    groups, bases = zip(*(run.trees_and_base() for run in runs), strict=True)
-    trees = [replace(tree, values=tree.values / len(runs)) for group in groups for tree in group]
-    classify = runs[0].class_counts is not None
-    return Forest.of(
-        trees, np.mean(bases, axis=0), runs[0].columns, "softmax" if classify else "identity", classify
-    )
-
-
 def fit_forest(sample: Sample, seed: int, effort: float = 1.0, leaves: int = LEAVES) -> Forest:
     """Boost small trees on whole rows, for as long as held-out rows improve. `effort` scales the work."""
     return boost(*_boost_arguments(sample, seed, effort, leaves, effort * MOST_CELLS)).forest()
-
-
-def fit_averaged_forest(sample: Sample, seed: int, effort: float, runs: int) -> Forest:
-    """Average runs of larger trees that differ in their rows, their columns and where they cut numbers."""
-
-    def run(number: int) -> Boosters:
-        train, check, settings = _boost_arguments(sample, seed + number, effort, 63, effort * MOST_CELLS)
-        own = {
-            "max_bins": 255 - 16 * number,
-            "max_features": 0.6,
-            "min_samples_leaf": 10,
-            "n_iter_no_change": 25,
-        }
-        return boost(train, check, settings | own)
-
-    return _averaged([run(number) for number in range(runs)])
 
 
 @dataclass(frozen=True, eq=False)

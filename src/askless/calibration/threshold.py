@@ -1,31 +1,20 @@
-"""The stages of a fit that serve a promise: an operating point, referral, or a coverage."""
+"""The threshold that keeps a promised sensitivity or specificity."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats
-from askless.core.errors import option, warn
-from askless.core.evidence import Evidence
-from askless.core.objectives import ErrorCosts, LogLoss
-from askless.core.sample import Sample, random_masks
+from askless.core.arrays import Floats
+from askless.core.errors import warn
+from askless.core.sample import Sample
 from askless.core.sampling import effective_size
 from askless.fitted.model import Model, Plan
 from askless.policies.protocol import Protocols
 from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Rule
 from askless.tasks.base import Task
 from askless.tasks.classify import Classify, rule_of
-from askless.tasks.conformal import Conformal
-from askless.training.choosing import Result
-from askless.training.probing import QuickModels
-from askless.training.settings import Problem
 
-MOST_ODDS = 30.0
-AIM = 0.3
-"""Purchases aim at this part of the allowed misses. The threshold needs a margin, and cannot part the many
-cases that stop with one score: if those held one miss too many, it would have to pass them all."""
-HIDDEN_SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
 SPARE = 1.1
 """Rows are kept back at random, so a few more than the promise needs."""
 USEFUL = 0.1
@@ -34,69 +23,23 @@ SLACK = 1e-9
 """Keeps a case that ties with the threshold on its side, on any machine."""
 
 
-def share_needed(problem: Problem) -> float:
+def share_needed(task: Task, recorded: Sample) -> float:
     """The share of the rows that the promise needs to have kept back."""
-    rule = rule_of(problem.task)
+    rule = rule_of(task)
     if rule.requirement is None:
         return 0.0
-    _, weights = _promised(rule, problem.recorded, problem.recorded.targets)
+    _, weights = _promised(rule, recorded, recorded.targets)
     return SPARE * (rule.requirement.cases_needed + 5) / max(effective_size(weights), 1)
 
 
-def aimed(task: Task, folds: list[QuickModels], seed: int) -> Task:
-    """The task whose objective values purchases as the rule will use them.
-
-    At the best threshold t, a miss counts (1 - t) / t times a false alarm. Quick models give a rough t.
-    """
-    if not isinstance(task, Classify):
-        return task
-    rule = task.rule
-    if isinstance(task.objective, ErrorCosts):
-        ceiling = math.inf if rule.refer_cost is None else rule.refer_cost
-        return replace(task, objective=ErrorCosts(task.objective.table, ceiling))
-    if rule.requirement is None:
-        return task
-    parts, rng = [fold.check for fold in folds if fold.check is not None], np.random.default_rng(seed)
-    beliefs = [
-        fold.quick_network().predict(
-            Evidence.reveal(held.values, random_masks(len(held.n_codes))(np.arange(len(held)), rng))
-        )
-        for fold, held in zip(folds, parts, strict=True)
-    ]
-    held = Sample.join(parts)
-    scores, _ = _promised(rule, held, np.vstack(beliefs))
-    missed = (1 - rule.requirement.share) * AIM
-    threshold = abs(np.quantile(scores, missed)) if len(scores) else 0.5
-    odds = np.clip((1 - threshold) / max(threshold, SLACK), 1 / MOST_ODDS, MOST_ODDS)
-    weights = np.where(rule.is_positive(len(task.labels)), odds, 1.0)
-    return replace(task, objective=LogLoss(weights / (held.sampling.mean(held.targets) @ weights)))
-
-
-def with_mistake_cost(model: Model, result: Result) -> Model:
-    """Without error costs, a mistake is worth what the later half of the spending pays to avoid one."""
-    task = model.task
-    if not isinstance(task, Classify) or task.rule.refer_cost is None:
-        return model
-    if isinstance(task.objective, ErrorCosts):  # scores count the referrals apart
-        return replace(model, task=replace(task, objective=ErrorCosts(task.objective.table)))
-    assert result.accuracies is not None
-    costs, accuracies = np.maximum.accumulate(result.curve.costs), np.maximum.accumulate(result.accuracies)
-    spent = result.curve.at_weight(model.cost_weight, costs)
-    for low, high in ((spent / 2, spent), (costs[0], spent), (costs[0], costs[-1])):
-        if (avoided := np.diff(np.interp([low, high], costs, accuracies))[0]) > 0:
-            rule = replace(task.rule, mistake_cost=float((high - low) / avoided))
-            return replace(model, task=replace(task, rule=rule))
-    warn(f"No purchase shows what a mistake is worth, so no case is referred. Give {option('error_costs')}.")
-    return model
-
-
-def with_threshold(model: Model, kept_back: Sample, beliefs: Floats) -> Model:
+def with_threshold(model: Model, kept_back: Sample | None) -> Model:
     """Set the threshold by an order statistic, on rows that chose nothing else."""
     from scipy.stats import binom
 
     task = model.task
-    if not isinstance(task, Classify) or (asked := task.rule.requirement) is None:
+    if not isinstance(task, Classify) or (asked := task.rule.requirement) is None or kept_back is None:
         return model
+    _, beliefs = model.replay(kept_back.values, "Setting the threshold", kept_back.volunteered)
     scores, weights = _promised(task.rule, kept_back, beliefs, by_row=True)
     count = int(effective_size(_promised(task.rule, kept_back, beliefs)[1]) + SLACK)
     # The k-th lowest score fails the promise if fewer than k cases fell below the true quantile.
@@ -160,24 +103,6 @@ def _promised(rule: Rule, rows: Sample, beliefs: Floats, by_row: bool = False) -
     weights, units = rows.sampling.row_weights(len(rows))[own], rows.sampling.units(len(rows))[own]
     weights = weights if by_row else np.bincount(units, weights).astype(float)
     return rule.chances(beliefs[own]) * (1 if finds else -1), weights
-
-
-def widened(conformal: Conformal, model: Model, kept_back: Sample, asked: Bools) -> Conformal:
-    """Add the radii for cases with more gaps than is usual, by hiding answers of the calibration rows."""
-    assert model.task.regions is not None
-    gaps = model.gaps(Evidence.reveal(kept_back.values, asked, kept_back.volunteered))
-    shares, radii = [float(np.quantile(gaps, 0.95))], [conformal.radius]
-    lots = np.random.default_rng(model.history.seed).random(asked.shape) + model.market.known_at_start(
-        len(asked), kept_back.volunteered
-    )
-    for share in (share for share in HIDDEN_SHARES if share > shares[0] and conformal.radius < math.inf):
-        beliefs = model.predictor.predict(
-            Evidence.reveal(np.where(lots < share, np.nan, kept_back.values), asked)
-        )
-        misses = model.task.regions.misses(beliefs, kept_back.targets)
-        shares.append(share)
-        radii.append(max(radii[-1], Conformal.fit(misses, kept_back.sampling, conformal.coverage).radius))
-    return replace(conformal, gaps=tuple(shares), wider=tuple(radii[1:]))
 
 
 def _warn_of_weak_promise(rule: Rule) -> None:

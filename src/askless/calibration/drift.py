@@ -1,0 +1,25 @@
+"""What `monitor` expects of live cases."""
+
+from dataclasses import replace
+
+from askless.core.sample import Sample
+from askless.fitted.model import Model
+from askless.fitted.sweeps import affordable_rows
+
+MOST_FROZEN_ROWS = 1000
+
+
+def with_drift_baseline(model: Model, rows: Sample, optimism: float) -> Model:
+    """Tally what the model does with `rows`.
+
+    If it has learned from them, it spends `optimism` times as much on new ones. It is then run at the lighter
+    weight at which it spends as much on these, or every live log would seem to overspend.
+    """
+    most = MOST_FROZEN_ROWS if model.history.imported_trees else len(rows)
+    rows = rows[: min(most, affordable_rows(model.policy))]
+    stand_in, curve = model, model.plan.curve
+    if optimism > 1 and model.usual_cost is not None:
+        optional = model.usual_cost - curve.costs[0]
+        stand_in = replace(model, cost_weight=curve.weight_near(curve.costs[0] + optimism * optional))
+    weights = rows.sampling.row_weights(len(rows))
+    return replace(model, expectation=stand_in.expected_of(rows.values, weights, rows.volunteered))

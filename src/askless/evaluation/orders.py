@@ -1,0 +1,21 @@
+"""Which plans keep to one order for all cases."""
+
+from askless.core.protocols import Policy
+from askless.fitted.model import Plan
+from askless.policies.baselines import Static
+from askless.policies.rounds import Rounds
+from askless.policies.staged import Staged
+from askless.tasks.metrics import FIXED, STAGED
+
+
+def order_of(plan: Plan) -> Static | Staged | None:
+    """The plan's fixed or staged order, also if that is bought in rounds."""
+    policy: Policy = plan.policy.policy if isinstance(plan.policy, Rounds) else plan.policy
+    return policy if isinstance(policy, Static | Staged) else None
+
+
+def baseline_name(plan: Plan) -> str | None:
+    """The baseline that the plan itself is, if it is one."""
+    if (order := order_of(plan)) is None:
+        return None
+    return STAGED if isinstance(order, Staged) else FIXED

@@ -1,0 +1,115 @@
+"""What answers where a policy stops."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats
+from askless.core.loop import STOP, roll_out
+from askless.core.protocols import Policy, Predictor, work_of
+from askless.core.sample import visited_masks
+from askless.fitted.spending import NEVER
+from askless.fitted.sweeps import Sweeper
+from askless.models.blend import Blend
+from askless.models.trees.boosting import averaged_forest
+from askless.models.trees.masked_trees import MaskedTrees
+from askless.training.inner_rows import InnerRows
+from askless.training.models import Models
+from askless.training.stages import growth_for
+
+MOST_VISITS = 60_000
+VISIT_WORK = 3e10
+"""Multiply-adds for one step of all the rows that a policy is run on, at effort 1."""
+PROBE_ROWS = 64
+MOST_TREE_CELLS = 40_000
+"""Masked rows times outputs, at effort 1."""
+MOST_TREE_COLUMNS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """The experts that answer for a policy. A protocol has none, as it answers by itself."""
+
+    experts: tuple[Predictor, ...] = ()
+    is_calibrated: bool = True
+    """Whether they are blended, and so calibrated, on held-out cases as the policy stops them."""
+
+    def predictor(self, blend: tuple[Floats, Floats] | None, classify: bool) -> Predictor:
+        return Blend.of(self.experts, *blend, classify) if blend else self.experts[0]
+
+
+def sole_answers(models: Models) -> Answers | None:
+    """Those of the one model that the settings name, if they do."""
+    if models.sole_answerer is None:
+        return None
+    settings = models.problem.settings
+    is_exact = models.sole_answerer is models.gaussians
+    is_frozen = settings.uses_frozen_model and not settings.options.recalibrate
+    return Answers((models.sole_answerer,), is_calibrated=not is_exact and not is_frozen)
+
+
+def answers_for_order(models: Models) -> Answers:
+    """For a policy that keeps to the order of the stages."""
+    if sole := sole_answers(models):
+        return sole
+    return _with_gaussians(models, models.stages.predictor(models.general, models.problem.market))
+
+
+def answers_for_any(models: Models, policy: Policy) -> Answers:
+    """Models of any evidence, of which some are trained on what this policy leaves."""
+    if sole := sole_answers(models):
+        return sole
+    visits = _visits(models, policy)
+    network = models.network
+    if models.has_full_network:
+        learning, check = models.network_rows
+        masks = visited_masks(visits[:, learning]), visited_masks(visits[:, check])
+        network = models.fit_network(models.learning, start=network, masks=masks)
+    trees = [_fit_trees(models, visits)] if len(models.train.n_codes) <= MOST_TREE_COLUMNS else []
+    return _with_gaussians(models, *models.simple_experts, network, *trees)
+
+
+def _with_gaussians(models: Models, *experts: Predictor) -> Answers:
+    return Answers((*experts, models.gaussians) if models.gaussians else experts)
+
+
+def _visits(models: Models, policy: Policy) -> Bools:
+    """Where the policy leaves each training row at a random weight, and on its way: (2, rows, columns)."""
+    problem, sample = models.problem, models.train
+    market, cap = problem.market, problem.terms.max_cost
+    rng = np.random.default_rng(problem.settings.seed)
+    probe = sample[:PROBE_ROWS]
+    sweeper = Sweeper(policy, market, probe.values, cap, probe.volunteered)
+    curve = sweeper.sweep(probe.sampling, problem.settings.spending.mean_cost, points=8).curve
+    # Uncapped, the lightest weights buy so much that random masks serve as well.
+    most = curve.costs[-1] if cap < market.full_price else max([curve.costs[-1] / 2, *problem.budgets])
+    weights = np.array([curve.weight_near(cost) for cost in most * np.linspace(0.4, 1.1, 12) ** 2])
+    weights = weights[weights < NEVER] if (weights < NEVER).any() else curve.weights[-1:]
+
+    # A costly policy visits the first rows alone, and the others borrow their masks.
+    rows = sample[: int(np.clip(models.effort * VISIT_WORK / work_of(policy), 100, MOST_VISITS))]
+    trace = roll_out(policy, market, rows.values, rng.choice(weights, len(rows)), cap, rows.volunteered)
+    lengths = (trace.requests != STOP).sum(axis=1) * rng.uniform(0.3, 1, len(rows))
+    is_early = np.arange(trace.requests.shape[1]) < lengths[:, None]
+    on_the_way = market.known_at_start(len(rows), rows.volunteered) | market.columns_of(
+        trace.items_among(is_early, len(market))
+    )
+    return np.stack([trace.asked, on_the_way])[:, np.arange(len(sample)) % len(rows)]
+
+
+def _fit_trees(models: Models, visits: Bools) -> Predictor:
+    """Boosted trees on copies of the rows, each under a mask that the policy left."""
+    sample, seed = models.train, models.problem.settings.seed
+    outputs = 1 if sample.classify and sample.targets.shape[1] == 2 else sample.targets.shape[1]
+    count = int(np.clip(models.effort * MOST_TREE_CELLS / outputs, min(len(sample), 500), 2 * len(sample)))
+    version, row = np.divmod(np.arange(count), len(sample))
+    copies = sample[row]
+    # The copies of a row stay in one fold, or early stopping would reward remembering them.
+    sampling = replace(copies.sampling, groups=sample.sampling.units(len(sample))[row])
+    masked = replace(copies, values=np.where(visits[version, row], copies.values, np.nan), sampling=sampling)
+    rows = InnerRows.of(masked, seed)
+    columns = np.flatnonzero(visits.any(axis=(0, 1)))
+    columns = columns if len(columns) else np.arange(1)
+    growth = growth_for(2 * len(rows), len(columns), models.effort)
+    runs = rows.boost(columns, growth, runs=2 if models.effort >= 1 else 1)
+    return MaskedTrees(averaged_forest(rows.table.only(columns), runs, sample.classify))

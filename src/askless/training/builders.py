@@ -1,0 +1,196 @@
+"""How each built-in policy is made from the models of one set of rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from askless.core.arrays import Bools
+from askless.core.objectives import ErrorCosts, Objective, SphericalLoss, class_weights
+from askless.core.parallel import thread_map
+from askless.core.protocols import Policy, Predictor, Scenarios, work_of
+from askless.core.sample import Sample
+from askless.models.networks.network import Encoder
+from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
+from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
+from askless.policies.baselines import Random, falling_rates
+from askless.policies.gains import CircuitGains
+from askless.policies.information import Information
+from askless.policies.learned import StudentInputs, StudentTrainer
+from askless.policies.measures import Measures
+from askless.policies.precision import Precision
+from askless.policies.staged import fit_staged
+from askless.tasks.several import Several
+from askless.training.distilling import fit_protocols
+from askless.training.folds import assign_folds
+from askless.training.models import Models
+
+WIDTHS = (32, 6)
+"""How many first and second purchases `information` looks ahead from, if all cases share those searches."""
+OWN_WIDTHS = (4,)
+"""The same if cases start with values of their own, so that each needs its own search."""
+MOST_STEP_WORK = 3e7
+"""In multiply-adds, about 2 ms. `information` does not look ahead if a step would then take more."""
+MOST_SHARED_STARTS = 16
+PANEL_OUTCOMES = 24
+MOST_NEIGHBOURS = 20_000
+MOST_SEARCHED = 64
+FEW_ITEMS = 7
+"""Up to here, trying every subset is no dearer than a local search."""
+MOST_PLANNED = 200
+TEACHER_WORK = 2e11
+
+
+def static(models: Models) -> Policy:
+    return models.fixed_order
+
+
+def staged(models: Models) -> Policy:
+    problem, stages = models.problem, models.stages
+    predictor = stages.predictor(models.sole_answerer or models.general, problem.market)
+    seed = problem.settings.seed
+    return fit_staged(
+        stages.blocks, predictor, stages.rows, stages.beliefs, problem.objective, problem.market, seed
+    )
+
+
+def random(models: Models) -> Policy:
+    return Random(_worth(models), models.problem.settings.seed)
+
+
+def information(models: Models) -> Policy:
+    problem = models.problem
+    gains = CircuitGains(
+        models.circuit, _one_step_objective(models), seed=problem.settings.seed, panel_outcomes=PANEL_OUTCOMES
+    )
+    knows_more = problem.answers_by_blend and models.findings.network_repays
+    # A round is planned on many imagined cases, for which the network would be too slow.
+    # For numbers, the uncertainty leaves out a term that no purchase changes, so it has no meaningful ratio.
+    is_guided = knows_more and models.train.classify and not problem.terms.max_rounds
+    greedy = Information(gains, guide=models.network if is_guided else None)
+    return replace(greedy, widths=_widths(models, greedy))
+
+
+def _one_step_objective(models: Models) -> Objective:
+    """The objective, or where that is flat between two answers, one that values all relevant news."""
+    objective = models.problem.objective
+    if isinstance(objective, ErrorCosts):
+        return SphericalLoss(class_weights(objective.smoothed(), len(objective.table)))
+    return objective if isinstance(objective, SphericalLoss) else objective.smoothed()
+
+
+def _widths(models: Models, greedy: Information) -> tuple[int, ...]:
+    market, asked = models.problem.market, models.problem.settings.options.lookahead
+    known = market.known_at_start(len(models.train), models.train.volunteered)
+    known |= market.columns_of(market.for_sale & (market.prices_alone == 0))
+    cells = models.circuit.bins.encode(np.where(known, models.train.values, np.nan)[:1000])
+    if len(np.unique(cells, axis=0)) <= MOST_SHARED_STARTS:
+        widths, work = WIDTHS, replace(greedy, widths=WIDTHS).work
+    else:
+        branches = len(models.circuit.bins) / models.circuit.bins.columns
+        widths, work = OWN_WIDTHS, greedy.work * OWN_WIDTHS[0] * branches
+    return widths if asked is True or (asked == "auto" and work <= MOST_STEP_WORK) else ()
+
+
+def measures(models: Models) -> Policy:
+    settings, objective = models.problem.settings, models.problem.task.objective
+    return Measures(models.forest, models.circuit, settings.seed, settings.options.flip_risk, objective)
+
+
+def precision(models: Models) -> Policy:
+    task, terms = models.problem.task, models.problem.terms
+    assert isinstance(task, Several)
+    assert models.gaussians is not None
+    members = task.sums(len(models.train.n_codes))[0] != 0
+    return Precision(models.gaussians, task.spreads, members).until(terms.max_error, terms.min_items)
+
+
+def protocol(models: Models, is_taught: bool = True) -> Policy:
+    return fit_protocols(models, _searched_columns(models), is_taught)
+
+
+def aaco(models: Models) -> Policy:
+    problem = models.problem
+    options, market = problem.settings.options, problem.market
+    search: SampledSearch | LocalSearch = SampledSearch(options.subsets, problem.settings.seed)
+    if options.search == "local" or (options.search == "auto" and len(market) > FEW_ITEMS):
+        search = LocalSearch(_searched_columns(models))
+    return Aaco(_views(models), problem.objective, search, options.neighbours, len(market))
+
+
+def _views(models: Models) -> tuple[View, ...]:
+    settings, train = models.problem.settings, models.train
+    source, labels = settings.options.scenarios, settings.options.labels
+    is_predicted = labels == "predicted" or (labels == "auto" and isinstance(source, str))
+
+    def neighbours(rows: Sample) -> Scenarios:
+        return Neighbours(rows[:MOST_NEIGHBOURS], settings.seed)
+
+    def predictor(of: Models) -> Predictor:
+        return of.predictor_of_kind(settings.predictor)
+
+    if source == "neighbours" and not is_predicted and isinstance(settings.predictor, str):
+        # A predictor is overconfident on its own training rows, so each half judges the other's labels.
+        fold_of = assign_folds(train.sampling, train.classes, 2, settings.seed)
+        halves = [train[fold_of == 0], train[fold_of == 1]]
+        judges = thread_map(lambda half: predictor(replace(models, train=half)), halves)
+        return tuple(map(View, map(neighbours, halves), judges[::-1]))
+    if isinstance(source, str):
+        source = CircuitScenarios(models.circuit, settings.seed) if source == "circuit" else neighbours(train)
+    chosen = predictor(models)
+    return (View(Relabelled(source, chosen) if is_predicted else source, chosen),)
+
+
+def _searched_columns(models: Models) -> Bools:
+    """On a wide table: the start of the fixed order, and what a model of all columns leans on."""
+    market = models.problem.market
+    searched = np.ones(len(market), dtype=bool)
+    if len(market) > MOST_SEARCHED:
+        places = np.argsort(np.argsort(-models.order.importance, kind="stable"))
+        places[models.fixed_order.items(market)[0][: MOST_SEARCHED // 2]] = -1
+        searched[np.argsort(places, kind="stable")[MOST_SEARCHED:]] = False
+    return market.columns_of(searched)
+
+
+def imitator(build_teacher: Callable[[Models], Policy], rounds: int, models: Models) -> Policy:
+    settings, teacher = models.problem.settings, build_teacher(models)
+    # A student's states share no searches, which makes looking ahead too dear on a wide table.
+    if isinstance(teacher, Information) and len(models.problem.market) > MOST_PLANNED:
+        teacher = replace(teacher, widths=())
+    affordable = settings.effort * TEACHER_WORK / work_of(teacher)
+    states = int(max(200, min(_states(models) / 3, affordable)))
+    return _student_trainer(models).imitate(
+        teacher, states, rounds, trees=settings.options.student == "trees"
+    )
+
+
+def planner(models: Models) -> Policy:
+    return _student_trainer(models).plan(models.problem.objective, _worth(models), _states(models))
+
+
+def _states(models: Models) -> int:
+    """How many states a student learns from."""
+    return int(models.problem.settings.effort * np.clip(50 * len(models.train), 24_000, 240_000))
+
+
+def _student_trainer(models: Models) -> StudentTrainer:
+    problem, train = models.problem, models.train
+    market, worth = problem.market, _worth(models)
+    _, gains, prices = models.fixed_order.items(market)
+    paid = prices > 0
+    typical = float(prices[paid].mean()) if paid.any() else 1.0
+    heaviest = max(1.5 * falling_rates(gains[paid], prices[paid]).max(initial=0), worth / typical / 3)
+    lightest = min(heaviest / 60, worth / max(market.full_price, typical) / 5)
+    in_use = problem.settings.spending.cost_weight or (1.0 if problem.task.prices_mistakes else lightest)
+    centre = train.targets.mean(axis=0)
+    spread = 0.5 if train.classify else float((train.targets - centre).std()) or 1.0
+    encoder = Encoder.fit(train.values, train.n_codes)
+    weights = min(lightest, in_use), max(heaviest, in_use)
+    inputs = StudentInputs(encoder, models.predictor, centre, spread, *weights, typical)
+    return StudentTrainer(models.practice, market, inputs, problem.terms.max_cost, problem.settings.seed)
+
+
+def _worth(models: Models) -> float:
+    """The loss that features remove: the natural scale of gains and cost weights."""
+    _, gains, _ = models.fixed_order.items(models.problem.market)
+    return max(float(np.cumsum(gains).max(initial=0)), 1e-9)

@@ -1,0 +1,89 @@
+"""Which training rows are held out: for comparing the candidates, and for calibrating a promise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError
+from askless.core.sample import Sample
+from askless.core.sampling import Sampling
+from askless.training.models import Models
+from askless.training.problem import Problem
+
+FOLDS = 4
+ENOUGH_HELD_OUT = 2000
+"""Folds are held out in turn until this many rows have been, and at least `ENOUGH_GROUPS` groups."""
+ENOUGH_GROUPS = 100
+MOST_HELD_OUT = 3000
+LEAST_SHARE_TO_REFIT = 0.1
+"""If a smaller share of the rows is held out, the models of the one fold are final."""
+MOST_FOR_COVERAGE = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Models of some of the rows, and the other rows, in random order."""
+
+    models: Models
+    held: Sample
+    truth: Floats
+    """What the held-out rows are scored against."""
+
+
+def check_enough(count: int, what: str, needed: int) -> None:
+    if count < needed:
+        found = f"n_samples={count}" if what == "rows" else count  # scikit-learn's checks expect its term
+        raise AsklessError(f"There are too few {what} ({found}); at least {needed} are needed.")
+
+
+def assign_folds(sampling: Sampling, strata: Ints, count: int, seed: int) -> Ints:
+    """Give each row a fold, or refuse if some fold would be empty."""
+    units = sampling.units(len(strata)).max() + 1
+    check_enough(units, "rows" if sampling.groups is None else "groups", count)
+    return sampling.assign_folds(strata, count, np.random.default_rng(seed))
+
+
+def make_folds(problem: Problem) -> list[Fold]:
+    """All four folds of a small table, and fewer of a larger one."""
+    recorded, settings = problem.recorded, problem.settings
+    units = recorded.sampling.units(len(recorded)).max() + 1
+    count = max(FOLDS, min(len(recorded) // MOST_HELD_OUT, units // ENOUGH_GROUPS))
+    wanted_share = max(ENOUGH_HELD_OUT / len(recorded), ENOUGH_GROUPS / units)
+    used = min(count, math.ceil(wanted_share * count - 1e-9))
+    is_final = used == 1 and 1 / count < LEAST_SHARE_TO_REFIT
+    order = np.random.default_rng(settings.seed + 1).permutation(len(recorded))
+    fold_of = assign_folds(recorded.sampling, recorded.classes, count, settings.seed)[order]
+
+    def fold(number: int) -> Fold:
+        learning, held_out = order[fold_of != number], order[fold_of == number]
+        train, held, truth = problem.task.fold_targets(recorded, learning, held_out, settings.seed)
+        models = Models(problem, train, is_final)
+        return Fold(models, problem.as_live(held[:MOST_HELD_OUT]), truth[:MOST_HELD_OUT])
+
+    return [fold(number) for number in range(used)]
+
+
+def rows_kept_back(problem: Problem, share_needed: float) -> Bools:
+    """The rows that take no part in the fit. A guarantee needs them drawn at random, not by class.
+
+    An operating point takes a fifth to a half, as its `share_needed` says. A coverage takes up to a fifth.
+    """
+    sampling, rows = problem.recorded.sampling, len(problem.recorded)
+    seed = problem.settings.seed + 2
+    if not share_needed:
+        count = max(5, rows // MOST_FOR_COVERAGE)
+        return np.equal(assign_folds(sampling, np.zeros(rows, int), count, seed), 0)
+    units = sampling.units(rows)
+    count = math.ceil(np.clip(share_needed, 0.2, 0.5) * (units.max() + 1))
+    return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] < count)
+
+
+def error_factor(folds: int) -> float:
+    """By what factor a standard error over the held-out rows falls short.
+
+    Folds share training rows, so their losses agree more than new samples would. To the variance's
+    1 / folds is therefore added the ratio of held-out to training rows.
+    """
+    return math.sqrt(1 + folds / (FOLDS - 1)) if folds > 1 else 1.0
