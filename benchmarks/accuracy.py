@@ -133,11 +133,7 @@ def measure(row, policy, seed, results, quick=False):
     """Fit on the training rows and simulate on the test rows, as a user would."""
     warnings.simplefilter("ignore", askless.AsklessWarning)
     data, start = load_rows(row, quick), time.process_time()
-    kind = askless.AcquisitionRegressor if data.regression else askless.AcquisitionClassifier
-    model = kind(
-        policy, costs=data.costs, **row.spending, effort=0.02 if quick else 1, random_state=seed, n_jobs=1
-    )
-    model.fit(data.x_train, data.y_train, groups=data.groups)
+    model = data.fit(policy=policy, **row.spending, effort=0.02 if quick else 1, random_state=seed)
     seconds, peak = time.process_time() - start, peak_memory()
     few = max(500, SLOW_POLICY_CELLS // data.x_test.shape[1])
     test = slice(few if policy in ("aaco", "measures") else None)
@@ -152,20 +148,16 @@ def measure(row, policy, seed, results, quick=False):
     }
     of_auto = results / "auto" / peer_path(results, row, seed).name
     if policy == "auto":
-        peers.Outcome(beliefs_of(run, data), run.costs, model.policy_, seconds).write(of_auto)
+        peers.Outcome(data.beliefs_of(run), run.costs, model.policy_, seconds).write(of_auto)
         paths = {peer: path for peer in row.peers if (path := peer_path(results, row, peer)).exists()}
         record["against"] = {
             peer: against(peers.Outcome.read(path), row, data, model, run) for peer, path in paths.items()
         }
     elif of_auto.exists():
         tested = replace(data, y_test=data.y_test[test], test_groups=groups)
-        both = peers.Outcome.read(of_auto).beliefs[test], beliefs_of(run, data)
+        both = peers.Outcome.read(of_auto).beliefs[test], data.beliefs_of(run)
         record["gap"] = paired_gap(*(case_scores(row, tested, own) for own in both), sampling_of(groups))
     return {f"{row}/{policy}/{seed}": record}
-
-
-def beliefs_of(run, data):
-    return run.predictions[:, None] if data.regression else run.probabilities
 
 
 def against(outcome, row, data, model, run):
@@ -173,7 +165,7 @@ def against(outcome, row, data, model, run):
     cost = float(outcome.bills.mean())
     if not any(math.isclose(cost, budget) for budget in row.spending.values()):
         run = model.adjust(mean_cost=cost).simulate(data.x_test, data.y_test, data.test_groups)
-    ours = case_scores(row, data, beliefs_of(run, data))
+    ours = case_scores(row, data, data.beliefs_of(run))
     gap = paired_gap(ours, case_scores(row, data, outcome.beliefs), sampling_of(data.test_groups))
     return {"score": ours.mean(), "cost": run.metrics["mean_cost"], "gap": gap}
 

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+import askless
 
 DATA = Path(os.environ.get("ASKLESS_DATA", Path(__file__).parents[2] / "shared" / "data"))
 RESULTS = Path(__file__).parent / "results"
@@ -24,6 +27,14 @@ class Dataset:
     test_groups: np.ndarray | None = None
     regression: bool = False
 
+    def fit(self, **settings: object) -> askless.AcquisitionClassifier | askless.AcquisitionRegressor:
+        """The default model of the training rows, on one thread."""
+        kind = askless.AcquisitionRegressor if self.regression else askless.AcquisitionClassifier
+        return kind(costs=self.costs, n_jobs=1, **settings).fit(self.x_train, self.y_train, groups=self.groups)
+
+    def beliefs_of(self, run: askless.Simulation) -> np.ndarray:
+        return run.predictions[:, None] if self.regression else run.probabilities
+
 
 def load(name: str, tuning: bool = False) -> Dataset:
     """Load a set. With `tuning`, rows that are not test rows stand in for them, so that none is looked at."""
@@ -32,7 +43,7 @@ def load(name: str, tuning: bool = False) -> Dataset:
         return data
     if (valid := DATA / name / "valid.csv.gz").exists():
         return _from_tables(data.x_train.assign(label=data.y_train), pd.read_csv(valid), "label")
-    if name in ("context", "triples"):
+    if name in ("context", "triples", "parity"):
         return LOADERS[name](seed=1)
     table = data.x_train.assign(target=data.y_train)
     return _split(table, "target", data.groups, costs=data.costs, regression=data.regression)
@@ -116,6 +127,24 @@ def _parquet(name: str, target: str, drop: tuple[str, ...] = (), **rest: object)
     return _from_tables(*tables, target, **rest)
 
 
+def _parity(seed: int = 0, rows: int = 4000) -> Dataset:
+    """Column 0 has three values, and says which pair of 12 bits gives the label by their parity."""
+    rng = np.random.default_rng(seed)
+    pair, bits = rng.integers(3, size=2 * rows), rng.integers(2, size=(2 * rows, 12))
+    first, second = (bits[np.arange(2 * rows), 2 * pair + offset] for offset in (0, 1))
+    table = pd.DataFrame(np.column_stack([pair, bits])).add_prefix("x").assign(label=first ^ second)
+    return _from_tables(table[:rows], table[rows:], "label")
+
+
+def _wide(columns: int, rows: int = 1000) -> Dataset:
+    """Normal columns, of which the first ten tell the label, each less than the one before."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(2 * rows, columns))
+    label = values[:, :10] @ np.linspace(1, 0.1, 10) + rng.normal(size=2 * rows) > 0
+    table = pd.DataFrame(values).add_prefix("x").assign(label=label)
+    return _from_tables(table[:rows], table[rows:], "label")
+
+
 def _triples(seed: int = 0, rows: int = 10_000) -> Dataset:
     """Column 0 says which of four pairs to look at, and neither of a pair says anything alone."""
     rng = np.random.default_rng(seed)
@@ -129,6 +158,38 @@ def _triples(seed: int = 0, rows: int = 10_000) -> Dataset:
     )
     return _from_tables(table[:rows], table[rows:], "label")
 
+
+class SuiteTable(NamedTuple):
+    metric: str
+    mean_cost: float
+
+
+TUNING_TABLES = {
+    "attrition": SuiteTable("auroc", 4),
+    "saratoga": SuiteTable("rmse", 4),
+    "vehicle": SuiteTable("accuracy", 4),
+    "telco_churn": SuiteTable("accuracy", 4),
+    "cells": SuiteTable("accuracy", 6),
+    "ames": SuiteTable("rmse", 6),
+    "caravan": SuiteTable("auroc", 6),
+    "mortgage_denial": SuiteTable("auroc", 3),
+    "vote": SuiteTable("accuracy", 4),
+    "splice": SuiteTable("accuracy", 6),
+    "german": SuiteTable("accuracy", 4),
+    "communities": SuiteTable("rmse", 6),
+    "optdigits": SuiteTable("accuracy", 6),
+}
+CHECKING_TABLES = {
+    "remote_work": SuiteTable("auroc", 4),
+    "hotel_rates": SuiteTable("rmse", 4),
+    "insurance": SuiteTable("accuracy", 3),
+    "wages": SuiteTable("rmse", 4),
+    "park_survey": SuiteTable("accuracy", 4),
+    "players": SuiteTable("accuracy", 4),
+    "ionosphere": SuiteTable("accuracy", 4),
+    "segment": SuiteTable("accuracy", 4),
+}
+SUITE = TUNING_TABLES | CHECKING_TABLES
 
 LOADERS: dict[str, Callable[..., Dataset]] = {
     "cube": partial(_published, "cube", "label"),
@@ -148,4 +209,14 @@ LOADERS: dict[str, Callable[..., Dataset]] = {
     "adult": _adult,
     "gas": _gas,
     "wine": lambda: _split(pd.read_csv(DATA / "wine_quality/white.csv", sep=";"), "quality", regression=True),
+    "nhanes": partial(_parquet, "nhanes", "Diabetes", costs=DATA / "nhanes/costs.csv"),
+    "lending": partial(_parquet, "lending", "bad", ("id", "issue_d"), costs=DATA / "lending/costs.csv"),
+    "model_scores": partial(_parquet, "model_scores", "score", regression=True),
+    "parity": _parity,
+    "wide200": partial(_wide, 200),
+    "wide2000": partial(_wide, 2000),
+    **{
+        name: partial(_parquet, f"suite/{name}", "y", regression=table.metric == "rmse")
+        for name, table in SUITE.items()
+    },
 }
