@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from askless.core.evidence import Evidence
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
-from askless.models.blend import blend_on, fit_blend
+from askless.models.blend import Blend, fit_blend
 from askless.models.circuits import fitting
 from askless.models.circuits.circuit import CircuitPredictor
 from askless.models.circuits.fitting import NEIGHBOURHOODS, fit_circuit
@@ -48,7 +48,10 @@ class Voting:
 
 def blended(sample):
     """An expert that ignores the weights, put right on rows that have them."""
-    return blend_on((fit_per_subset(replace(sample, sampling=Sampling()), 0),), sample)
+    expert = fit_per_subset(replace(sample, sampling=Sampling()), 0)
+    opinions = expert.predict(Evidence.reveal(sample.values))[None]
+    blend = fit_blend(opinions, sample.targets, sample.classify, len(sample), sample.sampling.weights)
+    return Blend.of((expert,), *blend, sample.classify)
 
 
 LEARNERS = {

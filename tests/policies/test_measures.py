@@ -13,7 +13,7 @@ from askless.core.objectives import ErrorCosts
 from askless.core.schema import Column, Price, Schema
 from askless.models.circuits.circuit import Mixture
 from askless.models.trees.forest import LEAF, Forest, Tree
-from askless.policies import measures
+from askless.policies import memory
 from askless.policies.measures import Measures
 from askless.tables.price_lists import build_market
 from tests.models.trees.worlds import BINS, Enumeration, random_circuit, random_evidence, random_forest
@@ -59,19 +59,22 @@ def test_a_case_with_panels_is_worked_out_once_for_each_way_of_selling_its_colum
     gains_of = Measures._gains
     monkeypatch.setattr(Measures, "_gains", lambda *given: worked_out.append(1) or gains_of(*given))
 
-    def gains(policy, panel, price=1.0):
-        prices = [Price("panel", price, columns=tuple(panel)), *(Price(c) for c in "abcd" if c not in panel)]
-        worked_out.clear()
-        return policy.score(evidence, build_market(SCHEMA, prices).offer(evidence, price, np.inf)).gain
+    def market_of(panel):
+        return build_market(SCHEMA, [Price("panel", columns=tuple(panel)), *(Price(c) for c in "abcd" if c not in panel)])
 
-    first = gains(policy, "ab")
-    np.testing.assert_array_equal(gains(policy, "ab", price=9.0), first)
+    def gains(policy, market, weight=1.0):
+        worked_out.clear()
+        return policy.score(evidence, market.offer(evidence, weight, np.inf)).gain
+
+    market, other = market_of("ab"), market_of("cd")
+    first = gains(policy, market)
+    np.testing.assert_array_equal(gains(policy, market, weight=9.0), first)
     assert not worked_out
-    gains(pickle.loads(pickle.dumps(policy)), "ab")
+    gains(pickle.loads(pickle.dumps(policy)), market)
     assert worked_out
-    np.testing.assert_array_equal(gains(policy, "cd"), gains(replace(policy), "cd"))
-    monkeypatch.setattr(measures, "MOST_REMEMBERED", 1)
-    gains(policy, "cd")
+    np.testing.assert_array_equal(gains(policy, other), gains(replace(policy), other))
+    monkeypatch.setattr(memory, "MOST_NUMBERS", 1)
+    gains(policy, other)
     assert worked_out
 
 

@@ -81,6 +81,25 @@ def total_entropies(masses: Floats, floor: float) -> Floats:
 
 
 @kernel
+def spherical_totals(masses: Floats, of_sum: float, of_length: float, of_largest: float) -> Floats:
+    """Along the middle of three axes, a weighted sum of the masses' sum, their length and their largest."""
+    totals = np.empty((len(masses), masses.shape[2]))
+    sums, squares, largest = np.empty(masses.shape[2]), np.empty(masses.shape[2]), np.empty(masses.shape[2])
+    for case in range(len(masses)):
+        sums[:], squares[:], largest[:] = 0.0, 0.0, 0.0
+        for kind in range(masses.shape[1]):
+            for place in range(masses.shape[2]):
+                mass = masses[case, kind, place]
+                sums[place] += mass
+                squares[place] += mass * mass
+                largest[place] = max(largest[place], mass)
+        for place in range(masses.shape[2]):
+            length = np.sqrt(squares[place])
+            totals[case, place] = of_sum * sums[place] + of_length * length + of_largest * largest[place]
+    return totals
+
+
+@kernel
 def _floored_log(values: Floats, floor: float) -> None:
     for index in range(len(values)):
         values[index] = _log(values[index], floor)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askless.core.arrays import Floats, Ints
-from askless.core.kernels import floored_log, total_entropies
+from askless.core.kernels import floored_log, spherical_totals, total_entropies
 
 SPHERICAL_SCALE = 2 * np.log(2) / (2 - np.sqrt(2))
 MISTAKE_SCALE = 2 * np.log(2)
@@ -154,12 +154,13 @@ class SphericalLoss:
             beliefs, targets = beliefs * self.weights, targets * self.weights
         smooth = _dot(beliefs, targets) / np.sqrt(_dot(beliefs, beliefs))
         right = _dot(np.eye(beliefs.shape[-1])[beliefs.argmax(axis=-1)], targets)
-        return self.of_scores(targets.sum(axis=-1), smooth, right)
+        total, (of_spherical, of_mistakes) = targets.sum(axis=-1), self.scales
+        return np.asarray(of_spherical * (total - smooth) + of_mistakes * (total - right))
 
-    def of_scores(self, total: Floats, smooth: Floats, right: Floats) -> Floats:
-        """The loss, given how much of the `total` target the spherical rule and the answer each score."""
-        spherical = (1 - self.mistake_share) * SPHERICAL_SCALE * (total - smooth)
-        return np.asarray(spherical + self.mistake_share * MISTAKE_SCALE * (total - right))
+    @property
+    def scales(self) -> tuple[float, float]:
+        """How much the spherical rule and the plain mistakes each count."""
+        return (1 - self.mistake_share) * SPHERICAL_SCALE, self.mistake_share * MISTAKE_SCALE
 
     def uncertainty(self, beliefs: Floats) -> Floats:
         return self.loss(beliefs, beliefs)
@@ -188,8 +189,10 @@ def total_uncertainty(objective: Objective, chances: Floats, sums: Floats) -> Fl
     masses = sums if objective.weights is None else sums * objective.weights[:, None]
     if isinstance(objective, LogLoss):
         return total_entropies(masses, objective.smallest_probability)
-    lengths = np.sqrt(np.einsum("cop,cop->cp", masses, masses))
-    return objective.of_scores(masses.sum(axis=1), lengths, masses.max(axis=1))
+    of_spherical, of_mistakes = objective.scales
+    return spherical_totals(
+        np.ascontiguousarray(masses), of_spherical + of_mistakes, -of_spherical, -of_mistakes
+    )
 
 
 def _dot(left: Floats, right: Floats) -> Floats:

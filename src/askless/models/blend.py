@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askless.core.arrays import Floats
+from askless.core.arrays import Floats, Ints
 from askless.core.evidence import Evidence
 from askless.core.kernels import softmax
 from askless.core.protocols import Predictor, work_of
-from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 
 NEGLIGIBLE = 0.05
@@ -34,7 +33,7 @@ class Blend:
     @classmethod
     def of(cls, experts: tuple[Predictor, ...], weights: Floats, offset: Floats, classify: bool) -> "Blend":
         """Leave out the experts of weight zero."""
-        used = np.unique(np.nonzero(weights)[0]) if weights.any() else np.arange(1)
+        used = used_experts(weights)
         return cls(tuple(experts[index] for index in used), weights[used], offset, classify)
 
     @property
@@ -52,12 +51,9 @@ class Blend:
         return softmax(total) if self.classify else total
 
 
-def blend_on(experts: tuple[Predictor, ...], check: Sample) -> Blend:
-    """Blend experts by how they do on held-out rows, as far as those are filled in."""
-    evidence = Evidence.reveal(check.values)
-    opinions = np.stack([expert.predict(evidence) for expert in experts])
-    weights, offset = fit_blend(opinions, check.targets, check.classify, len(check), check.sampling.weights)
-    return Blend.of(experts, weights, offset, check.classify)
+def used_experts(weights: Floats) -> Ints:
+    """The places of the experts that have any weight, or else of the first."""
+    return np.unique(np.nonzero(weights)[0]) if weights.any() else np.arange(1)
 
 
 def fit_blend(

@@ -1,6 +1,8 @@
 """Buy what says most about the target per unit of price, under a circuit."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from askless.core.protocols import Predictor, Scores, work_of
 from askless.models.circuits.bins import UNSEEN
 from askless.models.circuits.circuit import CHUNK_NUMBERS, CircuitPredictor
 from askless.policies.gains import CircuitGains
+from askless.policies.memory import Memory
 
 SMALLEST_PRICE = 1e-12
 SMALLEST_UNCERTAINTY = 1e-9
@@ -83,16 +86,24 @@ class Information:
             return plans
         # Cases in the same bins and on the same terms share one search.
         values = evidence.values[cases]
-        terms = (bins.encode(values), evidence.unavailable[cases], offer.available[cases])
+        terms = (bins.encode(values), evidence.unavailable[cases], offer.available[cases], offer.paid[cases])
         tested = [rule.holds(values)[:, None] for _, rule in market.prerequisites]
         table = np.hstack([*terms, offer.budget[cases, None], *tested], dtype=np.float64)
         _, first, index = np.unique(as_keys(table), return_index=True, return_inverse=True)
-        distinct = plans[:, cases[first]]
-        for part in chunks(len(first), CHUNK_NUMBERS * 8 // (len(bins) * bins.columns)):
-            some = cases[first[part]]
-            self._extend(distinct[:, part], evidence[some], offer[some], widths[some])
-        plans[:, cases] = distinct[:, index]
+        keys = [blake2b(row, digest_size=16).digest() for row in table[first]]
+        remembered = self._memory.under(market)
+        new = np.flatnonzero([key not in remembered for key in keys])
+        for part in chunks(len(new), CHUNK_NUMBERS * 8 // (len(bins) * bins.columns)):
+            some = cases[first[new[part]]]
+            searched = plans[:, some]
+            self._extend(searched, evidence[some], offer[some], widths[some])
+            remembered.update(zip((keys[place] for place in new[part]), searched.swapaxes(0, 1), strict=True))
+        plans[:, cases] = np.stack([remembered[key] for key in keys], axis=1)[:, index]
         return plans
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory()
 
     def _extend(self, plans: Floats, evidence: Evidence, offer: Offer, widths: Ints) -> None:
         """Add the follow-up purchases to the gains and prices in `plans` (2, cases, items)."""

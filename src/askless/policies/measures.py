@@ -18,33 +18,7 @@ from askless.core.protocols import Scores, gain_per_price
 from askless.models.circuits.circuit import Circuit, Mixture
 from askless.models.trees.forest import Forest
 from askless.models.trees.frozen import Conditional, FrozenModel
-
-MOST_REMEMBERED = 2**14
-"""In cases: several steps for each of the rows on which a fit measures its spending."""
-
-
-class RecentGains:
-    """The gains of recent cases, by the hash of their evidence.
-
-    A fit runs the same held-out rows several times, and rounds are planned again at every step. Gains depend
-    on neither prices nor cost weights, so a remembered gain is the one that would be worked out again.
-    """
-
-    def __init__(self) -> None:
-        self._latest: tuple[bytes, dict[int, Floats]] = (b"", {})
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        """A pickled model holds nothing about the cases that it has seen."""
-        return RecentGains, ()
-
-    def under(self, market: Market) -> dict[int, Floats]:
-        """The gains for this market's items. A full table is replaced, since other threads may be in it."""
-        layout = market.item_of.tobytes() + market.forbidden.tobytes()
-        latest_layout, gains = self._latest
-        if layout != latest_layout or len(gains) > MOST_REMEMBERED:
-            gains = {}
-            self._latest = (layout, gains)
-        return gains
+from askless.policies.memory import Memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +99,8 @@ class Measures:
         return True
 
     @cached_property
-    def _recent(self) -> RecentGains:
-        return RecentGains()
+    def _recent(self) -> Memory:
+        return Memory()
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         market = offer.market

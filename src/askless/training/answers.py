@@ -1,6 +1,8 @@
 """What answers where a policy stops."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,12 +12,12 @@ from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.sample import visited_masks
 from askless.fitted.spending import NEVER
 from askless.fitted.sweeps import Sweeper
-from askless.models.blend import Blend
+from askless.models.blend import Blend, used_experts
 from askless.models.trees.boosting import averaged_forest
 from askless.models.trees.masked_trees import MaskedTrees
 from askless.training.inner_rows import InnerRows
-from askless.training.models import Models
-from askless.training.stages import growth_for
+from askless.training.models import Models, lazy
+from askless.training.stages import growth_for, margins_of
 
 MOST_VISITS = 60_000
 VISIT_WORK = 3e10
@@ -30,12 +32,29 @@ MOST_TREE_COLUMNS = 100
 class Answers:
     """The experts that answer for a policy. A protocol has none, as it answers by itself."""
 
-    experts: tuple[Predictor, ...] = ()
+    trainers: tuple[Callable[[], Predictor], ...] = ()
+    """One for each expert, so that an expert to which the folds gave no weight is not trained again."""
     is_calibrated: bool = True
     """Whether they are blended, and so calibrated, on held-out cases as the policy stops them."""
 
+    @classmethod
+    def of(cls, *experts: Predictor, is_calibrated: bool = True) -> "Answers":
+        return cls(tuple(map(_at_hand, experts)), is_calibrated)
+
+    @lazy
+    def experts(self) -> tuple[Predictor, ...]:
+        return tuple(train() for train in self.trainers)
+
     def predictor(self, blend: tuple[Floats, Floats] | None, classify: bool) -> Predictor:
-        return Blend.of(self.experts, *blend, classify) if blend else self.experts[0]
+        if blend is None:
+            return self.experts[0]
+        weights, offset = blend
+        used = used_experts(weights)
+        return Blend(tuple(self.trainers[place]() for place in used), weights[used], offset, classify)
+
+
+def _at_hand(expert: Predictor) -> Callable[[], Predictor]:
+    return lambda: expert
 
 
 def sole_answers(models: Models) -> Answers | None:
@@ -45,32 +64,40 @@ def sole_answers(models: Models) -> Answers | None:
     settings = models.problem.settings
     is_exact = models.sole_answerer is models.gaussians
     is_frozen = settings.uses_frozen_model and not settings.options.recalibrate
-    return Answers((models.sole_answerer,), is_calibrated=not is_exact and not is_frozen)
+    return Answers.of(models.sole_answerer, is_calibrated=not is_exact and not is_frozen)
 
 
 def answers_for_order(models: Models) -> Answers:
     """For a policy that keeps to the order of the stages."""
     if sole := sole_answers(models):
         return sole
-    return _with_gaussians(models, models.stages.predictor(models.general, models.problem.market))
+    return Answers.of(models.stages.predictor(models.general, models.problem.market), *_gaussians(models))
 
 
 def answers_for_any(models: Models, policy: Policy) -> Answers:
     """Models of any evidence, of which some are trained on what this policy leaves."""
     if sole := sole_answers(models):
         return sole
-    visits = _visits(models, policy)
-    network = models.network
-    if models.has_full_network:
+    visits = cache(partial(_visits, models, policy))
+
+    @cache
+    def network() -> Predictor:
+        if not models.has_full_network:
+            return models.network
         learning, check = models.network_rows
-        masks = visited_masks(visits[:, learning]), visited_masks(visits[:, check])
-        network = models.fit_network(models.learning, start=network, masks=masks)
-    trees = [_fit_trees(models, visits)] if len(models.train.n_codes) <= MOST_TREE_COLUMNS else []
-    return _with_gaussians(models, *models.simple_experts, network, *trees)
+        masks = visited_masks(visits()[:, learning]), visited_masks(visits()[:, check])
+        return models.fit_network(models.learning, start=models.network, masks=masks)
+
+    @cache
+    def trees() -> Predictor:
+        return _fit_trees(models, visits())
+
+    trained = [network, trees] if len(models.train.n_codes) <= MOST_TREE_COLUMNS else [network]
+    return Answers((*map(_at_hand, models.simple_experts), *trained, *map(_at_hand, _gaussians(models))))
 
 
-def _with_gaussians(models: Models, *experts: Predictor) -> Answers:
-    return Answers((*experts, models.gaussians) if models.gaussians else experts)
+def _gaussians(models: Models) -> list[Predictor]:
+    return [models.gaussians] if models.gaussians else []
 
 
 def _visits(models: Models, policy: Policy) -> Bools:
@@ -87,7 +114,8 @@ def _visits(models: Models, policy: Policy) -> Bools:
     weights = weights[weights < NEVER] if (weights < NEVER).any() else curve.weights[-1:]
 
     # A costly policy visits the first rows alone, and the others borrow their masks.
-    rows = sample[: int(np.clip(models.effort * VISIT_WORK / work_of(policy), 100, MOST_VISITS))]
+    wanted = MOST_VISITS if models.has_full_network else _tree_rows(models)
+    rows = sample[: min(wanted, max(100, int(models.effort * VISIT_WORK / work_of(policy))))]
     trace = roll_out(policy, market, rows.values, rng.choice(weights, len(rows)), cap, rows.volunteered)
     lengths = (trace.requests != STOP).sum(axis=1) * rng.uniform(0.3, 1, len(rows))
     is_early = np.arange(trace.requests.shape[1]) < lengths[:, None]
@@ -97,12 +125,15 @@ def _visits(models: Models, policy: Policy) -> Bools:
     return np.stack([trace.asked, on_the_way])[:, np.arange(len(sample)) % len(rows)]
 
 
+def _tree_rows(models: Models) -> int:
+    rows = len(models.train)
+    return int(np.clip(models.effort * MOST_TREE_CELLS / margins_of(models.train), min(rows, 500), 2 * rows))
+
+
 def _fit_trees(models: Models, visits: Bools) -> Predictor:
     """Boosted trees on copies of the rows, each under a mask that the policy left."""
     sample, seed = models.train, models.problem.settings.seed
-    outputs = 1 if sample.classify and sample.targets.shape[1] == 2 else sample.targets.shape[1]
-    count = int(np.clip(models.effort * MOST_TREE_CELLS / outputs, min(len(sample), 500), 2 * len(sample)))
-    version, row = np.divmod(np.arange(count), len(sample))
+    version, row = np.divmod(np.arange(_tree_rows(models)), len(sample))
     copies = sample[row]
     # The copies of a row stay in one fold, or early stopping would reward remembering them.
     sampling = replace(copies.sampling, groups=sample.sampling.units(len(sample))[row])

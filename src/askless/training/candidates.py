@@ -64,7 +64,7 @@ def _by_fixed_order(models: Models, policy: Policy) -> Answers:
 def _by_gaussians(models: Models, _: Policy) -> Answers:
     """`precision` answers by the model whose errors it buys down."""
     assert models.gaussians is not None
-    return Answers((models.gaussians,), is_calibrated=False)
+    return Answers.of(models.gaussians, is_calibrated=False)
 
 
 def _by_itself(models: Models, _: Policy) -> Answers:

@@ -91,6 +91,13 @@ class Models:
         twin.findings = findings
         return twin
 
+    def final_on(self, rows: Sample) -> "Models":
+        """The models of all `rows`. A quick network that added little here is not trained again."""
+        final = Models(self.problem, rows, is_final=True, findings=self.findings)
+        if self.problem.answers_by_blend and not self.findings.network_repays:
+            final.quick_network = self.quick_network
+        return final
+
     # Models of any evidence
 
     @lazy

@@ -53,7 +53,7 @@ def finish(
     task, everyone = problem.learned
     settings, first = problem.settings, folds[0]
     everyone = everyone[np.random.default_rng(settings.seed).permutation(len(everyone))]
-    final = Models(problem, everyone, is_final=True, findings=first.models.findings)
+    final = first.models.final_on(everyone)
     rows = problem.as_live(everyone[: FROZEN_ROWS if settings.uses_frozen_model else MOST_CURVE_ROWS])
 
     won = {*selection.by_mean_cost.tolist(), *selection.by_cap.tolist()}
@@ -144,7 +144,7 @@ def _plan(final: Models | None, rows: Sample, levels: Levels, trial: Trial) -> M
     least_weight = float(curve.weights[useful - 1]) if useful < len(curve.weights) else 0.0
     curve = curve.up_to(useful)
     # A protocol answers by itself, so any predictor will do.
-    predictor = answers.predictor(trial.blend, rows.classify) if answers.experts else _stand_in(models)
+    predictor = answers.predictor(trial.blend, rows.classify) if answers.trainers else _stand_in(models)
     losses = np.interp(curve.costs, levels.mean_costs, trial.losses)
     plan = Plan(trial.candidate.name, policy, predictor, curve, losses, trial.inflation, least_weight)
     return MeasuredPlan(plan, rows, optimism)

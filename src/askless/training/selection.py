@@ -13,6 +13,8 @@ from askless.training.trials import Levels, Trial
 
 TIE = 0.5
 """Within this many paired standard errors of the best, the earlier candidate wins."""
+TRIFLING_GAIN = 0.01
+"""This share of what buying can gain is not paid for, however sure it is."""
 MOST_GAIN_FORGONE = 0.03
 
 
@@ -93,17 +95,21 @@ def paired(losses: Floats, reference: Floats, sampling: Sampling) -> tuple[Float
 def cheapest_within_noise(
     costs: Floats, losses: Floats, sampling: Sampling, widening: float, modelled: Floats | None = None
 ) -> int:
-    """The cheapest of some settings that is within two paired standard errors of the best.
+    """The cheapest of some settings that is within two standard errors of the best.
 
-    `losses` is (settings, rows), and `widening` scales the errors. `modelled` is a steadier mean loss for each, if there is one.
+    `losses` is (settings, rows), and `widening` scales the errors. `modelled` is a steadier mean loss for
+    each setting, if there is one.
     """
     best = sampling.mean(losses, axis=1).argmin()
     gaps, errors = paired(losses, losses[best], sampling)
-    # Settings that barely differ have tiny paired errors, and one of many will beat those by luck.
-    floor = 0.2 * np.nan_to_num(sampling.error(losses[best]))
+    error_of_best = np.nan_to_num(sampling.error(losses[best]))
     # Buying nothing fits nothing, so folds that share their training rows add no doubt about it.
     buys = costs > costs.min()
-    close = gaps <= np.maximum(2 * np.where(buys, widening, 1.0) * errors, floor)
+    # An erratic setting has a large paired error, which is no reason to think it as good as the best.
+    noise = 2 * np.minimum(np.where(buys, widening, 1.0) * errors, error_of_best)
+    # Settings that barely differ have tiny paired errors, and one of many will beat those by luck.
+    trifle = max(0.2 * error_of_best, TRIFLING_GAIN * gaps[costs.argmin()])
+    close = gaps <= np.maximum(noise, trifle)
     # Otherwise an erratic candidate would pass where a steadier and better one fails.
     close = (gaps <= gaps[close].max()) & (close | buys)
     if modelled is not None and not close[costs.argmin()]:

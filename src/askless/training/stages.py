@@ -83,7 +83,7 @@ def fit_stages(
 ) -> Stages:
     """One stage ends at each of the `budgets`, and the last holds all that may be bought."""
     blocks = _blocks(order, market, budgets, effort)
-    outputs = 1 if sample.classify and sample.targets.shape[1] == 2 else sample.targets.shape[1]
+    outputs = margins_of(sample)
     rows = InnerRows.of(sample[: int(max(2000, MOST_TARGET_CELLS * effort / outputs))], seed)
     runs = int(np.clip(RUN_CELLS * effort // (len(rows) * outputs), 1, len(rows.folds)))
     trainer = _StageTrainer(rows, runs, effort)
@@ -94,6 +94,12 @@ def fit_stages(
         fitted.append(trainer.fit(columns))
     experts, beliefs = zip(*fitted, strict=True)
     return Stages(blocks, np.array(patterns), experts, rows.sample, np.array(beliefs), order.importance)
+
+
+def margins_of(sample: Sample) -> int:
+    """How many numbers a model must learn for each row. Two classes share one."""
+    outputs = sample.targets.shape[1]
+    return 1 if sample.classify and outputs == 2 else int(outputs)
 
 
 def _blocks(order: Order, market: Market, budgets: list[float], effort: float) -> tuple[Ints, ...]:

@@ -33,6 +33,8 @@ RUNS = 12
 MOST_LEAF_NUMBERS = 20_000_000
 TRIAL_ROWS = 10_000
 TRIAL_MASKS = 6_000
+COMPONENT_CHARGE = 1e-5
+"""The share of the loss that each component must save, as each slows every step."""
 
 
 def fit_circuit(
@@ -98,6 +100,7 @@ def _best_recipes(
     logs, beliefs = (np.array(arrays) for arrays in zip(*results, strict=True))
     masses = np.exp(np.maximum(logs - logs.max(axis=0), -200))[..., None]
     objective = LogLoss() if classify else SquaredError()
+    charges = COMPONENT_CHARGE * np.array([runs.components(recipe).sum() for recipe in RECIPES])
     picks: list[int] = []
     for _ in range(count):
         mass = masses + masses[picks].sum(axis=0)
@@ -107,7 +110,7 @@ def _best_recipes(
         # Neighbourhoods take all the runs or none: mixed with EM's, they guide a policy less well.
         if not picks and recipes[-1] is dense and _about_the_best(means):
             return [dense] * count
-        picks.append(int(means[: len(RECIPES)].argmin()))
+        picks.append(int((means[: len(RECIPES)] + charges * abs(means.min())).argmin()))
     return [recipes[pick] for pick in picks]
 
 
