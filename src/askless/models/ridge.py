@@ -112,17 +112,20 @@ def solve_logistic(
     A fold is left out of the last step alone, which comes close to fitting again without it.
     """
 
+    def newton_step(target: Floats, margins: Floats, left_out: Sequence[slice]) -> Solution:
+        chances = 1 / (1 + np.exp(-margins.clip(-30, 30)))
+        curvatures = np.maximum(chances * (1 - chances), LEAST_CURVATURE)
+        aims = margins + (target - chances) / curvatures
+        return solve_ridge(terms, aims[:, None], weights * curvatures, left_out, [penalty])
+
     def solve(target: Floats, margins: Floats) -> Solution:
-        for step in range(NEWTON_STEPS):
-            chances = 1 / (1 + np.exp(-margins.clip(-30, 30)))
-            curvatures = np.maximum(chances * (1 - chances), LEAST_CURVATURE)
-            aims = margins + (target - chances) / curvatures
-            left_out = folds if step == NEWTON_STEPS - 1 else [slice(None)]
-            solution = solve_ridge(terms, aims[:, None], weights * curvatures, left_out, [penalty])
+        for _ in range(NEWTON_STEPS - 1):
+            whole_step = newton_step(target, margins, [slice(None)]).margins[:, 0] - margins
             # A full step can throw a small group so far past its chance that it never comes back.
-            tried = margins + np.outer(STEP_SHARES, solution.margins[:, 0] - margins)
-            margins = tried[((np.logaddexp(0, tried) - target * tried) @ weights).argmin()]
-        return solution
+            tried = margins + np.outer(STEP_SHARES, whole_step)
+            losses = np.maximum(tried, 0) + np.log1p(np.exp(-np.abs(tried))) - target * tried
+            margins = tried[(losses @ weights).argmin()]
+        return newton_step(target, margins, folds)
 
     solutions = map(solve, targets.T, start.T)
     return Solution(*map(np.hstack, zip(*solutions, strict=True)))

@@ -22,8 +22,8 @@ from askless.training.ordering import Order
 
 SINGLE_STEPS = 12
 """The first stages add one item each. Later ones add several, as each then matters little."""
-STAGE_GROWTH = 1.25
-MOST_TARGET_CELLS = 150_000
+STAGE_GROWTH = 1.4
+MOST_TARGET_CELLS = 75_000
 """Rows times outputs, at effort 1."""
 RUN_CELLS = 60_000
 """Trees are averaged over as many folds as fit in this many rows times outputs, at effort 1."""

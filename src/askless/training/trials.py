@@ -30,7 +30,7 @@ POINTS = 24
 LEVEL_GROWTH = 1.12
 MOST_LEVELS = 40
 MOST_CAPS = 12
-BLEND_CASES = 12_000
+BLEND_CASES = 8000
 FROZEN_ROWS = 1000
 """A frozen model samples for each answer, which is dearer than its policy's step."""
 
