@@ -30,7 +30,9 @@ class Dataset:
     def fit(self, **settings: object) -> askless.AcquisitionClassifier | askless.AcquisitionRegressor:
         """The default model of the training rows, on one thread."""
         kind = askless.AcquisitionRegressor if self.regression else askless.AcquisitionClassifier
-        return kind(costs=self.costs, n_jobs=1, **settings).fit(self.x_train, self.y_train, groups=self.groups)
+        return kind(costs=self.costs, n_jobs=1, **settings).fit(
+            self.x_train, self.y_train, groups=self.groups
+        )
 
     def beliefs_of(self, run: askless.Simulation) -> np.ndarray:
         return run.predictions[:, None] if self.regression else run.probabilities

@@ -1,4 +1,4 @@
-"""Cases on which a default is easily wrong: a rare class, few rows, a promise, and spending set after the fit."""
+"""Cases on which a default is easily wrong: a rare class, few rows, a promise, or a later budget."""
 
 import numpy as np
 

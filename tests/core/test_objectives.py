@@ -40,7 +40,14 @@ def test_error_costs_favour_the_rare_costly_class():
 
 @pytest.mark.parametrize(
     "objective",
-    [LogLoss(), ErrorCosts(TABLE).smoothed(), SphericalLoss(), SphericalLoss(TABLE.sum(1)), SquaredError(), *WITH_MISTAKES],
+    [
+        LogLoss(),
+        ErrorCosts(TABLE).smoothed(),
+        SphericalLoss(),
+        SphericalLoss(TABLE.sum(1)),
+        SquaredError(),
+        *WITH_MISTAKES,
+    ],
 )
 @given(seed=st.integers(0, 999))
 def test_the_total_uncertainty_is_each_beliefs_own_times_its_chance(objective, seed):

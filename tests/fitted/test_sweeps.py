@@ -79,7 +79,9 @@ def clinic_sweeper(rng, cap, is_mandatory=False, charges_gaps=False, volunteers=
 def test_one_path_gives_what_a_replay_at_each_weight_does(seed, cap, terms, is_weighted, mean_cost):
     rng = np.random.default_rng(seed)
     sweeper = clinic_sweeper(rng, cap, *terms)
-    sweep = assert_equals_replays(sweeper, Sampling(rng.uniform(0.2, 3, ROWS) if is_weighted else None), mean_cost)
+    sweep = assert_equals_replays(
+        sweeper, Sampling(rng.uniform(0.2, 3, ROWS) if is_weighted else None), mean_cost
+    )
     assert sweep.longest is not None
     most = replay(sweeper.policy, sweeper.market, sweeper.rows, 0.0, cap, volunteered=sweeper.volunteered)
     assert_array_equal(sweep.longest.asked, most.asked)

@@ -46,7 +46,9 @@ def test_an_answer_is_open_exactly_if_some_outcome_changes_it(seed, classes):
     cells[rng.random(cells.shape) < 0.6] = UNSEEN
     unasked = (cells == UNSEEN) & (rng.random(cells.shape) < 0.8)
     found = _may_change(circuit.joint(cells, None), weights, BINS.starts, unasked)
-    assert found.tolist() == [can_change(circuit, weights, *case) for case in zip(cells, unasked, strict=True)]
+    assert found.tolist() == [
+        can_change(circuit, weights, *case) for case in zip(cells, unasked, strict=True)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,9 @@ def test_a_case_with_panels_is_worked_out_once_for_each_way_of_selling_its_colum
     monkeypatch.setattr(Measures, "_gains", lambda *given: worked_out.append(1) or gains_of(*given))
 
     def market_of(panel):
-        return build_market(SCHEMA, [Price("panel", columns=tuple(panel)), *(Price(c) for c in "abcd" if c not in panel)])
+        return build_market(
+            SCHEMA, [Price("panel", columns=tuple(panel)), *(Price(c) for c in "abcd" if c not in panel)]
+        )
 
     def gains(policy, market, weight=1.0):
         worked_out.clear()

@@ -33,7 +33,7 @@ CLASSIFIERS = {
     "static": {"policy": "static", "coverage": 0.8, **CIRCUIT},
     "information": {"policy": "information", "error_costs": {"ill": 90, "watch": 30, "well": 20}, **CIRCUIT},
     "lookahead": {"policy": "information", "options": {"lookahead": True, "circuit": "einsum"}, **CIRCUIT},
-    "guided": {"policy": "lookahead", "predictor": "network"},
+    "staged": {"policy": "staged", "mean_cost": 8},
     "aaco": {"policy": "aaco", "options": {"neighbours": 4, "search": "local"}, **CIRCUIT},
     "sampled": {"policy": "aaco", "options": SAMPLED | {"scenarios": "circuit"}, **CIRCUIT},
     "aaco-paper": {

@@ -13,7 +13,9 @@ def tail_losses(chances, ill, measure=SENSITIVITY, share=0.9, weights=None):
     """Two of three classes are findings."""
     beliefs = np.column_stack([1 - chances, chances / 2, chances / 2])
     truth = np.eye(3)[ill * (1 + np.arange(len(ill)) % 2)]
-    return Rule((1, 2), requirement=Requirement(measure, share)).tail_losses(beliefs, truth, Sampling(weights))
+    return Rule((1, 2), requirement=Requirement(measure, share)).tail_losses(
+        beliefs, truth, Sampling(weights)
+    )
 
 
 @given(
@@ -22,7 +24,9 @@ def tail_losses(chances, ill, measure=SENSITIVITY, share=0.9, weights=None):
     share=st.sampled_from([0.5, 0.83, 0.95]),
     is_weighted=st.booleans(),
 )
-def test_the_mean_is_the_share_of_the_others_that_pass_the_worst_of_the_owed(seed, measure, share, is_weighted):
+def test_the_mean_is_the_share_of_the_others_that_pass_the_worst_of_the_owed(
+    seed, measure, share, is_weighted
+):
     rng = np.random.default_rng(seed)
     ill = rng.permutation(60) < 25
     chances = (0.3 * ill + 0.7 * rng.random(60)).round(1)  # with ties

@@ -10,7 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Floats, Ints
+from askless.core.arrays import Bools, Floats, Ints
 from askless.core.kernels import floored_log, spherical_totals, total_entropies
 
 SPHERICAL_SCALE = 2 * np.log(2) / (2 - np.sqrt(2))
@@ -42,6 +42,8 @@ class LogLoss:
 
     weights: Floats | None = None
     smallest_probability: float = 1e-7
+    finding: Bools | None = None
+    """Marks some classes. The loss then asks only whether the truth is one of them, and not which."""
 
     def answer(self, beliefs: Floats) -> Ints:
         return np.asarray(self._weighted(beliefs).argmax(axis=-1))
@@ -49,7 +51,15 @@ class LogLoss:
     def loss(self, beliefs: Floats, targets: Floats) -> Floats:
         if self.weights is not None:
             beliefs = self._weighted(beliefs) / _dot(beliefs, self.weights)[..., None]
-        return -_dot(floored_log(beliefs, self.smallest_probability), self._weighted(targets))
+        logs = floored_log(self.pooled(beliefs), self.smallest_probability)
+        return -_dot(logs, self.pooled(self._weighted(targets)))
+
+    def pooled(self, shares: Floats, axis: int = -1) -> Floats:
+        """The shares of the outcomes that the loss tells apart."""
+        if self.finding is None:
+            return shares
+        sides = (shares.compress(side, axis).sum(axis) for side in (~self.finding, self.finding))
+        return np.stack(list(sides), axis)
 
     def uncertainty(self, beliefs: Floats) -> Floats:
         return self.loss(beliefs, beliefs)
@@ -188,7 +198,7 @@ def total_uncertainty(objective: Objective, chances: Floats, sums: Floats) -> Fl
         return chances * objective.uncertainty((sums / chances[:, None]).swapaxes(1, 2))
     masses = sums if objective.weights is None else sums * objective.weights[:, None]
     if isinstance(objective, LogLoss):
-        return total_entropies(masses, objective.smallest_probability)
+        return total_entropies(objective.pooled(masses, axis=1), objective.smallest_probability)
     of_spherical, of_mistakes = objective.scales
     return spherical_totals(
         np.ascontiguousarray(masses), of_spherical + of_mistakes, -of_spherical, -of_mistakes

@@ -131,7 +131,7 @@ FORMS = {
     "scale": Form(Scale, "columns signs mirror"),
     "rule": Form(Rule, "positive threshold requirement refer_cost mistake_cost"),
     "requirement": Form(Requirement, "measure share confidence cases is_promised other_share"),
-    "log-loss": Form(LogLoss, "weights smallest_probability"),
+    "log-loss": Form(LogLoss, "weights smallest_probability finding"),
     "spherical-loss": Form(SphericalLoss, "weights mistake_share"),
     "squared-error": Form(SquaredError, "centre"),
     "error-costs": Form(ErrorCosts, "table ceiling"),
@@ -144,7 +144,9 @@ FORMS = {
         "order stage_of billed predictor horizons worths least_worths class_weights open_leads opening",
     ),
     "information": Form(Information, "gains widths guide packed_items rounds"),
-    "circuit-gains": Form(CircuitGains, "circuit objective keep seed panel_outcomes negligible_gain"),
+    "circuit-gains": Form(
+        CircuitGains, "circuit objective keep seed panel_outcomes negligible_gain only_answers_count"
+    ),
     "measures": Form(
         Measures,
         "forest circuit seed flip_risk objective components step_work fewest_components panel_outcomes "

@@ -124,6 +124,7 @@ def _per_subset(sample: dict[str, Any], seed: int) -> dict[str, Any]:
 
 
 _ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
+    "log-loss": {"finding": None},
     "classify": {"scoring": None, "rarest": None},
     "regress": {"scoring": None},
     "decide": {"scoring": None},
@@ -168,7 +169,7 @@ def _one_information_policy(entry: Entry) -> dict[str, Any]:
         # A greedy policy that came from format 1 is no entry of the file, and so has not been migrated.
         greedy = inner.fields if "gains" in inner.fields else _one_information_policy(inner)
         return greedy | fields
-    gains = Entry("circuit-gains", fields)
+    gains = Entry("circuit-gains", fields | {"only_answers_count": False})
     return {"gains": gains, "widths": (), "guide": None, "packed_items": 0, "rounds": 0}
 
 

@@ -10,7 +10,7 @@ from askless.core.arrays import Bools, Floats, Ints, Keys
 from askless.core.evidence import Evidence
 from askless.core.kernels import kernel
 from askless.core.market import Market
-from askless.core.objectives import Objective, class_weights, only_answers_count, total_uncertainty
+from askless.core.objectives import Objective, class_weights, total_uncertainty
 from askless.core.parallel import chunks
 from askless.models.circuits.bins import UNSEEN
 from askless.models.circuits.circuit import CHUNK_NUMBERS, Circuit
@@ -18,7 +18,7 @@ from askless.models.circuits.circuit import CHUNK_NUMBERS, Circuit
 
 @dataclass(frozen=True, eq=False)
 class CircuitGains:
-    """Under log loss a gain is the mutual information with the label; under squared error, the drop in variance."""
+    """Under log loss a gain is the mutual information; under squared error, the drop in variance."""
 
     circuit: Circuit
     objective: Objective
@@ -29,6 +29,8 @@ class CircuitGains:
     """A panel with more outcomes than this is scored on this many samples."""
     negligible_gain: float = 1e-12
     """Relative to the uncertainty, a smaller gain is rounding."""
+    only_answers_count: bool = False
+    """If so, nothing gains once no results of the remaining columns could change the answer."""
 
     @property
     def work(self) -> int:
@@ -66,7 +68,7 @@ class CircuitGains:
             after = circuit.bins.totals(self._weighted_uncertainty(joint))
             # Starting from each column's own totals cancels the rounding of its leaves.
             gains[part] = self._drop(self._weighted_uncertainty(circuit.bins.totals(joint)), after)
-            if only_answers_count(self.objective):
+            if self.only_answers_count:
                 weights = class_weights(self.objective, circuit.means.shape[1])
                 is_open[part] = _may_change(joint, weights, circuit.bins.starts, unasked[part])
         return gains, is_open

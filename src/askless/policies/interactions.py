@@ -22,7 +22,7 @@ SHRINKAGE = 3.0
 def interacting_sets(levels: Ints, targets: Floats, hidden: bool = False) -> tuple[tuple[int, ...], ...]:
     """The strongest first. `levels` is (rows, columns).
 
-    If `hidden`, only those that explain more than any one column does, and yet whose columns alone say little.
+    If `hidden`, only those that explain more than any one column, and whose columns alone say little.
     """
     columns = levels.shape[1]
     rows = min(MOST_ROWS, len(levels), int(MOST_WORK / (columns**3 / 6 * (1 + targets.shape[1]))))

@@ -71,7 +71,7 @@ class Staged:
         return Scores(priority, gain)
 
     def _best_horizon(self, stage: int, evidence: Evidence, offer: Offer) -> tuple[Floats, Floats]:
-        """Per case, the best worth per unit of price among the horizons that it can afford, and that worth."""
+        """Per case, the best worth per unit of price among the affordable horizons, and that worth."""
         market = offer.market
         items = market.item_of[self.order]
         # Half a stage has no model of its own, so the decision rests on what was known when it began.

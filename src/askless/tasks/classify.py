@@ -133,8 +133,16 @@ class Classify(ScoredClasses):
     def purchase_objective(self, recorded: Sample) -> Objective:
         if self.scoring == scoring.AUROC:
             # Of the losses that need no other cases, this one follows the ranking most closely.
-            return LogLoss(_stress(recorded, Rule(self.risk_classes), odds=1.0))
+            rule = Rule(self.risk_classes)
+            return self._of_finding(LogLoss(_stress(recorded, rule, odds=1.0)), rule)
+        if self.rule.requirement and isinstance(self.objective, LogLoss):
+            return self._of_finding(self.objective, self.rule)
         return self._scoring_as_loss
+
+    def _of_finding(self, loss: LogLoss, rule: Rule) -> LogLoss:
+        """Telling two positive classes apart finds no further case, so nothing is bought for it."""
+        classes = len(self.labels)
+        return replace(loss, finding=rule.is_positive(classes)) if classes > 2 else loss
 
     @property
     def _scoring_as_loss(self) -> Objective:

@@ -141,6 +141,6 @@ def _fit_trees(models: Models, visits: Bools) -> Predictor:
     rows = InnerRows.of(masked, seed)
     columns = np.flatnonzero(visits.any(axis=(0, 1)))
     columns = columns if len(columns) else np.arange(1)
-    growth = growth_for(2 * len(rows), len(columns), models.effort)
+    growth = growth_for(2 * len(rows), len(columns), sample.classify, models.effort)
     runs = rows.boost(columns, growth, runs=2 if models.effort >= 1 else 1)
     return MaskedTrees(averaged_forest(rows.table.only(columns), runs, sample.classify))

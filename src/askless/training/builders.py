@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from askless.core.arrays import Bools
-from askless.core.objectives import ErrorCosts, Objective, SphericalLoss, class_weights
+from askless.core.objectives import ErrorCosts, Objective, SphericalLoss, class_weights, only_answers_count
 from askless.core.parallel import thread_map
 from askless.core.protocols import Policy, Predictor, Scenarios, work_of
 from askless.core.sample import Sample
@@ -61,7 +61,11 @@ def random(models: Models) -> Policy:
 def information(models: Models) -> Policy:
     problem = models.problem
     gains = CircuitGains(
-        models.circuit, _one_step_objective(models), seed=problem.settings.seed, panel_outcomes=PANEL_OUTCOMES
+        models.circuit,
+        _one_step_objective(models),
+        seed=problem.settings.seed,
+        panel_outcomes=PANEL_OUTCOMES,
+        only_answers_count=only_answers_count(problem.objective),
     )
     knows_more = problem.answers_by_blend and models.findings.network_repays
     # A round is planned on many imagined cases, for which the network would be too slow.
@@ -76,7 +80,7 @@ def _one_step_objective(models: Models) -> Objective:
     objective = models.problem.objective
     if isinstance(objective, ErrorCosts):
         return SphericalLoss(class_weights(objective.smoothed(), len(objective.table)))
-    return objective if isinstance(objective, SphericalLoss) else objective.smoothed()
+    return SphericalLoss(objective.weights) if isinstance(objective, SphericalLoss) else objective.smoothed()
 
 
 def _widths(models: Models, greedy: Information) -> tuple[int, ...]:

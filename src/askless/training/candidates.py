@@ -158,7 +158,8 @@ def _users_policy(policy: Policy, models: Models) -> Policy:
     fitted = policy.fitted_to(Evidence.reveal(models.train.values), models.train.targets.copy())
     if not isinstance(fitted, Policy):
         raise AsklessError(
-            f"{type(policy).__name__}.fitted_to returned a {type(fitted).__name__}; return the trained policy."
+            f"{type(policy).__name__}.fitted_to returned a {type(fitted).__name__}; "
+            "return the trained policy."
         )
     return fitted
 

@@ -18,7 +18,7 @@ from askless.training.problem import Problem
 
 MOST_ROWS = 2000
 LEAST_PARTIAL_SAVING, LEAST_WHOLE_SAVING = 0.02, 0.2
-"""The share of the loss that a quick network must save, on partial or on whole rows, to be trained in full."""
+"""The share of the loss that a quick network must save, on partial or whole rows, to be trained in full."""
 
 
 def compare_models(problem: Problem, folds: list[Fold], candidates: list[Candidate]) -> list[Fold]:

@@ -19,6 +19,8 @@ TRIED_STEPS = 10
 TRIED_ITEMS = 8
 PENALTY = 5.0
 """Of the linear model, in rows."""
+PENALTY_PER_ITEM = 0.2
+"""The more items there are to choose from, the more surely one of them fits the noise that is left."""
 PLENTY_OF_ROWS = 3000
 """With fewer rows, the labels are mixed with what a model of all columns makes of them."""
 MOST_TEACHER_INPUTS = 1000
@@ -104,6 +106,7 @@ class _LinearGains:
         of_items = [rows.inputs_of(np.flatnonzero(market.item_of == item)) for item in range(len(market))]
         sizes = np.array([len(inputs) for inputs in of_items])
         self._starts = np.append(0, sizes.cumsum())
+        self._penalty = max(PENALTY, PENALTY_PER_ITEM * len(market))
         roots = np.sqrt(rows.weights)[:, None]
         terms = rows.terms(np.concatenate(of_items))
         terms -= rows.sample.sampling.mean(terms).astype(np.float32)
@@ -118,7 +121,7 @@ class _LinearGains:
             items = np.flatnonzero(sizes == size)
             places = self._starts[items, None] + np.arange(size)
             own = self._terms.T[places].astype(float)
-            self._blocks.append((items, places, own @ own.swapaxes(1, 2) + PENALTY * np.eye(size)))
+            self._blocks.append((items, places, own @ own.swapaxes(1, 2) + self._penalty * np.eye(size)))
 
     def gains(self) -> Floats:
         """Per item, the drop in the mean squared error, less what so many slopes would gain by chance."""
@@ -127,7 +130,7 @@ class _LinearGains:
         for items, places, grams in self._blocks:
             inverses = np.linalg.inv(grams)
             products = self._products[places]
-            freedom = places.shape[1] - PENALTY * np.trace(inverses, axis1=1, axis2=2)
+            freedom = places.shape[1] - self._penalty * np.trace(inverses, axis1=1, axis2=2)
             gains[items] = (products * (inverses @ products)).sum(axis=(1, 2)) - 2 * noise * freedom
         return gains / len(self._terms)
 
@@ -138,7 +141,7 @@ class _LinearGains:
             return
         gram = self._terms.T @ self._terms[:, own] - self._factors @ self._factors[own].T
         sizes, directions = np.linalg.eigh(gram[own])
-        whitening = directions / np.sqrt(sizes.clip(0) + PENALTY)
+        whitening = directions / np.sqrt(sizes.clip(0) + self._penalty)
         factors = gram @ whitening
         explained = whitening.T @ self._products[own]
         self._unexplained -= float(np.square(explained).sum())
@@ -229,5 +232,5 @@ def _relative(gains: Floats) -> Floats:
 
 
 def _best_rate(gains: Floats, prices: Floats) -> int:
-    """The best gain per unit of price. Where nothing gains, the least harm, which is not to be bought dear."""
+    """The best gain per unit of price. Where nothing gains, the least harm at the least price."""
     return int(np.where(gains > 0, gains / prices, gains * prices).argmax())

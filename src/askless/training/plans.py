@@ -113,7 +113,7 @@ def finish(
 def _repays_refitting(
     problem: Problem, levels: Levels, trial: Trial, selection: Selection, place: int
 ) -> bool:
-    """On a large table, what seldom wins keeps the model of the one fold, as a refit takes long and adds little."""
+    """On a large table, what seldom wins keeps the model of the one fold, as a refit would add little."""
     if len(trial.folds) > 1:
         return True
     if trial.folds[0].models.is_final:
@@ -127,7 +127,7 @@ def _repays_refitting(
 
 
 def _plan(final: Models | None, rows: Sample, levels: Levels, trial: Trial) -> MeasuredPlan:
-    """The plan has the losses of the folds. With `final` models, it is fitted again and measured on `rows`."""
+    """The plan has the folds' losses. With `final` models, it is fitted again and measured on `rows`."""
     models = final or trial.folds[0].models
     problem = models.problem
     (policy, answers), curve, optimism = trial.entrants[0], trial.sweeps[0].curve, 1.0
@@ -164,7 +164,8 @@ def _optimism(problem: Problem, trial: Trial) -> float:
     def optional_bills(number: int) -> Floats:
         sweep, held = trial.sweeps[number], folds[number].held
         usual = min(USUAL_PURCHASES * market.typical_price, sweep.curve.costs[-1] / 2)
-        points = np.array([int(sweep.curve.position(share * usual)) for share in (0.6, 1, 1.6)])
+        in_use = problem.settings.spending.mean_cost or usual
+        points = np.array([int(sweep.curve.position(share * in_use)) for share in (0.9, 1, 1.1)])
         new = market.bill(
             Evidence.reveal(held.values, sweep.asked_at(np.resize(points, len(held))), held.volunteered)
         )

@@ -89,7 +89,7 @@ class Problem:
         return Completer.of(self.learned[1], self.market, self.settings.seed)
 
     def obtainable(self, rows: Sample) -> Sample:
-        """The rows without the cells that may not be bought: forbidden ones, and those behind an unmet rule."""
+        """The rows without the cells that are forbidden, or that lie behind an unmet prerequisite."""
         market = self.market
         values = np.where(market.columns_of(market.forbidden), np.nan, rows.values)
         for item, condition in market.prerequisites:

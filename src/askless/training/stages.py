@@ -67,7 +67,7 @@ class Stages:
             # The move of the beliefs is what a stage gains on average, and is far steadier than the labels.
             return float(self.rows.sampling.mean(loss(before, after) - loss(after, after)))
 
-        # What every case has now may come up for sale later. It then goes first, if the trees found it useful.
+        # What every case has now may come up for sale later. It then goes first, if the trees used it.
         first = self.blocks[0][np.argsort(-self.importance[self.blocks[0]], kind="stable")]
         gains = [gain(self.rows.sampling.mean(self.rows.targets), self.beliefs[-1]) * self.importance[first]]
         for block, (before, after) in zip(self.blocks[1:], pairwise(self.beliefs), strict=True):
@@ -195,7 +195,7 @@ class _StageTrainer:
 
     def _trees(self, columns: Ints) -> tuple[Predictor, Floats]:
         rows, sample = self._rows, self._rows.sample
-        growth = growth_for(len(rows), len(columns), self._effort)
+        growth = growth_for(len(rows), len(columns), sample.classify, self._effort)
         runs = rows.boost(columns, growth, self._runs)
         trees = MaskedTrees(averaged_forest(rows.table.only(columns), runs, sample.classify))
         held_out = beliefs_of(np.vstack([run.check_margins for run in runs]), sample.classify)
@@ -203,9 +203,10 @@ class _StageTrainer:
         return trees, np.vstack([held_out, others])
 
 
-def growth_for(rows: int, columns: int, effort: float) -> Growth:
-    """More rows bear larger trees. Less effort takes longer steps."""
+def growth_for(rows: int, columns: int, classify: bool, effort: float) -> Growth:
+    """More rows bear larger trees, and a number tells more than a class. Less effort takes longer steps."""
     rate = float(np.clip(0.15 / effort**0.5, 0.05, 0.4))
-    leaves = int(np.clip(rows / 250, 6, 48))
+    rounds = int(40 / rate * min(1, 3 * effort**0.5))
+    leaves = int(np.clip(rows / 250, 6, 48) if classify else np.clip(rows / 150, 6, 96))
     offered = columns if columns <= 3 else int(min(np.ceil(0.6 * columns), 6 + 1.5 * columns**0.5))
-    return Growth(int(40 / rate * min(1, 3 * effort**0.5)), rate, leaves, int(2 / rate), columns=offered)
+    return Growth(rounds, rate, leaves, patience=int(np.clip(20 * effort, 5, 60)), columns=offered)

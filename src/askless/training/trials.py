@@ -240,9 +240,12 @@ def _blended(
         return opinions[0], None
     stride = 1 + levels * len(held) // BLEND_CASES
     level, row = np.nonzero(np.add.outer(np.arange(levels), np.arange(len(held))) % stride == 0)
-    weights, offset = fit_blend(
-        opinions[:, level, row], held.targets[row], held.classify, len(held), held.sampling[row].weights
-    )
+    counts = held.sampling.row_weights(len(held))[row]
+    if not held.classify:
+        # Otherwise the cheapest levels, whose errors are by far the largest, would decide for all.
+        errors = np.square(opinions[:, :levels].mean(axis=0) - held.targets).mean(axis=(1, 2))
+        counts = counts / np.maximum(errors / (errors.max() or 1.0), 1e-3)[level]
+    weights, offset = fit_blend(opinions[:, level, row], held.targets[row], held.classify, len(held), counts)
     if isinstance(problem.task, Several) and len(opinions) > 1:
         # Only the Gaussians, which come last, count an answered item exactly. So they alone give the scales.
         is_sum = problem.task.sums(len(held.n_codes))[0].any(axis=0)

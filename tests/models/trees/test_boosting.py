@@ -45,7 +45,7 @@ def gain_of(left, gradients, curvatures, penalty):
 
 
 def best_split(bins, subsets, gradients, curvatures, penalty, least_rows):
-    """The best gain from sending one of the `subsets` of bins left, with or without the gaps; and its rows."""
+    """The best gain from sending one of the `subsets` of bins left, with or without gaps; and its rows."""
     sides = (np.isin(bins, [*subset, *gaps]) for subset in subsets for gaps in ([], [EMPTY]))
     allowed = [left for left in sides if min(left.sum(), (~left).sum()) >= least_rows]
     options = [(gain_of(left, gradients, curvatures, penalty), left) for left in allowed]
@@ -195,8 +195,10 @@ def test_the_averaged_forest_reads_values_as_the_runs_read_bins(seed, classes, c
     for run, part in zip(runs, parts, strict=True):
         assert_allclose(run.check_margins, margins_on_bins(run, bins[part]), atol=1e-9)
 
-    # New rows have wider numbers, values on the very edges, unseen categories, and gaps where there were none.
-    new = np.column_stack([rng.normal(0, 3, 40), rng.integers(-2, 9, 40) / 2, rng.integers([codes + 2, 3], size=(40, 2))])
+    # New rows have wider numbers, values on the very edges, unseen categories, and new gaps.
+    new = np.column_stack(
+        [rng.normal(0, 3, 40), rng.integers(-2, 9, 40) / 2, rng.integers([codes + 2, 3], size=(40, 2))]
+    )
     new[rng.random(new.shape) < 0.15] = np.nan
     margins = np.mean([margins_on_bins(run, bins_of(table, new)) for run in runs], axis=0)
     found = averaged_forest(table, runs, sample.classify).predict(new)
