@@ -147,14 +147,6 @@ def test_lightgbm_objects_and_files(target, settings, tmp_path):
         assert_same(source, model, TABLE)
 
 
-def test_one_against_all_probabilities_are_scaled_to_sum_to_one():
-    model = lightgbm_model("three", objective="multiclassova").fit(TABLE, TARGETS["three"])
-    schema, values = encode(TABLE)
-    own = model.predict_proba(TABLE)
-    ours = read_ensemble(model).bind(schema, values, [0, 1, 2]).predict(values)
-    np.testing.assert_allclose(ours, own / own.sum(axis=1, keepdims=True))
-
-
 @pytest.mark.parametrize(
     ("model", "target", "table"),
     [

@@ -1,6 +1,7 @@
 """Models as users really build them answer as their own library does, or are refused with the reason."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,13 @@ from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 import askless
 from askless import AsklessError
-from tests.models.trees.test_importing import TARGETS, lightgbm_model, make_table, xgboost_model
+from askless.models.trees.importing import read_ensemble
+from askless.tables.table import as_table
+from tests.models.trees.test_importing import TARGETS, encode, lightgbm_model, make_table, xgboost_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 TABLE, SCORE = make_table()
@@ -132,22 +136,81 @@ def test_pipelines_that_mix_or_fold_columns_are_refused(step):
         wrap(make_pipeline(step, xgboost_model("two")).fit(X, TWO), X, TWO)
 
 
+CALIBRATED = {
+    "xgboost": xgboost_model,
+    "overfitted xgboost": lambda target: xgboost_model(
+        target, n_estimators=28, learning_rate=1, reg_lambda=0, min_child_weight=0
+    ),
+    "lightgbm": lightgbm_model,
+    "steep lightgbm": lambda target: lightgbm_model(
+        target, sigmoid=2, objective="binary" if target == "two" else "multiclassova"
+    ),
+    "histograms": lambda _: sk.HistGradientBoostingClassifier(max_iter=5),
+    "forest": lambda _: make_pipeline(one_hot(), sk.RandomForestClassifier(3, random_state=0)),
+    "pipeline": lambda target: make_pipeline(
+        one_hot(),
+        sk.GradientBoostingClassifier(n_estimators=5, loss="exponential" if target == "two" else "log_loss"),
+    ),
+}
+
+
+def calibrated(kind, method, target):
+    if method == "temperature":
+        pytest.importorskip("sklearn", minversion="1.8")
+    trees = CALIBRATED[kind](target).fit(TABLE, TARGETS[target])
+    held_out = FRESH_TWO if target == "two" else np.digitize(FRESH_SCORE, [0.5, 2.5])
+    return CalibratedClassifierCV(FrozenEstimator(trees), method=method).fit(FRESH, held_out)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("target", ["two", "three"])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize("kind", CALIBRATED)
+def test_every_calibration_is_copied(kind, method, target):
+    model, (schema, values) = calibrated(kind, method, target), encode(TABLE)
+    imported = read_ensemble(model, as_table(TABLE))
+    forest = imported.bind(schema, values, list(model.classes_), rows=np.arange(len(TABLE)))
+    # XGBoost's own probabilities have single precision, which says little about odds of a million to one.
+    tolerance = 0.005 if kind == "overfitted xgboost" else 1e-4
+    np.testing.assert_allclose(forest.predict(values), model.predict_proba(TABLE), atol=tolerance)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+def test_a_calibrated_model_answers_alike_from_its_file(method, tmp_path):
+    model = calibrated("xgboost", method, "two")
+    wrap(FrozenEstimator(model), TABLE, TWO).save(tmp_path / "model.askless")
+    assert_answers_alike(askless.load(tmp_path / "model.askless"), model, FRESH)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("policy", ["static", "measures"])
+def test_one_against_all_probabilities_are_the_models_own(policy, tmp_path):
+    y = TARGETS["three"]
+    model = lightgbm_model("three", objective="multiclassova").fit(TABLE, y)
+    buyer = askless.AcquisitionClassifier(policy, trees=model, cost_weight=0, effort=0.02).fit(TABLE, y)
+    buyer.save(tmp_path / "model.askless")
+    assert np.abs(model.predict_proba(FRESH).sum(axis=1) - 1).max() > 0.05
+    assert_answers_alike(askless.load(tmp_path / "model.askless"), model, FRESH)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("declared", ["from_dtype", ["ward"]])
 @pytest.mark.parametrize(
-    ("method", "target", "trees"),
+    ("kind", "target"),
     [
-        ("sigmoid", "two", xgboost_model("two")),
-        ("sigmoid", "three", sk.HistGradientBoostingClassifier(max_iter=5)),
-        ("isotonic", "two", sk.HistGradientBoostingClassifier(max_iter=5)),
-        ("isotonic", "three", lightgbm_model("three")),
-        ("temperature", "two", make_pipeline(one_hot(), sk.GradientBoostingClassifier(n_estimators=5))),
-        ("temperature", "three", xgboost_model("three")),
+        (DecisionTreeClassifier, "two"),
+        (ExtraTreeRegressor, "number"),
+        (partial(sk.RandomForestRegressor, 4), "number"),
+        (partial(sk.ExtraTreesClassifier, 4), "three"),
     ],
 )
-def test_calibrated_and_frozen_models(method, target, trees, tmp_path):
-    y = TARGETS[target]
-    model = CalibratedClassifierCV(FrozenEstimator(trees.fit(TABLE, y)), method=method).fit(TABLE, y)
-    wrap(FrozenEstimator(model), TABLE, y).save(tmp_path / "model.askless")
-    assert_answers_alike(askless.load(tmp_path / "model.askless"), model, FRESH)
+def test_trees_and_forests_that_split_on_categories(kind, target, declared):
+    pytest.importorskip("sklearn", minversion="1.10")
+    y, without_west = TARGETS[target], (TABLE.ward != "west").to_numpy()
+    model = kind(max_depth=6, categorical_features=declared, random_state=0).fit(TABLE, y)
+    fresh = FRESH.assign(ward=FRESH.ward.cat.rename_categories({"north": "never seen"}))
+    assert_answers_alike(wrap(model, TABLE[without_west], y[without_west]), model, fresh)
 
 
 def test_a_calibration_of_several_models_is_refused():

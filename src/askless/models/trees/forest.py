@@ -100,7 +100,8 @@ class Forest:
     blanks : array of shape (columns,)
         A number that stands for a missing value, such as 0 or -999; NaN if there is none.
     link : str
-        One of `LINKS`. "sigmoid_shares" scales one-against-all probabilities to sum to 1.
+        One of `LINKS`. "sigmoid" gives each class its own probability against all others. "sigmoid_shares",
+        which only older files hold, scales those to sum to 1.
     classify : bool
         Whether predictions are class probabilities.
     takes_missing : bool
@@ -248,7 +249,8 @@ class Curves:
     """A calibration, as scikit-learn does it: each class's score goes through a broken line of its own."""
 
     method: str
-    """The lines give probabilities if "isotonic", log odds if "sigmoid", and logarithms if "temperature"."""
+    """The lines give probabilities if "isotonic", log odds if "sigmoid", and logarithms if "temperature".
+    "sigmoid_of_log_odds" and "temperature_of_logs" first put the probabilities on that same scale."""
     of_margins: bool
     """Whether the scores are the margins, rather than the probabilities."""
     knots: Floats
@@ -256,13 +258,21 @@ class Curves:
     """Both have the shape (classes, points)."""
 
     def __call__(self, margins: Floats, shares: Floats) -> Floats:
-        scores = np.log(shares + 1e-12) if self.method == "temperature" else shares
-        if self.of_margins:
-            scores = margins - margins[..., ::-1] if len(self.knots) == 2 else margins
-        lines = np.stack(list(map(np.interp, np.moveaxis(scores, -1, 0), self.knots, self.heights)), axis=-1)
+        scores = np.moveaxis(self._scores(margins, shares), -1, 0)
+        lines = np.stack(list(map(np.interp, scores, self.knots, self.heights)), axis=-1)
         if self.method == "isotonic":
             return softmax(np.log(np.maximum(lines, 1e-300)))
-        return softmax(-np.logaddexp(0.0, -lines) if self.method == "sigmoid" else lines)
+        return softmax(-np.logaddexp(0.0, -lines) if self.method.startswith("sigmoid") else lines)
+
+    def _scores(self, margins: Floats, shares: Floats) -> Floats:
+        if self.of_margins:
+            return margins - margins[..., ::-1] if len(self.knots) == 2 else margins
+        with np.errstate(divide="ignore"):  # a line is level beyond its knots
+            if self.method == "sigmoid_of_log_odds":
+                return np.log(shares) - np.log1p(-shares)
+            if self.method == "temperature_of_logs":
+                return np.log(shares)
+        return np.log(shares + 1e-12) if self.method == "temperature" else shares
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

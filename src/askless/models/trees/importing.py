@@ -17,11 +17,16 @@ from askless.models.trees import matching
 from askless.models.trees.forest import LEAF, CalibratedForest, Forest, Tree
 from askless.models.trees.matching import Recoding, match_columns
 from askless.models.trees.sources import lightgbm, scikit, xgboost
+from askless.models.trees.sources.calibration import read_calibrated
 from askless.models.trees.sources.native import REFUSALS, Native, own_frame
 from askless.models.trees.sources.pipeline import read_pipeline
 from askless.tables.table import Table
 
 CHECKED_ROWS = 1000
+ROUNDING = 1e-6
+"""How far single precision can move a score."""
+MOST_LOST_NEAR_CERTAINTY = 0.005
+"""The most that a calibrated probability may differ by because the library rounds one next to 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +95,7 @@ def _read_object(model: Any, table: Table | None) -> Native:
     if isinstance(model, FrozenEstimator):
         return _read_object(model.estimator, table)
     if isinstance(model, CalibratedClassifierCV):
-        return scikit.read_calibrated(model, lambda inner: _read_object(inner, table))
+        return read_calibrated(model, lambda inner: _read_object(inner, table))
     if isinstance(model, Pipeline):
         steps = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
         if not steps:
@@ -176,7 +181,7 @@ class ImportedEnsemble(Native):
         trees = [self._rebound(tree, columns, recodings) for tree in self._trees]
         base, link, outputs = self.base, self.link, [0]
         if classes is not None:
-            if link == "sigmoid":
+            if link == "sigmoid" and len(base) == 1:
                 trees = [replace(tree, output=1) for tree in trees]
                 base, link = np.append(0.0, base), "softmax"
             outputs = matching.match_classes(self.classes, len(base), list(classes))
@@ -252,6 +257,8 @@ class ImportedEnsemble(Native):
         except REFUSALS:  # such as texts in place of pandas categories, which askless matches by name
             return
         remedy = "Give X with the types that it had in training"
+        if self.curves:
+            remedy += ", or give the model without its calibration"
         if any("" in names for names in self.categories.values() if names):
             remedy = "To askless, the category '' and a missing value are the same. Rename that category"
         self._compare(forest, values[picks], theirs, outputs, "rows of X", remedy)
@@ -263,21 +270,28 @@ class ImportedEnsemble(Native):
         if forest.classify and theirs.shape[1] < len(outputs):
             theirs = np.column_stack([1 - theirs, theirs])
         theirs = theirs[:, outputs]
-        gaps = np.abs((ours := forest.predict(rows)) - theirs).max(axis=1)
+        gaps = np.abs(forest.predict(rows) - theirs).max(axis=1)
         # XGBoost sums in single precision.
         tolerance = 1e-4 * theirs.std() + 2e-5 * np.abs(theirs).max()
-        if isinstance(forest, CalibratedForest):  # a steep step magnifies the rounding
-            for nudge in np.vstack([np.eye(len(outputs)), -np.eye(len(outputs))]):
-                curves = replace(forest.curves, knots=forest.curves.knots + 1e-6 * nudge[:, None])
-                tolerance = tolerance + np.abs(replace(forest, curves=curves).predict(rows) - ours).max(
-                    axis=1
-                )
+        if isinstance(forest, CalibratedForest):
+            tolerance = tolerance + _magnified_rounding(forest, rows, 2 * self.smallest_step)
         if wrong := np.count_nonzero(~(gaps <= tolerance)):
             raise AsklessError(
                 f"The import of {self.label} differs from the model's own predictions on {wrong} of "
                 f"{len(rows)} {what}, by up to {gaps.max():.3g}, so askless will not use it. "
                 f"{remedy}, or let askless train the trees."
             )
+
+
+def _magnified_rounding(forest: CalibratedForest, rows: Floats, step: float) -> Floats:
+    """Per row, what a calibration makes of rounding in the scores, and of a `step` in each probability."""
+    curves, margins = forest.curves, forest.margins(rows)
+    shares, each_class = Forest.linked(forest, margins), np.eye(len(forest.base))
+    ways, answers = (*each_class, *-each_class), curves(margins, shares)
+    shifted = [replace(curves, knots=curves.knots + ROUNDING * way[:, None])(margins, shares) for way in ways]
+    stepped = [curves(margins, np.clip(shares + step * way, 0, 1)) for way in ways]
+    by_scores, by_shares = (np.abs(own - answers).max(axis=2).sum(axis=0) for own in (shifted, stepped))
+    return np.asarray(by_scores + np.minimum(by_shares, MOST_LOST_NEAR_CERTAINTY))
 
 
 def _reordered(tree: Tree, outputs: list[int]) -> Tree:

@@ -17,9 +17,8 @@ from askless.tables.table import Table
 LINKS = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
-    **dict.fromkeys(("binary", "cross_entropy"), "sigmoid"),
+    **dict.fromkeys(("binary", "cross_entropy", "multiclassova"), "sigmoid"),
     "multiclass": "softmax",
-    "multiclassova": "sigmoid_shares",
 }
 # The bits of a node's "decision_type".
 CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
@@ -46,15 +45,14 @@ def read_object(model: Any, table: Table | None) -> Native:
     if objective not in LINKS or "sqrt" in options:
         raise unsupported(f"a LightGBM model with the objective {' '.join([objective, *options])!r}")
     outputs, names = int(header["num_tree_per_iteration"]), tuple(booster.feature_name())
-    scale = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
-    scale /= len(blocks) // outputs if "average_output" in header else 1
+    slope = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
+    scale = slope / (len(blocks) // outputs if "average_output" in header else 1)
     trees = [_tree(block, index % outputs, scale) for index, block in enumerate(blocks)]
     classes = tuple(model.classes_.tolist()) if hasattr(model, "predict_proba") else None
     classify = objective.startswith(("binary", "multi")) or (bool(classes) and objective == "cross_entropy")
 
     def predict(rows: Any) -> Any:
-        answers = booster.predict(rows, num_threads=thread_count())
-        return answers / answers.sum(axis=1, keepdims=True) if objective == "multiclassova" else answers
+        return booster.predict(rows, num_threads=thread_count())
 
     named = None if names == tuple(f"Column_{f}" for f in range(len(names))) else names
     return Native(
@@ -68,6 +66,7 @@ def read_object(model: Any, table: Table | None) -> Native:
         feature_names=named,
         categories=_categories(booster, header, named, table),
         classes=classes,
+        margin_scale=scale,
         blanks={feature: 0.0 for block in blocks for feature in _zero_is_missing(block)},
     )
 

@@ -40,6 +40,10 @@ class Native:
     predict_frame: Callable[[Any], Floats] | None = None
     """Like `predict`, but from the user's own frame, and with any calibration."""
     curves: Curves | None = None
+    margin_scale: float = 1.0
+    """The sum of the trees, per unit of the library's `decision_function`."""
+    smallest_step: float = float(np.finfo(float).eps)
+    """The precision of the library's probabilities. A calibration keeps them this far from 0 and 1."""
     has_other: bool = False
     """Whether the code after a feature's last stands for any other category, which otherwise is missing."""
     skips_sparse_zeros: bool = False

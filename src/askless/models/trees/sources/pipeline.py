@@ -180,6 +180,8 @@ def read_pipeline(pipeline: Any, inner: Native, frame: Any) -> Native:
         has_other=True,
         classes=inner.classes,
         curves=inner.curves,
+        margin_scale=inner.margin_scale,
+        smallest_step=inner.smallest_step,
         blanks=blanks,
         takes_missing=bool(takes_missing.any()),
     )

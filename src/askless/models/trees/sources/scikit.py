@@ -1,7 +1,6 @@
 """Read scikit-learn's boosting, forests and single trees."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Floats
+from askless.core.arrays import Bools, Floats
 from askless.core.errors import AsklessError
-from askless.models.trees.forest import LEAF, Curves, Tree
+from askless.models.trees.forest import LEAF, Tree
 from askless.models.trees.sources.native import Native, single_precision_limit, unsupported
 
 
@@ -53,52 +52,34 @@ def read_object(model: Any) -> Native:
     return reader(model, common)
 
 
-def read_calibrated(model: Any, read: Callable[[Any], Native]) -> Native:
-    """Read a `CalibratedClassifierCV`, whose one model is imported by `read`."""
-    fitted, *more = model.calibrated_classifiers_
-    if more or (inner := read(fitted.estimator)).curves:
-        raise AsklessError(
-            "askless cannot import a CalibratedClassifierCV that calibrates several models, or one twice. "
-            "Fit it with ensemble=False, or around a FrozenEstimator."
-        )
-    of_margins, ends = hasattr(fitted.estimator, "decision_function"), np.array([-1e6, 1e6])
-    if fitted.method == "temperature":
-        lines = [(ends, float(fitted.calibrators[0].beta_) * ends)] * len(model.classes_)
-    elif fitted.method == "sigmoid":
-        lines = [(ends, -(part.a_ * ends + part.b_)) for part in fitted.calibrators]
-    else:
-        lines = [(part.X_thresholds_, part.y_thresholds_) for part in fitted.calibrators]
-    most = max(len(knots) for knots, _ in lines)
-    padded = [np.pad(line, ((0, 0), (0, most - len(line[0]))), "edge") for line in lines]
-    knots, heights = np.stack(padded, axis=1, dtype=float)
-    if len(lines) == 1:  # of two classes, the first mirrors the second
-        knots = np.vstack([(not of_margins) - knots[:, ::-1], knots])
-        heights = np.vstack([(fitted.method == "isotonic") - heights[:, ::-1], heights])
-    curves, classes = Curves(fitted.method, of_margins, knots, heights), tuple(model.classes_.tolist())
-    return replace(inner, curves=curves, classes=classes, predict_frame=model.predict_proba)
-
-
 def _unnamed(method: Any, rows: Any) -> Floats:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         return np.asarray(method(rows))
 
 
+def _with_categories(native: Native, known: dict[int, NDArray[Any]]) -> Native:
+    """For a model that encodes its own categories, and so predicts from their names."""
+
+    has_words = any(names.dtype.kind in "OU" for names in known.values())
+
+    def predict(rows: Floats) -> Floats:
+        table: Any = rows.astype(object if has_words else float)
+        for feature, names in known.items():
+            table[:, feature] = [np.nan if np.isnan(code) else names[int(code)] for code in rows[:, feature]]
+        return native.predict(table)
+
+    categories: Any = {feature: tuple(names.tolist()) for feature, names in known.items()}
+    return replace(native, predict=predict, categories=categories)
+
+
 def _histogram(model: Any, common: Native) -> Native:
     known = histogram_categories(model)
     codes = {feature: np.arange(len(names), dtype=float) for feature, names in known.items()}
     trees, base = histogram_trees(model, codes)
-
-    def predict(rows: Floats) -> Floats:
-        table: Any = rows.astype(object if any(names.dtype == object for names in known.values()) else float)
-        for feature, names in known.items():
-            table[:, feature] = [np.nan if np.isnan(code) else names[int(code)] for code in rows[:, feature]]
-        return common.predict(table)
-
     number_link = "exp" if model.loss in ("poisson", "gamma") else "identity"
     link = _class_link(len(base)) if common.classify else number_link
-    categories: Any = {feature: tuple(names.tolist()) for feature, names in known.items()}
-    return replace(common, trees=trees, base=base, link=link, predict=predict, categories=categories)
+    return _with_categories(replace(common, trees=trees, base=base, link=link), known)
 
 
 def _boosting(model: Any, common: Native) -> Native:
@@ -111,14 +92,20 @@ def _boosting(model: Any, common: Native) -> Native:
     ]
     link = _class_link(outputs) if common.classify else "identity"
     margins = model.decision_function if common.classify else model.predict
-    native = replace(common, trees=trees, base=np.zeros(outputs), link=link)
+    native = replace(common, trees=trees, base=np.zeros(outputs), link=link, margin_scale=scale)
     return native.based_on(lambda rows: scale * _unnamed(margins, rows))
 
 
 def _average(model: Any, common: Native) -> Native:
     members = getattr(model, "estimators_", [model])
     trees = [_tree(member, 1 / len(members), 0) for member in members]
-    return replace(common, trees=trees, base=np.zeros(trees[0].values.shape[1]))
+    known = _known_categories(model, "categorical")
+    for tree, member in zip(trees, members, strict=True):
+        for node in np.flatnonzero(np.isin(tree.column, list(known))).tolist():
+            codes = np.arange(len(known[int(tree.column[node])]), dtype=float)
+            go_left = _codes_that_go_left(member.tree_, node, len(codes))
+            tree.split_on(node, codes, go_left, others_left=bool(tree.missing_left[node]))
+    return _with_categories(replace(common, trees=trees, base=np.zeros(trees[0].values.shape[1])), known)
 
 
 def _class_link(outputs: int) -> str:
@@ -138,13 +125,28 @@ def _tree(member: Any, scale: float, output: int) -> Tree:
     )
 
 
-def histogram_categories(model: Any) -> dict[int, NDArray[Any]]:
+def _codes_that_go_left(nodes: Any, node: int, count: int) -> Bools:
+    """Ask the library, through a tree of this one split. It keeps some as sets, and some as hashes."""
+    kind, arguments, state = nodes.__reduce__()
+    picked = np.array([node, nodes.node_count - 1, nodes.node_count - 1])  # the last node is a leaf
+    split = state["nodes"][picked]
+    split["feature"][0], split["left_child"][0], split["right_child"][0] = 0, 1, 2
+    stump = kind(*arguments)
+    stump.__setstate__({"max_depth": 1, "node_count": 3, "nodes": split, "values": state["values"][picked]})
+    return np.asarray(stump.apply(np.arange(count, dtype=np.float32)[:, None]) == 1)
+
+
+def _known_categories(model: Any, encoder: str) -> dict[int, NDArray[Any]]:
     """Per categorical feature, the categories that the model knows, in the order of its codes."""
-    if model.is_categorical_ is None:
+    if getattr(model, "is_categorical_", None) is None:
         return {}
-    known = model._preprocessor.named_transformers_["encoder"].categories_
+    known = model._preprocessor.named_transformers_[encoder].categories_
     features = np.flatnonzero(model.is_categorical_).tolist()
     return {feature: names[names == names] for feature, names in zip(features, known, strict=True)}
+
+
+def histogram_categories(model: Any) -> dict[int, NDArray[Any]]:
+    return _known_categories(model, "encoder")
 
 
 def histogram_trees(model: Any, categories: dict[int, Floats]) -> tuple[list[Tree], Floats]:

@@ -103,6 +103,7 @@ def _read(booster: Any, rounds: int, blank: float, is_classifier: bool, table: T
         feature_names=names,
         skips_sparse_zeros=bool(np.isnan(blank)),
         forgets_categories=names is not None,
+        smallest_step=float(np.finfo(np.float32).eps),
         categories={f: _category_names(stored[f]) if stored else given.get(f) for f in categorical},
         respell=lambda feature, levels: _respelt(stored[feature], levels) if stored else None,
         blanks={} if np.isnan(blank) else dict.fromkeys(range(features), float(blank)),
