@@ -51,6 +51,22 @@ def test_a_threshold_has_the_fewest_digits(low, high, expected):
     assert roundest(low, high) == expected
 
 
+@given(st.integers(0, 999), st.integers(1, 4), st.sampled_from([6, 30, 300]))
+def test_every_cut_parts_the_values_alike_in_single_precision(seed, decimals, steps):
+    rng = np.random.default_rng(seed)
+    values = (rng.integers(-steps, steps, (400, 1)) / 10**decimals).round(decimals)
+    sample = Sample(values, values + rng.normal(size=(400, 1)), np.array([0]), False)
+    (cuts,) = BinnedRows.of(sample, sample).edges
+    assert len(cuts) >= min(30, len(np.unique(values)) - 1)
+    np.testing.assert_array_equal(values.astype(np.float32).astype(float) <= cuts, values <= cuts)
+
+
+def test_a_cut_leaves_a_value_only_if_single_precision_holds_that_too_high():
+    values = np.array([[0.7], [0.8], [1.2], [1.3], [1.4]])
+    sample = Sample(values, values, np.array([0]), False)
+    assert BinnedRows.of(sample, sample).edges[0].tolist() == [0.7, 1, 1.25, 1.3]
+
+
 def test_a_round_orders_nothing_that_only_a_fallback_tests():
     tests = np.array([0, LEAF, 1, LEAF, LEAF, LEAF, 2, LEAF, LEAF, LEAF])
     children, orders = np.full((10, 3), LEAF), tests[:, None] == np.arange(3)

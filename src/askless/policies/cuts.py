@@ -173,8 +173,28 @@ def _thresholds(cells: Floats, targets: Floats) -> Floats:
         tree = DecisionTreeRegressor(max_leaf_nodes=SOUGHT_CUTS + 1, min_samples_leaf=5)
         sought = tree.fit(ranks[:, None], targets[known]).tree_.threshold
         spans += [(int(rank), int(rank) + 1) for rank in sought[sought >= 0]]
-    found = np.unique([roundest(distinct[low], distinct[high]) for low, high in spans])
+    found = np.unique([_cut_between(distinct, low, high) for low, high in spans])
     return np.asarray(found[~np.isnan(found)])
+
+
+def _cut_between(distinct: Floats, low: int, high: int) -> float:
+    """The roundest cut between two of the sorted values that parts them alike in single precision.
+
+    A REAL column holds 1.2 as 1.20000005, so the cut between 1.2 and 1.3 is 1.25.
+    """
+    cut = roundest(distinct[low], distinct[high])
+    if math.isnan(cut):
+        return cut
+    above = int(np.searchsorted(distinct, cut, side="right"))
+    last, first = distinct[above - 1], distinct[above]
+    start, end = max(last, _as_single(last)), min(first, _as_single(first))
+    return cut if start <= cut < end or start >= end else roundest(start, end)
+
+
+def _as_single(number: float) -> float:
+    """What single precision holds for a number, unless it has too many digits to be kept there."""
+    single = np.float32(number)
+    return float(single) if float(str(single)) == number else number
 
 
 def roundest(low: float, high: float) -> float:
