@@ -1,5 +1,6 @@
 """askless export"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +37,15 @@ def export(
     )
     if text is None:
         console.note(f"Wrote {output}.")
-    else:
-        for line in text.splitlines():
+    elif sys.stdout.isatty():
+        for line in text.removesuffix("\n").split("\n"):
             console.say(line)
+    else:
+        _redirect(text)
+
+
+def _redirect(text: str) -> None:
+    """A file or a pipe gets the bytes that --output would write, whatever the system's code page."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    sys.stdout.write(text)
