@@ -1,8 +1,8 @@
-// Fill in a survey once for each case, as a respondent would: node fill.mjs PACKAGES < {survey, cases}
+// Fill in a survey once for each case, as a respondent would: node fill.mjs FOLDER PACKAGE < {survey, cases}
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
-const { Model } = createRequire(`${process.argv[2]}/`)("survey-core");
+const { Model } = createRequire(`${process.argv[2]}/`)(process.argv[3]);
 const { survey, cases } = JSON.parse(readFileSync(0, "utf8"));
 const model = new Model(survey);
 const results = cases.map((answers) => {

@@ -56,14 +56,16 @@ class Trial:
         is_several = isinstance(step.prediction, dict)
         found = step.prediction.values() if is_several else [self.model.task.answer_text(step.prediction)]
         risk = [] if step.risk is None else [f"{step.risk:.4g}"]
-        return list(map(comparable, [*risk, *found]))
+        return list(map(self.comparable, [*risk, *found]))
 
-
-def comparable(answer):
-    try:
-        return float(f"{float(answer):.8g}")
-    except ValueError:
-        return answer
+    def comparable(self, answer):
+        """A class is its exact text, even if it looks like a number."""
+        if self.model.task.labels and not self.model.task.risk_classes:
+            return answer
+        try:
+            return float(f"{float(answer):.8g}")
+        except ValueError:
+            return answer
 
 
 @cache
@@ -110,10 +112,10 @@ def _made_up(name):
 
 
 @cache
-def one_test():
+def one_test(name="level"):
     """It answers "high" above a level of 5."""
-    X = pd.DataFrame({"level": np.linspace(0, 10, 401)})
+    X = pd.DataFrame({name: np.linspace(0, 10, 401)})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         estimator = AcquisitionClassifier("protocol", max_leaves=2, effort=0.02)
-        return estimator.fit(X, np.where(X.level > 5, "high", "low"))
+        return estimator.fit(X, np.where(X[name] > 5, "high", "low"))

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -48,3 +51,13 @@ def test_users_texts_are_no_formulas_or_markup(tmp_path):
     assert AWKWARD["sugar"] in [cell.value for cell in cells]
     assert model.export(format="html").count("<script>") == 1
     assert "<script>" not in model.export(format="surveyjs")
+
+
+@pytest.mark.parametrize("format", ["sql", "surveyjs", "html", "text"])
+def test_a_redirected_export_is_the_file_itself_under_any_code_page(format, tmp_path):
+    one_test("Возраст é").save(model := tmp_path / "model")
+    command("export", model, "--format", format, "-o", written := tmp_path / "written")
+    arguments = [sys.executable, "-m", "askless", "export", model, "--format", format]
+    printed = subprocess.check_output(arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert printed == written.read_bytes()
+    assert "Возраст é" in printed.decode()

@@ -1,183 +1,16 @@
 """Each export takes the steps that Python takes, in the engine that it is for."""
 
-import csv
-import io
-import json
-import os
 import re
-import shutil
-import sqlite3
-import subprocess
-import tempfile
-from itertools import compress
-from pathlib import Path
 
-import duckdb
-import numpy as np
 import pandas as pd
 import pytest
 
-from askless.export.chart import Chart
-from askless.export.form import Form, number_text
-from askless.export.surveyjs import SURVEYJS
-from askless.export.xlsform import XPATH
-from askless.tasks.risk import percent
-from tests.export.protocols import comparable, one_test
-
-HERE = Path(__file__).parent
-engines = pytest.mark.engines
+from tests.export.engines import results
+from tests.export.protocols import one_test
 
 
-def as_cases(trial, evidence):
-    schema, table = trial.model.schema, {}
-    for index, column in enumerate(schema.columns):
-        cells = evidence.values[:, index]
-        texts = (
-            pd.array([trial.text(cell, index) for cell in cells], dtype="string") if column.levels else None
-        )
-        table[column.name] = cells if texts is None else texts
-    refused = [";".join(compress(schema.names, row)) or None for row in evidence.unavailable]
-    return pd.DataFrame(table | {"askless_unavailable": pd.array(refused, dtype="string")})
-
-
-def in_sqlite(cases, query):
-    with sqlite3.connect(":memory:") as connection:
-        cases.to_sql("cases", connection, index=False)
-        return connection.execute(query).fetchall()
-
-
-def in_duckdb(cases, query):
-    with duckdb.connect() as connection:
-        connection.register("cases", cases)
-        return connection.execute(query).fetchall()
-
-
-@pytest.fixture(scope="module")
-def in_postgres():
-    """A server of its own, which listens only on a socket in a new folder."""
-    programs = (
-        Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))).resolve().parent
-    )
-    user = "nobody" if os.getuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments, **more):
-            done = subprocess.run(
-                [programs / program, *arguments],
-                user=user,
-                cwd=folder,
-                capture_output=True,
-                text=True,
-                **more,
-            )
-            assert not done.returncode, done.stderr
-            return done.stdout
-
-        def query(cases, text):
-            kinds = ", ".join(
-                f'"{name.replace(chr(34), 2 * chr(34))}" {"text" if kind == "string" else "double precision"}'
-                for name, kind in cases.dtypes.items()
-            )
-            rows = cases.to_csv(index=False, header=False)
-            script = f"CREATE TEMP TABLE cases ({kinds});\nCOPY cases FROM STDIN CSV;\n{rows}\\.\n{text};"
-            printed = run(
-                "psql",
-                "-h",
-                folder,
-                "-U",
-                "test",
-                "-qt",
-                "--csv",
-                "-vON_ERROR_STOP=1",
-                "postgres",
-                input=script,
-            )
-            return list(csv.reader(io.StringIO(printed)))
-
-        run("initdb", "-D", "data", "-U", "test", "-E", "UTF8", "--no-locale")
-        run("pg_ctl", "-D", "data", "-l", "log", "-o", f"-k {folder} -h '' -c jit=off", "start")
-        try:
-            yield query
-        finally:
-            run("pg_ctl", "-D", "data", "stop")
-
-
-@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, pytest.param("in_postgres", marks=engines)])
-def test_the_query_takes_each_step(trial, engine, request):
-    engine = request.getfixturevalue(engine) if isinstance(engine, str) else engine
-    _, evidences, steps = zip(*trial.walk(), strict=True)
-    cases = pd.concat([as_cases(trial, evidence) for evidence in evidences], ignore_index=True)
-    rows = engine(cases := cases.reset_index(names="row"), trial.estimator.export(format="sql"))
-    found = [row[cases.shape[1] :] for row in sorted(rows, key=lambda row: float(row[0]))]
-    expected = [
-        (step.action, set(getattr(step, "features", ())), trial.answers(step))
-        for own in steps
-        for step in own
-    ]
-    assert len(steps) > 1
-    assert [
-        (action, set(filter(None, (feature or "").split(";"))), list(map(comparable, answers)))
-        for action, feature, *answers in found
-    ] == expected
-
-
-def assert_same_interviews(trial, found):
-    """A form first asks for the given columns that it needs, and puts a round in the order of the columns."""
-    market, names = trial.model.market, trial.model.schema.names
-    given = set(compress(names, market.columns_of(market.given)))
-    arranged = sorted if trial.model.terms.max_rounds else list
-    for (asked, answers), (expected, right) in zip(found, trial.interviews(), strict=True):
-        assert arranged(name for name in asked if name not in given) == arranged(expected)
-        assert list(map(comparable, answers)) == right
-
-
-def kept_value(trial, field, row):
-    """What a respondent picks or types."""
-    column = field.question.column
-    value = row[trial.model.schema.names.index(column.name)]
-    if np.isnan(value):
-        return None
-    return list(field.choices)[int(value)] if column.levels else float(value)
-
-
-CLICK_THROUGH = """(cases) => cases.map((values) => {
-  const [part, asked] = [(id) => document.getElementById(id), []];
-  while (!part("asking").hidden) {
-    const name = part("asking").dataset.feature;
-    const button = [...part("choices").children].find((choice) => choice.textContent === values[name]);
-    asked.push(name);
-    if (values[name] === null) part("unavailable").click();
-    else if (part("typing").hidden) button.click();
-    else [part("number").value] = [values[name]], part("asking").requestSubmit();
-  }
-  const answer = part("answer").textContent;
-  part("restart").click();
-  return [asked, answer];
-})"""
-
-
-def test_the_page_takes_each_step(trial, browser, tmp_path):
-    trial.estimator.export(path := tmp_path / "protocol.html")
-    page, faults = browser.new_page(viewport={"width": 360, "height": 700}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
-    page.goto(path.as_uri())
-    names, interviews = trial.model.schema.names, trial.interviews()
-    cases = [{name: trial.text(row[k], k) for k, name in enumerate(names)} for row in trial.rows]
-    found = page.evaluate(f"(text) => ({CLICK_THROUGH})(JSON.parse(text))", json.dumps(cases))
-    for (_, shown), (_, answers) in zip(found, interviews, strict=True):
-        if trial.model.task.gives_risk:
-            assert shown == f"Risk of ill: {percent(answers[0])}"
-        else:
-            assert all((f"{own:.4g}" if isinstance(own, float) else own) in shown for own in answers)
-    assert_same_interviews(
-        trial, [(asked, own[1]) for (asked, _), own in zip(found, interviews, strict=True)]
-    )
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert not faults
-    page.close()
+def test_the_export_takes_each_step(trial, check):
+    check(trial)
 
 
 def test_on_a_phone_the_thyroid_chart_needs_no_scrolling_and_says_how_good_it_is(
@@ -202,56 +35,46 @@ def test_the_thyroid_chart_prints_on_one_page(real_data, browser, tmp_path):
     assert b"/Count 1" in page.pdf(format="A4", prefer_css_page_size=True)
 
 
-@engines
-def test_surveyjs_takes_each_step(trial):
-    form = Form(chart := Chart.of(trial.model), SURVEYJS)
-    cases = [{field.kept_as: kept_value(trial, field, row) for field in form.fields} for row in trial.rows]
-    task = json.dumps({"survey": json.loads(trial.estimator.export(format="surveyjs")), "cases": cases})
-    packages = os.environ.get("ASKLESS_ENGINES", HERE.parents[1] / "build" / "engines")
-    printed = subprocess.check_output(["node", HERE / "fill.mjs", packages], input=task, text=True)
-    names = {field.kept_as: field.question.column.name for field in form.fields}
-    assert_same_interviews(
-        trial,
-        [
-            ([names[name] for name in own["asked"]], [own["data"][one.heading] for one in chart.root.answers])
-            for own in json.loads(printed)
-        ],
-    )
-
-
-@engines
-def test_the_xlsform_is_valid_and_takes_each_step_in_javarosa(trial, tmp_path):
-    import pyxform
-    from pyxform.xls2xform import convert
-
-    trial.estimator.export(tmp_path / "form.xlsx")
-    (tmp_path / "form.xml").write_text(convert(tmp_path / "form.xlsx", validate=True).xform)
-    form = Form(chart := Chart.of(trial.model), XPATH)
-    values = ([kept_value(trial, field, row) for field in form.fields] for row in trial.rows)
-    rows = [[number_text(cell) if isinstance(cell, float) else cell or "" for cell in row] for row in values]
-    (tmp_path / "cases").write_text(
-        "".join("\t".join(row) + "\n" for row in [[f.name for f in form.fields], *rows])
-    )
-    javarosa = next(Path(pyxform.__file__).parent.rglob("ODK_Validate.jar"))
-    results = [answer.heading for answer in chart.root.answers]
-    command = ["java", "-cp", javarosa, HERE / "Fill.java", "form.xml", "cases", "out", *results]
-    subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.DEVNULL)
-    names = {field.name: field.question.column.name for field in form.fields}
-    lines = (line.partition("|\t") for line in (tmp_path / "out").read_text().splitlines())
-    found = [([names[name] for name in asked.split()], answers.split("\t")) for asked, _, answers in lines]
-    assert_same_interviews(trial, found)
-
-
-@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, pytest.param("in_postgres", marks=engines)])
-def test_the_query_reads_typed_results_as_next_does(engine, request):
-    engine = request.getfixturevalue(engine) if isinstance(engine, str) else engine
-    read = ["4", "7.5", "-1e-2", "+.5e+1", "<5", ">5", "> 5", ">=5", "≤0.01", "<0", ">100"]
-    unreadable = ["4-12", "1.2.3", "2026-01-03", "e5", "1e2e3", "1e2.5", "<", "1+1", "high"]
+def test_the_query_reads_typed_results_as_next_does(database):
+    read = [
+        "4",
+        "7.5",
+        "-1e-2",
+        "+.5e+1",
+        "<5",
+        ">5",
+        "> 5",
+        ">=5",
+        "≤0.01",
+        "<0",
+        ">100",
+        "1e-200",
+        "1e+001",
+    ]
+    unreadable = ["4-12", "1.2.3", "2026-01-03", "e5", "1e2e3", "1e2.5", "<", "1+1", "high", "1e39", "1e999"]
     cases = pd.DataFrame({"level": read + unreadable, "askless_unavailable": None}, dtype="string")
-    rows = engine(cases, one_test().export(format="sql"))
-    assert {row[0]: (row[2], row[4] or None) for row in rows} == {
-        text: ("stop", one_test().next({"level": text}).prediction) for text in read
-    } | dict.fromkeys(unreadable, ("check", None))
+    rows = results(database, cases, one_test().export(format="sql"))
+    assert [(action, answer or None) for action, _, answer in rows] == [
+        *(("stop", one_test().next({"level": text}).prediction) for text in read),
+        *[("check", None)] * len(unreadable),
+    ]
+
+
+def test_the_query_takes_a_with_before_it_and_a_where_after_it(database):
+    cases = pd.DataFrame({"level": ["3", "8"], "askless_unavailable": None}, dtype="string")
+    query = f"WITH wanted AS (SELECT '8' AS level)\n{one_test().export(format='sql')}"
+    rows = database(cases, f"{query} WHERE cases.level IN (SELECT level FROM wanted)")
+    assert [row[-1] for row in rows] == ["high"]
+
+
+@pytest.mark.engines
+def test_postgres_says_why_an_unquoted_name_fails_and_the_query_holds_the_remedy(in_postgres):
+    cases = pd.DataFrame({"TSH": ["8"], "askless_unavailable": None}, dtype="string")
+    query = one_test("TSH").export(format="sql")
+    with pytest.raises(AssertionError, match=r'LINE .*"TSH" /\* quote it in CREATE TABLE'):
+        in_postgres(cases, query, quote=str)
+    remedy = "".join(re.findall("ALTER TABLE.*", query))
+    assert in_postgres(cases, remedy + query, quote=str)[0][-1] == "high"
 
 
 def test_the_page_reads_a_typed_number_or_refuses_it(browser, tmp_path):

@@ -32,6 +32,8 @@ from askless.tables.questions import Question
 JOINER = "\u2060"
 """Invisible. Between two signs, it keeps a form from reading them as a reference or as markup."""
 RISK_IN_WORDS = "askless_risk_text"
+NO_ANSWER = ("undefined",)
+"""SurveyJS finds this text equal to a skipped question."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Language:
 
     reference: str
     """A template for the value of a name."""
+    verbatim: str
+    """The same for a category, which must not be taken for a number or a truth value."""
     has_value: str
     negation: str
     if_: str
@@ -93,7 +97,10 @@ class Form:
         language, merged = self._language, dict[str, str]()
         outputs = dict(zip(self._chart.model.schema.names, self._outputs, strict=True))
         for field in reversed(self.fields):
-            output, value = outputs[field.question.column.name], language.reference.format(field.kept_as)
+            output, value = (
+                outputs[field.question.column.name],
+                self._reference(field.question, field.kept_as),
+            )
             if output != field.kept_as:
                 has_value = language.has_value.format(value)
                 merged[output] = (
@@ -199,11 +206,14 @@ class Form:
 
     def _atom(self, atom: Atom) -> str:
         assert isinstance(atom, Comparison)
-        value = self._language.reference.format(self._kept_as[atom.column])
+        question = self._chart.questions[self._requests[atom.column].column]
+        value = self._reference(question, self._kept_as[atom.column])
         if not atom.relation:
             return self._language.has_value.format(value)
-        question = self._chart.questions[self._requests[atom.column].column]
         return f"{value} {atom.relation} {self._literal(_kept(question, atom.values[0]))}"
+
+    def _reference(self, question: Question, name: str) -> str:
+        return (self._language.verbatim if question.column.levels else self._language.reference).format(name)
 
     def _literal(self, value: str | float) -> str:
         return self._language.text(value) if isinstance(value, str) else number_text(value)
@@ -223,7 +233,7 @@ def _kept(question: Question, value: float) -> str | float:
     if question.column.levels is None:
         return value
     texts = [question.column.show(code) for code in range(len(question.column.levels) + 1)]
-    return distinct([re.sub(r'["\u201c\u201d{}\\]', "_", text) for text in texts])[int(value)]
+    return distinct([re.sub(r'["\u201c\u201d{}\\]', "_", text) for text in texts], NO_ANSWER)[int(value)]
 
 
 def _spelled_out(test: Comparison, markers: list[float]) -> Condition:

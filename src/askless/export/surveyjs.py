@@ -11,6 +11,7 @@ from askless.export.words import Words, hint
 
 SURVEYJS = Language(
     reference="{{{}}}",
+    verbatim="{{#{}}}",
     has_value="{} notempty",
     negation="!",
     if_="iif",

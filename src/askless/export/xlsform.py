@@ -40,6 +40,7 @@ def _xpath_text(text: str) -> str:
 
 XPATH = Language(
     reference="${{{}}}",
+    verbatim="${{{}}}",
     has_value="{} != ''",
     negation="not",
     if_="if",

@@ -168,7 +168,7 @@ def matcher(known: tuple[str, ...]) -> Matcher:
 
 def _typed(text: str) -> str:
     """Blind to typography and to a final full stop, but not to case."""
-    return text if fold(text) in MISSING else plain(text).rstrip(". ")
+    return plain(text) if fold(text) in MISSING else plain(text).rstrip(". ")
 
 
 def _unfloated(text: str) -> str:

@@ -1,0 +1,228 @@
+"""How a query reads a cell: as the number or the category that `askless next` finds in it.
+
+What a column forgives is not restated here. Python's own reader is asked about each spelling.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from askless.core.errors import AsklessError
+from askless.core.schema import Column
+from askless.export.conditions import Comparison
+from askless.export.sql_respelling import BLANKS, decomposed, respelled, respelling_tables
+from askless.export.sql_syntax import FALSE, Layers, case, cell, cell_as_text, literal, literals
+from askless.tables.cells import FLAGS, LARGEST, MISSING, PLAIN, fold, plain
+from askless.tables.encoding import encode_value
+from askless.tables.ordered import STEP
+from askless.tables.writing import guard_cell
+
+LAYERS = ("texts", "numbers", "known")
+FLAG_TEXTS = ("0", "1", *FLAGS)
+EXACT_DIGITS = 15
+"""A longer code cannot be compared as a double."""
+_SIDES = {"_=": "0", "<": f"-{STEP}", ">": f"{STEP}"}
+_WHOLE = re.compile(r"(-?[0-9]+)(?:\.0+)?")
+
+
+class _Spelling(NamedTuple):
+    """All the cells that have this `key` in one `form`."""
+
+    form: str
+    key: str | float
+
+
+class CellReader:
+    """Writes conditions on cells, and notes the working columns and the tables that they need."""
+
+    def __init__(self, layers: Layers) -> None:
+        self.layers = layers
+        self.unreadable: dict[str, None] = {}
+        """The working columns that tell of a cell which should be a number and is none."""
+        self._respelled: dict[str, None] = {}
+        self._sought: set[str] = set()
+        self._written: dict[Comparison, str] = {}
+
+    def tables(self) -> str:
+        return respelling_tables(self._respelled, self._sought)
+
+    def is_filled(self, column: Column) -> str:
+        blanks = self.layers.define("texts", "blanks", BLANKS)
+        return f"LTRIM({cell_as_text(column.name)}, {blanks}) <> ''"
+
+    def lists(self, source: str, alias: str, names: Iterable[str], keeps_case: bool) -> str:
+        """Whether the column `source` has one of some names between its semicolons."""
+        text = self._text(source, alias, "typed" if keeps_case else "folded")
+        tidied = f"REPLACE(REPLACE(';' || {text} || ';', '; ', ';'), ' ;', ';')"
+        listed = self.layers.define("numbers", alias, tidied)
+        own = dict.fromkeys(decomposed(plain(name) if keeps_case else fold(name)) for name in names)
+        self._sought.update(own)
+        return "(" + " OR ".join(f"REPLACE({listed}, {literal(f';{n};')}, '') <> {listed}" for n in own) + ")"
+
+    def compare(self, test: Comparison, column: Column, alias: str) -> str:
+        if test not in self._written:
+            write = self._compare_category if column.levels else self._compare_number
+            self._written[test] = write(test, column, alias)
+        return self._written[test]
+
+    def _compare_number(self, test: Comparison, column: Column, alias: str) -> str:
+        value = self._value(column, alias)
+        if test.relation in ("=", "!="):
+            return f"{value} {'IN' if test.relation == '=' else 'NOT IN'} ({literals(test.values)})"
+        return (
+            f"{value} {test.relation} {literal(test.values[0])}" if test.relation else f"{value} IS NOT NULL"
+        )
+
+    def _compare_category(self, test: Comparison, column: Column, alias: str) -> str:
+        def is_one_of(codes: Iterable[float]) -> str:
+            return self._is_spelled(column, alias, (one for code in codes for one in spellings[int(code)]))
+
+        spellings, gaps = _category_spellings(column), list(_gap_spellings(column))
+        has_value = f"NOT {self._is_spelled(column, alias, gaps)}"
+        texts = enumerate(decomposed(fold(level)) for level in column.levels or ())
+        if like_gaps := [code for code, text in texts if _Spelling("folded", text) in gaps]:
+            has_value = f"({has_value} OR {is_one_of(like_gaps)})"
+        has_value = self.layers.define("known", f"{alias}_given", has_value)
+        if not test.relation:
+            return has_value
+        return f"{has_value} AND {'' if test.relation == '=' else 'NOT '}{is_one_of(test.values)}"
+
+    def _value(self, column: Column, alias: str) -> str:
+        is_gap = self._is_spelled(column, alias, _gap_spellings(column))
+        words = [
+            (self._is_spelled(column, alias, [_Spelling("folded", decomposed(fold(text)))]), literal(code))
+            for text in (*dict(column.marks), *FLAGS)
+            if (code := _code(text, column)) is not None and not math.isnan(code)
+        ]
+        number = self._form(column, alias, "number")
+        cases = [
+            (is_gap, "NULL"),
+            *words,
+            (f"COALESCE(ABS({number}) <= {literal(LARGEST)}, {FALSE})", number),
+        ]
+        is_read = " OR ".join(when for when, _ in cases)
+        self.unreadable[self.layers.define("known", f"{alias}_unreadable", f"NOT ({is_read})")] = None
+        return self.layers.define("known", f"{alias}_value", case(cases))
+
+    def _is_spelled(self, column: Column, alias: str, spellings: Iterable[_Spelling]) -> str:
+        keys = defaultdict(list)
+        for form, key in spellings:
+            keys[form].append(key)
+            self._sought.add(str(key))
+        tests = []
+        for form, own in keys.items():
+            test = f"{self._form(column, alias, form)} IN ({literals(own)})"
+            tests.append(f"COALESCE({test}, {FALSE})" if form == "number" else test)
+        return f"({' OR '.join(tests) or FALSE})"
+
+    def _form(self, column: Column, alias: str, form: str) -> str:
+        if form == "exact":
+            return f"TRIM({cell_as_text(column.name)})"
+        if form == "typed":
+            return f"RTRIM({self._text(column.name, alias, form)}, '. ')"
+        folded = self._text(column.name, alias, "folded")
+        if form == "number":
+            return self.layers.define("numbers", f"{alias}_number", _number(column, folded))
+        if form == "whole":
+            return case([(f"RTRIM({folded}, '0') LIKE '%.'", f"RTRIM(RTRIM({folded}, '0'), '.')")], folded)
+        return {"bare": f"RTRIM({folded}, '. ')", "unpadded": f"LTRIM({folded}, '0')"}.get(form, folded)
+
+    def _text(self, source: str, alias: str, form: str) -> str:
+        self._respelled[source] = None
+        return self.layers.define("texts", f"{alias}_{form}", respelled(source, form))
+
+
+def _number(column: Column, text: str) -> str:
+    """The number in a cell, or NULL. In a numeric column, a result such as <0.01 lies just past its limit."""
+    if column.levels:
+        return case([(_is_number(text), f"CAST({text} AS DOUBLE PRECISION)")])
+    bare = f"LTRIM({text}, '<>=≤≥ ')"
+    written, stored = (f"CAST({source} AS DOUBLE PRECISION)" for source in (bare, cell(column.name)))
+    side = case([(f"{text} LIKE '{start}%'", step) for start, step in _SIDES.items()], "0")
+    cases = [
+        (f"NOT ({_is_number(bare)})", "NULL"),
+        (
+            f"{bare} <> LOWER({cell_as_text(column.name)})",
+            f"{written} + {side} * COALESCE(NULLIF(ABS({written}), 0), 1)",
+        ),
+        # SQLite writes only 15 digits of a double. A single is meant as the decimal that is written for it.
+        (f"ABS({stored} - {written}) * 1e14 <= ABS({written})", stored),
+    ]
+    return case(cases, written)
+
+
+def _is_number(text: str) -> str:
+    """SQLite would read any text as a number, and the others would stop at one that is none, or is huge."""
+    unsigned = f"REPLACE(REPLACE({text}, 'e-', 'e'), 'e+', 'e')"
+    return (
+        f"LTRIM({text}, '0123456789.e+-') = '' AND RTRIM({text}, '0123456789') <> {text} "
+        f"AND LTRIM({text}, '.+-') NOT LIKE 'e%' AND REPLACE({unsigned}, '+', '-') NOT LIKE '_%-%' "
+        f"AND {text} NOT LIKE '%e%e%' AND {text} NOT LIKE '%.%.%' AND {text} NOT LIKE '%e%.%' "
+        f"AND ({unsigned} NOT LIKE '%e___%' OR {unsigned} LIKE '%e0__' "
+        f"OR {text} LIKE '%e-1__' OR {text} LIKE '%e-2__')"
+    )
+
+
+def _code(text: str, column: Column) -> float | None:
+    try:
+        return encode_value(text, column)
+    except AsklessError:
+        return None
+
+
+def _gap_spellings(column: Column) -> Iterator[_Spelling]:
+    """What stands for no value. Beside the categories Na and NA, only other spellings of "na" do."""
+    for word in (*sorted(MISSING), *column.missing):
+        codes = [_code(text, column) for text in (word, word.upper(), word.title())]
+        if any(code is not None and math.isnan(code) for code in codes):
+            number = PLAIN.number(word)
+            yield _Spelling("folded", decomposed(word)) if number is None else _Spelling("number", number)
+
+
+def _category_spellings(column: Column) -> dict[int, list[_Spelling]]:
+    """For each category's code, the most forgiving spellings that mean it and no other."""
+    levels = column.levels or ()
+    others = [*FLAG_TEXTS, *(text for level in levels for text in _other_notations(level))]
+    codes = {text: int(code) for text in others if (code := encode_value(text, column)) < len(levels)}
+    codes |= {level: code for code, level in enumerate(levels)}
+    meanings = defaultdict(set)
+    for text, code in codes.items():
+        for spelling, _ in (*_as_text(text), *_as_number(text)):
+            meanings[spelling].add(code)
+    found = defaultdict(list)
+    for text, code in codes.items():
+        for spellings in (_as_text(text), _as_number(text)):
+            for spelling, example in spellings:
+                if meanings[spelling] == {code} and encode_value(example, column) == code:
+                    found[code].append(spelling)
+                    if spelling.form in ("bare", "typed", "number"):  # each covers the forms after it
+                        break
+    return found
+
+
+def _as_text(text: str) -> Iterator[tuple[_Spelling, str]]:
+    """The forms of a text from the most forgiving down, each with a cell that only it would take."""
+    yield _Spelling("bare", decomposed(fold(text)).rstrip(". ")), f"{text.swapcase()}."
+    yield _Spelling("folded", decomposed(fold(text))), text.swapcase()
+    yield _Spelling("typed", decomposed(plain(text)).rstrip(". ")), f"{text}."
+    yield _Spelling("exact", text), text
+
+
+def _as_number(text: str) -> Iterator[tuple[_Spelling, str]]:
+    if (number := PLAIN.number(text)) is not None:
+        yield _Spelling("number", number), f"{number:.17e}"
+    if text.isdecimal() and len(text) > EXACT_DIGITS:
+        yield _Spelling("unpadded", text.lstrip("0")), f"0{text}"
+    if whole := _WHOLE.fullmatch(text):
+        yield _Spelling("whole", whole[1]), f"{whole[1]}.0000000"
+
+
+def _other_notations(level: str) -> Iterator[str]:
+    """As a CSV file may have had it: guarded against formulas, or with a decimal comma or grouped digits."""
+    yield guard_cell(level)
+    if found := re.fullmatch(r"(-?[0-9]+)(\.[0-9]+)?", level):
+        for group, point in ((" ", "."), (" ", ","), ("'", "."), (",", "."), (".", ","), ("", ",")):
+            grouped = re.sub(r"(?<=[0-9])(?=(?:[0-9]{3})+$)", group, found[1])
+            yield grouped + (found[2] or "").replace(".", point)
