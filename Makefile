@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= build/lowest
+NEWEST ?= build/newest
 
-.PHONY: demo check test test-thorough test-engines test-lowest lint docs
+.PHONY: demo check test test-thorough test-engines test-lowest test-newest lint docs
 
 demo: .venv/core-installed
 	$(BIN)/askless demo
@@ -16,18 +17,21 @@ test: lint docs
 test-thorough: .venv/dev-installed
 	$(BIN)/pytest -n auto --dist loadfile -m thorough
 
-# PostgreSQL, Node.js and a JDK come from Debian's packages if they are absent.
+# This needs PostgreSQL, Node.js and a JDK, which .ci/run installs.
 test-engines: .venv/dev-installed
-	command -v node >/dev/null && command -v javac >/dev/null && ls /usr/lib/postgresql/*/bin/initdb >/dev/null \
-	  || (apt-get update -qq && apt-get install -y -qq postgresql nodejs npm default-jdk-headless)
-	npm install --silent --no-save --no-package-lock --prefix build/engines survey-core@2
-	$(BIN)/pytest -m "" tests/export
+	npm install --silent --no-save --no-package-lock --prefix build/engines \
+	  survey-core-2@npm:survey-core@2 survey-core-3@npm:survey-core@3
+	$(BIN)/pytest -n auto --dist loadfile -m engines
 
 docs: .venv/dev-installed
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest -m core
+
+test-newest: $(NEWEST)/installed
+	$(NEWEST)/bin/python --version
+	$(NEWEST)/bin/pytest -n auto --dist loadfile -m core
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -51,4 +55,10 @@ $(LOWEST)/installed: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
 	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(LOWEST)/floors.txt
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/floors.txt --editable ".[dev]"
+	touch $@
+
+# The newest Python gets the newest libraries, which an older one may not.
+$(NEWEST)/installed: pyproject.toml
+	micromamba create --quiet --yes --prefix $(abspath $(NEWEST)) --override-channels --channel conda-forge python pip
+	$(NEWEST)/bin/python -m pip install --quiet --editable ".[dev]"
 	touch $@

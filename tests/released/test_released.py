@@ -6,10 +6,13 @@ import io
 import json
 import shutil
 import zipfile
+from importlib.metadata import version
 from unittest.mock import patch
 
 import pytest
 
+import askless
+from askless.models.trees.training import PerSubset
 from tests.released.models import HERE, behaviour, command
 from tests.released.surface import surface
 
@@ -35,7 +38,13 @@ def assert_holds(recorded, found, place="top"):
     "path", sorted(HERE.glob("format*/*.askless")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
 def test_a_stored_model_takes_its_recorded_steps(path):
-    assert_holds(json.loads(path.with_suffix(".steps.json").read_text()), behaviour(path))
+    recorded, found = json.loads(path.with_suffix(".steps.json").read_text()), behaviour(path)
+    if any(askless.load(path)._model.parts(PerSubset)) and not version("scikit-learn").startswith("1.9."):
+        # It trains as it is used, and the steps were recorded with 1.9, which breaks ties in its own way.
+        with pytest.warns(askless.AsklessWarning, match="its steps and answers may differ"):
+            askless.load(path)
+    else:
+        assert_holds(recorded, found)
 
 
 @pytest.mark.parametrize("folder", sorted(HERE.glob("format*")), ids=lambda path: path.name)
