@@ -13,6 +13,7 @@ from askless.core.schema import Column, Schema
 from askless.tables.categories import MISSING_CODE, UNSEEN_CODE, matcher
 from askless.tables.cells import LARGEST, PLAIN, Notation, cell_text, fold
 from askless.tables.ordered import read_ordered
+from askless.tables.single_precision import as_decimal, as_decimals
 from askless.tables.table import Table
 from askless.tables.tick_boxes import read_box, unknown_choices
 
@@ -38,8 +39,7 @@ def encode(table: Table, schema: Schema, is_open: bool = False) -> Encoded:
     """
     names = find_columns(table, schema, absent_ok=is_open)
     found = [(name, column) for name, column in zip(names, schema.columns, strict=True) if name]
-    stored = [f"{name}={marker}" for name, column in found for marker in column.missing]
-    table = replace(table, missing=(*table.missing, *stored))
+    table = table.with_markers({name: column.missing for name, column in found})
     encoded = Encoded(np.empty((len(table), len(names))))
 
     def column_values(index: int) -> Floats:
@@ -97,7 +97,7 @@ def _encode_words(
             faults[index] = f"; training had numbers from {usual}, so write it without the % sign."
         else:
             values[index] = number + 0.0
-    return values, faults
+    return as_decimals(values), faults
 
 
 def _strangers(
@@ -131,11 +131,9 @@ def encode_value(value: object, column: Column) -> float:
         raise AsklessError(f"{column.name!r} takes one number or text, not a {type(value).__name__}.")
     if isinstance(value, int) and abs(value) > LARGEST:
         raise AsklessError(f"The value of {column.name!r} is too large.")
-    text = cell_text(value)
+    text = cell_text(value if column.levels is None else as_decimal(value))
     if column.missing and PLAIN.key(text) in column.missing:
         return math.nan
-    if column.levels is None and isinstance(value, float | np.floating):
-        text = cell_text(float(value))  # a single-precision number keeps its exact value
     column = replace(column, reading="flag") if column.reading == "choice" else column
     values, faults = _encode_words([text], column, PLAIN, is_open=True)
     if faults:
@@ -213,6 +211,6 @@ def read_rows(table: Table, schema: Schema) -> Floats:
     for name, counts in encoded.unseen.items():
         warn(
             f"Column {name!r} of {table.source} has {sum(counts.values())} cells with a category that "
-            f"training never saw ({listing(counts, 3)}). They count as one category, 'other'."
+            f"training never saw, or only once ({listing(counts, 3)}). They count as one category, 'other'."
         )
     return encoded.values

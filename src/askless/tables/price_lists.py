@@ -32,6 +32,7 @@ from askless.tables.names import (
 )
 from askless.tables.options import DETECT, ReadOptions
 from askless.tables.reading import read_table
+from askless.tables.single_precision import as_decimal
 from askless.tables.table import Table, as_table, is_frame
 
 _HEADERS = {
@@ -83,8 +84,21 @@ def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -
     return tuple(map(_price, names, entries))
 
 
+def priced_names(prices: Sequence[Price] | None) -> list[str]:
+    """The columns that a price list names. A plain array's go by their number too."""
+    names = [name for price in prices or () for name in price.columns or (price.feature,)]
+    return names + [f"x{name}" for name in names if name.isdigit()]
+
+
+def required_values(prices: Sequence[Price] | None) -> set[str]:
+    """The values that its prerequisites name, folded."""
+    conditions = (_CONDITION.fullmatch(text.strip()) for price in prices or () for text in price.requires)
+    return {fold(value) for condition in conditions if condition for value in condition[3].split("|")}
+
+
 def _price(name: str, cost: Any) -> Price:
-    return Price(name, float(cost) if isinstance(cost, Decimal) else cost)
+    amount: Any = float(cost) if isinstance(cost, Decimal) else as_decimal(cost)
+    return Price(name, amount)
 
 
 def _find_fields(table: Table) -> dict[str, str]:

@@ -17,6 +17,7 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, suggest
 from askless.tables.cells import LARGEST, PLAIN, Notation, cell_text, read_number
 from askless.tables.names import COLUMN_FORMS, Lookup, name_key
+from askless.tables.single_precision import as_decimals
 
 Cells: TypeAlias = NDArray[Any] | str
 """One column: numbers, or texts joined by `JOINT`, which takes a tenth of the memory of a list."""
@@ -94,6 +95,7 @@ class Table:
         if isinstance(cells, str):
             return cells.split(JOINT) if len(self) else []
         distinct, codes = np.unique(cells, return_inverse=True)
+        distinct = as_decimals(distinct) if distinct.dtype.kind == "f" else distinct
         words = [cell_text(value).replace(".", self.decimal) for value in distinct]
         return [words[code] for code in codes.tolist()]
 
@@ -127,7 +129,7 @@ class Table:
             read = [read_number(word, self.notation, flags) for word in words]
             if None in read:
                 raise self.not_a_number(name, int(np.argmax(codes == read.index(None))))
-            numbers = np.array(read, dtype=np.float64)[codes]
+            numbers = as_decimals(np.array(read, dtype=np.float64))[codes]
         if (huge := np.abs(numbers) > LARGEST).any():
             raise AsklessError(
                 f"{self.cite(name, int(huge.argmax()))}, which is infinity or too large. "
@@ -141,7 +143,7 @@ class Table:
         if self.markers(name):
             return None
         if not isinstance(cells, str):
-            return cells.astype(np.float64)
+            return as_decimals(cells)
         if not self.notation.is_plain:
             if "." in cells or ("," in cells and "," in self.notation.doubtful):
                 return None
@@ -154,7 +156,7 @@ class Table:
             numbers[is_filled] = np.fromiter(map(float, filter(None, cells.split(JOINT))), np.float64)
         except ValueError:
             return None
-        return numbers
+        return as_decimals(numbers)
 
     def cite(self, name: str, row: int) -> str:
         """Open a message about one cell."""
@@ -198,6 +200,11 @@ class Table:
 
     def _cells(self, name: str) -> Cells:
         return self._by_name[self.find(name, "The request")]
+
+    def with_markers(self, markers: Mapping[str, Iterable[str]]) -> "Table":
+        """The table with more markers of a missing value, by column."""
+        more = (f"{name}={marker}" for name, own in markers.items() for marker in own)
+        return replace(self, missing=(*self.missing, *more))
 
     def markers(self, name: str) -> set[str]:
         """The user's markers of a missing value that apply to a column."""

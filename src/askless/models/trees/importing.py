@@ -20,6 +20,7 @@ from askless.models.trees.sources import lightgbm, scikit, xgboost
 from askless.models.trees.sources.calibration import read_calibrated
 from askless.models.trees.sources.native import REFUSALS, Native, own_frame
 from askless.models.trees.sources.pipeline import read_pipeline
+from askless.tables.single_precision import cuts_for_decimals
 from askless.tables.table import Table
 
 CHECKED_ROWS = 1000
@@ -189,6 +190,7 @@ class ImportedEnsemble(Native):
         forest = Forest.of(trees, base[outputs], len(schema.names), link, self.classify)
         forest = replace(forest, blanks=blanks, takes_missing=self.takes_missing)
         self._check_on_trials(forest, values, columns, recodings, outputs)
+        forest = replace(forest, threshold=cuts_for_decimals(forest.threshold, values))
         if curves := self.curves:
             curves = replace(curves, knots=curves.knots[outputs], heights=curves.heights[outputs])
             forest = CalibratedForest(
