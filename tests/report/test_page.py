@@ -41,7 +41,7 @@ def simulation():
 
 
 def test_the_page_needs_nothing_else_and_opens_in_plain_words(simulation, tmp_path):
-    page = Page(simulation, tmp_path)
+    page = Page(simulation, tmp_path, examples=True)
     assert not re.search(r"https?:|@import|url\((?!#)", page.source)
     assert all(value.startswith(("#", "data:")) for name, value in page.attributes if name in ("src", "href"))
     ids = [value for name, value in page.attributes if name == "id"]
@@ -83,7 +83,7 @@ def test_users_text_stays_text(tmp_path):
     ],
 )
 def test_every_kind_of_result_has_a_page(simulate, expected, tmp_path):
-    page = Page(simulate(), tmp_path, examples=False)
+    page = Page(simulate(), tmp_path)
     assert expected in page.text
     assert "Example cases" not in page.text
     assert not re.search(r"\b(nan|None)\b", page.text)
@@ -174,8 +174,8 @@ def test_a_clear_verdict_is_never_printed_as_touching_zero():
 
 def test_an_unlikely_answer_is_explained(simulation, tmp_path):
     reason = "mistakes are expected to cost least"
-    assert reason in Page(cautious_classifier().simulate(X, STATE), tmp_path).text
-    assert reason not in Page(simulation, tmp_path).text
+    assert reason in Page(cautious_classifier().simulate(X, STATE), tmp_path, examples=True).text
+    assert reason not in Page(simulation, tmp_path, examples=True).text
 
 
 def test_a_notebook_shows_a_summary_with_the_curve(simulation):

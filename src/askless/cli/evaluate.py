@@ -83,7 +83,7 @@ def evaluate(
     as_json: options.AsJson = False,
     compare: Annotated[bool, Option("--compare", help="Add the baselines to --json.")] = False,
     report: Annotated[Path | None, Option(metavar="OUT.html", help="Write a page for an approver.")] = None,
-    examples: Annotated[bool, Option(help="Whether the page shows the values of a few cases.")] = True,
+    examples: Annotated[bool, Option(help="Put a few single cases, with their values, on the page.")] = False,
     by: options.By = None,
     positive: options.Positive = None,
     testing: Testing,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from askless.core.anonymity import SMALLEST_GROUP
 from askless.core.arrays import Floats, Ints
 from askless.core.sampling import Estimate, Sampling
 from askless.evaluation.assessment import Assessment
@@ -60,7 +61,7 @@ def purchases(assessment: Assessment, most_segments: int = 10) -> Purchases:
     shares = {
         label: sampling[rows].mean(bought[rows])[order]
         for label, rows in parts.items()
-        if label in largest and rows.any()
+        if label in largest and rows.sum() >= SMALLEST_GROUP
     }
     return Purchases([names[item] for item in order], overall[order], title, shares)
 

@@ -17,6 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from askless.core import progress
+from askless.core.anonymity import SMALLEST_GROUP
 from askless.core.errors import listing
 from askless.core.files import PathLike, atomic_write
 from askless.evaluation import patterns
@@ -43,7 +44,7 @@ _STYLE = {"svg.fonttype": "none", "font.size": 9.5} | dict.fromkeys(
 )
 
 
-def write_report(simulation: Simulation, path: PathLike, *, source: str = "", examples: bool = True) -> None:
+def write_report(simulation: Simulation, path: PathLike, *, source: str = "", examples: bool = False) -> None:
     """Write the page of `askless evaluate --report`.
 
     Parameters
@@ -53,7 +54,7 @@ def write_report(simulation: Simulation, path: PathLike, *, source: str = "", ex
     source : str
         What to call the test cases, such as their file's name.
     examples : bool
-        Whether to show a few cases with their values.
+        Whether to show a few single cases with their values, which may identify people.
     """
     write_page(simulation._assessment, path, source, examples, {})
 
@@ -140,7 +141,9 @@ def _paths(assessment: Assessment) -> list[dict[str, Any]]:
     for path in patterns.commonest_paths(assessment):
         answers = assessment.run.choices[path.cases]
         mean = assessment.cases.sampling[path.cases].mean
-        if task.gives_risk:
+        if len(path.cases) < SMALLEST_GROUP:
+            answer = ""
+        elif task.gives_risk:
             risk = risk_text(task, mean(assessment.beliefs[path.cases]))
             answer = f"mean {risk[0].lower()}{risk[1:]}"
         elif task.labels:

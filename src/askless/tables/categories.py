@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from askless.core import limits
+from askless.core.anonymity import SMALLEST_GROUP, public_span
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import warn, worded
 from askless.tables.cells import (
@@ -264,32 +265,55 @@ def segments(table: Table, name: str) -> dict[str, Bools]:
         numbers = table.numbers(name) if guess_task(table, name) == "regress" else None
     except NotANumberError:
         numbers = None
-    found = _categories(read_labels(table, name)) if numbers is None else bands(numbers)
-    return {label: rows for label, rows in found.items() if rows.any()}
+    return _categories(read_labels(table, name)) if numbers is None else bands(numbers)
 
 
 def _categories(labels: list[str | None]) -> dict[str, Bools]:
     counts = merge_spellings(Counter(label for label in labels if label is not None))
-    shown = in_order(label for label, _ in counts.most_common(MOST_SEGMENTS))
-    index = match_labels(labels, shown).index
-    empty = np.array([label is None for label in labels])
-    rest = {f"({len(counts) - len(shown):,} others)": (index < 0) & ~empty, EMPTY: empty}
-    return {label: index == code for code, label in enumerate(shown)} | rest
+    known = in_order(counts)
+    index = match_labels(labels, known).index
+    shown = {label for label, _ in counts.most_common(MOST_SEGMENTS)}
+    parts = {label: index == code for code, label in enumerate(known) if label in shown}
+    return _pooling_small(
+        parts | {EMPTY: np.array([label is None for label in labels])}, len(known) - len(shown)
+    )
+
+
+def _pooling_small(parts: dict[str, Bools], unlisted: int = 0) -> dict[str, Bools]:
+    """Put together the small parts, and the rows of the `unlisted` groups that are in no part.
+
+    If those are still few, they join the smallest part, or subtracting from the total would show them.
+    """
+    large = {label: rows for label, rows in parts.items() if rows.sum() >= SMALLEST_GROUP}
+    count = unlisted + sum(label not in large and bool(rows.any()) for label, rows in parts.items())
+    rest = ~np.any([np.zeros_like(parts[EMPTY]), *large.values()], axis=0)
+    others = f"{count:,} other{'s' * (count != 1)}"
+    if not rest.any():
+        return large
+    if not large:
+        return {"(all)": rest}
+    if rest.sum() >= SMALLEST_GROUP:
+        return large | {f"({others})": rest}
+    host = min(large, key=lambda label: large[label].sum())
+    rest |= large.pop(host)
+    return large | {f"{host} and {others}": rest}
 
 
 def bands(numbers: Floats, digits: int = 12) -> dict[str, Bools]:
     """The rows of each number if there are few, and else of each quartile. Labels show at least `digits`."""
-    known = ~np.isnan(numbers)
-    edges = np.unique(numbers[known])
+    known = np.sort(numbers[~np.isnan(numbers)])
+    edges = np.unique(known)
     if len(edges) > MOST_NUMBERS:
-        edges = np.unique(np.quantile(numbers[known], [0.25, 0.5, 0.75], method="inverted_cdf"))
-    band = np.where(known, np.searchsorted(edges, numbers), -1)
-    members = [band == code for code in np.unique(band[known])]
+        edges = np.unique([*np.quantile(known, [0.25, 0.5, 0.75], method="inverted_cdf"), known[-1]])
+    stops = np.searchsorted(known, edges, side="right")
+    spans = list(zip(np.append(0, stops).tolist(), stops.tolist(), strict=False))
+    members = [(numbers >= known[start]) & (numbers <= known[stop - 1]) for start, stop in spans]
+    ends = [public_span(known, start, stop) for start, stop in spans]
 
-    def label(rows: Bools, shown: int) -> str:
-        ends = numbers[rows].min(), numbers[rows].max()
-        return " to ".join(dict.fromkeys(write_number(float(f"{end:.{shown}g}")) for end in ends))
+    def label(own: tuple[float, float], shown: int) -> str:
+        return " to ".join(dict.fromkeys(write_number(float(f"{end:.{shown}g}")) for end in own))
 
-    while len(found := {label(rows, digits): rows for rows in members}) < len(members):
+    while len({label(own, digits) for own in ends}) < len(set(ends)):
         digits += 1
-    return found | {EMPTY: ~known}
+    found = {label(own, digits): rows for own, rows in zip(ends, members, strict=True)}
+    return _pooling_small(found | {EMPTY: np.isnan(numbers)})
