@@ -178,6 +178,7 @@ def fit(
     """Learn from past cases what to buy and when to stop."""
     from askless.cli import summary
     from askless.core.files import check_writable
+    from askless.fitted.held_rows import warn_if_rows_are_held
     from askless.fitted.storage import save_model
     from askless.training.fit import fit_model
 
@@ -187,7 +188,7 @@ def fit(
     problem = training.problem(train, buying, reading)[0]
     summary.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs, cluster):
-        model = fit_model(problem)
+        model = warn_if_rows_are_held(fit_model(problem))
     save_model(model, output)
     summary.show_choice(model, chosen_for_user=not problem.settings.spending)
     console.say()
@@ -238,7 +239,7 @@ def estimate(
 def info(model: options.ModelFile) -> None:
     """Describe a model file."""
     from askless.cli import summary
-    from askless.core.sample import Sample
+    from askless.fitted.held_rows import ADVICE, holds_rows
     from askless.fitted.storage import load_model
 
     fitted = load_model(model)
@@ -246,7 +247,7 @@ def info(model: options.ModelFile) -> None:
     summary.show_choice(fitted)
     summary.show_levels(fitted)
     console.say()
-    if next(fitted.parts(Sample), None) is not None:
-        console.say("This file holds training rows. Share it only as you would share the data.")
+    if holds_rows(fitted):
+        console.say(f"This file holds training rows. {ADVICE}")
     else:
-        console.say("This file holds no training rows, only summaries such as categories and quantiles.")
+        console.say("This file holds no training rows.")

@@ -17,6 +17,7 @@ from askless.evaluation.as_live import AsLive
 from askless.evaluation.cases import brought_along, read_cases
 from askless.evaluation.simulation import Simulation
 from askless.evaluation.today import Today, read_panel, read_reference
+from askless.fitted.held_rows import warn_if_rows_are_held
 from askless.fitted.model import Model
 from askless.fitted.spending import Spending
 from askless.fitted.storage import save_model
@@ -131,7 +132,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
                 "keep=."
             )
         with parallel.using(self.n_jobs):
-            return self._adopt(fit_model(problem))
+            return self._adopt(warn_if_rows_are_held(fit_model(problem)))
 
     def _adopt(self, model: Model) -> Self:
         self._fitted = model

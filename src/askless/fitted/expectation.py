@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from askless.core.anonymity import pooled
 from askless.core.arrays import Floats
 from askless.core.loop import Trace
 from askless.core.market import Market
@@ -64,12 +65,12 @@ class Expectation:
         for series in observed:
             known = ~np.isnan(series.values)
             values, own = series.values[known], weights[known]
-            if not len(values):
+            if len(values) < (2 if series.kind == "answers" else 1):  # the mean of one answer is that answer
                 continue
             cuts, counts = np.unique(values, return_counts=True)
             cuts = cuts[np.argsort(-counts, kind="stable")[:MOST_LABELS]]
             if series.is_ordered:
-                cuts = np.unique(np.quantile(values, [0.02, *DECILES, 0.98], method="inverted_cdf"))
+                cuts = np.unique(np.quantile(pooled(values), [0.02, *DECILES, 0.98], method="inverted_cdf"))
                 cuts = np.append(np.nextafter(cuts[0], -np.inf), cuts)
             shares = np.average(hits(values, cuts, series.is_ordered), axis=0, weights=own)
             size, mean = int(own.sum() ** 2 / (own**2).sum() + 0.5), float(np.average(values, weights=own))

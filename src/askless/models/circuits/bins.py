@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from askless.core.anonymity import pooled
 from askless.core.arrays import Floats, Ints
 from askless.core.kernels import kernel
 from askless.core.sample import Sample
@@ -26,7 +27,7 @@ MOST_STRATA = 16
 class Bins:
     """The bins of all columns, numbered in one run, and the distribution of values within each bin.
 
-    A column takes finitely many values, its *points*: every category code, or numbers seen in training.
+    A column takes finitely many values, its *points*: every category code, or its `pooled` numbers.
     So whole numbers and zeros keep their mass, and the probability of any set of values is a finite sum.
     An observed number counts as the nearest point.
     """
@@ -159,7 +160,7 @@ def fit_bins(sample: Sample, strata: Ints, most: int) -> Bins:
         if codes:
             columns.append(_categories(column[seen].astype(np.int64), weights[seen], codes))
         else:
-            columns.append(_numbers(column[seen], weights[seen], strata[seen], most))
+            columns.append(_numbers(pooled(column[seen]), weights[seen], strata[seen], most))
     points, point_masses, local = zip(*columns, strict=True)
     starts = np.cumsum([0, *(bins.max() + 1 for bins in local)])
     point_starts = np.cumsum([0, *map(len, points)])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from askless.core.anonymity import pooled
 from askless.core.arrays import Floats, Ints
 from askless.core.kernels import kernel
 from askless.core.parallel import chunks, thread_map
@@ -53,7 +54,7 @@ class Encoder:
         knots, ranks = np.zeros((width, KNOTS)), np.zeros((width, KNOTS))
         even = np.linspace(-1.7, 1.7, KNOTS)
         for column, cells in enumerate(values[:: 1 + len(values) // 20_000].T):
-            if len(cells := cells[~np.isnan(cells)]):
+            if len(cells := pooled(cells[~np.isnan(cells)])):
                 # Entry errors must not set the scale.
                 tame = np.clip(cells, *np.quantile(cells, [0.002, 0.998]))
                 centres[column], scales[column] = tame.mean(), tame.std() or cells.std() or 1.0

@@ -91,7 +91,8 @@ def fit_masked_trees(
     sample: Sample, seed: int, masks: MaskSource | None = None, effort: float = 1.0
 ) -> MaskedTrees:
     """Train on copies of the rows under `masks` (random ones by default). `effort` scales the work."""
-    return MaskedTrees(boost_masked(sample, seed, masks, effort).forest())
+    forest = boost_masked(sample, seed, masks, effort).forest()
+    return MaskedTrees(training.cutting_between_rows(forest, sample.values))
 
 
 def boost_masked(

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from askless.core.anonymity import cuts_between
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
 from askless.core.sample import Sample
-from askless.models.trees.forest import Forest, Tree
+from askless.models.trees.forest import LEAF, Forest, Tree
 from askless.models.trees.sources.scikit import histogram_categories, histogram_trees
 
 MOST_CELLS = 25_000_000
@@ -55,7 +56,17 @@ class Boosters:
 
 def fit_forest(sample: Sample, seed: int, effort: float = 1.0, leaves: int = LEAVES) -> Forest:
     """Boost small trees on whole rows, for as long as held-out rows improve. `effort` scales the work."""
-    return boost(*_boost_arguments(sample, seed, effort, leaves, effort * MOST_CELLS)).forest()
+    forest = boost(*_boost_arguments(sample, seed, effort, leaves, effort * MOST_CELLS)).forest()
+    return cutting_between_rows(forest, sample.values)
+
+
+def cutting_between_rows(forest: Forest, values: Floats) -> Forest:
+    """The library cuts at quantiles, which can be the values of single rows."""
+    threshold = forest.threshold.copy()
+    for column in np.setdiff1d(forest.column, LEAF):
+        nodes = forest.column == column
+        threshold[nodes] = cuts_between(threshold[nodes], values[:, column])
+    return replace(forest, threshold=threshold)
 
 
 @dataclass(frozen=True, eq=False)
