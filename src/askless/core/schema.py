@@ -27,14 +27,14 @@ class Column:
     levels: tuple[str, ...] | None = None
     """The categories, or None for a numeric column."""
     low: float = 0.0
-    """The smallest number seen in training."""
+    """The smallest number seen in training, or a round one below it if only one row had that."""
     high: float = 0.0
     whole: bool = False
     """Whether every number seen in training was whole."""
     choices: tuple[float, ...] = ()
     """The distinct numbers seen in training, if they were few."""
     missing: tuple[str, ...] = ()
-    """The user's own markers of a missing value, as given at the fit."""
+    """The markers of a missing value: the user's own, and the codes that the fit found."""
     reading: str = ""
     """How cells are read besides numbers: as a "grade", or as durations in "hours". A tick
     box is a "choice" if one cell lists all that is ticked, a "box" if its own cell is ticked or empty, and
@@ -47,6 +47,8 @@ class Column:
     """For a tick box, the name of the one purchase that reveals it and its fellows."""
     choice: str = ""
     """For a tick box, its label."""
+    pools_rare: bool = False
+    """Whether training had categories in one row only, which are not among the levels."""
 
     @property
     def source(self) -> str:
@@ -71,6 +73,8 @@ class Schema:
     """The columns that were offered as features, in order: those of a plain array of cases."""
     named: bool = True
     """False if they came from a plain array."""
+    target_missing: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By target column, its markers of a missing value."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -70,6 +70,7 @@ def read_cases(model: Model, rows: Floats, columns: Columns, volunteered: Bools 
     needed = [role for role in task.columns if role not in task.optional_roles]
     if not all(role in columns for role in needed):
         return Cases(rows, None, sampling, volunteered=volunteered)
+    columns = {**columns, "target": _with_training_markers(columns["target"], model)}
     records, names = task.read(columns), [listing(columns[role].names) for role in needed]
     absent, weightless = np.isnan(records.values[:, 0]), sampling.row_weights(len(rows)) == 0
     if (absent | weightless).all():
@@ -87,6 +88,14 @@ def read_cases(model: Model, rows: Floats, columns: Columns, volunteered: Bools 
     recorded = Sample(rows, values, model.schema.n_codes, task.has_classes, sampling)
     cases = task.cases(recorded, model.history.seed)
     return replace(cases, respelled=records.respelled, unseen=records.unseen, volunteered=volunteered)
+
+
+def _with_training_markers(targets: Table, model: Model) -> Table:
+    """What meant a missing target in training means so here. A single target may have another name now."""
+    markers = model.schema.target_missing
+    if model.task.columns["target"] is not None:
+        return targets.with_markers({targets.names[0]: markers.get(model.task.target, ())})
+    return targets.with_markers({name: own for name, own in markers.items() if targets.has(name)})
 
 
 def check_name(path: PathLike) -> None:

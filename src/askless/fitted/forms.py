@@ -121,9 +121,9 @@ FORMS = {
         History, "policy rows held_out_rows folds seed scores parameters imported_trees sampled_by"
     ),
     "candidate-score": Form(CandidateScore, "name mean_cost loss accuracy behind error score work"),
-    "schema": Form(Schema, "columns set_aside inputs named"),
+    "schema": Form(Schema, "columns set_aside inputs named target_missing"),
     "column": Form(
-        Column, "name levels low high whole choices missing reading marks wording question choice"
+        Column, "name levels low high whole choices missing reading marks wording question choice pools_rare"
     ),
     # Tasks and objectives
     **{name: task_form(task) for name, task in TASKS.items()},

@@ -133,6 +133,8 @@ _ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
     "plan": {"least_weight": 0.0},
     "candidate-score": {"score": None, "work": None},
     "spherical-loss": {"mistake_share": 0.0},
+    "schema": {"target_missing": {}},
+    "column": {"pools_rare": False},
 }
 _POLICY_SPELLINGS: dict[str, tuple[str, dict[str, Any]]] = {
     "lookahead": ("information", {"lookahead": True}),

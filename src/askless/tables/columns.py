@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing, option, warn, worded
 from askless.core.schema import Column, Schema
 from askless.tables import categories, tick_boxes
-from askless.tables.cells import fold, read_number
+from askless.tables.cells import PLAIN, fold, read_number
 from askless.tables.names import name_words
 from askless.tables.ordered import beyond_limit, in_answer_order, read_results
 from askless.tables.table import NotANumberError, Table
@@ -166,9 +166,32 @@ def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> Column | s
             return "identifier"
     if not len(distinct):
         return Column(name)
-    choices = tuple(distinct.tolist()) if len(distinct) <= MOST_CHOICES else ()
     marks = tuple((label, code) for code, label in table.labels.get(name, {}).items())
-    return Column(name, None, float(distinct[0]), float(distinct[-1]), whole, choices, marks=marks)
+    return _spanning(Column(name, marks=marks), distinct)
+
+
+def _spanning(column: Column, distinct: Floats) -> Column:
+    choices = tuple(distinct.tolist()) if len(distinct) <= MOST_CHOICES else ()
+    whole = bool((distinct == distinct.round()).all())
+    return replace(column, low=float(distinct[0]), high=float(distinct[-1]), whole=whole, choices=choices)
+
+
+def with_missing(
+    schema: Schema, values: Floats, markers: Mapping[str, Iterable[str]]
+) -> tuple[Schema, Floats]:
+    """A schema and its encoded rows, once these further markers of some numeric columns mean missing."""
+    columns, values = list(schema.columns), values.copy() if markers else values
+    for name, texts in markers.items():
+        index = schema.names.index(name)
+        column, cells = columns[index], values[:, index]
+        missing = tuple(sorted({*column.missing, *map(PLAIN.key, texts)}))
+        numbers = [number for number in map(PLAIN.number, missing) if number is not None]
+        cells[np.isin(cells, numbers)] = np.nan
+        marks = tuple(mark for mark in column.marks if mark[1] not in numbers)
+        columns[index] = replace(column, missing=missing, marks=marks)
+        if len(distinct := np.unique(cells[~np.isnan(cells)])):
+            columns[index] = _spanning(columns[index], distinct)
+    return replace(schema, columns=tuple(columns)), values
 
 
 def _is_serial(name: str, present: Floats, distinct: Floats) -> bool:

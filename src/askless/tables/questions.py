@@ -150,6 +150,8 @@ def _labels(text: str, column: Column) -> dict[float, str]:
         if not label:
             raise AsklessError(f"the label {pair.strip()!r} needs a value, as in 1=Disagree;5=Agree.")
         code = encode_value(value, column)
+        if column.pools_rare and code == len(column.levels or ()):
+            continue
         if math.isnan(code) or (column.levels is not None and code == len(column.levels)):
             known = listing(column.levels) if column.levels else "a number"
             raise AsklessError(f"{value!r} is no value of {column.name!r}; use {known}.")

@@ -1,26 +1,43 @@
 """Scores that are sums of items, as a key defines them."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from askless.core.arrays import Floats, Ints
-from askless.core.errors import AsklessError, listing, option, warn, worded
+from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.schema import Schema
-from askless.tables.cells import fold, tidy
+from askless.tables.cells import fold, tidy, write_number
 from askless.tables.names import FEATURE_HEADERS, find_fields, spellings
 from askless.tables.options import ReadOptions
 from askless.tables.reading import read_table
-from askless.tables.table import as_table
+from askless.tables.table import Table, as_table
+from askless.tasks.answer_range import answer_range
+from askless.tasks.metrics import counted
 
 _HEADERS = {
     "scale": ("scale", "trait", "factor", "subscale", "score"),
     "item": FEATURE_HEADERS,
     "sign": ("sign", "key", "keyed", "direction"),
 }
+_END_HEADERS = {"low": ("low", "lowest", "min", "minimum"), "high": ("high", "highest", "max", "maximum")}
 _SIGNS = dict.fromkeys(("1", "+1", "+"), 1) | dict.fromkeys(("-1", "-", "r", "reversed"), -1)
+
+
+class Item(NamedTuple):
+    sign: int
+    ends: tuple[float, float] | None = None
+    """The lowest and the highest answer, if the key states them."""
+
+
+class Key(dict[str, dict[str, Item]]):
+    """By name, the items of each scale."""
+
+    def items_with_ends(self) -> list[str]:
+        return [name for items in self.values() for name, item in items.items() if item.ends]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +49,18 @@ class Scale:
     mirror: float
 
     @classmethod
-    def of(cls, name: str, signs: dict[str, int], schema: Schema, values: Floats) -> "Scale":
-        found = {item: schema.find(item, f"The scale {name!r}") for item in signs}
-        columns = [k for k in found.values() if k is not None and schema.columns[k].levels is None]
-        if odd := [item for item, column in found.items() if column not in columns]:
+    def of(cls, name: str, items: dict[str, Item], schema: Schema, values: Floats) -> "Scale":
+        """`values` must be free of the cells that `stray_answers` finds."""
+        columns = _columns_of(name, items, schema)
+        offered = np.append(values[:, columns], _labelled(columns, schema))
+        usual = float(np.nanmin(offered) + np.nanmax(offered))
+        mirrors = {sum(item.ends) if item.ends else usual for item in items.values() if item.sign < 0}
+        if len(mirrors) > 1:
             raise AsklessError(
-                f"The scale {name!r} adds up {listing(odd)}, which must be features that hold numbers. "
-                f"Write the answers as numbers, or use {option('keep')} if they were set aside."
+                f"The reversed items of the scale {name!r} differ in their ranges. Give them one low and one "
+                "high, or reverse them in the table."
             )
-        answers, counts = np.unique(values[:, columns][~np.isnan(values[:, columns])], return_counts=True)
-        for end, inner in ((0, 1), (-1, -2)) if 2 < len(answers) < 15 else ():
-            is_apart = abs(answers[end] - answers[inner]) > 1.5 * np.median(np.diff(answers))
-            if is_apart or (answers[end] <= 0 and counts[end] < counts[inner] / 20):
-                remedy = worded(f"name it with --missing {answers[end]:g}", "make it NaN")
-                warn(f"The scale {name!r} counts {answers[end]:g} as an answer. If it means none, {remedy}.")
-        offered = [*answers, *(code for column in columns for _, code in schema.columns[column].marks)]
-        return cls(np.array(columns), np.array(list(signs.values())), float(min(offered) + max(offered)))
+        return cls(columns, np.array([item.sign for item in items.values()]), min(mirrors, default=usual))
 
     @property
     def description(self) -> str:
@@ -65,20 +78,68 @@ class Scale:
         return np.asarray(np.nansum(keyed, axis=1) / shares)
 
 
-def read_key(key: Any, options: ReadOptions) -> dict[str, dict[str, int]]:
-    """Per scale, the sign of each item. `key` is a path, a data frame, or a mapping of that same form."""
+def _columns_of(scale: str, items: dict[str, Item], schema: Schema) -> Ints:
+    found = {item: schema.find(item, f"The scale {scale!r}") for item in items}
+    columns = [k for k in found.values() if k is not None and schema.columns[k].levels is None]
+    if odd := [item for item, column in found.items() if column not in columns]:
+        raise AsklessError(
+            f"The scale {scale!r} adds up {listing(odd)}, which must be features that hold numbers. "
+            f"Write the answers as numbers, or use {option('keep')} if they were set aside."
+        )
+    return np.array(columns)
+
+
+def _labelled(columns: Ints, schema: Schema) -> Floats:
+    """The answers that the file has labels for, even if nobody gave them."""
+    return np.array([code for column in columns for _, code in schema.columns[column].marks])
+
+
+def stray_answers(key: Key, schema: Schema, values: Floats) -> dict[str, set[str]]:
+    """By item, the numbers of its scale that lie outside the range of answers, and so count as missing."""
+    strays = defaultdict[str, set[str]](set)
+    for name, items in key.items():
+        columns = _columns_of(name, items, schema)
+        cells, labelled = values[:, columns], _labelled(columns, schema)
+        ends = [item.ends for item in items.values()]
+        if None in ends:
+            found = answer_range(cells, np.array([item.sign for item in items.values()]), labelled)
+            ends = [own or found for own in ends]
+        lows, highs = np.array(ends).T
+        is_stray = (cells < lows) | (cells > highs)
+        if 2 * is_stray.sum() > np.count_nonzero(~np.isnan(cells)):
+            raise AsklessError(
+                f"Most answers of the scale {name!r} lie outside {lows.min():g} to {highs.max():g}. "
+                "Give its low and high in the key."
+            )
+        numbers = np.union1d(cells[is_stray], labelled)
+        for column, low, high in zip(columns, lows, highs, strict=True):
+            outside = numbers[(numbers < low) | (numbers > high)]
+            strays[schema.names[column]].update(map(write_number, outside.tolist()))
+        if is_stray.any():
+            shown = listing(map(write_number, np.unique(cells[is_stray]).tolist()))
+            warn(
+                f"The scale {name!r} runs from {lows.min():g} to {highs.max():g}, so {shown} counts as no "
+                f"answer, in {counted(int(is_stray.sum()), 'cell')}. The key can state another low and high."
+            )
+    return strays
+
+
+def read_key(key: Any, options: ReadOptions) -> Key:
+    """`key` is a path, a data frame, or per scale a mapping of its items to their signs."""
+    if isinstance(key, Key):
+        return key
     if isinstance(key, dict) and all(isinstance(own, dict) for own in key.values()):
         key = [
             {"scale": name, "item": item, "sign": sign} for name in key for item, sign in key[name].items()
         ]
-    is_path = isinstance(key, str | os.PathLike)
-    table = read_table(key, options, spellings(_HEADERS)) if is_path else as_table(key, "The key")
-    fields = {field: next(iter(own)) for field, own in find_fields(table.names, _HEADERS).items()}
+    is_path, headers = isinstance(key, str | os.PathLike), _HEADERS | _END_HEADERS
+    table = read_table(key, options, spellings(headers)) if is_path else as_table(key, "The key")
+    fields = {field: next(iter(own)) for field, own in find_fields(table.names, headers).items()}
     if absent := [field for field in _HEADERS if field not in fields]:
         raise AsklessError(
             f"{table.source} has no column {listing(absent)}. A key has the header scale,item,sign."
         )
-    scales: dict[str, dict[str, int]] = {}
+    scales, ends = Key(), _read_ends(table, fields)
     spelled: dict[str, str] = {}
     for row, (scale, item, sign) in enumerate(zip(*(table.text(fields[f]) for f in _HEADERS), strict=True)):
         own = scales.setdefault(spelled.setdefault(fold(scale), tidy(scale)), {})
@@ -88,5 +149,26 @@ def read_key(key: Any, options: ReadOptions) -> dict[str, dict[str, int]]:
             )
         if (word := table.notation.key(sign).lstrip("'")) not in _SIGNS:
             raise AsklessError(f"{table.cite(fields['sign'], row)}; use 1, or -1 for a reversed item.")
-        own[tidy(item)] = _SIGNS[word]
-    return scales
+        own[tidy(item)] = Item(_SIGNS[word], ends[row])
+    return Key({name: _sharing_a_range(items) for name, items in scales.items()})
+
+
+def _read_ends(table: Table, fields: dict[str, str]) -> list[tuple[float, float] | None]:
+    """Per row of a key, the lowest and the highest answer if it states them."""
+    lows, highs = (
+        table.numbers(fields[end], flags=False) if end in fields else np.full(len(table), np.nan)
+        for end in _END_HEADERS
+    )
+    is_stated = ~np.isnan(lows) | ~np.isnan(highs)
+    if (is_wrong := is_stated & ~(lows < highs)).any():
+        raise AsklessError(
+            f"{table.cite(fields['item'], int(is_wrong.argmax()))}. Give it both a low and a greater high, "
+            "or neither."
+        )
+    return [(low, high) if low < high else None for low, high in zip(lows, highs, strict=True)]
+
+
+def _sharing_a_range(items: dict[str, Item]) -> dict[str, Item]:
+    """A scale's only stated range holds for all its items."""
+    stated = {item.ends for item in items.values() if item.ends}
+    return {name: Item(item.sign, *stated) for name, item in items.items()} if len(stated) == 1 else items

@@ -1,5 +1,6 @@
 """The first stage of a fit: read the user's table into a problem, and check all that can be checked."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -21,16 +22,20 @@ from askless.models.trees.importing import ImportedEnsemble, read_ensemble
 from askless.models.trees.matching import match_columns
 from askless.models.trees.provenance import refuse_sparse_training, refuse_training_rows
 from askless.tables.categories import guess_task
-from askless.tables.columns import infer_schema
+from askless.tables.columns import infer_schema, with_missing
 from askless.tables.copies import LEAST_SHARE, find_copies
 from askless.tables.encoding import encode
+from askless.tables.leaks import find_leaks
 from askless.tables.logs import own_columns
-from askless.tables.price_lists import as_prices
+from askless.tables.lone_values import without_lone_values
+from askless.tables.missing_codes import find_codes
+from askless.tables.price_lists import as_prices, priced_names, required_values
 from askless.tables.table import Table
 from askless.tables.volunteered import read_volunteered
 from askless.tasks.base import Columns, Task
 from askless.tasks.classify import Classify
 from askless.tasks.regress import Regress
+from askless.tasks.scales import Key, read_key, stray_answers
 from askless.tasks.several import Several
 from askless.tasks.treat import Treat
 from askless.training.candidates import check_suitable, warn_of_idle_options
@@ -68,6 +73,7 @@ def prepare(
         if kind is Treat:
             raise AsklessError("A treatment is chosen for one outcome. Give one target, and no scales.")
         settings.for_task["task"], kind = kind and kind.name, Several
+    columns = {**columns, "target": _without_codes(columns["target"], kind, settings)}
     kind = kind or _likeliest_task(columns["target"], read_trees())
     check_suitable(settings, kind)
     ensemble, logged = read_trees(), own_columns(features)
@@ -82,8 +88,8 @@ def prepare(
     usable = counted[has_record]
     check_enough(len(usable), "rows", FOLDS)
     features = features.take(usable)
-    schema, terms = _read_features(features, settings, dropped, ensemble)
-    values = encode(features, schema).values
+    targets = columns["target"].take(has_record)
+    schema, terms, values = _read_features(features, targets, settings, dropped, ensemble)
     recorded = Sample(values, records[has_record], schema.n_codes, task.has_classes, sampling[usable])
     task = task.with_features(schema, recorded, settings.for_task)
     task = task.with_scoring(settings.scoring, recorded)
@@ -154,26 +160,87 @@ def _likeliest_task(target: Table, ensemble: ImportedEnsemble | None) -> type[Ta
     return Classify if has_classes else Regress
 
 
+def _named(table: Table, names: Iterable[str]) -> set[str]:
+    """Those of the names that are columns of a table, as it spells them."""
+    return {table.find(name, "An option") for name in names if table.has(name)}
+
+
+def _without_codes(targets: Table, kind: type[Task] | None, settings: Settings) -> Table:
+    kept = _named(targets, (*settings.keep, *settings.categorical))
+    return targets.with_markers(find_codes(targets.drop(kept), are_classes=kind is Classify))
+
+
 def _read_features(
-    features: Table, settings: Settings, dropped: dict[str, str], ensemble: ImportedEnsemble | None
+    features: Table,
+    targets: Table,
+    settings: Settings,
+    dropped: dict[str, str],
+    ensemble: ImportedEnsemble | None,
+) -> tuple[Schema, Terms, Floats]:
+    """Decide what the features are and what their cells mean, and encode them."""
+    keep = tuple(name for name in settings.keep if features.has(name) or not targets.has(name))
+    schema, terms = _type_columns(features, keep, settings, dropped, ensemble)
+    values, kept = encode(features, schema).values, _named(features, keep)
+    by_position = ensemble is not None and ensemble.feature_names is None
+    used = set(schema.names if by_position else _used_by(ensemble, features))
+    key = Key()
+    if settings.scales is not None:
+        key = settings.for_task["scales"] = read_key(settings.scales, settings.read_options)
+    # The user's own trees have learned from the cells as they are.
+    as_they_are = kept | used | _named(features, key.items_with_ends())
+    measures = [c.name for c in schema.columns if c.levels is None and not c.question]
+    codes = find_codes(features.only(name for name in measures if name not in as_they_are))
+    schema, values = with_missing(schema, values, codes)
+    schema, values = with_missing(schema, values, stray_answers(key, schema, values))
+    wanted = kept | used | _named(features, (*terms.given, *priced_names(terms.prices)))
+    leaks = find_leaks(values, schema, targets)
+    public = without_lone_values(schema, values, used, required_values(terms.prices))
+    public = _without_leaks(public, {name: reason for name, reason in leaks.items() if name not in wanted})
+    _check_for_features(features, public)
+    if public.names != schema.names or not np.array_equal(public.n_codes, schema.n_codes):
+        values = encode(features, public).values
+    markers = {name: tuple(sorted(targets.markers(name))) for name in targets.names}
+    return replace(public, target_missing=markers), terms, values
+
+
+def _without_leaks(schema: Schema, leaks: dict[str, str]) -> Schema:
+    for name, reason in leaks.items():
+        warn(
+            f"{name!r} is {reason}, so it is set aside. If it is known in time, name it in the price list or "
+            f"in {option('keep')}."
+        )
+    columns = tuple(column for column in schema.columns if column.name not in leaks)
+    return replace(schema, columns=columns, set_aside=schema.set_aside | leaks)
+
+
+def _check_for_features(features: Table, schema: Schema) -> None:
+    if not schema.columns:
+        raise AsklessError(
+            f"{features.source} has no usable feature ({set_aside_text(schema)}). Add one, or use "
+            f"{option('keep')}."
+        )
+
+
+def _type_columns(
+    features: Table,
+    keep: tuple[str, ...],
+    settings: Settings,
+    dropped: dict[str, str],
+    ensemble: ImportedEnsemble | None,
 ) -> tuple[Schema, Terms]:
-    """Type the columns. One that would be set aside, but that the user's own model uses, is given instead."""
+    """A column that would be set aside, but that the user's own model uses, is given instead."""
     lists = [features.find(name, option("volunteered")) for name in as_names(settings.volunteered)]
     dropped = dropped | dict.fromkeys(lists, VOLUNTEERED)
     categorical = [name for name in settings.categorical if name not in dropped]
     infer = partial(
         infer_schema, features.drop(lists), categorical, settings.numeric, tick_all=settings.tick_all
     )
-    schema = infer(settings.keep)
+    schema = infer(keep)
     rescued = tuple(name for name in _used_by(ensemble, features) if name in schema.set_aside)
     if rescued:
         warn(f"The tree model uses {listing(rescued)}, which would be set aside. It is given instead.")
-        schema = infer(settings.keep + rescued)
-    if not schema.columns:
-        raise AsklessError(
-            f"{features.source} has no usable feature ({set_aside_text(schema)}). Add one, or use "
-            f"{option('keep')}."
-        )
+        schema = infer(keep + rescued)
+    _check_for_features(features, schema)
     columns = tuple(replace(c, missing=tuple(sorted(features.markers(c.source)))) for c in schema.columns)
     schema = Schema(columns, schema.set_aside | dropped, features.names, features.named)
     if idle := [name for name in settings.given if fold_name(name) in map(fold_name, dropped)]:

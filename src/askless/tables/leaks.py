@@ -1,0 +1,139 @@
+"""Columns that give a target away without measuring anything: its copies, and serial numbers in its order.
+
+A feature that merely predicts well is neither. A test that decides the diagnosis still varies within each.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from askless.core.arrays import Floats, Ints
+from askless.core.schema import Column, Schema
+from askless.tables.categories import MOST_NUMBERED_CLASSES, guess_task, read_labels
+from askless.tables.columns import MOST_CHOICES
+from askless.tables.table import NotANumberError, Table
+
+FEWEST_ROWS, MOST_ROWS = 40, 4000
+FEWEST_EXCEPTIONS = 5
+"""So many rows must differ from the commonest value before a match counts as more than chance."""
+AGREEMENT = 0.97
+"""The share of a blind guess's mistakes that a copy avoids. It allows for a few cells that were mistyped."""
+SAME_WAY = 0.95
+"""The share of a copy's steps that go one way as the target rises."""
+NEARBY_GAPS, WIDE_GAP = 21, 8
+"""A gap between targets is wide from this many times the median of those around it."""
+SERIAL_UNEXPLAINED = 0.1
+FEWEST_EXPECTED_TIES = 5
+
+
+class _Target(NamedTuple):
+    name: str
+    cells: Floats
+    """Numbers, or the codes of texts; NaN where missing."""
+    is_number: bool
+    has_classes: bool
+
+
+def find_leaks(values: Floats, schema: Schema, targets: Table) -> dict[str, str]:
+    """By name, the features that are leaks, each with the reason."""
+    found: dict[str, str] = {}
+    for target in (_read_target(targets, name) for name in targets.names):
+        known = np.flatnonzero(~np.isnan(target.cells))
+        if len(known) < FEWEST_ROWS:
+            continue
+        some = np.random.default_rng(0).permutation(known)[:MOST_ROWS]
+        for column, cells in zip(schema.columns, values.T, strict=True):
+            if column.reading == "choice":  # one of a list in a cell, which is bought as a whole
+                continue
+            if _is_copy(column, cells[some], target._replace(cells=target.cells[some])):
+                found[column.name] = f"a copy of {target.name!r}"
+            elif _is_serial(column, cells) and _follows(cells[some], target.cells[some], target.has_classes):
+                found[column.name] = f"a serial number in the order of {target.name!r}"
+    return found
+
+
+def _read_target(targets: Table, name: str) -> _Target:
+    try:
+        numbers = targets.numbers(name, flags=False)
+    except NotANumberError:
+        labels = read_labels(targets, name)
+        codes = {label: code for code, label in enumerate(dict.fromkeys(labels))} | {None: np.nan}
+        return _Target(name, np.array([codes[label] for label in labels], dtype=float), False, True)
+    return _Target(name, numbers, True, guess_task(targets, name) == "classify")
+
+
+def _is_copy(column: Column, cells: Floats, target: _Target) -> bool:
+    """A copy may also lie in which cells are empty, as with a cause of death."""
+    is_filled = ~np.isnan(cells)
+    if not is_filled.all() and _match(is_filled * 1.0, target.cells):
+        return True
+    if is_filled.sum() < max(FEWEST_ROWS, len(cells) / 2):
+        return False
+    own, theirs = cells[is_filled], target.cells[is_filled]
+    if _match(own, theirs) or (not target.has_classes and _are_bands(own, theirs)):
+        return True
+    return column.levels is None and target.is_number and _move_together(own, theirs)
+
+
+def _match(one: Floats, other: Floats) -> bool:
+    """Whether each of two columns of repeating values tells the other."""
+    first, second = (np.unique(cells, return_inverse=True)[1] for cells in (one, other))
+    return max(first.max(), second.max()) < len(one) / 4 and _tells(first, second) and _tells(second, first)
+
+
+def _tells(given: Ints, wanted: Ints) -> bool:
+    """By Goodman and Kruskal's lambda."""
+    pairs, counts = np.unique(given * len(given) + wanted, return_counts=True)
+    right = np.zeros(given.max() + 1, dtype=np.int64)
+    np.maximum.at(right, pairs // len(given), counts)
+    blind_mistakes = len(wanted) - np.bincount(wanted).max()
+    mistakes = len(wanted) - right.sum()
+    return bool(blind_mistakes >= FEWEST_EXCEPTIONS and mistakes <= (1 - AGREEMENT) * blind_mistakes)
+
+
+def _move_together(cells: Floats, target: Floats) -> bool:
+    """Whether the column is the target in other units, or rounded. The rows come in random order."""
+    steps = np.diff(cells[np.argsort(target, kind="stable")])
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(rises + falls > MOST_CHOICES and max(rises, falls) >= SAME_WAY * (rises + falls))
+
+
+def _are_bands(cells: Floats, target: Floats) -> bool:
+    """Whether the column cuts the target into bands. A cause that strong would leave gaps between them."""
+    from scipy.ndimage import median_filter
+
+    order = np.argsort(target, kind="stable")
+    borders = np.flatnonzero(np.diff(cells[order]))
+    counts = np.unique(cells, return_counts=True)[1]
+    if len(borders) != len(counts) - 1 or len(cells) - counts.max() < FEWEST_EXCEPTIONS:
+        return False
+    distinct = np.unique(target)
+    if len(distinct) <= MOST_NUMBERED_CLASSES:
+        return False
+    widths = np.diff(distinct) / median_filter(np.diff(distinct), NEARBY_GAPS)
+    places = np.searchsorted(distinct, target[order][borders])
+    return bool(np.median(widths.take(places, mode="clip")) < WIDE_GAP)
+
+
+def _is_serial(column: Column, cells: Floats) -> bool:
+    """Distinct whole numbers that run with the rows, or lie too densely to be distinct by chance."""
+    if not column.whole or column.high - column.low < FEWEST_ROWS - 1:
+        return False
+    present = cells[~np.isnan(cells)]
+    gaps = np.diff(np.sort(present))
+    if len(present) < max(FEWEST_ROWS, len(cells) / 2) or not gaps.all():
+        return False
+    rising = np.mean(np.diff(present) > 0)
+    # Random numbers with this median gap would tie about so often.
+    expected_ties = len(present) * np.log(2) / (2 * np.median(gaps))
+    return bool(max(rising, 1 - rising) >= SAME_WAY or expected_ties >= FEWEST_EXPECTED_TIES)
+
+
+def _follows(cells: Floats, target: Floats, has_classes: bool) -> bool:
+    """Whether neighbours in the column's order have far more alike targets than the random rows do."""
+    in_order = target[np.argsort(cells, kind="stable")[: np.count_nonzero(~np.isnan(cells))]]
+    if has_classes:
+        # Even a perfect order must step once from each class to the next.
+        changes = np.count_nonzero(np.diff(in_order)) - (len(np.unique(in_order)) - 1)
+        return bool(changes < SERIAL_UNEXPLAINED * np.count_nonzero(np.diff(target)))
+    return bool(np.abs(np.diff(in_order)).mean() < SERIAL_UNEXPLAINED * np.abs(np.diff(target)).mean())

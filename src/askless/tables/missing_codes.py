@@ -1,0 +1,119 @@
+"""Numbers such as 999 and -99 that stand for "no value", told by how far they lie from the rest."""
+
+import re
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError, option, warn, worded
+from askless.tables.cells import read_number, write_number
+from askless.tables.columns import MOST_CHOICES
+from askless.tables.ordered import beyond_limit
+from askless.tables.table import Table
+
+_CODE = re.compile(r"-[1-9]|-?(?:9+[0-8]?|6{2,}|7+|8+)(?:\.[6-9]+)?|-10+")
+"""The customary codes. Any other number may as well be a real one."""
+NEAR, FAR, REMOTE = 0.5, 2.0, 10.0
+"""Gaps, in widths of the other values: for a customary code, for any number, and where widths say little."""
+LEAST_SURPRISE = 10
+"""Were the value real, about this many cells would lie in the gap that leads up to it."""
+FEWEST_REPEATS, LEAST_SHARE = 5, 0.005
+"""How often a number that is no customary code must occur to be suspected."""
+STRAYS_PER_CELL, MOST_STRAYS = 0.2, 0.01
+"""Entry errors may lie in a gap: this many for each cell of the code, up to this share of the column."""
+
+
+def find_codes(table: Table, are_classes: bool = False) -> dict[str, list[str]]:
+    """By column, its codes and any labels of theirs. Classes may be numbered with any single digit."""
+    markers = {}
+    for name in table.names:
+        if name in table.categorical:
+            continue
+        numbers = _numbers(table, name)
+        values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+        codes = [code for code in _outlying(values, counts) if not (are_classes and 0 < code < 10)]
+        if not codes:
+            continue
+        texts = list(map(write_number, codes))
+        for code, text in zip(codes, texts, strict=True):
+            if not _CODE.fullmatch(text):
+                raise _ambiguous(table, name, numbers, code)
+        warn(
+            f"Column {name!r} holds {' or '.join(texts)} in {np.isin(numbers, codes).sum():,} rows, far from "
+            f"its other values, so that is read as missing. If it is real, name the column in "
+            f"{option('keep')}."
+        )
+        labels = table.labels.get(name, {})
+        markers[name] = texts + [labels[code] for code in codes if code in labels]
+    return markers
+
+
+def _numbers(table: Table, name: str) -> Floats:
+    """A column's numbers and results beyond a limit. If it holds other texts, none."""
+    if (numbers := table.plain_numbers(name)) is not None:
+        return numbers
+    words, codes = table.words(name)
+    read = []
+    for word in words:
+        number = read_number(word, table.notation, flags=False)
+        if number is None and (number := beyond_limit(word, table.notation)) is None:
+            return np.empty(0)
+        read.append(number)
+    return np.array(read)[codes]
+
+
+def _outlying(values: Floats, counts: Ints) -> list[float]:
+    """Suspects are cleared from the middle outwards, so that a scale which runs up to 9 keeps its 9."""
+    if len(values) < 3:
+        return []
+    is_suspect = _suspects(values, counts)
+    middle = values[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
+    is_rest = ~is_suspect
+    for place in sorted(np.flatnonzero(is_suspect), key=lambda place: abs(values[place] - middle)):
+        is_rest[place] = not _lies_apart(values[place], counts[place], values[is_rest], counts[is_rest])
+    found: list[float] = values[~is_rest].tolist()
+    # Seven and eight are codes only beside a nine.
+    return [code for code in found if code not in (7, 8) or 9 in found]
+
+
+def _suspects(values: Floats, counts: Ints) -> Bools:
+    """Customary codes that repeat, and the most frequent of the other numbers at each end."""
+    is_suspect = np.zeros(len(values), dtype=bool)
+    places = np.arange(len(values))
+    ends = places[(places < MOST_CHOICES) | (places >= len(values) - MOST_CHOICES)]
+    for place in ends[counts[ends] > 1]:
+        is_suspect[place] = bool(_CODE.fullmatch(write_number(float(values[place]))))
+    if len(values) > 2 * MOST_CHOICES:
+        is_spike = counts[ends] >= max(FEWEST_REPEATS, LEAST_SHARE * counts.sum())
+        is_suspect[ends[is_spike & (values[ends] != 0)]] = True
+    return is_suspect
+
+
+def _lies_apart(value: float, count: int, rest: Floats, counts: Ints) -> bool:
+    """Whether a repeated value is cut off from the `rest`, which are distinct and have these `counts`."""
+    if len(rest) < 2:
+        return False
+    strays = int(min(STRAYS_PER_CELL * count, MOST_STRAYS * counts.sum())) if len(rest) > MOST_CHOICES else 0
+    low, high = rest[np.searchsorted(counts.cumsum(), [strays + 1, counts.sum() - strays])]
+    gap, step = max(value - high, low - value), float(np.median(np.diff(rest)))
+    is_customary = bool(_CODE.fullmatch(write_number(float(value))))
+    if value == -1 and (rest[0] - value <= 2 * step or count > counts.sum()):
+        return False  # the next step of a scale, or like a zero the usual state: "never"
+    if is_customary and value < 0 <= rest[0]:
+        return True
+    is_customary = is_customary and not -10 <= value < 0  # among negative numbers, those are likelier a floor
+    if len(rest) <= MOST_CHOICES:
+        is_telling = bool((np.diff(rest) == 1).all())  # a scale, unlike a few doses or prices
+    else:
+        is_telling = counts[rest == 0].sum() < counts.sum() / 2  # rare amounts have long, thin tails
+    needed = REMOTE if not is_telling else NEAR if is_customary else FAR
+    return bool(gap >= needed * (high - low) > 0 and count * (gap / step - 1) >= LEAST_SURPRISE)
+
+
+def _ambiguous(table: Table, name: str, numbers: Floats, value: float) -> AsklessError:
+    remedy = worded(f"add --missing '{name}={write_number(value)}'", "make it NaN")
+    return AsklessError(
+        f"{table.cite(name, int(np.argmax(numbers == value)))}, as do {np.sum(numbers == value) - 1:,} more "
+        f"rows, far from its other values. If that means no value, {remedy}. If it is real, name the column "
+        f"in {option('keep')}."
+    )

@@ -1,0 +1,76 @@
+"""Which of the numbers in the items of a scale are answers, and which are slips or stand for no answer."""
+
+import numpy as np
+
+from askless.core.arrays import Bools, Floats, Ints
+
+COMMON_SHARE = 0.02
+"""An answer is common from this share of the cells."""
+RARER = 20
+"""An end that is so many times rarer than the nearest common answer is suspect."""
+LIKELY, CLEAR, CERTAIN = 2.0, 3.0, 5.0
+"""In standard errors. Least is asked against a zero, which is the usual code for no answer."""
+
+
+def answer_range(items: Floats, signs: Ints, labelled: Floats) -> tuple[float, float]:
+    """The lowest and the highest answer in `items` (rows, items), or among the codes that are `labelled`."""
+    answers = np.union1d(items[~np.isnan(items)], labelled)
+    for _ in range(len(answers) - 2):
+        cells = np.where(np.isin(items, answers), items, np.nan)
+        if _top_is_stray(cells, signs, answers, answers[-1] in labelled):
+            answers = answers[:-1]
+        elif _top_is_stray(-cells, signs, -answers[::-1], answers[0] in labelled):
+            answers = answers[1:]
+        else:
+            break
+    return float(answers[0]), float(answers[-1])
+
+
+def _top_is_stray(items: Floats, signs: Ints, answers: Floats, is_labelled: bool) -> bool:
+    """People who give a real top answer lean that way on the other items too. Failing that, counts decide."""
+    counts = np.bincount(np.searchsorted(answers, items[~np.isnan(items)]), minlength=len(answers))
+    is_common = counts >= COMMON_SHARE * counts.sum()
+    inner = int(max(np.flatnonzero(is_common[:-1]), default=len(answers) - 2))
+    leanings = _leanings(items, signs, answers[-1])
+    top, top_error = _mean_and_error(leanings, items == answers[-1])
+    below, below_error = _mean_and_error(leanings, items == answers[inner])
+    is_scale = counts[is_common].sum() >= 0.9 * counts.sum()
+    gap, step = answers[-1] - answers[-2], np.median(np.diff(answers[:-1]))
+    if top > max(CLEAR * top_error, below):
+        return False
+    if gap > max(1.5 * step, (answers[-2] - answers[0]) / (4 if is_scale else 2)):
+        return True
+    if not is_scale:
+        return False
+    is_zero = answers[-1] == 0
+    if top + (LIKELY if is_zero else CERTAIN) * np.hypot(top_error, below_error) < below and top < below / 2:
+        return True
+    if is_labelled or top > CLEAR * top_error:
+        return False
+    # For a zero, it is enough that it thins out much faster than the far end does.
+    is_thin_zero = is_zero and 2 * counts[-1] < counts[inner] * min(1, counts[0] / max(counts[1], 1))
+    return bool(is_thin_zero or RARER * counts[-1] < counts[inner])
+
+
+def _leanings(items: Floats, signs: Ints, top: float) -> Floats:
+    """Per cell, how far the row's other items point towards a high answer to this one; NaN without any.
+
+    The `top` is left out where it looks skipped: on items of both signs, on all, or as a row's last zeros.
+    """
+    is_top = items == top
+    breaks_off = (is_top[:, -2:] if top == 0 else is_top).all(axis=1)
+    skips = breaks_off | (is_top[:, signs > 0].any(axis=1) & is_top[:, signs < 0].any(axis=1))
+    items = np.where(is_top & skips[:, None], np.nan, items)
+    is_known = ~np.isnan(items)
+    means = np.nansum(items, axis=0) / np.maximum(is_known.sum(axis=0), 1)
+    keyed = np.nan_to_num(items - means) * signs
+    others = is_known.sum(axis=1, keepdims=True) - is_known
+    return np.asarray(signs * (keyed.sum(axis=1, keepdims=True) - keyed) / np.where(others, others, np.nan))
+
+
+def _mean_and_error(leanings: Floats, chosen: Bools) -> tuple[float, float]:
+    """The cells of one row count as one draw."""
+    chosen = chosen & ~np.isnan(leanings)
+    if not chosen.any():
+        return 0.0, np.inf
+    return float(leanings[chosen].mean()), float(np.nanstd(leanings) / np.sqrt(chosen.any(axis=1).sum()))
