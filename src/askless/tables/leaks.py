@@ -100,16 +100,17 @@ def _move_together(cells: Floats, target: Floats) -> bool:
 
 def _are_bands(cells: Floats, target: Floats) -> bool:
     """Whether the column cuts the target into bands. A cause that strong would leave gaps between them."""
-    from scipy.ndimage import median_filter
-
     order = np.argsort(target, kind="stable")
     borders = np.flatnonzero(np.diff(cells[order]))
     counts = np.unique(cells, return_counts=True)[1]
-    if len(borders) != len(counts) - 1 or len(cells) - counts.max() < FEWEST_EXCEPTIONS:
+    is_banded = len(borders) + 1 == len(counts) <= MOST_CHOICES
+    if not is_banded or len(cells) - counts.max() < FEWEST_EXCEPTIONS:
         return False
     distinct = np.unique(target)
     if len(distinct) <= MOST_NUMBERED_CLASSES:
         return False
+    from scipy.ndimage import median_filter
+
     widths = np.diff(distinct) / median_filter(np.diff(distinct), NEARBY_GAPS)
     places = np.searchsorted(distinct, target[order][borders])
     return bool(np.median(widths.take(places, mode="clip")) < WIDE_GAP)
