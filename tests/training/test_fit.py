@@ -126,11 +126,12 @@ def test_groups_are_never_split():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda X, y: (X.assign(verdict=y), y), "'verdict' alone all but gives"),
+        (lambda X, y: (X.assign(verdict=y), y), "'verdict' is a copy of"),
         (
             lambda X, y: (X.assign(dose=np.where(y == "ill", X.noise, np.nan)), y == "ill"),
-            "'dose' alone all but gives",
+            "'dose' is a copy of",
         ),
+        (lambda X, y: (X, X.scan > 0), "'scan' alone all but gives"),
         (lambda X, y: (X, pd.Series(y).mask(np.arange(200) < 7)), "7 of 200 rows have no"),
         (lambda X, y: (X, np.where(np.arange(200) == 3, "odd", y)), "Fewer than 5 rows.*'odd'"),
     ],
@@ -223,7 +224,8 @@ def test_trees_laid_over_the_wrong_columns_are_reported():
 
 def test_a_large_mean_does_not_hide_the_gains():
     X = np.random.default_rng(0).normal(size=(400, 3))
-    assert AcquisitionRegressor(**QUICK, max_cost=1).fit(X, 1e7 + X[:, 1]).next({}).feature == "x1"
+    model = AcquisitionRegressor(**QUICK, max_cost=1, keep=["x1"]).fit(X, 1e7 + X[:, 1])
+    assert model.next({}).feature == "x1"
 
 
 def test_a_panel_can_be_answered_by_its_name():

@@ -11,7 +11,7 @@ from askless.tables.columns import MOST_CHOICES
 from askless.tables.ordered import beyond_limit
 from askless.tables.table import Table
 
-_CODE = re.compile(r"-[1-9]|-?(?:9+[0-8]?|6{2,}|7+|8+)(?:\.[6-9]+)?|-10+")
+_CODE = re.compile(r"-[1-9]|-?(?:9+[0-8]?|6{2,}|7+|8+)(?:\.[6-9]+)?")
 """The customary codes. Any other number may as well be a real one."""
 NEAR, FAR, REMOTE = 0.5, 2.0, 10.0
 """Gaps, in widths of the other values: for a customary code, for any number, and where widths say little."""
@@ -97,15 +97,18 @@ def _lies_apart(value: float, count: int, rest: Floats, counts: Ints) -> bool:
     low, high = rest[np.searchsorted(counts.cumsum(), [strays + 1, counts.sum() - strays])]
     gap, step = max(value - high, low - value), float(np.median(np.diff(rest)))
     is_customary = bool(_CODE.fullmatch(write_number(float(value))))
-    if value == -1 and (rest[0] - value <= 2 * step or count > counts.sum()):
-        return False  # the next step of a scale, or like a zero the usual state: "never"
+    is_varied = len(rest) > MOST_CHOICES
+    is_scale = bool((np.diff(rest) == 1).all())  # unlike a few doses or prices
+    if is_customary and -10 < value < 0:
+        # These are often real: a floor, the next step of a scale, or like a zero the usual state.
+        is_apart = rest[0] >= 0 and rest[0] - value > 2 * step
+        if is_apart and (is_varied or is_scale) and count < counts.sum():
+            return True
+        is_customary = False
     if is_customary and value < 0 <= rest[0]:
         return True
-    is_customary = is_customary and not -10 <= value < 0  # among negative numbers, those are likelier a floor
-    if len(rest) <= MOST_CHOICES:
-        is_telling = bool((np.diff(rest) == 1).all())  # a scale, unlike a few doses or prices
-    else:
-        is_telling = counts[rest == 0].sum() < counts.sum() / 2  # rare amounts have long, thin tails
+    # Amounts that are mostly zero have long, thin tails.
+    is_telling = counts[rest == 0].sum() < counts.sum() / 2 if is_varied else is_scale
     needed = REMOTE if not is_telling else NEAR if is_customary else FAR
     return bool(gap >= needed * (high - low) > 0 and count * (gap / step - 1) >= LEAST_SURPRISE)
 
