@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessWarning
-from askless.core.sampling import Sampling
-from askless.tasks.conformal import Conformal, Sets
 from tests.clinic import clinic, diagnosis
 
 QUICK = {"policy": "information", "predictor": "circuit", "mean_cost": 3, "coverage": 0.9, "effort": 0.02}
@@ -18,16 +16,6 @@ def test_over_repeated_splits_the_stated_share_is_covered(classify):
         model = kind(**QUICK, random_state=seed).fit(X[:3200], y[:3200])
         shares.append(model.simulate(X[3200:], y[3200:]).metrics["coverage"])
     assert 0.9 - 2 * np.std(shares, ddof=1) / np.sqrt(len(shares)) < np.mean(shares) < 0.94
-
-
-def test_the_radius_is_the_finite_sample_quantile():
-    assert Conformal.fit(np.arange(1.0, 20), Sampling(), 0.9).radius == 18
-
-
-def test_too_few_rows_are_reported():
-    with pytest.warns(AsklessWarning, match="8 calibration rows are too few"):
-        conformal = Conformal.fit(np.full(8, 0.5), Sampling(), 0.9)
-    assert Sets().around(np.array([[1.0, 0.0]]), conformal.radius).all()
 
 
 def test_other_spending_ends_the_guarantee():

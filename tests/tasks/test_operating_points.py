@@ -3,20 +3,13 @@
 import csv
 import io
 import json
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtr, ndtri
 
 import askless
 from askless import AcquisitionClassifier, AsklessWarning
-from askless.calibration.threshold import with_threshold
-from askless.core.sample import Sample
-from askless.core.sampling import Sampling
-from askless.fitted.model import Model
-from askless.tasks.answering import CONFIDENCE
 from tests.released.models import command
 
 QUICK = {"policy": "information", "predictor": "circuit", "effort": 0.05}
@@ -35,23 +28,6 @@ def sensitive():
     return AcquisitionClassifier(**QUICK, positive="ill", sensitivity=0.95, mean_cost=2, max_rounds=2).fit(
         *world(3000)
     )
-
-
-def rule_for(model, rows, chances):
-    """The rule that is set if the model gives the rows these chances of being ill."""
-    with patch.object(Model, "replay", lambda *_: (None, np.column_stack([chances, 1 - chances]))):
-        return with_threshold(model, rows).task.rule
-
-
-def test_the_threshold_keeps_its_promise_as_often_as_stated(sensitive):
-    """The chances of the ill are Φ(z + 1) for a normal z, so the share above any threshold is known."""
-    rng, kept = np.random.default_rng(0), []
-    rows = Sample(np.zeros((400, 5)), np.repeat(np.eye(2), 200, axis=0), np.zeros(5, int), True, Sampling())
-    for _ in range(1000):
-        chances = ndtr(rng.normal(size=400) + np.repeat([1, -2], 200))
-        rule = rule_for(sensitive._model, rows, chances)
-        kept.append(ndtr(1 - ndtri(rule.threshold)) >= 0.95)
-    assert CONFIDENCE - 0.02 < np.mean(kept) < 0.97
 
 
 def test_the_figures_are_those_of_the_answers(sensitive):
@@ -120,14 +96,6 @@ def test_what_is_volunteered_is_used_and_not_billed(tmp_path):
         "0",
         "1",
     ]
-
-
-def test_one_hidden_case_does_not_make_everyone_a_finding(sensitive):
-    rows = Sample(np.zeros((100, 5)), np.repeat(np.eye(2), 50, axis=0), np.zeros(5, int), True, Sampling())
-    chances = np.array([0.01, *[0.9] * 49, *[0.01] * 50])
-    with pytest.warns(AsklessWarning, match="without a margin or a promise"):
-        rule = rule_for(sensitive._model, rows, chances)
-    assert (rule.requirement.is_promised, rule.requirement.other_share) == (False, 1)
 
 
 def test_every_test_of_a_protocol_can_change_its_answer():

@@ -1,17 +1,19 @@
-"""The threshold that keeps a promised sensitivity or specificity."""
+"""The thresholds that keep a promised sensitivity or specificity."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from askless.core.arrays import Floats
+from askless.calibration.bounds import SLACK, Margin, lowest_kept, lowest_or_least
+from askless.calibration.outages import lowest_under_outages
+from askless.core.arrays import Bools, Floats
 from askless.core.errors import warn
+from askless.core.evidence import Evidence
 from askless.core.sample import Sample
-from askless.core.sampling import effective_size
 from askless.fitted.model import Model, Plan
 from askless.policies.protocol import Protocols
-from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Rule
+from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Requirement, Rule
 from askless.tasks.base import Task
 from askless.tasks.classify import Classify, rule_of
 
@@ -19,69 +21,115 @@ SPARE = 1.1
 """Rows are kept back at random, so a few more than the promise needs."""
 USEFUL = 0.1
 """By how much the other measure must beat that of answering at random."""
-SLACK = 1e-9
-"""Keeps a case that ties with the threshold on its side, on any machine."""
 
 
-def share_needed(task: Task, recorded: Sample) -> float:
+def share_for_threshold(task: Task, recorded: Sample) -> float:
     """The share of the rows that the promise needs to have kept back."""
     rule = rule_of(task)
     if rule.requirement is None:
         return 0.0
-    _, weights = _promised(rule, recorded, recorded.targets)
-    return SPARE * (rule.requirement.cases_needed + 5) / max(effective_size(weights), 1)
+    draws = _owed_draws(rule, recorded)
+    return float(SPARE * (rule.requirement.cases_needed + 5) * draws.max() / draws.sum()) if len(draws) else 1
 
 
-def with_threshold(model: Model, kept_back: Sample | None) -> Model:
-    """Set the threshold by an order statistic, on rows that chose nothing else."""
-    from scipy.stats import binom
-
-    task = model.task
-    if not isinstance(task, Classify) or (asked := task.rule.requirement) is None or kept_back is None:
+def with_threshold(model: Model, kept_back: Sample | None, whole: Sample) -> Model:
+    """Set the thresholds on rows that chose nothing else. `whole` is the table that they were taken from."""
+    rule = rule_of(model.task)
+    if rule.requirement is None or kept_back is None:
         return model
     _, beliefs = model.replay(kept_back.values, "Setting the threshold", kept_back.volunteered)
-    scores, weights = _promised(task.rule, kept_back, beliefs, by_row=True)
-    count = int(effective_size(_promised(task.rule, kept_back, beliefs)[1]) + SLACK)
-    # The k-th lowest score fails the promise if fewer than k cases fell below the true quantile.
-    rank = int(np.sum(binom.cdf(np.arange(count), count, 1 - asked.share) <= 1 - asked.confidence))
-    order, is_positive = np.argsort(scores), task.rule.chances(kept_back.targets) > 0
-    others = is_positive != (asked.measure == SENSITIVITY)
+    # The rows that were kept back may well lack the heaviest draws, which are often the hardest.
+    rule, margin = main_rule(rule, beliefs, kept_back, float(_owed_draws(rule, whole).max(initial=0)))
+    model = _without_idle_tests(_with_rule(model, rule), kept_back, of_fallbacks=False)
 
-    def allowing(misses: float, is_promised: bool) -> Rule:
-        allowed = misses / max(count, 1) * weights.sum()
-        place = np.searchsorted(weights[order].cumsum(), allowed + SLACK, side="right")
-        lowest = float(scores[order[place]]) if len(scores) else -1.0
-        threshold = lowest - SLACK if asked.measure == SENSITIVITY else SLACK - lowest
-        is_right = (task.rule.chances(beliefs) >= threshold) == is_positive
-        other = kept_back.sampling[others].estimate_mean(is_right[others] * 1.0).value
-        met = replace(asked, cases=count, is_promised=is_promised, other_share=other)
-        return replace(task.rule, threshold=threshold, requirement=met)
+    lowest = lowest_under_outages(model, kept_back[rule.is_owed(kept_back.targets)], margin)
+    rule = replace(rule, fallback_threshold=_threshold_at(rule, lowest))
+    model = _without_idle_tests(_with_rule(model, rule), kept_back, of_fallbacks=True)
 
-    rule, bare = allowing(max(rank - 1, 0), bool(rank)), allowing((1 - asked.share) * count, False)
-    if not _is_useful(rule) and _is_useful(bare):
+    trace, beliefs = model.replay(kept_back.values, "", kept_back.volunteered)
+    falls_back = model.falls_back(Evidence.reveal(kept_back.values, trace.asked))
+    is_found = np.where(falls_back, rule.for_fallbacks.finds(beliefs), rule.finds(beliefs))
+    rule = _with_other_share(rule, is_found, kept_back)
+    _warn_if_useless(rule)
+    return _with_rule(model, rule)
+
+
+def main_rule(rule: Rule, beliefs: Floats, rows: Sample, heaviest: float) -> tuple[Rule, Margin | None]:
+    """The rule with the threshold for cases that get what they ask for, and the margin that it has.
+
+    `heaviest` is the most that the cases of the promised kind weigh in any one draw.
+    """
+    asked = _requirement(rule)
+    is_owed = rule.is_owed(rows.targets)
+    scores = rule.sureness(beliefs[is_owed])
+    sampling = rows.sampling[is_owed]
+    safe = Margin(asked.confidence, heaviest)
+    can_promise = lowest_kept(scores, sampling, asked.share, safe) is not None
+
+    def under(margin: Margin | None) -> Rule:
+        threshold = _threshold_at(rule, lowest_or_least(scores, sampling, asked.share, margin))
+        met = replace(asked, cases=len(scores), is_promised=margin is safe)
+        own = replace(rule, threshold=threshold, requirement=met)
+        return _with_other_share(own, own.finds(beliefs), rows)
+
+    margins = [Margin.for_like_draws(asked.confidence, sampling, len(scores)), None]
+    margins = [safe, *margins] if can_promise else margins
+    margin = next((margin for margin in margins if _is_useful(under(margin))), margins[0])
+    if margin is None or (can_promise and margin is not safe):
+        kept = "a smaller margin and no promise" if margin else "without a margin or a promise"
         warn(
-            f"To promise a {asked.measure} of {asked.share:g} from {count:,} held-out cases, the threshold "
-            "would have to be little better than guessing. So it just meets that share on them, without a "
-            f"margin or a promise. About {4 * max(count, asked.cases_needed):,} would halve the margin."
+            f"To promise a {asked.measure} of {asked.share:g} from {len(scores):,} held-out cases, the "
+            "threshold would have to be little better than guessing. So it meets that share on them, "
+            f"{'with ' * bool(margin)}{kept}. Four times as many rows would halve the margin."
         )
-        rule = bare
-    else:
-        _warn_of_weak_promise(rule)
-    return _without_idle_tests(replace(model, task=replace(task, rule=rule)), kept_back)
+    elif not can_promise:
+        _warn_of_too_few(asked, rows[is_owed], heaviest)
+    return under(margin), margin
+
+
+def _requirement(rule: Rule) -> Requirement:
+    assert rule.requirement is not None
+    return rule.requirement
+
+
+def _with_rule(model: Model, rule: Rule) -> Model:
+    assert isinstance(model.task, Classify)
+    return replace(model, task=replace(model.task, rule=rule))
+
+
+def _owed_draws(rule: Rule, rows: Sample) -> Floats:
+    """Per draw that has cases of the promised kind, what they weigh."""
+    is_owed = rule.is_owed(rows.targets)
+    return rows.sampling[is_owed].draw_weights(int(is_owed.sum()))
+
+
+def _threshold_at(rule: Rule, sureness: float) -> float:
+    """The slack keeps a case of just this sureness on its side, on any machine."""
+    sureness = sureness if math.isfinite(sureness) else -1.0
+    return sureness - SLACK if _requirement(rule).measure == SENSITIVITY else SLACK - sureness
+
+
+def _with_other_share(rule: Rule, is_found: Bools, rows: Sample) -> Rule:
+    others = ~rule.is_owed(rows.targets)
+    is_right = is_found == (rule.chances(rows.targets) > 0)
+    share = rows.sampling[others].estimate_mean(is_right[others] * 1.0).value
+    return replace(rule, requirement=replace(_requirement(rule), other_share=share))
 
 
 def _is_useful(rule: Rule) -> bool:
-    assert rule.requirement is not None
-    return not rule.requirement.other_share < 1 - rule.requirement.share + USEFUL
+    met = _requirement(rule)
+    return not met.other_share < 1 - met.share + USEFUL
 
 
-def _without_idle_tests(model: Model, rows: Sample) -> Model:
-    """Once the threshold is set, some of a protocol's tests lead to one answer either way."""
+def _without_idle_tests(model: Model, rows: Sample, of_fallbacks: bool) -> Model:
+    """Once a threshold is set, some of the protocol's tests under it lead to one answer either way."""
     plan = model.plan
     if model.protocol is None or not isinstance(plan.policy, Protocols):
         return model
-    tree, level = model.protocol.protocol, plan.policy.levels(model.cost_weight)
-    merged = tree.merged(model.task.choices(tree.beliefs)).trimmed(model.market)
+    tree = model.protocol.protocol
+    level = plan.policy.levels(model.cost_weight)
+    task = model.task.for_fallbacks if of_fallbacks else model.task
+    merged = tree.merged(task.choices(tree.beliefs), tree.is_fallback == of_fallbacks).trimmed(model.market)
     protocols = tuple(merged if place == level else own for place, own in enumerate(plan.policy.protocols))
 
     def with_plan(new: Plan) -> Model:
@@ -95,28 +143,26 @@ def _without_idle_tests(model: Model, rows: Sample) -> Model:
     return with_plan(replace(simpler, curve=replace(plan.curve, costs=(plan.curve.costs - saved).clip(0))))
 
 
-def _promised(rule: Rule, rows: Sample, beliefs: Floats, by_row: bool = False) -> tuple[Floats, Floats]:
-    """Of the cases that the promise is about: how surely each is got right, and each draw's weight."""
-    assert rule.requirement is not None
-    finds = rule.requirement.measure == SENSITIVITY
-    own = (rule.chances(rows.targets) > 0) == finds
-    weights, units = rows.sampling.row_weights(len(rows))[own], rows.sampling.units(len(rows))[own]
-    weights = weights if by_row else np.bincount(units, weights).astype(float)
-    return rule.chances(beliefs[own]) * (1 if finds else -1), weights
+def _warn_of_too_few(asked: Requirement, owed: Sample, heaviest: float) -> None:
+    sampling = owed.sampling
+    draws = sampling.draw_weights(len(owed))
+    unit = "rows" if sampling.groups is None else "groups"
+    cases = f"{len(owed):,} held-out {'positive' if asked.measure == SENSITIVITY else 'negative'} cases"
+    if sampling.groups is not None:
+        cases += f" in {len(draws):,} groups"
+    if (counted := round(draws.sum() / (heaviest or 1))) < len(draws):
+        cases += f", which weigh as much as {counted:,} of the heaviest {unit}"
+    warn(
+        f"A {asked.measure} of {asked.share:g} cannot be promised from {cases}. It needs "
+        f"{asked.cases_needed:,} such {unit}, so about {math.ceil(2 * SPARE * asked.cases_needed):,} in the "
+        f"table. The threshold has the margin that these allow. Add {unit}, or ask for less."
+    )
 
 
-def _warn_of_weak_promise(rule: Rule) -> None:
-    met = rule.requirement
-    assert met is not None
-    kind, other = ("positive", SPECIFICITY) if met.measure == SENSITIVITY else ("negative", SENSITIVITY)
-    if not met.is_promised:
-        in_table = math.ceil(2 * SPARE * met.cases_needed)
-        warn(
-            f"A {met.measure} of {met.share:g} cannot be promised from {met.cases:,} held-out {kind} cases. "
-            f"It needs {met.cases_needed:,}, so about {in_table:,} in the table. "
-            "The threshold is the most cautious that they allow. Add rows, or ask for less."
-        )
+def _warn_if_useless(rule: Rule) -> None:
+    met = _requirement(rule)
     if not _is_useful(rule):
+        other = SPECIFICITY if met.measure == SENSITIVITY else SENSITIVITY
         warn(
             f"At this spending, a {met.measure} of {met.share:g} leaves a {other} of {met.other_share:.2f}, "
             "hardly more than guessing. Spend more, add features, or ask for less."

@@ -59,6 +59,10 @@ class Sampling:
         """Number the independent draws from 0, and return that of each row."""
         return np.arange(rows) if self.groups is None else self._group_numbers
 
+    def draw_weights(self, rows: int) -> Floats:
+        """What each independent draw weighs, with all its rows."""
+        return np.bincount(self.units(rows), self.row_weights(rows)).astype(float)
+
     @cached_property
     def _group_numbers(self) -> Ints:
         return np.unique(np.asarray(self.groups), return_inverse=True)[1]
@@ -111,8 +115,8 @@ class Sampling:
             return Estimate(math.nan, math.nan, math.nan)
         hits, sampling = hits[known], self[known]
         share, error = float(sampling.mean(hits)), float(sampling.error(hits))
-        weights, units = sampling.row_weights(len(hits)), sampling.units(len(hits))
-        size = effective_size(np.bincount(units, weights).astype(float))
+        units = sampling.units(len(hits))
+        size = effective_size(sampling.draw_weights(len(hits)))
         if error > 0 and (self.groups is not None or self.weights is not None):
             size = min(share * (1 - share) / error**2, len(hits))
         z = float(stdtrit(units.max(), UPPER) if self.groups is not None and units.any() else ndtri(UPPER))

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from askless.core import parallel
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, warn
+from askless.core.evidence import Evidence
 from askless.core.files import PathLike
 from askless.evaluation.as_live import AsLive
 from askless.evaluation.cases import brought_along, read_cases
@@ -186,10 +187,15 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
             today = Today(panel, answers, threshold)
             return Simulation(AsLive.or_as_recorded(model, cases, today, as_live).warn_if_doubtful())
 
-    def _beliefs(self, X: Any) -> Floats:
+    def _replay(self, X: Any) -> tuple[Evidence, Floats]:
+        """Each row's evidence and belief where it stops."""
         cases = self._cases(X)
         with parallel.using(self.n_jobs):
-            return self._model.replay(cases.rows, volunteered=cases.volunteered)[1]
+            trace, beliefs = self._model.replay(cases.rows, volunteered=cases.volunteered)
+        return cases.reveal(trace.asked), beliefs
+
+    def _beliefs(self, X: Any) -> Floats:
+        return self._replay(X)[1]
 
     def predict(self, X: Any) -> np.ndarray:
         """Answer each row after buying from it as from a live case, so that any score is honest.
@@ -202,7 +208,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         -------
         ndarray of shape (cases,), or with several targets (cases, targets)
         """
-        return self._model.task.answers(self._beliefs(X))
+        return self._model.task.named(self._model.choices(*self._replay(X)))
 
     def next(self, answers: Mapping[str, Any] | None = None) -> Ask | Stop:
         """Take one step for a live case.

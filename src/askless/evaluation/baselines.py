@@ -38,7 +38,7 @@ def as_run(model: Model, evidence: Evidence, beliefs: Floats) -> Run:
     """Where cases with this evidence stand."""
     market = model.market
     bought = evidence.observed & ~market.known_at_start(len(evidence), evidence.volunteered)
-    return Run(market.bill(evidence), bought.sum(axis=1), beliefs, model.task.choices(beliefs))
+    return Run(market.bill(evidence), bought.sum(axis=1), beliefs, model.choices(evidence, beliefs))
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,7 @@ class Simulation:
     @property
     def predictions(self) -> NDArray[Any]:
         """Each case's class, number or treatment; with several targets, a row of them."""
-        return self._assessment.model.task.answers(self._assessment.beliefs)
+        return self._assessment.model.task.named(self._assessment.run.choices)
 
     @property
     def probabilities(self) -> Floats | None:

@@ -129,7 +129,7 @@ FORMS = {
     **{name: task_form(task) for name, task in TASKS.items()},
     "target": Form(Target, "task weight scale centre unit"),
     "scale": Form(Scale, "columns signs mirror"),
-    "rule": Form(Rule, "positive threshold requirement refer_cost mistake_cost"),
+    "rule": Form(Rule, "positive threshold requirement refer_cost mistake_cost fallback_threshold"),
     "requirement": Form(Requirement, "measure share confidence cases is_promised other_share"),
     "log-loss": Form(LogLoss, "weights smallest_probability finding"),
     "spherical-loss": Form(SphericalLoss, "weights mistake_share"),

@@ -59,7 +59,11 @@ def from_format_1(entries: list[Entry]) -> None:
         if kind == "task":
             kind, treatments = fields.pop("kind"), fields.pop("treatments").fields
             fields |= {"treatment": treatments.pop("column"), **treatments} if kind == "decide" else {}
-            fields |= {"rule": Entry("rule", _PLAIN_RULE)} if kind == "classify" else {}
+            fields |= (
+                {"rule": Entry("rule", _PLAIN_RULE | _ADDED_IN_FORMAT_3["rule"])}
+                if kind == "classify"
+                else {}
+            )
         elif kind == "lookahead":
             greedy = {name: fields.pop(name) for name in ("circuit", "objective", "keep", "seed")}
             fields["greedy"] = Entry("information", greedy | _CONSTANTS["information"])
@@ -129,6 +133,7 @@ _ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
     "regress": {"scoring": None},
     "decide": {"scoring": None},
     "several": {"scoring": None},
+    "rule": {"fallback_threshold": None},
     "model": {"cascade": None},
     "plan": {"least_weight": 0.0},
     "candidate-score": {"score": None, "work": None},

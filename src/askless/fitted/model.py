@@ -239,11 +239,25 @@ class Model:
             (evidence.unavailable & bought).sum(1) / np.maximum((evidence.asked & bought).sum(1), 1)
         )
 
+    def falls_back(self, evidence: Evidence, is_open: Bools | bool = False) -> Bools:
+        """The cases that lack evidence: something was unavailable, or they are still open."""
+        if self.protocol is not None:
+            return self.protocol.protocol.lacks_evidence[self.protocol.walk(evidence)[0]]
+        return np.asarray(evidence.unavailable.any(axis=1) | is_open)
+
+    def choices(self, evidence: Evidence, beliefs: Floats, is_open: Bools | bool = False) -> NDArray[Any]:
+        """Each case's answer, as `Task.choices` gives it. One that falls back gets the cautious one."""
+        choices, cautious = self.task.choices(beliefs), self.task.for_fallbacks
+        if cautious is self.task:
+            return choices
+        return np.where(self.falls_back(evidence, is_open), cautious.choices(beliefs), choices)
+
     def regions(self, evidence: Evidence, beliefs: Floats) -> NDArray[Any] | None:
         """The conformal set or interval of each case that the policy stopped, if there are any."""
         if self.conformal is None or self.task.regions is None:
             return None
-        return self.task.regions.around(beliefs, self.conformal.radii(self.gaps(evidence)))
+        radii = self.conformal.radii(self.gaps(evidence))
+        return self.task.regions.around(beliefs, radii, self.choices(evidence, beliefs))
 
     def adjusted(
         self,

@@ -126,6 +126,7 @@ class Standing:
 
     moves: Moves
     beliefs: Floats
+    choices: NDArray[Any]
     errors: Floats | None
     reasons: list[str]
     costs: list[float]
@@ -138,12 +139,13 @@ class Standing:
         """Step each case once."""
         predictor = model.predictor
         moves, beliefs = model.step(evidence), predictor.predict(evidence)
+        choices = model.choices(evidence, beliefs, is_open=moves.item != STOP)
         moves = with_the_rest(model, evidence, moves) if explore else moves
         reasons = [REASONS[reason] for reason in moves.reason.tolist()]
         costs = model.market.bill(evidence).tolist()
         spreads = predictor.spread(evidence).tolist() if isinstance(predictor, TellsSpread) else None
         errors, regions = model.errors(evidence, beliefs), model.regions(evidence, beliefs)
-        return cls(moves, beliefs, errors, reasons, costs, spreads, regions)
+        return cls(moves, beliefs, choices, errors, reasons, costs, spreads, regions)
 
     def orders(self) -> tuple[Ints, Floats]:
         """Each case's items, the main one first and padded with `STOP`, and what they add to its bill."""
@@ -167,7 +169,9 @@ def take_steps(model: Model, evidence: Evidence, explore: bool = False) -> list[
             "cost": now.costs[case],
             "spread": now.spreads and now.spreads[case],
         }
-        parts |= _belief(task, now.beliefs[[case]], rows_of(now.errors, np.array([case])))
+        parts |= _belief(
+            task, now.beliefs[[case]], now.choices[[case]], rows_of(now.errors, np.array([case]))
+        )
         if order := [item for item in items[case].tolist() if item != STOP]:
             request = _request(model, evidence.asked[case], now.moves, case, order)
             steps.append(Ask(**parts, **request, price=round(float(prices[case]), 10)))
@@ -178,10 +182,13 @@ def take_steps(model: Model, evidence: Evidence, explore: bool = False) -> list[
     return steps
 
 
-def _belief(task: Task, beliefs: Floats, errors: Floats | None = None) -> dict[str, Any]:
+def _belief(
+    task: Task, beliefs: Floats, choices: NDArray[Any], errors: Floats | None = None
+) -> dict[str, Any]:
     """The fields of a step that tell what is believed of one case."""
     told: dict[str, Any] = {"probabilities": None, "benefits": None}
-    if parts := {name: _belief(*part) for name, part in task.parts(beliefs).items()}:
+    parts = {name: _belief(own, part, own.choices(part)) for name, (own, part) in task.parts(beliefs).items()}
+    if parts:
         stated = {} if errors is None else task.standard_errors(errors)
         chances = {name: own["probabilities"] for name, own in parts.items() if own["probabilities"]}
         return told | {
@@ -193,7 +200,7 @@ def _belief(task: Task, beliefs: Floats, errors: Floats | None = None) -> dict[s
         told[task.wording.step_field] = dict(zip(task.originals, beliefs[0].tolist(), strict=True))
     if (risks := task.risks(beliefs)) is not None:
         told["risk"] = float(risks[0])
-    return told | {"prediction": task.answers(beliefs).tolist()[0]}
+    return told | {"prediction": task.named(choices).tolist()[0]}
 
 
 def risk_in_words(task: Task, step: Ask | Stop) -> str:

@@ -284,9 +284,7 @@ def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = Fal
     is_batched = batch > 1 and not model.terms.max_rounds
     items, prices = extend_to_batches(model, evidence, now.moves, batch) if is_batched else now.orders()
     asks = now.moves.item != STOP
-    results = _orders(model, evidence, items) | task.answer_columns(
-        task.choices(now.beliefs), now.beliefs, now.errors
-    )
+    results = _orders(model, evidence, items) | task.answer_columns(now.choices, now.beliefs, now.errors)
     results |= {
         "action": _texts(["stop", "ask"])[asks.astype(int)],
         "price": np.where(asks, prices.round(10), np.nan),
@@ -294,7 +292,7 @@ def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = Fal
         "cost": np.array(now.costs),
     }
     if task.wording.worklist_column:
-        results[task.wording.worklist_column] = np.array(task.certainty(now.beliefs))
+        results[task.wording.worklist_column] = np.array(task.certainty(now.beliefs, now.choices))
     if (risks := task.risks(now.beliefs)) is not None:
         results[RISK] = rounded(risks)
     if now.spreads is not None:

@@ -62,6 +62,11 @@ class Protocol:
             is_fallback[node] |= is_fallback[parent]
         return is_fallback
 
+    @cached_property
+    def lacks_evidence(self) -> Bools:
+        """Whether a case that ends at a node has missed a test: it was unavailable, or is still to come."""
+        return np.asarray(self.is_fallback | (self.column != LEAF))
+
     @property
     def leaves(self) -> int:
         """Not counting the fallbacks."""
@@ -87,14 +92,17 @@ class Protocol:
         arrays |= {"orders": self.orders & ~at[:, None], "column": np.where(at, LEAF, self.column)}
         return Protocol(**{name: array[kept] for name, array in (arrays | {"children": places}).items()})
 
-    def merged(self, answers: Ints) -> "Protocol":
-        """Make a leaf of each node below which all have its answer, but for fallbacks that no case took."""
+    def merged(self, answers: Ints, among: Bools | bool = True) -> "Protocol":
+        """Make a leaf of each node below which all have its answer, but for fallbacks that no case took.
+
+        Only the nodes `among` some are changed.
+        """
         agrees = np.ones(len(answers), dtype=bool)
         for node in range(len(answers) - 1, 0, -1):
             parent = self.parents[node]
             if self.shares[node] or node != self.children[parent, UNAVAILABLE]:
                 agrees[parent] &= agrees[node] & (answers[node] == answers[parent])
-        return self.cut(agrees & (self.column != LEAF))
+        return self.cut(agrees & among & (self.column != LEAF))
 
     def trimmed(self, market: Market) -> "Protocol":
         """Without the orders that no test needs. A fallback is no reason for an order above it."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -39,7 +39,7 @@ class Requirement:
 
     @property
     def cases_needed(self) -> int:
-        """With fewer, even the most extreme of them may be passed too often."""
+        """With fewer independent draws, even the most extreme of them may be passed too often."""
         return math.ceil(math.log(1 - self.confidence) / math.log(self.share))
 
 
@@ -56,6 +56,12 @@ class Rule:
     """A case is referred if its answer is expected to cost more than this in mistakes."""
     mistake_cost: float | None = None
     """What a mistake costs where there are no error costs."""
+    fallback_threshold: float | None = None
+    """It replaces `threshold` for a case that lacks evidence, so that the requirement holds there too."""
+
+    @property
+    def for_fallbacks(self) -> "Rule":
+        return self if self.fallback_threshold is None else replace(self, threshold=self.fallback_threshold)
 
     def is_positive(self, classes: int) -> Bools:
         return np.isin(np.arange(classes), self.positive)
@@ -64,12 +70,30 @@ class Rule:
         """Each case's chance of a finding."""
         return np.asarray(beliefs[..., list(self.positive)].sum(axis=-1))
 
+    def finds(self, beliefs: Floats) -> Bools:
+        """Whether each case reaches the threshold."""
+        assert self.threshold is not None
+        return self.chances(beliefs) >= self.threshold
+
+    def is_owed(self, truth: Floats) -> Bools:
+        """The cases that the requirement is about: the positive ones, or for a specificity the others."""
+        assert self.requirement is not None
+        return np.asarray((self.chances(truth) > 0) == (self.requirement.measure == SENSITIVITY))
+
+    def signed(self, chances: Floats) -> Floats:
+        """Chances of a finding, turned so that a higher one is safer for the requirement."""
+        assert self.requirement is not None
+        return chances if self.requirement.measure == SENSITIVITY else -chances
+
+    def sureness(self, beliefs: Floats) -> Floats:
+        """How surely each case would be got right, if the requirement is about it."""
+        return self.signed(self.chances(beliefs))
+
     def classes(self, beliefs: Floats, objective: Objective) -> Ints:
         """The class that each case gets unless it is referred."""
         if self.threshold is None:
             return objective.answer(beliefs)
-        is_found = self.chances(beliefs)[..., None] >= self.threshold
-        allowed = is_found == self.is_positive(beliefs.shape[-1])
+        allowed = self.finds(beliefs)[..., None] == self.is_positive(beliefs.shape[-1])
         return np.asarray(np.where(allowed, self._risks(beliefs, objective), np.inf).argmin(axis=-1))
 
     def choices(self, beliefs: Floats, objective: Objective) -> Ints:
@@ -95,11 +119,10 @@ class Rule:
         averaged over the 5% of positive cases that score lowest. The threshold will lie among those.
         """
         assert self.requirement is not None
-        finds = self.requirement.measure == SENSITIVITY
-        is_owed = (self.chances(truth) > 0) == finds
+        is_owed = self.is_owed(truth)
         if is_owed.all() or not is_owed.any():
             return np.ones(len(truth))
-        scores = self.chances(beliefs) * (1 if finds else -1)
+        scores = self.sureness(beliefs)
         weights = sampling.row_weights(len(truth))
         order = np.argsort(scores[~is_owed])
         below = np.append(0, weights[~is_owed][order].cumsum())

@@ -178,6 +178,11 @@ class Task(ABC):
         return self.objective.answer(beliefs)
 
     @property
+    def for_fallbacks(self) -> Self:
+        """The task as it answers a case that lacks evidence which the policy wants. Mostly it is the same."""
+        return self
+
+    @property
     def answer_labels(self) -> tuple[str, ...]:
         """The labels, and after them any answers that are no label."""
         return self.labels
@@ -270,7 +275,7 @@ class Task(ABC):
         """What each case pays for its answer, beside the bill for its features."""
         return np.zeros(len(choices))
 
-    def certainty(self, beliefs: Floats) -> list[float]:
+    def certainty(self, beliefs: Floats, choices: Ints | None = None) -> list[float]:
         """Per case, one figure for how clear the answer is, if `wording` has a column for it."""
         return []
 

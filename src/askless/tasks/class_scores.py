@@ -314,11 +314,14 @@ class ScoredClasses(Task, ABC):
         return Grid("Error costs by true class (rows) and answer (columns)", ["Truth", *self.labels], rows)
 
     def explanation(self, beliefs: Floats) -> str:
-        rule, choices = self.rule, self.choices(beliefs)
+        rule = self.rule
+        choices = np.array([self.choices(beliefs), self.for_fallbacks.choices(beliefs)])
         if not ((choices != beliefs.argmax(axis=1)) & (choices < len(self.labels))).any():
             return ""
         if rule.threshold is not None:
             reason = f"it is a finding whenever the chance of one reaches {100 * rule.threshold:.3g}%"
+            if rule.fallback_threshold is not None:
+                reason += f", or {100 * rule.fallback_threshold:.3g}% while a test is lacking"
         elif self.scoring == scoring.BALANCED_ACCURACY:
             reason = "under balanced accuracy, a rare class counts as much as a common one"
         else:
@@ -329,6 +332,8 @@ class ScoredClasses(Task, ABC):
         rule, lines = self.rule, []
         if rule.positive and tested.cases.truth is not None:
             start = "" if rule.threshold is None else f", from a chance of {100 * rule.threshold:.3g}%"
+            if rule.fallback_threshold is not None:
+                start += f", or {100 * rule.fallback_threshold:.3g}% where a test is unavailable"
             lines.append(f"A finding is {self.target} = {self._positives}{start}.")
         if rule.requirement and tested.cases.truth is not None:
             measure = rule.requirement.measure

@@ -101,6 +101,10 @@ class Classify(ScoredClasses):
         return self.rule.choices(beliefs, self.objective)
 
     @property
+    def for_fallbacks(self) -> Self:
+        return self if self.rule.fallback_threshold is None else replace(self, rule=self.rule.for_fallbacks)
+
+    @property
     def answer_labels(self) -> tuple[str, ...]:
         return self.labels if self.rule.refer_cost is None else (*self.labels, REFER)
 
@@ -112,19 +116,27 @@ class Classify(ScoredClasses):
             return self.rule.positive
         return (self.rarest,)
 
-    def certainty(self, beliefs: Floats) -> list[float]:
+    def certainty(self, beliefs: Floats, choices: Ints | None = None) -> list[float]:
         """The chance of the class that is given, or that would be if the case were not referred."""
-        chances = beliefs[np.arange(len(beliefs)), self.rule.classes(beliefs, self.objective)]
+        classes = self.rule.classes(beliefs, self.objective)
+        if choices is not None:
+            classes = np.where(choices < len(self.labels), choices, classes)
+        chances = beliefs[np.arange(len(beliefs)), classes]
         return [round(chance, 4) for chance in chances.tolist()]
 
     def unpromised(self) -> Self:
-        if (met := self.rule.requirement) is None or not met.is_promised:
+        rule = self.rule
+        if (met := rule.requirement) is None or (not met.is_promised and rule.fallback_threshold is None):
             return self
+        effect = "The threshold stays, but may now miss it."
+        if rule.fallback_threshold is not None:
+            effect = "Every case now gets the cautious threshold of those that lack a test."
         warn(
             f"The {met.measure} of {met.share:g} is promised only for the spending and prices of the fit. "
-            "The threshold stays, but may now miss it. To keep the promise, fit with these settings."
+            f"{effect} To keep the promise, fit with these settings."
         )
-        return replace(self, rule=replace(self.rule, requirement=replace(met, is_promised=False)))
+        met = replace(met, is_promised=False)
+        return replace(self, rule=replace(rule.for_fallbacks, requirement=met, fallback_threshold=None))
 
     @property
     def prices_mistakes(self) -> bool:

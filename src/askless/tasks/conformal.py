@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askless.core.arrays import Bools, Floats
-from askless.core.errors import warn
-from askless.core.sampling import Sampling
 from askless.tables.writing import guard_cell
 from askless.tasks.metrics import number
 
@@ -24,9 +22,11 @@ class Sets:
     def misses(self, beliefs: Floats, targets: Floats) -> Floats:
         return np.asarray(1 - (beliefs * targets).sum(axis=1))
 
-    def around(self, beliefs: Floats, radius: Floats) -> Bools:
+    def around(self, beliefs: Floats, radius: Floats, answers: NDArray[Any]) -> Bools:
+        """Under a threshold or error costs the answer need not be likely, but its set holds it."""
+        is_answer = answers[:, None] == np.arange(beliefs.shape[1])
         is_likeliest: Bools = beliefs == beliefs.max(axis=1, keepdims=True)
-        return is_likeliest | (1 - beliefs <= radius)
+        return np.asarray(is_answer | is_likeliest | (1 - beliefs <= radius))
 
     def hold(self, regions: NDArray[Any], targets: Floats) -> Bools:
         return np.asarray((regions & (targets == 1)).any(axis=1))
@@ -53,7 +53,7 @@ class Intervals:
     def misses(self, beliefs: Floats, targets: Floats) -> Floats:
         return np.abs(beliefs - targets)[:, 0]
 
-    def around(self, beliefs: Floats, radius: Floats) -> Floats:
+    def around(self, beliefs: Floats, radius: Floats, answers: NDArray[Any]) -> Floats:
         return np.hstack([beliefs - radius, beliefs + radius])
 
     def hold(self, regions: NDArray[Any], targets: Floats) -> Bools:
@@ -92,18 +92,3 @@ class Conformal:
     def radii(self, gaps: Floats) -> Floats:
         """Per case, from the share of its requests that came back empty: (cases, 1)."""
         return np.array([self.radius, *self.wider, math.inf])[np.searchsorted(self.gaps, gaps)][:, None]
-
-    @classmethod
-    def fit(cls, misses: Floats, sampling: Sampling, coverage: float) -> "Conformal":
-        """Calibrate on stopped cases that played no part in training or in tuning the spending."""
-        order, weights = np.argsort(misses), sampling.row_weights(len(misses))
-        # The new case may be the worst miss of all, and weigh as much as any row.
-        needed = round((weights.sum() + weights.max()) * coverage, 9)
-        rank = int(np.searchsorted(weights[order].cumsum(), needed))
-        if rank < len(misses):
-            return cls(coverage, float(misses[order[rank]]), len(misses))
-        warn(
-            f"{len(misses)} calibration rows are too few, or too unevenly weighted, for a coverage of "
-            f"{coverage:g}, so no answer is ruled out. Add rows, or ask for less."
-        )
-        return cls(coverage, math.inf, len(misses))

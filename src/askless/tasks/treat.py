@@ -196,7 +196,7 @@ class Treat(Task):
         net = -self._net(outcomes) if self.lower_is_better else self._net(outcomes)
         return np.asarray(net - net.mean(axis=-1, keepdims=True))
 
-    def certainty(self, beliefs: Floats) -> list[float]:
+    def certainty(self, beliefs: Floats, choices: Ints | None = None) -> list[float]:
         second, best = np.sort(beliefs).T[-2:]
         return [float(f"{lead:.4g}") for lead in (best - second).tolist()]
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from askless.calibration.coverage import with_coverage
+from askless.calibration.coverage import share_for_coverage, with_coverage
 from askless.calibration.drift import with_drift_baseline
 from askless.calibration.referral import with_mistake_cost
-from askless.calibration.threshold import share_needed, with_threshold
+from askless.calibration.threshold import share_for_threshold, with_threshold
 from askless.core.market import at_most
 from askless.core.sample import Sample
 from askless.fitted.model import Model
@@ -31,15 +31,16 @@ def fit_model(whole: Problem) -> Model:
     finished = finish(problem, folds, levels, trials, selection)
     model = _with_spending(finished.model, problem, trials, selection)
     model = _with_held_out_figures(model, trials)
-    model = with_threshold(model, kept_back)
-    model = with_coverage(model, kept_back, problem.settings.coverage)
+    model = with_threshold(model, kept_back, whole.recorded)
+    model = with_coverage(model, kept_back, whole.recorded, problem.settings.coverage)
     return _with_drift_baseline(model, finished, kept_back)
 
 
 def _keep_rows_for_promises(whole: Problem) -> tuple[Problem, Sample | None]:
     """An operating point or a coverage is calibrated on rows that take no other part in the fit."""
-    share = share_needed(whole.task, whole.recorded)
-    if not share and (whole.settings.coverage is None or whole.task.regions is None):
+    coverage = whole.settings.coverage if whole.task.regions else None
+    share = max(share_for_threshold(whole.task, whole.recorded), share_for_coverage(whole.recorded, coverage))
+    if not share and coverage is None:
         return whole, None
     is_kept_back = rows_kept_back(whole, share)
     return whole.on_rows(~is_kept_back), whole.as_live(whole.recorded[is_kept_back])

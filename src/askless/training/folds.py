@@ -68,7 +68,7 @@ def make_folds(problem: Problem) -> list[Fold]:
 def rows_kept_back(problem: Problem, share_needed: float) -> Bools:
     """The rows that take no part in the fit. A guarantee needs them drawn at random, not by class.
 
-    An operating point takes a fifth to a half, as its `share_needed` says. A coverage takes up to a fifth.
+    They are a fifth to a half, as `share_needed` says. If that is 0, they are up to a fifth.
     """
     sampling, rows = problem.recorded.sampling, len(problem.recorded)
     seed = problem.settings.seed + 2

@@ -1,0 +1,83 @@
+"""How sure a model is of the cases that a requirement is about, when tests turn out to be unavailable.
+
+The main threshold suits the cases that get what they ask for. With less evidence, beliefs stay nearer to
+the prevalence, and may all fall on the wrong side of it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from askless.calibration.bounds import Margin, lowest_or_least
+from askless.core.arrays import Bools, Floats
+from askless.core.evidence import Evidence
+from askless.core.loop import STOP, Trace
+from askless.core.sample import Sample
+from askless.fitted.model import Model
+from askless.fitted.sweeps import affordable_rows
+from askless.tasks.classify import rule_of
+
+MOST_ITEMS = 8
+"""So many of the most requested items are taken away."""
+MOST_STEPS = 12
+"""Paths are cut short after up to so many requests."""
+
+
+def lowest_under_outages(model: Model, owed: Sample, margin: Margin | None) -> float:
+    """The sureness that cases which lack evidence must reach, if the share is to hold in every outage.
+
+    It is never above that of the main threshold, nor above that of a case of which nothing is known.
+    """
+    rule = rule_of(model.task)
+    assert rule.requirement is not None
+    assert rule.threshold is not None
+    main = float(rule.signed(np.array(rule.threshold)))
+    lowest = [main, *rule.sureness(_beliefs_without_evidence(model)).tolist()]
+    if not len(owed):
+        return min(lowest)
+    owed = owed[np.random.default_rng(model.history.seed).permutation(len(owed))]
+    owed = owed[: affordable_rows(model.policy)]
+    trace, beliefs = model.replay(owed.values, "", owed.volunteered)
+    # The main threshold has settled the cases that an outage does not reach.
+    settled = np.where(rule.sureness(beliefs) >= main, np.inf, -np.inf)
+    for is_reached, new_beliefs in (*_without_items(model, owed, trace), *_cut_short(model, owed, trace)):
+        scores = settled.copy()
+        scores[is_reached] = rule.sureness(new_beliefs)
+        kept = lowest_or_least(scores, owed.sampling, rule.requirement.share, margin)
+        lowest.append(max(kept, scores[is_reached].min()))
+    return min(lowest)
+
+
+def _beliefs_without_evidence(model: Model) -> Floats:
+    """Before any request, after those of the policy, and after all have come back empty."""
+    nothing = np.full((1, len(model.schema.columns)), np.nan)
+    others = [model.predictor.predict(Evidence.reveal(nothing, asked)) for asked in (False, True)]
+    return np.vstack([model.replay(nothing, "")[1], *others])
+
+
+def _without_items(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[Bools, Floats]]:
+    """Take away the given columns, each common request, and ever more of those. The policy buys others."""
+    market = model.market
+    counts = np.bincount(trace.requests[trace.requests != STOP], minlength=len(market))
+    common = np.argsort(-counts, kind="stable")[: min(MOST_ITEMS, np.count_nonzero(counts))]
+    singles = common[:, None] == np.arange(len(market))
+    for items in (market.given, *singles, *np.logical_or.accumulate(singles)[1:]):
+        columns = market.columns_of(items)
+        is_reached = np.asarray((trace.asked & columns).any(axis=1))
+        if is_reached.any():
+            reached = rows[is_reached]
+            values = np.where(columns, np.nan, reached.values)
+            yield is_reached, model.replay(values, "", reached.volunteered)[1]
+
+
+def _cut_short(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[Bools, Floats]]:
+    """End each path after a few requests: the rest is unavailable, or is never asked for."""
+    market = model.market
+    places = np.arange(trace.requests.shape[1])
+    for length in places[:MOST_STEPS]:
+        is_reached = trace.requests[:, length] != STOP
+        bought = market.columns_of(trace.items_among(places < length, len(market)))
+        known = (market.known_at_start(len(rows), rows.volunteered) | bought)[is_reached]
+        values = np.where(known, rows.values[is_reached], np.nan)
+        for asked in (known, True):
+            yield is_reached, model.predictor.predict(Evidence.reveal(values, asked))
