@@ -144,6 +144,7 @@ class Chart:
     def answers(self, node: int) -> tuple[Answer, ...]:
         """What a case gets if it ends at a node of the protocol."""
         task, beliefs = self.model.task, self.rules.protocol.beliefs[[node]]
+        task = task.for_fallbacks if self.rules.protocol.lacks_evidence[node] else task
         if parts := task.parts(beliefs):
             return tuple(self._answer(*part, f"prediction_{name}") for name, part in parts.items())
         answer = self._answer(task, beliefs, "prediction", self.rules.protocol.errors[node])

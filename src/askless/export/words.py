@@ -49,6 +49,8 @@ def promises(model: Model) -> Iterator[str]:
     if met := rule.requirement:
         other = SPECIFICITY if met.measure == SENSITIVITY else SENSITIVITY
         yield f"A finding is reported from a chance of {100 * (rule.threshold or 0):.3g}%."
+        if rule.fallback_threshold is not None:
+            yield f"Where a test is unavailable, it is reported from {100 * rule.fallback_threshold:.3g}%."
         promise = f"holds with {met.confidence:.0%} confidence" if met.is_promised else "is not promised"
         yield (
             f"A {met.measure} of {met.share:g} {promise}, from {met.cases:,} such cases that were kept back. "
