@@ -49,6 +49,7 @@ SLOW = (
     "tests/tables/test_any_input.py",
     "tests/tables/test_exports.py",
     "tests/evaluation/test_live_use.py",
+    "tests/evaluation/test_unasked.py",
 )
 THOROUGH = re.compile(
     r"test_contract.*(aaco-circuit|permutation|dagger|measures-regress|aaco-regress)"

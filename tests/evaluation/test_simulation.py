@@ -48,7 +48,7 @@ def test_error_costs_are_added_to_the_bill():
 def test_purchases_are_those_of_live_cases_with_empty_cells():
     model, rows = classifier(), X[:40].copy()
     rows.loc[::2, ["left", "right"]] = np.nan
-    with pytest.warns(AsklessWarning, match="came back unavailable"):
+    with pytest.warns(AsklessWarning, match="Empty cells count as not asked"):
         simulation = model.simulate(rows)
     for case, row in enumerate(rows.to_dict("records")):
         known, asked = {"age": row["age"]}, []
@@ -59,7 +59,7 @@ def test_purchases_are_those_of_live_cases_with_empty_cells():
         assert simulation.unavailable[case] == tuple(empty)
         assert simulation.acquired[case] == tuple(name for name in asked if name not in empty)
         assert simulation.costs[case] == pytest.approx(step.cost)
-        assert simulation._assessment.run.features[case] == len(known) - 1 - len(empty)
+        assert simulation._cases.run.features[case] == len(known) - 1 - len(empty)
     refused, bought = (sum(map(len, lists)) for lists in (simulation.unavailable, simulation.acquired))
     assert simulation.metrics["unavailable_share"] == refused / (refused + bought)
     assert "accuracy" not in simulation.metrics

@@ -89,6 +89,7 @@ class Training:
     keep: Annotated[Names, Option(metavar="COLS", help="Never set these aside.")] = None
     tick_all: Annotated[Names, Option(metavar="COLS", help="Read these as lists of ticked boxes.")] = None
     as_live: options.AsLive = False
+    as_recorded: options.AsRecorded = False
     charge_unavailable: Annotated[
         bool, Option("--charge-unavailable", help="Pay for requests that come back empty.")
     ] = False

@@ -31,6 +31,8 @@ class Sample:
         The rows' weights and groups.
     volunteered : bool array of shape (rows, columns), optional
         The cells that each case brought along.
+    unavailable : bool array of shape (rows, columns), optional
+        The empty cells that could not be had live either. The others were merely not asked.
     """
 
     values: Floats
@@ -39,6 +41,7 @@ class Sample:
     classify: bool
     sampling: Sampling = field(default_factory=Sampling)
     volunteered: Bools | None = None
+    unavailable: Bools | None = None
 
     @classmethod
     def join(cls, parts: list["Sample"]) -> "Sample":
@@ -47,6 +50,7 @@ class Sample:
         targets = np.vstack([part.targets for part in parts])
         sampling = Sampling.join([part.sampling for part in parts])
         masks = [part.volunteered for part in parts if part.volunteered is not None]
+        marks = [part.unavailable for part in parts if part.unavailable is not None]
         return cls(
             values,
             targets,
@@ -54,13 +58,14 @@ class Sample:
             parts[0].classify,
             sampling,
             np.vstack(masks) if masks else None,
+            np.vstack(marks) if marks else None,
         )
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Rows) -> "Sample":
-        own = self.sampling[rows], rows_of(self.volunteered, rows)
+        own = self.sampling[rows], rows_of(self.volunteered, rows), rows_of(self.unavailable, rows)
         return Sample(self.values[rows], self.targets[rows], self.n_codes, self.classify, *own)
 
     @property

@@ -14,10 +14,11 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, warn
 from askless.core.evidence import Evidence
 from askless.core.files import PathLike
-from askless.evaluation.as_live import AsLive
+from askless.evaluation.as_live import AsLive, for_calibration
 from askless.evaluation.cases import brought_along, read_cases
 from askless.evaluation.simulation import Simulation
 from askless.evaluation.today import Today, read_panel, read_reference
+from askless.evaluation.unasked import with_unavailable
 from askless.fitted.held_rows import warn_if_rows_are_held
 from askless.fitted.model import Model
 from askless.fitted.spending import Spending
@@ -69,7 +70,10 @@ SHARED_PARAMETERS = """\
     tick_all : list of str
         Columns to read as lists of ticked boxes, if they are not recognised as such.
     as_live : bool
-        Set the spending as if every request were answered and billed, though the rows have gaps.
+        Fit as if every request were answered and billed, even where the gaps do not change the bill.
+    as_recorded : bool
+        The empty cells cannot be had live either. By default they were merely not asked, and if they
+        change the bill, the fit allows for buying them.
     charge_unavailable : bool
         Whether a request that comes back empty is paid for.
     random_state : int, RandomState or None
@@ -176,12 +180,14 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         positive: Any = None,
         threshold: Any = None,
         as_live: bool = False,
+        as_recorded: bool = False,
         **vectors: Any,
     ) -> Simulation:
         model = replace(self._model, task=self._model.task.with_rule(positive))
         panel = read_panel(as_names(practice), model.schema, model.market)
         with parallel.using(self.n_jobs):
-            cases = self._cases(X, **vectors)
+            table = self._table(X)
+            cases = with_unavailable(self._cases(table, **vectors), table, model, as_live, as_recorded)
             column = as_columns(len(cases), reference=reference).get("reference")
             answers = read_reference(model.task, column, threshold, model.history.imported_trees)
             today = Today(panel, answers, threshold)
@@ -288,9 +294,12 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
             raise AsklessError("groups= and sample_weight= describe the rows of calibrate=. Pass those too.")
         spending, model = Spending(max_cost, mean_cost, cost_weight), self._model
         prices, known = as_prices(costs, model.schema.inputs), None if given is None else as_names(given)
-        cases = None if calibrate is None else self._cases(calibrate, group=groups, weight=sample_weight)
-        other = copy.copy(self)
+        other, cases = copy.copy(self), None
         with parallel.using(self.n_jobs):
+            if calibrate is not None:
+                table = self._table(calibrate)
+                cases = self._cases(table, group=groups, weight=sample_weight)
+                cases = for_calibration(model, cases, table, prices, known)
             other._fitted = model.adjusted(spending, prices, known, cases, max_error, min_items)
         changes = {
             "max_cost": max_cost,

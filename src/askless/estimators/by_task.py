@@ -88,6 +88,7 @@ class _Predicting(PredictionParameters, Acquirer):
         reference: Any = None,
         threshold: float | None = None,
         as_live: bool = False,
+        as_recorded: bool = False,
     ) -> Simulation:
         """Buy from each row as from a live case. For other spending or prices, `adjust` the model first.
 
@@ -104,7 +105,10 @@ class _Predicting(PredictionParameters, Acquirer):
         threshold : float, optional
             The score from which that model, or an imported one, reports a finding.
         as_live : bool
-            Estimate as if every request were answered and billed, though the rows have gaps.
+            Estimate as if every request were answered and billed. That is the default if empty cells
+            change the bill.
+        as_recorded : bool
+            The empty cells cannot be had live either. That is the default for a model that was fitted so.
 
         Returns
         -------
@@ -112,7 +116,16 @@ class _Predicting(PredictionParameters, Acquirer):
             What was bought, answered and spent.
         """
         return self._simulate(
-            X, practice, reference, positive, threshold, as_live, target=y, group=groups, weight=sample_weight
+            X,
+            practice,
+            reference,
+            positive,
+            threshold,
+            as_live,
+            as_recorded,
+            target=y,
+            group=groups,
+            weight=sample_weight,
         )
 
 
@@ -261,6 +274,7 @@ class AcquisitionDecider(Acquirer):
         practice: Any = None,
         reference: Any = None,
         as_live: bool = False,
+        as_recorded: bool = False,
     ) -> Simulation:
         """Buy from each row as from a live case.
 
@@ -270,8 +284,8 @@ class AcquisitionDecider(Acquirer):
             As in `fit`. With the logged outcomes and treatments, the value of the choices is estimated too.
         practice, reference : optional
             The features that are ordered today, and the treatment that today's rule picks for each row.
-        as_live : bool
-            Estimate as if every request were answered and billed.
+        as_live, as_recorded : bool
+            Whether every request is answered live, or the empty cells cannot be had live either.
 
         Returns
         -------
@@ -280,7 +294,14 @@ class AcquisitionDecider(Acquirer):
         """
         logged = {} if y is None and treatment is None else _logged(y, treatment, propensity)
         return self._simulate(
-            X, practice, reference, as_live=as_live, **logged, group=groups, weight=sample_weight
+            X,
+            practice,
+            reference,
+            as_live=as_live,
+            as_recorded=as_recorded,
+            **logged,
+            group=groups,
+            weight=sample_weight,
         )
 
     def score(
@@ -298,7 +319,8 @@ class AcquisitionDecider(Acquirer):
         float
             Negated if lower is better, so that a higher score is always better.
         """
-        value = self.simulate(X, y, treatment, propensity, None, sample_weight).metrics.get("value", np.nan)
+        run = self.simulate(X, y, treatment, propensity, None, sample_weight, as_recorded=True)
+        value = run.metrics.get("value", np.nan)
         return float(-value if self._model.task.parameters()["lower_is_better"] else value)
 
 

@@ -10,14 +10,25 @@ import numpy as np
 
 from askless.core import progress
 from askless.core.arrays import Floats, Rows
+from askless.core.errors import option
 from askless.core.evidence import Evidence
 from askless.core.sample import Sample
 from askless.core.sampling import UPPER, Estimate, Sampling
+from askless.core.schema import Price
 from askless.evaluation.assessment import Assessment
 from askless.evaluation.gaps import BlindSpot, Completer, blind_spots
 from askless.evaluation.today import Today
+from askless.evaluation.unasked import (
+    FEWEST_ROWS,
+    MATTERING_SHARE,
+    gaps_move_bill,
+    unasked_cells,
+    unasked_share_of_price,
+    with_unavailable,
+)
 from askless.fitted.model import Model
-from askless.tasks.metrics import Cases, Metric, Run, counted
+from askless.tables.table import Table
+from askless.tasks.metrics import MEAN_COST, Cases, Metric, Run, counted
 
 DRAWS = 5
 Estimates = dict[Metric, Estimate]
@@ -33,22 +44,20 @@ class AsLive(Assessment):
     draws: tuple[Assessment, ...]
     redraws: tuple[Assessment, ...]
     recorded: Cases
+    on_record: Assessment | None = None
+    """The test on the rows as they are, if it was that which showed that the gaps matter."""
 
     @classmethod
     def around(cls, model: Model, cases: Cases, test: Callable[[Cases], Assessment]) -> Assessment:
         """`test` runs the policy on completed cases."""
-        gaps, rng = np.isnan(cases.rows), np.random.default_rng(model.history.seed)
-        if not (gaps & model.market.columns_of(model.market.for_sale)).any():
+        gaps, rng = unasked_cells(model.market, cases), np.random.default_rng(model.history.seed)
+        if not gaps.any():
             return test(cases)
         draws, redraws = [], []
         with progress.task("Filling the gaps", DRAWS) as advance:
             for _ in range(DRAWS):
                 draws.append(test(first := _completed(model, cases, cases.rows, rng)))
-                hidden = np.where(
-                    gaps[rng.permutation(len(gaps))] & model.market.columns_of(model.market.for_sale),
-                    np.nan,
-                    first.rows,
-                )
+                hidden = np.where(gaps[rng.permutation(len(gaps))], np.nan, first.rows)
                 redraws.append(test(_completed(model, cases, hidden, rng)))
                 advance()
         own = draws[0]
@@ -56,9 +65,26 @@ class AsLive(Assessment):
         return cls(*parts, tuple(draws), tuple(redraws), cases)
 
     @classmethod
+    def where_needed(
+        cls, model: Model, cases: Cases, test: Callable[[Cases], Assessment], as_live: bool
+    ) -> Assessment:
+        """Test as live if the user asks for it, or if the cells that were not asked change the bill."""
+        if as_live:
+            return cls.around(model, cases, test)
+        on_record = test(cases)
+        if not gaps_move_bill(model, cases, on_record.trace):
+            return on_record
+        live = cls.around(model, cases, test)
+        assert isinstance(live, AsLive)
+        return replace(live, on_record=on_record)
+
+    @classmethod
     def or_as_recorded(cls, model: Model, cases: Cases, today: Today, as_live: bool) -> Assessment:
-        test = partial(Assessment.of, model, today=today)
-        return cls.around(model, cases, test) if as_live else test(cases)
+        return cls.where_needed(model, cases, partial(Assessment.of, model, today=today), as_live)
+
+    @property
+    def case_by_case(self) -> Assessment:
+        return self if self.on_record is None else self.on_record
 
     @cached_property
     def run(self) -> Run:
@@ -119,16 +145,15 @@ class AsLive(Assessment):
     def blind(self) -> dict[BlindSpot, int]:
         """The purchases that the rows say nothing about, each with the number of cases that make it."""
         found = {}
+        unasked = unasked_cells(self.model.market, self.recorded)
         for spot in blind_spots(self.recorded.rows, self.model.schema, self.model.market):
-            is_blind = ~spot.rule.holds(self.cases.rows) if spot.rule else True
+            is_blind = unasked[:, spot.column] & (~spot.rule.holds(self.cases.rows) if spot.rule else True)
             found[spot] = int(np.count_nonzero(self.trace.asked[:, spot.column] & is_blind))
         return {spot: count for spot, count in found.items() if count}
 
     def _gaps_in_the_data(self) -> dict[str, Any]:
-        schema, bought = (
-            self.model.schema,
-            self.trace.asked & self.model.market.columns_of(self.model.market.for_sale),
-        )
+        schema, market = self.model.schema, self.model.market
+        bought = self.trace.asked & market.columns_of(market.for_sale)
         spots = [
             {
                 "feature": schema.names[spot.column],
@@ -137,16 +162,38 @@ class AsLive(Assessment):
             }
             for spot, count in self.blind.items()
         ]
-        drawn = float(np.isnan(self.recorded.rows)[bought].mean()) if bought.any() else 0.0
+        drawn = float(unasked_cells(market, self.recorded)[bought].mean()) if bought.any() else 0.0
         return super()._gaps_in_the_data() | {"imputed_share": drawn, "blind_spots": spots}
 
     @cached_property
     def doubts(self) -> list[str]:
-        return self.draws[0].doubts + [
+        lines = []
+        if self.on_record is not None:
+            lines.append(
+                "Empty cells count as not asked, and here they change the bill. So the figures are estimates "
+                "for live use, where those cells are bought and billed. As recorded, a case costs "
+                f"{MEAN_COST.show(self.on_record.estimates[MEAN_COST].value)}. If the empty cells cannot be "
+                f"had live either, use {option('as_recorded')}."
+            )
+        lines += self.draws[0].doubts
+        return lines + [
             f"{spot.text(self.model.schema)}, yet the policy buys it for {counted(count, 'other case')}. "
             "The data cannot tell how those would go, and the intervals do not allow for that."
             for spot, count in self.blind.items()
         ]
+
+
+def for_calibration(
+    model: Model, cases: Cases, table: Table, prices: tuple[Price, ...] | None, given: tuple[str, ...] | None
+) -> Cases:
+    """Rows on which to meet a mean cost under these prices and given columns, as they would be live."""
+    cases = with_unavailable(cases, table, model)
+    terms = replace(model.terms, prices=prices or model.terms.prices, max_cost=math.inf)
+    model = replace(model, terms=terms if given is None else replace(terms, given=given))
+    is_dear = unasked_share_of_price(model.market, cases) > MATTERING_SHARE
+    if len(cases) < FEWEST_ROWS or not (is_dear or gaps_move_bill(model, cases)):
+        return cases
+    return _completed(model, cases, cases.rows, np.random.default_rng(model.history.seed))
 
 
 def _completed(model: Model, cases: Cases, rows: Floats, rng: np.random.Generator) -> Cases:
@@ -159,5 +206,6 @@ def _completed(model: Model, cases: Cases, rows: Floats, rng: np.random.Generato
     sampling = Sampling(weights / weights.mean(), cases.sampling.groups)
     sample = Sample(rows, truth, model.schema.n_codes, model.task.has_classes and has_truth, sampling)
     completer = Completer.of(sample, model.market, int(rng.integers(2**31)))
-    judge = None if model.history.imported_trees else model.complete  # a frozen model is too slow
-    return replace(cases, rows=completer.complete(rows, truth, judge))
+    # A frozen model is too slow to judge.
+    judge = model.complete if has_truth and not model.history.imported_trees else None
+    return replace(cases, rows=completer.complete(rows, truth, judge, cases.unavailable))

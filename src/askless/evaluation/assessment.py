@@ -17,6 +17,7 @@ from askless.core.sampling import Estimate
 from askless.evaluation.baselines import Baselines, Curves, as_run, trace_curves
 from askless.evaluation.orders import baseline_name
 from askless.evaluation.today import Today
+from askless.evaluation.unasked import FEWEST_ROWS, MATTERING_SHARE, unasked_cells
 from askless.fitted.model import Model
 from askless.tasks import metrics
 from askless.tasks.class_scores import ACCURACY, RECALL
@@ -37,7 +38,7 @@ from askless.tasks.metrics import (
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 DOUBTFUL_SHARE = 0.1
-"""When more requests than this come back unavailable, the estimate says little about complete cases."""
+"""When more requests than this meet a cell that was not asked, the estimate says little about live cases."""
 OVERSPENDING = 1.1
 """A mean bill that is clearly over this many times the one that was set gives a warning."""
 
@@ -75,6 +76,11 @@ class Assessment:
 
     def __len__(self) -> int:
         return len(self.cases)
+
+    @property
+    def case_by_case(self) -> "Assessment":
+        """The test to tell single cases from. Unless the user asked for drawn values, it has none."""
+        return self
 
     @cached_property
     def acquired(self) -> list[tuple[str, ...]]:
@@ -305,14 +311,17 @@ class Assessment:
     def doubts(self) -> list[str]:
         """Why the estimates are doubtful, if they are."""
         model, market, lines = self.model, self.model.market, []
-        if (share := self.metrics["unavailable_share"]) > DOUBTFUL_SHARE:
-            evidence = self.cases.reveal(self.trace.asked)
-            charged = self.cases.sampling.mean(replace(market, charge_unavailable=True).bill(evidence))
-            in_full = f" Paying for every request would have cost {charged:,.2f} a case."
+        cases, mean = self.cases, self.cases.sampling.mean
+        lacked = market.per_item(self.trace.asked & unasked_cells(market, cases), np.logical_and)
+        share = mean(lacked.sum(axis=1)) / (mean((self.trace.requests != STOP).sum(axis=1)) or 1)
+        paid = market.paid(cases.reveal(self.trace.asked))
+        in_full = float(mean(market.subset_prices(paid | lacked)))
+        is_dear = len(cases) < FEWEST_ROWS and in_full > (1 + MATTERING_SHARE) * mean(self.trace.cost)
+        if share > DOUBTFUL_SHARE or is_dear:
             lines.append(
-                f"{share:.0%} of the requests came back unavailable, so these figures hold only where live "
-                f"cases lack values as these rows do.{'' if market.charge_unavailable else in_full} "
-                f"If live every request is answered, use {option('as_live')}."
+                f"{share:.0%} of the requests met an empty cell, and were taken to be unavailable. Paying "
+                f"for them would have cost {in_full:,.2f} a case. To estimate their answers, use "
+                f"{option('as_live')}; if they cannot be had live either, use {option('as_recorded')}."
             )
         spent = self.estimates[MEAN_COST]
         if model.mean_cost is not None and spent.low > OVERSPENDING * model.mean_cost:

@@ -51,8 +51,17 @@ class Completer:
         scenarios = CircuitScenarios(fit_circuit(joint, seed, effort=EFFORT), seed)
         return cls(scenarios, market.columns_of(market.for_sale), rows.classify)
 
-    def complete(self, values: Floats, targets: Floats, judge: Predictor | None = None) -> Floats:
-        """A `judge` is a better model of the classes given whole rows, and picks among several draws."""
+    def complete(
+        self,
+        values: Floats,
+        targets: Floats,
+        judge: Predictor | None = None,
+        unavailable: Bools | None = None,
+    ) -> Floats:
+        """A `judge` is a better model of the classes given whole rows, and picks among several draws.
+
+        Cells that are `unavailable` stay empty.
+        """
         joint, drawn = np.hstack([values, _outcomes(targets, self.has_classes)]), []
         judge = judge if self.has_classes else None
         for part in chunks(len(values), 256):
@@ -64,7 +73,8 @@ class Completer:
             draws = np.where(self.fillable, draws, values[part, None])
             picks = self._picks(draws, targets[part], judge, int(keys[0])) if judge else 0
             drawn.append(draws[np.arange(len(draws)), picks])
-        return np.vstack(drawn)
+        completed = np.vstack(drawn)
+        return completed if unavailable is None else np.where(unavailable, np.nan, completed)
 
     def _picks(self, draws: Floats, targets: Floats, judge: Predictor, seed: int) -> Ints:
         """Importance resampling, which puts the judge's chance of the true class in the circuit's place."""

@@ -16,7 +16,11 @@ from askless.tasks.conformal import Intervals, Sets
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
-    """What a model did with recorded rows when it had to buy each value, as it would live."""
+    """What a model did with recorded rows when it had to buy each value, as it would live.
+
+    If empty cells change the bill, `metrics`, `compare` and `by` estimate live use, where those cells are
+    bought. The attributes with one entry per case still rest on what is on record, unless `as_live` is set.
+    """
 
     _assessment: Assessment
 
@@ -34,50 +38,54 @@ class Simulation:
         return show_simulation(self._assessment)
 
     @property
+    def _cases(self) -> Assessment:
+        return self._assessment.case_by_case
+
+    @property
     def predictions(self) -> NDArray[Any]:
         """Each case's class, number or treatment; with several targets, a row of them."""
-        return self._assessment.model.task.named(self._assessment.run.choices)
+        return self._cases.model.task.named(self._cases.run.choices)
 
     @property
     def probabilities(self) -> Floats | None:
         """For classification, of shape (cases, classes)."""
-        return self._assessment.beliefs if self._assessment.model.task.has_classes else None
+        return self._cases.beliefs if self._cases.model.task.has_classes else None
 
     @property
     def risks(self) -> Floats | None:
         """Under the scorings "auroc" and "log_loss", each case's risk, as `Stop` has it."""
-        return self._assessment.model.task.risks(self._assessment.beliefs)
+        return self._cases.model.task.risks(self._cases.beliefs)
 
     @property
     def errors(self) -> dict[str, Floats] | None:
         """With several targets: for each that is a number, each case's standard error."""
-        errors = self._assessment.errors
-        return None if errors is None else self._assessment.model.task.standard_errors(errors)
+        errors = self._cases.errors
+        return None if errors is None else self._cases.model.task.standard_errors(errors)
 
     @property
     def costs(self) -> Floats:
         """Each case's bill."""
-        return self._assessment.trace.cost
+        return self._cases.trace.cost
 
     @property
     def rounds(self) -> Ints:
         """How many orders each case took. Without `max_rounds`, each request is one."""
-        return self._assessment.trace.rounds
+        return self._cases.trace.rounds
 
     @property
     def acquired(self) -> list[tuple[str, ...]]:
         """What each case bought, in order. Given and volunteered columns are left out."""
-        return self._assessment.acquired
+        return self._cases.acquired
 
     @property
     def unavailable(self) -> list[tuple[str, ...]]:
         """What each case asked for that came back empty, in order."""
-        return self._assessment.unavailable
+        return self._cases.unavailable
 
     @property
     def prediction_sets(self) -> list[tuple[Any, ...]] | None:
         """For a classifier with a coverage, the classes that hold the truth that often."""
-        task, regions = self._assessment.model.task, self._assessment.regions
+        task, regions = self._cases.model.task, self._cases.regions
         if regions is None or not isinstance(task.regions, Sets):
             return None
         return [task.regions.members(region, task.originals) for region in regions]
@@ -85,8 +93,8 @@ class Simulation:
     @property
     def intervals(self) -> Floats | None:
         """For a regressor with a coverage, the range that holds the truth that often: (cases, 2)."""
-        form = self._assessment.model.task.regions
-        return self._assessment.regions if isinstance(form, Intervals) else None
+        form = self._cases.model.task.regions
+        return self._cases.regions if isinstance(form, Intervals) else None
 
     @property
     def metrics(self) -> dict[str, Any]:

@@ -44,14 +44,21 @@ class Cases:
     respelled: dict[str, str] = field(default_factory=dict)
     unseen: dict[str, int] = field(default_factory=dict)
     volunteered: Bools | None = None
+    unavailable: Bools | None = None
+    """The empty cells that could not be had live either. The others were merely not asked."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, cases: Rows) -> Self:
-        truth, volunteered = rows_of(self.truth, cases), rows_of(self.volunteered, cases)
-        rows, sampling = self.rows[cases], self.sampling[cases]
-        return replace(self, rows=rows, truth=truth, sampling=sampling, volunteered=volunteered)
+        return replace(
+            self,
+            rows=self.rows[cases],
+            truth=rows_of(self.truth, cases),
+            sampling=self.sampling[cases],
+            volunteered=rows_of(self.volunteered, cases),
+            unavailable=rows_of(self.unavailable, cases),
+        )
 
     def reveal(self, asked: Bools) -> Evidence:
         return Evidence.reveal(self.rows, asked, self.volunteered)

@@ -25,7 +25,9 @@ def cross_validate(problem: Problem, count: int, today: Today) -> tuple[Assessme
     if problem.imported is not None:
         warn("The tree model is not refitted. If it was trained on these rows, the estimate is too good.")
     recorded, seed = problem.recorded, problem.settings.seed
-    cases = replace(problem.task.cases(recorded, seed), volunteered=recorded.volunteered)
+    cases = replace(
+        problem.task.cases(recorded, seed), volunteered=recorded.volunteered, unavailable=recorded.unavailable
+    )
     folds = assign_folds(recorded.sampling, recorded.classes, count, seed + 3)
     models = []
     with progress.task("Cross-validating", count) as advance:
@@ -37,5 +39,5 @@ def cross_validate(problem: Problem, count: int, today: Today) -> tuple[Assessme
         tests = (Assessment.of(model, rows[folds == k], today[folds == k]) for k, model in enumerate(models))
         return Pooled.join(tests, rows, today, np.argsort(np.argsort(folds, kind="stable")))
 
-    pooled = AsLive.around(models[-1], cases, test) if problem.settings.as_live else test(cases)
+    pooled = AsLive.where_needed(models[-1], cases, test, problem.settings.as_live)
     return pooled, [model.plan.name for model in models]

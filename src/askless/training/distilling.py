@@ -41,7 +41,7 @@ def fit_protocols(models: Models, searched: Bools, is_taught: bool) -> Protocols
     narrow = replace(rows, values=problem.obtainable(rows).values[:, columns], n_codes=rows.n_codes[columns])
     objective = problem.objective if task.targets_are_estimates else problem.objective.smoothed()
     binned = BinnedRows.of(narrow, narrow[: len(real)])
-    market = replace(market, charge_unavailable=True) if settings.as_live else market
+    market = replace(market, charge_unavailable=True) if problem.fills_gaps else market
     grower = Grower(binned, columns, objective, market, problem.terms.max_cost, problem.terms.max_rounds)
     ladder = distil(grower, real, problem.objective, settings.max_leaves, settings.spending.mean_cost)
     if not only_answers_count(problem.objective):

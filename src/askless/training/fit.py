@@ -14,6 +14,7 @@ from askless.fitted.model import Model
 from askless.training.candidates import candidates_for
 from askless.training.findings import compare_models
 from askless.training.folds import make_folds, rows_kept_back
+from askless.training.live_use import for_live_use, misjudges_bill
 from askless.training.plans import Finished, finish
 from askless.training.problem import Problem
 from askless.training.selection import Selection, candidate_scores, select
@@ -29,6 +30,8 @@ def fit_model(whole: Problem) -> Model:
     levels, trials = run_trials(problem, folds, candidates)
     selection = select(levels, trials)
     finished = finish(problem, folds, levels, trials, selection)
+    if misjudges_bill(finished.model, problem, usual_cost=float(levels.mean_costs[selection.level])):
+        return fit_model(for_live_use(whole))
     model = _with_spending(finished.model, problem, trials, selection)
     model = _with_held_out_figures(model, trials)
     model = with_threshold(model, kept_back, whole.recorded)

@@ -35,6 +35,8 @@ class Problem:
     imported: Forest | None = None
     sampled_by: dict[str, str] = field(default_factory=dict)
     """The names of the columns that group and weight the rows."""
+    fills_gaps: bool = False
+    """Whether the cells that were not asked are drawn, so that the fit buys and bills them."""
 
     def on_rows(self, rows: Ints | Bools) -> "Problem":
         return replace(self, recorded=self.recorded[rows], rows=self.rows[rows])
@@ -79,10 +81,11 @@ class Problem:
         return not self.settings.names_its_answerer and not self.answers_by_gaussians
 
     def as_live(self, rows: Sample) -> Sample:
-        """Under `as_live`, the rows with an answer to every request."""
-        if not self.settings.as_live:
+        """If the fit fills gaps, the rows with an answer to every request that can have one."""
+        if not self.fills_gaps:
             return rows
-        return replace(rows, values=self._completer.complete(rows.values, rows.targets))
+        values = self._completer.complete(rows.values, rows.targets, unavailable=rows.unavailable)
+        return replace(rows, values=values)
 
     @cached_property
     def _completer(self) -> Completer:

@@ -113,6 +113,7 @@ class Parameters:
     tick_all: Iterable[str] = ()
     charge_unavailable: bool = False
     as_live: bool = False
+    as_recorded: bool = False
     random_state: Any = 0
     n_jobs: int | None = None
 
@@ -190,10 +191,11 @@ class Settings(PredictionParameters):
         options = {name: value for name, value in changed.items() if isinstance(value, str | Real)}
         predictor = self.predictor if isinstance(self.predictor, str) else "auto"
         columns = {name: getattr(self, name) for name in _COLUMN_TYPES}
-        sizes = {"effort": float(self.effort), "max_leaves": self.max_leaves, "as_live": bool(self.as_live)}
+        sizes = {"effort": float(self.effort), "max_leaves": self.max_leaves}
+        gaps = {"as_live": bool(self.as_live), "as_recorded": bool(self.as_recorded)}
         # The task has the scoring in force, but a clone must know whether it was asked for.
         scoring = {"scoring": self.scoring} if self.scoring else {}
-        return {**sizes, **scoring, "predictor": predictor, "options": options or None, **columns}
+        return {**sizes, **gaps, **scoring, "predictor": predictor, "options": options or None, **columns}
 
 
 def _as_seed(random_state: Any) -> int:
