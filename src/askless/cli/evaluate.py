@@ -71,7 +71,7 @@ class Testing:
             if reason in ("identifier", "the id") and table.has(name):
                 last.setdefault(name, column_of(table, name, "id"))
         first = {name: column_of(table, name, "id") for name in names(self.id)}
-        write_cases(assessment, self.cases, first, last)
+        write_cases(assessment.case_by_case, self.cases, first, last)
         console.note(f"Wrote {self.cases}.")
 
 
@@ -99,6 +99,7 @@ def evaluate(
     group: options.Group = None,
     weight: options.Weight = None,
     as_live: options.AsLive = False,
+    as_recorded: options.AsRecorded = False,
     overrides: options.Overrides,
     reading: options.Reading,
     jobs: options.Jobs = None,
@@ -109,6 +110,7 @@ def evaluate(
     from askless.core.files import check_writable
     from askless.evaluation.as_live import AsLive
     from askless.evaluation.cases import brought_along, read_cases, with_log_weights
+    from askless.evaluation.unasked import with_unavailable
     from askless.tables.categories import segments
     from askless.tables.encoding import read_rows
     from askless.tables.reading import read_table
@@ -134,6 +136,7 @@ def evaluate(
     with console.working(jobs, cluster):
         rows = read_rows(table.drop(used), fitted.schema)
         recorded = read_cases(fitted, rows, columns, brought_along(fitted, table))
+        recorded = with_unavailable(recorded, table.drop(used), fitted, as_live, as_recorded)
         assessment = AsLive.or_as_recorded(fitted, recorded, today, as_live).warn_if_doubtful()
         is_named = bool(testing.practice or testing.reference)
         wanted = compare or is_named or (not as_json and recorded.truth is not None)

@@ -28,6 +28,7 @@ By = Annotated[Names, Option(metavar="COLS", help="Break the result down by each
 Group = Annotated[str | None, Option(metavar="COL", help="Rows alike in this column belong together.")]
 Explore = Annotated[float, Option(metavar="P", help="Complete the record of this share of the cases.")]
 AsLive = Annotated[bool, Option("--as-live", help="As if every request were answered and billed.")]
+AsRecorded = Annotated[bool, Option("--as-recorded", help="Empty cells cannot be had live either.")]
 Positive = Annotated[Names, Option(metavar="CLASS", help="A class that counts as a finding; repeatable.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="How much each row counts, as in a survey.")]
 
@@ -116,6 +117,7 @@ class Overrides(Buying):
         self, path: Path, reading: Reading, jobs: int | None = None, **sampled_by: str | None
     ) -> "Model":
         """Load a model and apply the changes. The rows to calibrate on may have a `group` and a `weight`."""
+        from askless.evaluation.as_live import for_calibration
         from askless.evaluation.cases import brought_along, read_cases
         from askless.fitted.storage import load_model
         from askless.tables.encoding import read_rows
@@ -134,6 +136,7 @@ class Overrides(Buying):
         columns = {role: column_of(table, name, role) for role, name in named.items() if table.has(name)}
         cases = read_cases(model, read_rows(table, model.schema), columns, brought_along(model, table))
         with console.working(jobs):
+            cases = for_calibration(model, cases, table, prices, given)
             return model.adjusted(spending, prices, given, cases, self.max_error, self.min_items)
 
 

@@ -13,9 +13,7 @@ from askless.core.market import at_most
 from askless.core.sample import Sample
 from askless.core.sampling import effective_size
 from askless.core.schema import Column, Schema, fold_name
-from askless.evaluation.assessment import DOUBTFUL_SHARE
 from askless.evaluation.cases import read_sampling, with_log_weights
-from askless.evaluation.gaps import blind_spots
 from askless.fitted.model import Terms
 from askless.models.trees.forest import Forest
 from askless.models.trees.importing import ImportedEnsemble, read_ensemble
@@ -40,6 +38,7 @@ from askless.tasks.several import Several
 from askless.tasks.treat import Treat
 from askless.training.candidates import check_suitable, warn_of_idle_options
 from askless.training.folds import FOLDS, check_enough
+from askless.training.live_use import with_gaps_read
 from askless.training.problem import Problem
 from askless.training.settings import Settings, as_names
 
@@ -111,9 +110,8 @@ def prepare(
     parts = {"group": sampling.groups, "weight": sampling.weights}
     sampled_by = {role: columns[role].names[0] for role, part in parts.items() if part is not None}
     sampled_by = {role: name for role, name in sampled_by.items() if name not in logged}
-    if settings.as_live:
-        terms = _kept_out_of_blind_spots(terms, schema, values)
     problem = Problem(settings, schema, task, terms, recorded, usable, imported, sampled_by)
+    problem = with_gaps_read(problem, features)
     _warn_of_terms(problem)
     problem.market.warn_of_uneven_fees()
     warn_of_idle_options(problem)
@@ -135,24 +133,11 @@ def _with_groups_found(recorded: Sample, features: Table, schema: Schema) -> Sam
     return replace(recorded, sampling=replace(recorded.sampling, groups=groups))
 
 
-def _kept_out_of_blind_spots(terms: Terms, schema: Schema, values: Floats) -> Terms:
-    spots = blind_spots(values, schema, terms.market(schema))
-    for spot in spots:
-        warn(f"{spot.text(schema)}, so the data cannot tell what it would show. The policy keeps to that.")
-    return replace(terms, kept_out=tuple(spot.price(schema) for spot in spots))
-
-
 def _warn_of_terms(problem: Problem) -> None:
     market, cap = problem.market, problem.terms.max_cost
     prices = market.prices_alone[market.for_sale]
     if prices.any() and not at_most(cheapest := prices[prices > 0].min(), cap):
         warn(f"The cap of {cap:g} is below the cheapest price, {cheapest:g}, so nothing is bought. Raise it.")
-    gaps = np.isnan(problem.recorded.values)[:, market.columns_of(market.for_sale)]
-    if gaps.size and gaps.mean() > DOUBTFUL_SHARE and not problem.settings.as_live:
-        warn(
-            f"{gaps.mean():.0%} of the cells are empty, and count as unavailable. If live they can be had, "
-            f"and are billed, fit with {option('as_live')}."
-        )
 
 
 def _likeliest_task(target: Table, ensemble: ImportedEnsemble | None) -> type[Task]:
