@@ -61,7 +61,7 @@ def test_purchases_are_those_of_live_cases_with_empty_cells():
         assert simulation.costs[case] == pytest.approx(step.cost)
         assert simulation._cases.run.features[case] == len(known) - 1 - len(empty)
     refused, bought = (sum(map(len, lists)) for lists in (simulation.unavailable, simulation.acquired))
-    assert simulation.metrics["unavailable_share"] == refused / (refused + bought)
+    assert model.simulate(rows, as_recorded=True).metrics["unavailable_share"] == refused / (refused + bought)
     assert "accuracy" not in simulation.metrics
 
 

@@ -44,14 +44,14 @@ def live_bill(model):
     return model.simulate(NEW).costs.mean()
 
 
-@pytest.mark.parametrize(("share", "mark"), [(0.7, np.nan), (0.7, "NA"), (0.2, np.nan)])
+@pytest.mark.parametrize(("share", "mark"), [(0.7, np.nan), (0.7, "NA"), (0.09, np.nan)])
 def test_the_mean_cost_holds_live(share, mark):
     assert 80 < live_bill(fitted(share, mark)) < 108
 
 
 @pytest.mark.parametrize("settings", [{"mean_cost": None}, {"mean_cost": 0.2}])
 def test_a_mean_cost_that_is_set_later_holds_live(settings):
-    assert 80 < live_bill(fitted(0.2, **settings).adjust(mean_cost=100)) < 108
+    assert 80 < live_bill(fitted(0.09, **settings).adjust(mean_cost=100)) < 108
 
 
 def test_a_mean_cost_holds_live_if_it_is_calibrated_on_rows_with_gaps():

@@ -52,7 +52,7 @@ def _fitted(policy, task, coverage):
     columns, risk = patients(300)
     if task == "decide":
         care = np.array(["drug", "rest"])[np.arange(300) % 2]
-        terms = {"costs": PRICES, "given": ["age"], "max_cost": CAP, "cost_weight": 0.01}
+        terms = {"costs": PRICES, "given": ["age"], "max_cost": CAP, "cost_weight": 0.01, "as_recorded": True}
         decider = AcquisitionDecider(
             "aaco", **terms, predictor="circuit", effort=0.05, options={"neighbours": 8}
         )
@@ -68,6 +68,7 @@ def _fitted(policy, task, coverage):
         predictor={"random": "network", "measures": "auto"}.get(policy, "circuit"),
         options={"neighbours": 8} if policy == "aaco" else None,
         coverage=coverage,
+        as_recorded=True,
         effort=0.05,
         n_jobs=1,
     )

@@ -5,6 +5,7 @@ from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessWarning
 from tests.clinic import clinic, diagnosis
 
 QUICK = {"policy": "information", "predictor": "circuit", "mean_cost": 3, "coverage": 0.9, "effort": 0.02}
+QUICK |= {"as_recorded": True}
 
 
 @pytest.mark.parametrize("classify", [True, False])

@@ -206,6 +206,8 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> np.ndarray:
         """Answer each row after buying from it as from a live case, so that any score is honest.
 
+        An empty cell cannot be bought here, so it counts as unavailable.
+
         Parameters
         ----------
         X : array-like or data frame of shape (cases, columns)

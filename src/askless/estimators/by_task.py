@@ -31,6 +31,7 @@ _PREDICTION_PARAMETERS = """\
         An existing model to buy features for. It is kept unchanged.
     coverage : float, optional
         Keep rows back to calibrate conformal sets or intervals that hold the truth this often.
+        With `groups`, that is for new groups.
     scales : mapping, data frame or path, optional
         Scores to build from the columns of X, as ``{scale: {item: sign}}`` or a table of those three.
     target_weights : mapping, optional
@@ -143,6 +144,7 @@ class AcquisitionClassifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
         The classes that count as a finding.
     sensitivity, specificity : float, optional
         One of them: find at least this share of the positive cases, or clear this share of the others.
+        It also governs the cases for which a feature is unavailable.
     refer_cost : float, optional
         Allow the answer "refer", which hands a case to a person or a reference test at this price.
     """

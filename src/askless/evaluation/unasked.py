@@ -22,6 +22,7 @@ MATTERING_SHARE = 0.05
 """Gaps matter if they move the mean bill by more than this share."""
 FEWEST_ROWS = 30
 """Fewer cannot show what their empty cells might hold."""
+MOST_ROWS = 1000
 _MARK = re.compile(rf"{JOINT}\s*({UNAVAILABLE}|\?)\s*({JOINT}|$)", re.IGNORECASE)
 
 
@@ -81,7 +82,7 @@ def gaps_move_bill(model: Model, cases: Cases, trace: Trace | None = None) -> bo
     if len(counted) < FEWEST_ROWS or not unasked[counted].any():
         return False
     rng = np.random.default_rng(model.history.seed)
-    picks = rng.permutation(counted)[: affordable_rows(model.policy)]
+    picks = rng.permutation(counted)[: min(MOST_ROWS, affordable_rows(model.policy))]
     probe, unasked = cases[picks], unasked[picks]
     trace = model.replay(probe.rows, "", probe.volunteered)[0] if trace is None else trace[picks]
     is_reached = np.asarray((trace.asked & unasked).any(axis=1))

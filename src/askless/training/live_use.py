@@ -16,8 +16,10 @@ from askless.tables.table import Table
 from askless.tasks.metrics import Cases
 from askless.training.problem import Problem
 
-PLAINLY_DEAR = 0.25
+PLAINLY_DEAR = 0.1
 """If this share of the price of all features was never asked for, no fit is needed to see that it matters."""
+LATER_PURCHASES = 10
+"""The spending may be raised after the fit: to twice as much, or to this many purchases of typical price."""
 
 
 def with_gaps_read(problem: Problem, features: Table) -> Problem:
@@ -42,7 +44,9 @@ def misjudges_bill(model: Model, problem: Problem, usual_cost: float) -> bool:
         chosen = model.winner_at(mean_cost)
         return replace(model, chosen=chosen, cost_weight=model.plans[chosen].curve.weight_near(mean_cost))
 
-    mean_costs = dict.fromkeys([*(problem.budgets or [usual_cost]), float(model.levels[-1])])
+    mean_costs = problem.budgets or [usual_cost]
+    later = min(max(2 * max(mean_costs), LATER_PURCHASES * problem.market.typical_price), model.levels[-1])
+    mean_costs = list(dict.fromkeys([*mean_costs, later]))
     return any(gaps_move_bill(at(mean_cost), _cases(problem)) for mean_cost in mean_costs)
 
 
