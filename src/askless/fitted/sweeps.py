@@ -117,7 +117,7 @@ class Sweeper:
         if 1.5 * plenty < min(self.market.full_price, self.max_cost):
             probe = self.on(slice(PROBE_ROWS), 2.5 * plenty)
             weights, costs = probe._paths(0.0).steps(Sampling())
-            lightest = float(weights[min(np.searchsorted(costs, 1.1 * plenty), len(costs) - 1)])
+            lightest = float(weights[min(int(np.searchsorted(costs, 1.1 * plenty)), len(costs) - 1)])
         paths = self._paths(lightest, label)
         weights, costs = paths.steps(sampling)
         weights = weights[_spaced_out(costs, mean_cost)]

@@ -44,6 +44,6 @@ class Specialists:
         asked = np.packbits(evidence.asked, axis=1)[:, None]
         allowed = np.packbits(self.patterns, axis=1)
         needed = np.packbits(self.patterns & ~self.conditional, axis=1)
-        fits = ~((asked & ~allowed) | (needed & ~asked)).any(axis=2)
+        fits = np.asarray(~((asked & ~allowed) | (needed & ~asked)).any(axis=2))
         is_familiar = ~(evidence.unavailable & ~self.had_gaps).any(axis=1)
         return np.where(fits.any(axis=1) & is_familiar, fits.argmax(axis=1), GENERAL)

@@ -25,7 +25,7 @@ from askless.training.distilling import fit_protocols
 from askless.training.folds import assign_folds
 from askless.training.models import Models
 
-WIDTHS = (32, 6)
+WIDTHS: tuple[int, ...] = (32, 6)
 """How many first and second purchases `information` looks ahead from, if all cases share those searches."""
 OWN_WIDTHS = (4,)
 """The same if cases start with values of their own, so that each needs its own search."""

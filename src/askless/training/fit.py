@@ -66,7 +66,7 @@ def _with_held_out_figures(model: Model, trials: list[Trial]) -> Model:
     winner = next(trial for trial in trials if trial.candidate.name == model.plan.name)
     spent = model.plan.curve.at_weight(model.cost_weight, model.plan.curve.costs)
     if model.mean_cost is not None:
-        level = np.count_nonzero(at_most(model.levels, model.mean_cost)) - 1
+        level = int(np.count_nonzero(at_most(model.levels, model.mean_cost))) - 1
     elif model.cost_weight <= model.plan.least_weight:
         level = len(model.levels) - 1
     else:

@@ -146,7 +146,8 @@ class Models:
 
     def _blend(self, experts: tuple[Predictor, ...], blend: tuple[Floats, Floats] | None) -> Predictor:
         evenly = np.full(len(experts), 1 / len(experts)), np.zeros(self.train.targets.shape[1])
-        return Blend.of(experts, *(blend or evenly), self.train.classify)
+        weights, offset = blend or evenly
+        return Blend.of(experts, weights, offset, self.train.classify)
 
     # Models of one order
 

@@ -24,6 +24,7 @@ PENALTY_PER_ITEM = 0.2
 PLENTY_OF_ROWS = 3000
 """With fewer rows, the labels are mixed with what a model of all columns makes of them."""
 MOST_TEACHER_INPUTS = 1000
+TEACHER_PENALTIES = (6.0, 36.0, 216.0, 1296.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ def _with_teacher(rows: InnerRows, columns: Ints, effort: float) -> tuple[InnerR
         return rows, importance
 
     targets = rows.sample.targets
-    line = solve_ridge(rows.terms(inputs), targets, rows.weights, rows.folds, 6.0 ** np.arange(1, 5))
+    line = solve_ridge(rows.terms(inputs), targets, rows.weights, rows.folds, TEACHER_PENALTIES)
     share = _mix(rows, line.held_out, np.vstack([run.check_margins for run in runs]))[0]
     trees = averaged_forest(rows.table.only(columns), runs, classify=False).predict(rows.sample.values)
     teacher = share * line.margins + (1 - share) * trees
@@ -176,7 +177,7 @@ class _Search:
         for item, condition in market.prerequisites:
             is_free[item] &= (self.chosen | items | is_free)[market.item_of[condition.column]]
         added = np.flatnonzero((items | is_free & market.for_sale) & ~self.chosen)
-        for item in added:
+        for item in added.tolist():
             self._linear.add(item)
         self.chosen[added] = True
         return added

@@ -176,7 +176,7 @@ def _optimism(problem: Problem, trial: Trial) -> float:
         weights = sweep.curve.weights[np.resize(points, len(own))]
         policy, cap = trial.entrants[number].policy, problem.terms.max_cost
         known = roll_out(policy, market, own.values, weights, cap, own.volunteered).cost
-        return np.array([held.sampling.mean(new), own.sampling.mean(known)]) - sweep.curve.costs[0]
+        return np.array([held.sampling.mean(new), own.sampling.mean(known)]) - float(sweep.curve.costs[0])
 
     on_new, on_known = np.sum(thread_map(optional_bills, range(len(folds))), axis=0)
     return float(np.clip(on_new / on_known, 1, MOST_OPTIMISM)) if on_known > 0 else 1.0

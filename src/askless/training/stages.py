@@ -55,7 +55,7 @@ class Stages:
     """As in the `Order`."""
 
     def predictor(self, general: Predictor, market: Market) -> Specialists:
-        had_gaps = np.isnan(self.rows.values).any(axis=0)
+        had_gaps = np.asarray(np.isnan(self.rows.values).any(axis=0))
         conditional = np.isin(market.item_of, list(dict(market.prerequisites)))
         return Specialists(general, self.patterns, self.experts, had_gaps, conditional)
 
