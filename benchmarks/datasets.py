@@ -26,11 +26,13 @@ class Dataset:
     groups: np.ndarray | None = None
     test_groups: np.ndarray | None = None
     regression: bool = False
+    as_recorded: bool = False
+    """Whether its empty cells count as results that cannot be had."""
 
     def fit(self, **settings: object) -> askless.AcquisitionClassifier | askless.AcquisitionRegressor:
         """The default model of the training rows, on one thread."""
         kind = askless.AcquisitionRegressor if self.regression else askless.AcquisitionClassifier
-        return kind(costs=self.costs, n_jobs=1, **settings).fit(
+        return kind(costs=self.costs, n_jobs=1, **{"as_recorded": self.as_recorded} | settings).fit(
             self.x_train, self.y_train, groups=self.groups
         )
 
@@ -48,7 +50,14 @@ def load(name: str, tuning: bool = False) -> Dataset:
     if name in ("context", "triples", "parity"):
         return LOADERS[name](seed=1)
     table = data.x_train.assign(target=data.y_train)
-    return _split(table, "target", data.groups, costs=data.costs, regression=data.regression)
+    return _split(
+        table,
+        "target",
+        data.groups,
+        costs=data.costs,
+        regression=data.regression,
+        as_recorded=data.as_recorded,
+    )
 
 
 def _from_tables(train: pd.DataFrame, test: pd.DataFrame, target: str, **rest: object) -> Dataset:
@@ -201,7 +210,7 @@ LOADERS: dict[str, Callable[..., Dataset]] = {
     "big5": _big5,
     "mnist": _mnist,
     "context": _context,
-    "physionet": lambda: _split(pd.read_csv(DATA / "physionet/data.csv.gz"), "Outcome"),
+    "physionet": lambda: _split(pd.read_csv(DATA / "physionet/data.csv.gz"), "Outcome", as_recorded=True),
     "triples": _triples,
     "promis": partial(_parquet, "promis_anxiety", "score", ("age", "gender", "education"), regression=True),
     "california": partial(_parquet, "california", "median_house_value", regression=True),

@@ -34,7 +34,9 @@ def measure(name, draws, effort, by_own_value=False):
         rows = rng.integers(len(data.y_test), size=min(DRAWN_ROWS, len(data.y_test)))
         gappy = hidden(data.x_test.iloc[rows], rng, by_own_value)
         for as_live, runs in found.items():
-            runs.append(model.simulate(gappy, data.y_test[rows], as_live=as_live).metrics)
+            runs.append(
+                model.simulate(gappy, data.y_test[rows], as_live=as_live, as_recorded=not as_live).metrics
+            )
     rows = []
     for key in KEYS:
         plain, mended = (np.mean([run[key] for run in runs]) for runs in found.values())
@@ -47,9 +49,14 @@ def measure(name, draws, effort, by_own_value=False):
 
 def physionet(as_live, effort):
     data = load("physionet")
-    model = askless.AcquisitionClassifier(mean_cost=8, as_live=as_live, effort=effort)
+    model = askless.AcquisitionClassifier(
+        mean_cost=8, as_live=as_live, as_recorded=not as_live, effort=effort
+    )
     model.fit(data.x_train, data.y_train)
-    runs = [model.simulate(data.x_test, data.y_test, as_live=way).metrics for way in (False, True)]
+    runs = [
+        model.simulate(data.x_test, data.y_test, as_live=way, as_recorded=not way).metrics
+        for way in (False, True)
+    ]
     return [f"as_live={as_live}", *(f"{run['auroc']:.3f} at {run['mean_cost']:.2f}" for run in runs)]
 
 

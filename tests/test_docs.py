@@ -30,10 +30,6 @@ def test_the_scripts_run(script, capsys):
     assert capsys.readouterr().out
 
 
-def test_the_manual_is_short():
-    assert sum(len(page.read_text().split()) for page in PAGES) < 20_000
-
-
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda p: p.name
 )

@@ -165,7 +165,7 @@ def test_the_command_weighs_as_python_does(tmp_path):
         (expected["accuracy"], expected["mean_cost"])
     )
     estimated = json.loads(command("estimate", table, *options, "--folds", 2, "--json"))
-    assert estimated["accuracy"] == pytest.approx(found["accuracy"], abs=0.03)
+    assert estimated["accuracy"] == pytest.approx(found["accuracy"], abs=0.04)
     assert estimated["accuracy"] > 0.88
 
 

@@ -107,7 +107,7 @@ def test_the_service_tells_the_risk_unless_the_belief_is_hidden():
 
 
 def test_the_report_tells_risks_and_that_the_answer_is_always_the_same(model, table, tmp_path):
-    printed = command("evaluate", model, table, "--report", report := tmp_path / "report.html")
+    printed = command("evaluate", model, table, "--examples", "--report", report := tmp_path / "report.html")
     page = report.read_text()
     assert "Each case gets its risk of ill." in page
     assert "mean risk of ill: " in page

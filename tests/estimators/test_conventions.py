@@ -70,14 +70,16 @@ def test_a_clone_of_a_loaded_model_reads_its_columns_alike(tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
+        {"policy": "auto"},
         {"policy": "information", "options": {"lookahead": True}},
-        {"policy": "learned", "options": {"training": "cloning"}},
-        {"policy": "learned", "options": {"training": "dagger"}},
+        {"policy": "learned", "options": {"training": "planning"}},
     ],
 )
 def test_the_policy_in_use_can_be_asked_for(settings):
     model = AcquisitionRegressor(**settings, **QUICK, max_cost=3).fit(X[:60], RISK[:60])
-    again = AcquisitionRegressor(model.policy_, **QUICK, max_cost=3).fit(X[:60], RISK[:60])
+    again = AcquisitionRegressor(**settings | {"policy": model.policy_}, **QUICK, max_cost=3).fit(
+        X[:60], RISK[:60]
+    )
     assert again.policy_ == model.policy_
     assert again.simulate(X).acquired == model.simulate(X).acquired
 

@@ -31,11 +31,11 @@ def selective(X, seed=0):
 
 def test_as_live_recovers_the_bill_and_the_accuracy():
     (X, y), (test, truth) = world(2500), world(2000, seed=1)
-    model = AcquisitionClassifier(**QUICK, given=["age"], mean_cost=1.4, as_live=True).fit(selective(X), y)
+    model = AcquisitionClassifier(**QUICK, given=["age"], mean_cost=1.2, as_live=True).fit(selective(X), y)
     live = model.simulate(test, truth).metrics
     recorded = model.simulate(selective(test), truth, as_recorded=True).metrics
     mended = model.simulate(selective(test), truth, as_live=True).metrics
-    assert live["mean_cost"] == pytest.approx(1.4, rel=0.1)
+    assert live["mean_cost"] == pytest.approx(1.2, rel=0.1)
     for key in ("mean_cost", "accuracy"):
         assert recorded[f"{key}_high"] < mended[f"{key}_low"] < live[key] < mended[f"{key}_high"]
 

@@ -27,7 +27,9 @@ def test_a_near_copy_of_a_chosen_feature_is_not_proposed(policy, predictor):
     strong, weak, noise = rng.integers(2, size=(3, 1500))
     copy = np.where(rng.random(1500) < 0.01, 1 - strong, strong)
     label = rng.random(1500) < 0.05 + 0.55 * strong + 0.35 * weak
-    estimator = AcquisitionClassifier(policy, predictor=predictor, cost_weight=0.02, effort=0.1, n_jobs=1)
+    estimator = AcquisitionClassifier(
+        policy, predictor=predictor, scoring="log_loss", cost_weight=0.02, effort=0.1, n_jobs=1
+    )
     model = estimator.fit({"strong": strong, "copy": copy, "weak": weak, "noise": noise}, label)._model
     blank = Evidence.blank(1, 4)
     if policy == "information":  # the top of the ranking is just what a batch must not be

@@ -99,7 +99,7 @@ def test_a_circuit_draws_from_the_population(recipe, monkeypatch):
     values = np.column_stack([first, first % 2, rng.normal(size=6000)])
     sampling = Sampling(np.where(first % 2, 5, 5 / 9))
     sample = Sample(values, (first % 2 + 10.0 * (first >= 20))[:, None], np.array([0, 3, 0]), False, sampling)
-    monkeypatch.setattr(fitting, "_pick_recipes", lambda *_: [recipe])
+    monkeypatch.setattr(fitting, "pick_recipes", lambda *_: [recipe])
     circuit = fit_circuit(sample, 0, "einsum" if recipe == "einsum" else "mixture", 0.25)
     draws = CircuitScenarios(circuit).draw(Evidence.blank(1, 3), 5000)
     assert_allclose((draws.values[0, :, :2] % 2).mean(axis=0), 0.5, atol=0.06)

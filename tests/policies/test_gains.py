@@ -67,8 +67,8 @@ def test_where_only_answers_count_a_settled_case_gains_nothing(prices):
     cases = zip(BINS.encode(rows), for_sale, strict=True)
     is_open = np.array([can_change(circuit, 1.0, *case) for case in cases])
     smooth, strict = (
-        CircuitGains(circuit, SphericalLoss(None, share)).of_items(evidence, market).any(axis=1)
-        for share in (0.0, 0.5)
+        CircuitGains(circuit, SphericalLoss(), only_answers_count=way).of_items(evidence, market).any(axis=1)
+        for way in (False, True)
     )
     assert is_open.any()
     assert (smooth & ~is_open).any()

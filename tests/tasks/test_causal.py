@@ -80,7 +80,7 @@ def test_effective_size():
 
 def test_the_default_forgoes_little_of_a_gain_that_is_real_and_buys_nothing_for_one_that_is_not():
     def choice(gaps):
-        losses = np.array(gaps)[:, None] + np.outer([1, 1, 1, 0], np.tile([1, -1], 50))
+        losses = np.array(gaps)[:, None] + np.outer([2, 2, 2, 1], np.tile([1, -1], 50))
         return cheapest_within_noise(np.arange(4.0), losses, Sampling(), 1.0, np.array([1, 0.2, 0.001, 0]))
 
     assert choice([1, 0.1, 0.1, 0]) == 2

@@ -14,11 +14,12 @@ from askless.training.trials import Levels
 
 NOISE = np.tile([1.0, -1.0], 50)
 ERROR = NOISE.std(ddof=1) / 10
+BEST = 2 * np.tile([1.0, 1.0, -1.0, -1.0], 25)
 
 
 def behind(*errors):
-    """Row losses that trail a loss of nothing by so many standard errors each. None is that loss itself."""
-    return np.array([0 * NOISE if gap is None else NOISE + gap * ERROR for gap in errors])
+    """Row losses that trail a best loss by so many paired standard errors each. None is that loss itself."""
+    return BEST + np.array([0 * NOISE if gap is None else NOISE + gap * ERROR for gap in errors])
 
 
 @pytest.mark.parametrize(("gap", "winner"), [(-1, 0), (0.9 * TIE, 0), (1.1 * TIE + 0.01, 1)])
@@ -72,8 +73,13 @@ def test_a_steady_gap_that_is_tiny_beside_the_noise_is_not_paid_for():
 
 
 def test_a_steady_setting_passes_if_an_erratic_and_worse_one_does():
-    losses = np.array([NOISE + 1, 0 * NOISE + ERROR, NOISE + 1.5 * ERROR, 0 * NOISE])
+    losses = BEST + np.array([NOISE + 1, 0 * NOISE + ERROR, NOISE + 1.5 * ERROR, 0 * NOISE])
     assert cheapest_within_noise(np.arange(4.0), losses, Sampling(), 1.0) == 1
+
+
+def test_being_erratic_does_not_make_a_setting_as_good_as_a_steady_best():
+    losses = np.array([NOISE + 1, NOISE + 1.5 * ERROR, 0.1 * NOISE])
+    assert cheapest_within_noise(np.arange(3.0), losses, Sampling(), 1.0) == 2
 
 
 def trial(name, by_mean_cost, by_cap, can_win=True):

@@ -51,29 +51,42 @@ class Snapshot:
             return ()
         return digest, facts.st_ino, facts.st_size, facts.st_mtime_ns
 
-    def check(self, target: Path) -> None:
-        """Refuse to write what was made from the file to `target`, if that would lose someone's work."""
-        if self._look() != self._state:
-            cause = "was changed while askless worked on it"
-        elif target == self.path.resolve() and _is_open_for_writing(target):
-            cause = "is open for writing in another program"
-        else:
+    def replace(self, target: Path, draft: Path) -> None:
+        """Put what was made from the file in the place of `target`, unless that would lose someone's work."""
+        self._check_unchanged()
+        if target != self.path.resolve() or sys.platform != "linux":  # Windows refuses by itself
+            draft.replace(target)
             return
-        raise AsklessError(
+        original = draft.with_suffix(".old")
+        with target.open("rb") as file, _removed_afterwards(original):
+            is_leased = self._keep_writers_waiting(file)
+            self._check_unchanged()
+            with suppress(OSError):
+                original.hardlink_to(target)
+            draft.replace(target)
+            if is_leased and fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_RDLCK and original.exists():
+                original.replace(target)  # a program is waiting to write to it
+                raise self._refusal("is open for writing in another program")
+
+    def _keep_writers_waiting(self, file: BinaryIO) -> bool:
+        """Take a lease on the file, if its drive has leases."""
+        try:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a broken lease would else end the process
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            raise self._refusal("is open for writing in another program") from None
+        except OSError:
+            return False
+        return True
+
+    def _check_unchanged(self) -> None:
+        if self._look() != self._state:
+            raise self._refusal("was changed while askless worked on it")
+
+    def _refusal(self, cause: str) -> AsklessError:
+        return AsklessError(
             f"{self.path} {cause}, so nothing was written. Run again once nothing else writes to it."
         )
-
-
-def _is_open_for_writing(path: Path) -> bool:
-    """What such a program writes after the file is replaced would be lost. Windows refuses by itself."""
-    if sys.platform == "linux":
-        with path.open("rb") as file:
-            try:
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a broken lease would else end the process
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-            except OSError as error:
-                return isinstance(error, BlockingIOError)
-    return False
 
 
 @contextmanager
@@ -124,8 +137,9 @@ def _replacing(target: Path, source: Snapshot | None) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         with taking_turns(target):
             if source:
-                source.check(target)
-            draft.replace(target)
+                source.replace(target, draft)
+            else:
+                draft.replace(target)
     sync_folder(target.parent)
 
 

@@ -5,6 +5,7 @@ their own prices, and for each group the largest shared fee among them. Every qu
 """
 
 import operator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -70,6 +71,25 @@ class Market:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for markets in which every case gets the same offers."""
+        arrays = (
+            self.item_of,
+            self.prices,
+            self.fees,
+            self.mandatory,
+            self.forbidden,
+            self.given,
+            *self.groups,
+        )
+        return (
+            *(array.tobytes() for array in arrays),
+            self.prerequisites,
+            self.charge_unavailable,
+            self.rounding,
+        )
 
     @cached_property
     def has_panels(self) -> bool:

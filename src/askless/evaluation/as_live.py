@@ -16,7 +16,7 @@ from askless.core.sample import Sample
 from askless.core.sampling import UPPER, Estimate, Sampling
 from askless.core.schema import Price
 from askless.evaluation.assessment import Assessment
-from askless.evaluation.gaps import BlindSpot, Completer, blind_spots
+from askless.evaluation.gaps import BlindSpot, Completer, blind_spot_texts, blind_spots
 from askless.evaluation.today import Today
 from askless.evaluation.unasked import (
     FEWEST_ROWS,
@@ -177,7 +177,8 @@ class AsLive(Assessment):
             )
         lines += self.draws[0].doubts
         return lines + [
-            f"{spot.text(self.model.schema)}, yet the policy buys it for {counted(count, 'other case')}. "
+            f"{blind_spot_texts([spot], self.model.schema)[0]}, "
+            f"yet the policy buys it for {counted(count, 'other case')}. "
             "The data cannot tell how those would go, and the intervals do not allow for that."
             for spot, count in self.blind.items()
         ]

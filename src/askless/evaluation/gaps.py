@@ -1,11 +1,13 @@
 """History that is selective: what was never recorded, and what it might have been."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, counters
+from askless.core.errors import listing
 from askless.core.evidence import Evidence
 from askless.core.market import Market, Prerequisite
 from askless.core.parallel import chunks
@@ -114,13 +116,21 @@ class BlindSpot(NamedTuple):
             f"{column.name}{self.rule.relation}{column.show(value) if column.levels else write_number(value)}"
         )
 
-    def text(self, schema: Schema) -> str:
-        unless = f" unless {self.condition(schema)}" if self.rule else ""
-        return f"{schema.names[self.column]!r} was almost never recorded{unless}"
-
     def price(self, schema: Schema) -> Price:
         requires = (self.condition(schema),) if self.rule else ()
         return Price(schema.names[self.column], requires=requires, forbidden=self.rule is None)
+
+
+def blind_spot_texts(spots: list[BlindSpot], schema: Schema) -> list[str]:
+    """One sentence for all the features that lack under the same condition."""
+    by_condition = defaultdict(list)
+    for spot in spots:
+        by_condition[spot.condition(schema)].append(schema.names[spot.column])
+    return [
+        f"{listing(names)} {'was' if len(names) == 1 else 'were'} almost never recorded"
+        + (f" unless {condition}" if condition else "")
+        for condition, names in by_condition.items()
+    ]
 
 
 def blind_spots(values: Floats, schema: Schema, market: Market) -> list[BlindSpot]:

@@ -84,20 +84,29 @@ def gaps_move_bill(model: Model, cases: Cases, trace: Trace | None = None) -> bo
     rng = np.random.default_rng(model.history.seed)
     picks = rng.permutation(counted)[: min(MOST_ROWS, affordable_rows(model.policy))]
     probe, unasked = cases[picks], unasked[picks]
-    trace = model.replay(probe.rows, "", probe.volunteered)[0] if trace is None else trace[picks]
-    is_reached = np.asarray((trace.asked & unasked).any(axis=1))
+    gappy = np.flatnonzero(unasked.any(axis=1))
+    if not len(gappy):
+        return False
+    if trace is None:
+        curve = model.plan.curve
+        mean_bill = float(curve.at_weight(model.cost_weight, curve.costs))
+        recorded = model.run(probe.rows[gappy], probe[gappy].volunteered)
+    else:
+        mean_bill = float(cases.sampling.mean(trace.cost))
+        recorded = trace[picks[gappy]]
+    is_reached = np.asarray((recorded.asked & unasked[gappy]).any(axis=1))
     if not is_reached.any():
         return False
-    reached, unasked = probe[is_reached], unasked[is_reached]
-    rows = np.where(unasked, _borrowed(cases.rows, len(reached), rng), reached.rows)
-    asked = model.replay(rows, "", reached.volunteered)[0].asked
+    reached = gappy[is_reached]
+    rows = np.where(unasked[reached], _borrowed(cases.rows, len(reached), rng), probe.rows[reached])
+    volunteered = probe[reached].volunteered
     # A column with no value to borrow is billed all the same.
-    answered = Evidence.reveal(np.where(unasked, 0.0, rows), asked, reached.volunteered)
-    changes = np.zeros(len(probe))
-    changes[is_reached] = model.market.bill(answered) - trace.cost[is_reached]
-    least = max(
-        MATTERING_SHARE * probe.sampling.mean(trace.cost), np.nan_to_num(probe.sampling.error(changes))
+    answered = Evidence.reveal(
+        np.where(unasked[reached], 0.0, rows), model.run(rows, volunteered).asked, volunteered
     )
+    changes = np.zeros(len(probe))
+    changes[reached] = model.market.bill(answered) - recorded.cost[is_reached]
+    least = max(MATTERING_SHARE * mean_bill, np.nan_to_num(probe.sampling.error(changes)))
     return bool(abs(probe.sampling.mean(changes)) > least)
 
 

@@ -204,9 +204,11 @@ def _category_spellings(column: Column) -> dict[int, list[_Spelling]]:
 
 def _as_text(text: str) -> Iterator[tuple[_Spelling, str]]:
     """The forms of a text from the most forgiving down, each with a cell that only it would take."""
-    yield _Spelling("bare", decomposed(fold(text)).rstrip(". ")), f"{text.swapcase()}."
-    yield _Spelling("folded", decomposed(fold(text))), text.swapcase()
-    yield _Spelling("typed", decomposed(plain(text)).rstrip(". ")), f"{text}."
+    # The query does not take off the apostrophe that guards a formula, so it must look for it.
+    if guard_cell(text[1:]) != text:
+        yield _Spelling("bare", decomposed(fold(text)).rstrip(". ")), f"{text.swapcase()}."
+        yield _Spelling("folded", decomposed(fold(text))), text.swapcase()
+        yield _Spelling("typed", decomposed(plain(text)).rstrip(". ")), f"{text}."
     yield _Spelling("exact", text), text
 
 

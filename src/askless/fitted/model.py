@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from askless.core.arrays import Bools, Floats, Ints, rows_of
 from askless.core.errors import AsklessError, option, warn
 from askless.core.evidence import Evidence
-from askless.core.loop import Moves, Trace, chunk_size, replay, step
+from askless.core.loop import Moves, Trace, chunk_size, replay, roll_out, step
 from askless.core.market import ROUNDING, TIE, Market, at_most
 from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, Predictor, TiedToPrices
@@ -220,6 +220,10 @@ class Model:
         work = partial(_replay_rows, self.policy, self.predictor, self.market, self.cost_weight, self.cap)
         traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
         return Trace.join(list(traces)), np.concatenate(beliefs)
+
+    def run(self, rows: Floats, volunteered: Bools | None = None) -> Trace:
+        """As `replay`, without the beliefs."""
+        return roll_out(self.policy, self.market, rows, self.cost_weight, self.cap, volunteered)
 
     def expected_of(self, rows: Floats, weights: Floats, volunteered: Bools | None) -> Expectation:
         trace, beliefs = self.replay(rows, "", volunteered)

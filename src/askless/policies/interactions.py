@@ -19,14 +19,20 @@ SHRINKAGE = 3.0
 """In rows. Without it, one row of a rare class would make a cell of its own look telling."""
 
 
+def rows_to_search(rows: int, columns: int, outputs: int) -> int:
+    """As many as the work allows, or none if those would be too few."""
+    count = min(MOST_ROWS, rows, int(MOST_WORK / (columns**3 / 6 * (1 + outputs))))
+    return count if count >= FEWEST_ROWS else 0
+
+
 def interacting_sets(levels: Ints, targets: Floats, hidden: bool = False) -> tuple[tuple[int, ...], ...]:
     """The strongest first. `levels` is (rows, columns).
 
     If `hidden`, only those that explain more than any one column, and whose columns alone say little.
     """
     columns = levels.shape[1]
-    rows = min(MOST_ROWS, len(levels), int(MOST_WORK / (columns**3 / 6 * (1 + targets.shape[1]))))
-    if rows < FEWEST_ROWS or not (spread := np.sqrt(targets[:rows].var(axis=0).sum())):
+    rows = rows_to_search(len(levels), columns, targets.shape[1])
+    if not rows or not (spread := np.sqrt(targets[:rows].var(axis=0).sum())):
         return ()
     scaled, explained = (targets[:rows] - targets[:rows].mean(axis=0)) / spread, np.zeros((columns,) * 3)
     _explain(np.ascontiguousarray(levels[:rows].T), scaled, explained)

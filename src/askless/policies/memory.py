@@ -16,7 +16,7 @@ class Memory:
     """
 
     def __init__(self) -> None:
-        self._latest: tuple[Market | None, dict[Hashable, Floats]] = (None, {})
+        self._latest: tuple[Hashable, dict[Hashable, Floats]] = (None, {})
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A pickled model holds nothing about the cases that it has seen."""
@@ -24,8 +24,8 @@ class Memory:
 
     def under(self, market: Market) -> dict[Hashable, Floats]:
         """The results for this market. A full table is replaced, since other threads may be in it."""
-        latest_market, results = self._latest
-        if market is not latest_market or len(results) * max(len(market), 32) > MOST_NUMBERS:
+        latest_key, results = self._latest
+        if market.key != latest_key or len(results) * max(len(market), 32) > MOST_NUMBERS:
             results = {}
-            self._latest = (market, results)
+            self._latest = (market.key, results)
         return results

@@ -62,22 +62,26 @@ def information(models: Models) -> Policy:
     problem = models.problem
     gains = CircuitGains(
         models.circuit,
-        _one_step_objective(models),
+        problem.objective.smoothed(),
         seed=problem.settings.seed,
         panel_outcomes=PANEL_OUTCOMES,
         only_answers_count=only_answers_count(problem.objective),
     )
+    greedy = Information(gains)
+    widths = _widths(models, greedy)
+    if not widths:
+        # Without a plan, what firms up a belief now is the best guide to what will decide it later.
+        return greedy
     knows_more = problem.answers_by_blend and models.findings.network_repays
     # A round is planned on many imagined cases, for which the network would be too slow.
     # For numbers, the uncertainty leaves out a term that no purchase changes, so it has no meaningful ratio.
     is_guided = knows_more and models.train.classify and not problem.terms.max_rounds
-    greedy = Information(gains, guide=models.network if is_guided else None)
-    return replace(greedy, widths=_widths(models, greedy))
+    gains = replace(gains, objective=_planning_objective(problem.objective))
+    return Information(gains, widths, guide=models.network if is_guided else None)
 
 
-def _one_step_objective(models: Models) -> Objective:
-    """The objective, or where that is flat between two answers, one that values all relevant news."""
-    objective = models.problem.objective
+def _planning_objective(objective: Objective) -> Objective:
+    """Where answers count, one that values news near a change of answer, and is still not flat elsewhere."""
     if isinstance(objective, ErrorCosts):
         return SphericalLoss(class_weights(objective.smoothed(), len(objective.table)))
     return SphericalLoss(objective.weights) if isinstance(objective, SphericalLoss) else objective.smoothed()

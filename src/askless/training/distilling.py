@@ -10,7 +10,7 @@ from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.policies.cuts import BinnedRows
 from askless.policies.growing import Grower
-from askless.policies.interactions import MOST_ROWS, interacting_sets
+from askless.policies.interactions import interacting_sets, rows_to_search
 from askless.policies.protocol import Protocols
 from askless.policies.pruning import distil
 from askless.training.models import Models
@@ -24,7 +24,10 @@ EVEN_ROWS = 3000
 
 def has_interactions(rows: Sample) -> bool:
     """Whether some two or three columns say far more together than apart."""
-    rows = rows[np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]]
+    count = rows_to_search(len(rows), len(rows.n_codes), rows.targets.shape[1])
+    if not count:
+        return False
+    rows = rows[np.random.default_rng(0).permutation(len(rows))[:count]]
     return bool(interacting_sets(BinnedRows.of(rows, rows).levels, rows.targets, hidden=True))
 
 

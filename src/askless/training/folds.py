@@ -17,6 +17,8 @@ ENOUGH_HELD_OUT = 2000
 """Folds are held out in turn until this many rows have been, and at least `ENOUGH_GROUPS` groups."""
 ENOUGH_GROUPS = 100
 MOST_HELD_OUT = 3000
+FROZEN_ROWS = 1000
+"""A frozen model samples for each answer, which is dearer than its policy's step."""
 LEAST_SHARE_TO_REFIT = 0.1
 """If a smaller share of the rows is held out, the models of the one fold are final."""
 MOST_FOR_COVERAGE = 2000
@@ -49,10 +51,13 @@ def make_folds(problem: Problem) -> list[Fold]:
     """All four folds of a small table, and fewer of a larger one."""
     recorded, settings = problem.recorded, problem.settings
     units = recorded.sampling.units(len(recorded)).max() + 1
-    count = max(FOLDS, min(len(recorded) // MOST_HELD_OUT, units // ENOUGH_GROUPS))
-    wanted_share = max(ENOUGH_HELD_OUT / len(recorded), ENOUGH_GROUPS / units)
+    is_imported = problem.imported is not None
+    enough, most = (FROZEN_ROWS, FROZEN_ROWS) if is_imported else (ENOUGH_HELD_OUT, MOST_HELD_OUT)
+    count = max(FOLDS, min(len(recorded) // most, units // ENOUGH_GROUPS))
+    wanted_share = max(enough / len(recorded), ENOUGH_GROUPS / units)
     used = min(count, math.ceil(wanted_share * count - 1e-9))
-    is_final = used == 1 and 1 / count < LEAST_SHARE_TO_REFIT
+    # A user's own trees gain nothing from the held-out rows.
+    is_final = used == 1 and (is_imported or 1 / count < LEAST_SHARE_TO_REFIT)
     order = np.random.default_rng(settings.seed + 1).permutation(len(recorded))
     fold_of = assign_folds(recorded.sampling, recorded.classes, count, settings.seed)[order]
 

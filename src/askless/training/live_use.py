@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from askless.core.errors import option, warn
-from askless.evaluation.gaps import blind_spots
+from askless.evaluation.gaps import blind_spot_texts, blind_spots
 from askless.evaluation.unasked import (
     FEWEST_ROWS,
     gaps_move_bill,
@@ -62,8 +62,8 @@ def for_live_use(problem: Problem) -> Problem:
     unasked = unasked_cells(problem.market, _cases(problem))
     spots = blind_spots(problem.recorded.values, schema, problem.market)
     spots = [spot for spot in spots if unasked[:, spot.column].any()]
-    for spot in spots:
-        warn(f"{spot.text(schema)}, so the data cannot tell what it would show. The policy keeps to that.")
+    for text in blind_spot_texts(spots, schema):
+        warn(f"{text}, so the data cannot tell what a request would show. The policy keeps to that.")
     terms = replace(problem.terms, kept_out=tuple(spot.price(schema) for spot in spots))
     return replace(problem, terms=terms, fills_gaps=True)
 

@@ -16,11 +16,11 @@ from askless.fitted.spending import NEVER, Curve
 from askless.fitted.sweeps import affordable_rows
 from askless.policies.rounds import Rounds
 from askless.training.findings import train_side_by_side
-from askless.training.folds import Fold
+from askless.training.folds import FROZEN_ROWS, Fold
 from askless.training.models import Models
 from askless.training.problem import Problem
 from askless.training.selection import Selection
-from askless.training.trials import FROZEN_ROWS, Levels, Trial, sweep_rows
+from askless.training.trials import Levels, Trial, sweep_rows
 
 MOST_CURVE_ROWS = 2000
 LEAST_SHARE_OF_WINS = 0.25

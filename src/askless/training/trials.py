@@ -22,7 +22,7 @@ from askless.policies.protocol import Protocols
 from askless.tasks.several import Several
 from askless.training.answers import Answers
 from askless.training.candidates import Candidate, Entrant
-from askless.training.folds import Fold
+from askless.training.folds import FROZEN_ROWS, Fold
 from askless.training.problem import Problem
 
 POINTS = 24
@@ -31,8 +31,6 @@ LEVEL_GROWTH = 1.12
 MOST_LEVELS = 40
 MOST_CAPS = 12
 BLEND_CASES = 8000
-FROZEN_ROWS = 1000
-"""A frozen model samples for each answer, which is dearer than its policy's step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,7 +253,8 @@ def _blended(
 
 
 def _most_useful(problem: Problem, costs: Floats, beliefs: Floats) -> float:
-    if not only_answers_count(problem.objective):
+    # A user's own model is kept for its probabilities, which every field that it reads can move.
+    if not only_answers_count(problem.objective) or problem.settings.uses_frozen_model:
         return math.inf
     answers = problem.objective.answer(beliefs)
     settled = np.flatnonzero((answers != answers[-1]).any(axis=1)).max(initial=-1) + 1

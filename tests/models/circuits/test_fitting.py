@@ -126,10 +126,10 @@ def test_a_tilt_maximises_the_likelihood_less_its_ridge(seed):
 
 
 def test_bins_cut_at_a_threshold_of_the_target():
-    values = np.arange(1000.0)[:, None]
+    values = np.arange(1000.0).repeat(2)[:, None]
     sample = Sample(values, values, np.zeros(1, int), False)
     cells = fit_bins(sample, (values[:, 0] >= 937) * 1, 4).encode(values)[:, 0]
-    assert cells[936] != cells[937]
+    assert cells[2 * 936] != cells[2 * 937]
     assert len(set(cells)) == 4
 
 

@@ -42,7 +42,7 @@ def bumps(rows, seed):
 
 
 def test_neighbourhoods_learn_from_numbers_categories_and_gaps(monkeypatch):
-    monkeypatch.setattr(fitting, "_pick_recipes", lambda *_: [NEIGHBOURHOODS])
+    monkeypatch.setattr(fitting, "pick_recipes", lambda *_: [NEIGHBOURHOODS])
     circuit, test = fit_circuit(bumps(1000, 0), 0), bumps(300, 1)
     assert_allclose(circuit.bins.totals(circuit.leaves), 1, rtol=1e-5)
     assert (circuit.expect(circuit.bins.encode(test.values)) * test.targets).sum(axis=1).mean() > 0.95

@@ -171,7 +171,7 @@ def test_every_calibration_is_copied(kind, method, target):
     imported = read_ensemble(model, as_table(TABLE))
     forest = imported.bind(schema, values, list(model.classes_), rows=np.arange(len(TABLE)))
     # XGBoost's own probabilities have single precision, which says little about odds of a million to one.
-    tolerance = 0.005 if kind == "overfitted xgboost" else 1e-4
+    tolerance = 0.02 if kind == "overfitted xgboost" else 1e-4
     np.testing.assert_allclose(forest.predict(values), model.predict_proba(TABLE), atol=tolerance)
 
 

@@ -26,7 +26,7 @@ from askless.tables.table import Table
 CHECKED_ROWS = 1000
 ROUNDING = 1e-6
 """How far single precision can move a score."""
-MOST_LOST_NEAR_CERTAINTY = 0.005
+MOST_LOST_NEAR_CERTAINTY = 0.02
 """The most that a calibrated probability may differ by because the library rounds one next to 1."""
 
 
