@@ -90,8 +90,9 @@ def fits(source, sets):
 def growth():
     """Ratios within today's source, as the older one does not finish these fits."""
     data = load("lending")
+    texts = dict.fromkeys(data.x_train.select_dtypes(exclude="number"), "category")
     trees = lightgbm.LGBMClassifier(n_estimators=250, num_leaves=8, learning_rate=0.03, verbose=-1)
-    trees.fit(data.x_train, data.y_train)
+    trees.fit(data.x_train.astype(texts), data.y_train)
     pairs = {
         "`fit` on lending with `--trees`, against without": [
             ("lending", LENDING | {"trees": trees}),

@@ -181,6 +181,12 @@ def _role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) 
             f"{table.source} has no {role} column {usual!r}, so {so}.{suggest(usual, others.names)} "
             f"If it has another name, pass --{role} COL."
         )
-    if "weight" not in columns and (usual := model.history.sampled_by.get("weight")):
-        warn(f"The model was fitted with the weights {usual!r}, but these rows count alike without --weight.")
+    for role, usual in model.history.sampled_by.items():
+        if role not in columns and others.has(usual):
+            columns[role] = column_of(others, usual, role)
+        elif role not in columns and role == "weight":
+            warn(
+                f"{table.source} has no weight column {usual!r}, so its rows count alike. "
+                "If it has another name, pass --weight COL."
+            )
     return columns

@@ -102,7 +102,8 @@ def _widths(models: Models, greedy: Information) -> tuple[int, ...]:
 
 def measures(models: Models) -> Policy:
     settings, objective = models.problem.settings, models.problem.task.objective
-    return Measures(models.forest, models.circuit, settings.seed, settings.options.flip_risk, objective)
+    flip_risk = settings.options.flip_risk
+    return Measures(models.forest, models.circuit, settings.seed, flip_risk, objective, panel_outcomes=32)
 
 
 def precision(models: Models) -> Policy:
