@@ -240,7 +240,7 @@ def tables(records, rows):
     for row in rows:
         auto, rivals = fits(row, "auto"), scored_peers(records, row)
         start = [row, row.metric + " in SDs" * (row.unit != 1), cell(auto, row.seeds)]
-        if rivals:
+        if rivals or (auto and row.peers):
             scores.append(start + [cell([rivals[peer]]) if peer in rivals else "" for peer in peers.PEERS])
         if rivals and auto:
             gaps.append(start + comparison(row, auto, rivals))
@@ -279,7 +279,7 @@ def fill(results, rows, options):
             if f"{row}/{peer}" not in records or not peer_path(results, row, peer).exists()
         ]
 
-    if options.seeds and "auto" in options.policies:
+    if options.seeds and "auto" in options.policies and not options.without_peers:
         run(measure_peers, [(row, names) for row in rows if (names := lacking(row))])
     if not options.only_peers:
         todo = [
@@ -300,6 +300,7 @@ def main(arguments=None):
     parser.add_argument("--policies", nargs="+", choices=POLICIES, default=POLICIES)
     parser.add_argument("--seeds", type=int, default=3, help="0 only prints what is saved")
     parser.add_argument("--only-peers", action="store_true", help="fit the peers, and not askless")
+    parser.add_argument("--without-peers", action="store_true", help="fit askless, and no further peer")
     parser.add_argument("--processes", type=int, default=2)
     options = parser.parse_args(arguments)
     sets = ["context"] if options.quick else options.sets

@@ -56,7 +56,8 @@ def specificity_at(model, run, truth, positive, sensitivity):
 
 
 def measure(data, terms, seed, effort):
-    shared, start = {"costs": data.costs, "random_state": seed, "effort": effort}, time.process_time()
+    shared = {"costs": data.costs, "as_recorded": data.as_recorded, "random_state": seed, "effort": effort}
+    start = time.process_time()
     model = askless.AcquisitionClassifier(**terms, **shared).fit(data.x_train, data.y_train)
     seconds, run = time.process_time() - start, model.simulate(data.x_test, data.y_test)
     found = {

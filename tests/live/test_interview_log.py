@@ -4,14 +4,18 @@ import pytest
 
 from askless import AsklessError, AsklessWarning
 from askless.live.case import read_answers
-from askless.live.interviews import InterviewLog
+from askless.live.log import Interview, InterviewLog
 from askless.live.steps import finish_early, take_steps
 from tests.live import clinic
 
 
-def add(log, answers, identifier=None):
+def add(log, answers, identifier=None, attempt=None):
     evidence = read_answers(answers, clinic.fitted().schema)
-    log.add(evidence, stop := finish_early(take_steps(clinic.fitted(), evidence)[0]), identifier)
+    log.add(
+        evidence,
+        stop := finish_early(take_steps(clinic.fitted(), evidence)[0]),
+        Interview(identifier, attempt),
+    )
     return stop
 
 

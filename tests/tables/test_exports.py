@@ -223,7 +223,8 @@ def test_a_choice_may_hold_a_comma():
     [
         ("Strongly disagree", "Disagree", "Neither agree nor disagree", "Somewhat agree", "Don't know"),
         ("Never", "Sometimes", "Often", "Always"),
-        ("1 - Not at all", "2 - A little", "3", "10 - Extremely"),
+        ("Poor", "Fair", "Good", "Very good", "Excellent"),
+        ("Under 18", "18-64", "65 or older", "Prefer not to say"),
         ("apple", "never", "pear"),
     ],
 )
@@ -231,9 +232,9 @@ def test_the_answers_of_a_rating_scale_are_in_order(answers):
     assert read(answers[::-1] * 8)[0][0].levels == answers
 
 
-def test_none_among_counts_is_named():
-    with pytest.warns(AsklessWarning, match="'None'.*write 0"):
-        read(["None", "1", "2", "3"] * 8)
+def test_none_among_counts_is_zero():
+    (column,) = read(["None", "1", "2", "3"] * 8)[0]
+    assert (column.choices, column.marks) == ((0, 1, 2, 3), (("None", 0),))
 
 
 def test_a_survey_tools_own_columns_are_no_questions():

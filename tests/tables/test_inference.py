@@ -66,7 +66,7 @@ def test_a_numeric_column():
         (["none", "mild", "n/a"], ("mild", "none")),
         ([True, False], ("False", "True")),
         (pd.Categorical([10.0, 9.0, None]), ("9", "10")),
-        (["10 mg", "20 mg"] * 5, ("10 mg", "20 mg")),
+        (["6 months", "2 years"] * 5, ("2 years", "6 months")),
     ],
 )
 def test_levels(cells, levels):
@@ -77,7 +77,7 @@ def test_levels(cells, levels):
     "cells",
     [
         ["haemolysed", *map(str, INCOMES)],
-        [f"{income} mg" for income in INCOMES],
+        ["12 mg", *map(str, INCOMES)],
         ["refused"] * 2 * N + list(map(str, INCOMES)),
         ["inf", "1.5", "2.5"],
     ],

@@ -9,10 +9,11 @@ from typing import Any
 from askless.cli import console
 from askless.core.errors import AsklessError, listing
 from askless.live.interviews import Interviewer
+from askless.live.log import new_attempt
 from askless.live.steps import Ask, Stop, risk_in_words
 from askless.tables.cells import fold
 from askless.tables.encoding import encode_value
-from askless.tables.questions import Question, value_text
+from askless.tables.questions import Question, cell_for, usual_range
 from askless.tables.volunteered import SEPARATOR, named_cells
 
 MOST_LISTED = 30
@@ -28,6 +29,7 @@ class Command(Enum):
 class Dialogue:
     def __init__(self, interviewer: Interviewer, identifier: str | None = None) -> None:
         self._interviewer, self._model, self._identifier = interviewer, interviewer.model, identifier
+        self._attempt = new_attempt()
         self._answers: dict[str, Any] = {}
         self._trail: list[tuple[Ask, str]] = []
         """Each answered column, with the request that it belonged to."""
@@ -75,7 +77,7 @@ class Dialogue:
 
     def _step(self, finish: bool = False) -> Ask | Stop:
         try:
-            return self._interviewer.step(self._answers, finish, self._identifier)[0]
+            return self._interviewer.step(self._answers, finish, self._identifier, self._attempt)[0]
         except OSError as error:
             raise AsklessError(f"Cannot write the log: {error.strerror}. Answers: {self._answers}") from error
 
@@ -126,7 +128,7 @@ class Dialogue:
         if column.levels is not None and value == len(column.levels) and word not in ("other", _OTHER):
             known = listing(column.levels, MOST_LISTED)
             raise AsklessError(f"{text[:60]!r} is not a known answer. Type one of {known}, or 'other'.")
-        answer = value_text(value, column)
+        answer = cell_for(value, column, text)
         remarks = self._interviewer.read({column.name: answer})[1]
         if remarks and column.levels is None and not self._interviewer.hide_belief:
             console.say(f"   {remarks[column.name]} If that is a slip, type back.", "yellow")
@@ -186,7 +188,7 @@ def _input() -> str | None:
 def _offer(question: Question) -> str:
     column = question.column
     if not question.options:
-        return f"A number, usually {column.low:g} to {column.high:g}"
+        return f"A number, usually {usual_range(column)}"
     shown = [
         label if label == column.show(value) else f"{column.show(value)} = {label}"
         for value, label in question.options.items()

@@ -106,6 +106,7 @@ class Training:
 
         `others` are further columns that are no features, each with the option that names it.
         """
+        from askless.tables.logs import is_log
         from askless.tables.reading import read_table
         from askless.training.prepare import prepare
 
@@ -124,7 +125,9 @@ class Training:
                     raise AsklessError(
                         f"--{role} names {name!r}, which another option names too. Use two columns."
                     )
-        remarks = {table.find(name, "--drop"): "dropped" for name in names(self.drop)} | remarks
+        # A log lacks what the first fit dropped, and the same command must work on it.
+        unwanted = [name for name in names(self.drop) if table.has(name) or not is_log(table)]
+        remarks = {table.find(name, "--drop"): "dropped" for name in unwanted} | remarks
         remarks = {table.find(name, f"--{role}"): f"the {role}" for name, role in others} | remarks
         return prepare(table.drop(remarks), columns, kind, settings, remarks), table
 

@@ -92,16 +92,13 @@ def _finished(table: "Table") -> tuple["Table", list[int]]:
     import numpy as np
 
     from askless.live.steps import FINISHED_EARLY
-    from askless.tables.logs import LOG, RESULT
+    from askless.tables.logs import LOG, RESULT, is_log
 
-    if table.has(LOG + "id") and table.has(LOG + "reason"):
-        lasts = {name or row: row for row, name in enumerate(table.text(LOG + "id"))}
-        reasons = table.text(LOG + "reason")
-        if len(whole := [row for row in sorted(lasts.values()) if reasons[row] != FINISHED_EARLY]) < len(
-            table
-        ):
-            console.note(f"Left out {len(table) - len(whole):,} rows that were finished early or redone.")
-        table = table.take(np.array(whole, dtype=int))
+    if is_log(table) and table.has(LOG + "reason"):
+        is_early = np.array(table.text(LOG + "reason")) == FINISHED_EARLY
+        if is_early.any():
+            console.note(f"Left out {is_early.sum():,} rows that were finished early.")
+        table = table.take(~is_early)
     if table.has(LOG + "model") and len(models := set(table.text(LOG + "model"))) > 1:
         warn(
             f"{table.source} has rows of the models {listing(sorted(models))}. All are held against this one."
@@ -170,12 +167,17 @@ def _expectation(model: "Model", baseline: Path | None, reading: options.Reading
 
 def _drop_outs(log: Path, finished: "Table") -> Counter[tuple[int, str]]:
     """How many interviews were left at each question, with the number of answers before it."""
+    from askless.tables.cells import tidy
+    from askless.tables.formats import cells_of_line
     from askless.tables.logs import STEPS, steps_path
-    from askless.tables.reading import read_table
 
     if not finished.has(STEPS[0]) or not steps_path(log).is_file():
         return Counter()
-    steps, done = read_table(steps_path(log), expected=STEPS), set(finished.text(STEPS[0]))
-    identifiers, _, counts, questions = map(steps.text, STEPS)
-    last = dict(zip(identifiers, zip(map(int, counts), questions, strict=True), strict=True))
+    last = {}
+    with steps_path(log).open(encoding="utf-8-sig", errors="replace") as lines:
+        # Steps are not synced to the disk, so any line may have been cut short.
+        for cells in (cells_of_line(line) for line in lines if line.endswith("\n")):
+            if len(cells) == len(STEPS) and cells[2].isdecimal() and cells[3]:
+                last[tidy(cells[0])] = int(cells[2]), tidy(cells[3])
+    done = set(map(tidy, finished.text(STEPS[0])))
     return Counter(place for identifier, place in last.items() if identifier not in done)

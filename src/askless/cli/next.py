@@ -167,8 +167,9 @@ class _Destination:
             )
 
     def write(self, layout: "Layout", chunks: Iterable["Answered"]) -> None:
-        from askless.tables.amending import Amendment, amend_text
+        from askless.tables.amending import amend_text
         from askless.tables.workbooks import amend_workbook, new_workbook
+        from askless.tables.writing import Amendment
 
         first, output, source = self._first, self._output, self._source
         if output and source and (self._in_place or (self._is_workbook and self._is_copy)):

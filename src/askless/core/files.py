@@ -1,13 +1,14 @@
 """Writing a file so that it is either whole or not there, and never over what someone else has saved."""
 
 import hashlib
+import io
 import os
 import secrets
 import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -68,6 +69,22 @@ class Snapshot:
                 original.replace(target)  # a program is waiting to write to it
                 raise self._refusal("is open for writing in another program")
 
+    def overwrite(self, target: Path, draft: Path) -> None:
+        """The same for a file of another owner, who stays its owner only if the file itself is written to."""
+        self._check_unchanged()
+        content = draft.read_bytes()
+        with target.open("r+b", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            try:  # the new part goes first, as only that can find the disk full
+                write_all(file, content[size:])
+            except OSError:
+                file.truncate(size)
+                raise
+            file.seek(0)
+            write_all(file, content[:size])
+            file.truncate(len(content))
+            os.fsync(file.fileno())
+
     def _keep_writers_waiting(self, file: BinaryIO) -> bool:
         """Take a lease on the file, if its drive has leases."""
         try:
@@ -89,15 +106,11 @@ class Snapshot:
         )
 
 
-@contextmanager
-def taking_turns(path: Path) -> Iterator[None]:
-    """Keep other askless processes from changing a file. The lock is on its folder, which outlasts it."""
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            with suppress(OSError):  # some network drives have no locks
-                stack.callback(os.close, descriptor := os.open(path.resolve().parent, os.O_RDONLY))
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+def taking_turns(path: Path) -> AbstractContextManager[object]:
+    """Keep other askless processes, of any user, from changing a file."""
+    from filelock import FileLock
+
+    return FileLock(path.resolve().with_name(f".{path.name}.lock"), mode=0o666)
 
 
 @contextmanager
@@ -115,6 +128,12 @@ def atomic_write(path: PathLike, source: Snapshot | None = None) -> Iterator[Bin
         raise AsklessError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def write_all(file: io.FileIO, content: bytes) -> None:
+    """An unbuffered file may take only a part at a time."""
+    while content:
+        content = content[file.write(content) :]
+
+
 def sync_folder(folder: Path) -> None:
     """Put a folder's list of files on the disk, so that a new or renamed file survives a power cut."""
     with suppress(OSError):  # Windows and some network drives cannot, and the file itself is whole
@@ -130,17 +149,27 @@ def _replacing(target: Path, source: Snapshot | None) -> Iterator[BinaryIO]:
     draft = target.with_name(f".askless-{secrets.token_hex(6)}.part")
     with _removed_afterwards(draft):
         with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
+            is_alike = not target.exists() or _make_alike(draft, target)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        with taking_turns(target):
-            if source:
-                source.replace(target, draft)
-            else:
-                draft.replace(target)
+        if source is None:
+            draft.replace(target)
+        else:
+            with taking_turns(target):
+                (source.replace if is_alike else source.overwrite)(target, draft)
     sync_folder(target.parent)
+
+
+def _make_alike(draft: Path, target: Path) -> bool:
+    """Give the draft the rights, the group and the owner of the file. Say whether all that was allowed."""
+    facts = target.stat()
+    draft.chmod(facts.st_mode)
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(draft, -1, facts.st_gid)
+            os.chown(draft, facts.st_uid, -1)
+    return (draft.stat().st_uid, draft.stat().st_gid) == (facts.st_uid, facts.st_gid)
 
 
 @contextmanager

@@ -10,6 +10,9 @@ import numpy as np
 from askless.core.arrays import Ints
 from askless.core.errors import AsklessError, suggest
 
+PARTS = ("upper", "lower")
+"""The two numbers of a pair such as 128/84."""
+
 
 def fold_name(text: str) -> str:
     """The form in which names and categories are compared: letter case and stray spaces do not count."""
@@ -36,9 +39,9 @@ class Column:
     missing: tuple[str, ...] = ()
     """The markers of a missing value: the user's own, and the codes that the fit found."""
     reading: str = ""
-    """How cells are read besides numbers: as a "grade", or as durations in "hours". A tick
-    box is a "choice" if one cell lists all that is ticked, a "box" if its own cell is ticked or empty, and
-    a "flag" if that says yes or no."""
+    """How cells are read besides numbers: as a "grade", a "band", a "worded" code, a duration in "hours", a
+    date as its "year", or one of the `PARTS` of a pair. A tick box is a "choice" if one cell lists all that
+    is ticked, a "box" if its own cell is ticked or empty, and a "flag" if that says yes or no."""
     marks: tuple[tuple[str, float], ...] = ()
     """Texts that stand for encoded values, such as "<0.01", "2+" or the label of a code."""
     wording: str = ""
@@ -49,11 +52,22 @@ class Column:
     """For a tick box, its label."""
     pools_rare: bool = False
     """Whether training had categories in one row only, which are not among the levels."""
+    unit: str = ""
+    """The unit that the cells of training had after their numbers."""
+    pair: str = ""
+    """For one number of a pair, the column that holds both."""
+    splits_at_spaces: bool = False
+    """For a tick box, whether a list of what is ticked may be joined by spaces."""
+
+    @property
+    def purchase(self) -> str:
+        """The name under which it is bought, unless the price list puts it in a panel."""
+        return self.question or self.pair or self.name
 
     @property
     def source(self) -> str:
         """The column of the training table that it was read from."""
-        return self.question if self.reading == "choice" else self.name
+        return self.question if self.reading == "choice" else self.pair or self.name
 
     def show(self, value: float) -> str:
         """Write an encoded value as a person would."""
@@ -90,6 +104,12 @@ class Schema:
         """The tick boxes of each question that has any."""
         questions = dict.fromkeys(column.question for column in self.columns if column.question)
         return {name: tuple(box for box in self.columns if box.question == name) for name in questions}
+
+    @cached_property
+    def compounds(self) -> dict[str, tuple[Column, ...]]:
+        """The columns of each tick-all question and each pair."""
+        names = dict.fromkeys(column.purchase for column in self.columns if column.question or column.pair)
+        return {name: tuple(part for part in self.columns if part.purchase == name) for name in names}
 
     @cached_property
     def n_codes(self) -> Ints:

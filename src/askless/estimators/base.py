@@ -31,8 +31,9 @@ from askless.tables.table import Table, as_table
 from askless.tasks.base import Columns, Task
 from askless.tasks.metrics import Cases
 from askless.tasks.several import Several
+from askless.training.features import set_aside_text
 from askless.training.fit import fit_model
-from askless.training.prepare import prepare, set_aside_text
+from askless.training.prepare import prepare
 from askless.training.settings import Parameters, Settings, as_names
 
 SHARED_PARAMETERS = """\

@@ -13,7 +13,7 @@ from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.evaluation.assessment import Assessment
 from askless.fitted.model import Model
-from askless.tables.logs import explored_weights, own_columns
+from askless.tables.logs import log_weights, own_columns
 from askless.tables.table import Table
 from askless.tables.volunteered import read_volunteered
 from askless.tables.writing import csv_file, guard_cell
@@ -33,8 +33,8 @@ def read_sampling(columns: Columns) -> Sampling:
 
 
 def with_log_weights(columns: Columns, table: Table, as_live: bool) -> Columns:
-    """Weight the rows of a log by their chance of being explored."""
-    if as_live or (weights := explored_weights(table)) is None:
+    """Weight the rows of a log by their chance of being explored. A corrected row has no weight."""
+    if (weights := log_weights(table, as_live)) is None:
         return columns
     own = read_sampling(columns).row_weights(len(table))
     return {

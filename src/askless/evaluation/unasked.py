@@ -106,7 +106,7 @@ def gaps_move_bill(model: Model, cases: Cases, trace: Trace | None = None) -> bo
     )
     changes = np.zeros(len(probe))
     changes[reached] = model.market.bill(answered) - recorded.cost[is_reached]
-    least = max(MATTERING_SHARE * mean_bill, np.nan_to_num(probe.sampling.error(changes)))
+    least = max(MATTERING_SHARE * mean_bill, float(np.nan_to_num(probe.sampling.error(changes))))
     return bool(abs(probe.sampling.mean(changes)) > least)
 
 

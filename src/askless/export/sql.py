@@ -175,7 +175,7 @@ class _Query:
         if isinstance(atom, Asked) and self.market.given[self.market.item_of[atom.column]]:
             return "1 = 1"
         column = model.schema.columns[atom.column]
-        self.sources[column.name] = None
+        self.sources[column.pair or column.name] = None
         if not isinstance(atom, Asked):
             return self.cells.compare(atom, column, alias)
         signs = [self.cells.is_filled(column), self._is_listed(atom.column, False)]

@@ -10,16 +10,16 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from askless.core.errors import AsklessError
-from askless.core.schema import Column
+from askless.core.schema import PARTS, Column
 from askless.export.conditions import Comparison
 from askless.export.sql_respelling import BLANKS, decomposed, respelled, respelling_tables
 from askless.export.sql_syntax import FALSE, Layers, case, cell, cell_as_text, literal, literals
 from askless.tables.cells import FLAGS, LARGEST, MISSING, PLAIN, fold, plain
 from askless.tables.encoding import encode_value
-from askless.tables.ordered import STEP
+from askless.tables.quantities import STEP
 from askless.tables.writing import guard_cell
 
-LAYERS = ("texts", "numbers", "known")
+LAYERS = ("texts", "bare", "numbers", "known")
 FLAG_TEXTS = ("0", "1", *FLAGS)
 EXACT_DIGITS = 15
 """A longer code cannot be compared as a double."""
@@ -50,7 +50,7 @@ class CellReader:
 
     def is_filled(self, column: Column) -> str:
         blanks = self.layers.define("texts", "blanks", BLANKS)
-        return f"LTRIM({cell_as_text(column.name)}, {blanks}) <> ''"
+        return f"LTRIM({cell_as_text(column.pair or column.name)}, {blanks}) <> ''"
 
     def lists(self, source: str, alias: str, names: Iterable[str], keeps_case: bool) -> str:
         """Whether the column `source` has one of some names between its semicolons."""
@@ -91,10 +91,12 @@ class CellReader:
 
     def _value(self, column: Column, alias: str) -> str:
         is_gap = self._is_spelled(column, alias, _gap_spellings(column))
+        if column.pair:
+            is_gap += f" OR {self._form(column, alias, 'part')} IN ('', '?')"
         words = [
             (self._is_spelled(column, alias, [_Spelling("folded", decomposed(fold(text)))]), literal(code))
             for text in (*dict(column.marks), *FLAGS)
-            if (code := _code(text, column)) is not None and not math.isnan(code)
+            if not column.pair and (code := _code(text, column)) is not None and not math.isnan(code)
         ]
         number = self._form(column, alias, "number")
         cases = [
@@ -122,9 +124,13 @@ class CellReader:
             return f"TRIM({cell_as_text(column.name)})"
         if form == "typed":
             return f"RTRIM({self._text(column.name, alias, form)}, '. ')"
-        folded = self._text(column.name, alias, "folded")
+        folded = self._text(column.pair or column.name, alias, "folded")
+        if form == "part":
+            self._sought.add(column.unit)
+            return self.layers.define("bare", f"{alias}_bare", _bare(column, folded))
         if form == "number":
-            return self.layers.define("numbers", f"{alias}_number", _number(column, folded))
+            bare = folded if column.levels else self._form(column, alias, "part")
+            return self.layers.define("numbers", f"{alias}_number", _number(column, bare))
         if form == "whole":
             return case([(f"RTRIM({folded}, '0') LIKE '%.'", f"RTRIM(RTRIM({folded}, '0'), '.')")], folded)
         return {"bare": f"RTRIM({folded}, '. ')", "unpadded": f"LTRIM({folded}, '0')"}.get(form, folded)
@@ -134,17 +140,33 @@ class CellReader:
         return self.layers.define("texts", f"{alias}_{form}", respelled(source, form))
 
 
+def _bare(column: Column, text: str) -> str:
+    """The text of a measurement without its flag and its unit, and of a pair only the wanted part."""
+    unit = decomposed(fold(column.unit))
+    # Beside a unit, a lone L could be another unit.
+    endings = ["(h)", "(l)", *(f"{unit} {flag}".lstrip() for flag in ("hh", "ll", "h", "l")), unit]
+    unflagged = f"RTRIM({text}, ' *!')"
+    for ending in filter(None, endings):
+        unflagged = f"RTRIM(REPLACE({unflagged} || ';', {literal(f'{ending};')}, ';'), '; ')"
+    if not column.pair:
+        return case([(f"RTRIM({text}, '0123456789') = {text}", unflagged)], text)
+    trim = "RTRIM" if column.reading == PARTS[0] else "LTRIM"
+    part = f"TRIM({trim}({trim}({unflagged}, '0123456789.? '), '/'))"
+    return case([(f"{text} LIKE '%/%'", part)], "'?!'")
+
+
 def _number(column: Column, text: str) -> str:
     """The number in a cell, or NULL. In a numeric column, a result such as <0.01 lies just past its limit."""
     if column.levels:
         return case([(_is_number(text), f"CAST({text} AS DOUBLE PRECISION)")])
     bare = f"LTRIM({text}, '<>=≤≥ ')"
-    written, stored = (f"CAST({source} AS DOUBLE PRECISION)" for source in (bare, cell(column.name)))
+    source = column.pair or column.name
+    written, stored = (f"CAST({own} AS DOUBLE PRECISION)" for own in (bare, cell(source)))
     side = case([(f"{text} LIKE '{start}%'", step) for start, step in _SIDES.items()], "0")
     cases = [
         (f"NOT ({_is_number(bare)})", "NULL"),
         (
-            f"{bare} <> LOWER({cell_as_text(column.name)})",
+            f"{bare} <> LOWER({cell_as_text(source)})",
             f"{written} + {side} * COALESCE(NULLIF(ABS({written}), 0), 1)",
         ),
         # SQLite writes only 15 digits of a double. A single is meant as the decimal that is written for it.

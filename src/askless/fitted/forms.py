@@ -123,7 +123,9 @@ FORMS = {
     "candidate-score": Form(CandidateScore, "name mean_cost loss accuracy behind error score work"),
     "schema": Form(Schema, "columns set_aside inputs named target_missing"),
     "column": Form(
-        Column, "name levels low high whole choices missing reading marks wording question choice pools_rare"
+        Column,
+        "name levels low high whole choices missing reading marks wording question choice pools_rare "
+        "unit pair splits_at_spaces",
     ),
     # Tasks and objectives
     **{name: task_form(task) for name, task in TASKS.items()},

@@ -139,7 +139,7 @@ _ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
     "candidate-score": {"score": None, "work": None},
     "spherical-loss": {"mistake_share": 0.0},
     "schema": {"target_missing": {}},
-    "column": {"pools_rare": False},
+    "column": {"pools_rare": False, "unit": "", "pair": "", "splits_at_spaces": False},
 }
 _POLICY_SPELLINGS: dict[str, tuple[str, dict[str, Any]]] = {
     "lookahead": ("information", {"lookahead": True}),

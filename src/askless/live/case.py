@@ -14,8 +14,10 @@ from askless.core.market import Market
 from askless.core.schema import Column, Schema, fold_name
 from askless.fitted.model import Model
 from askless.live.steps import Ask, Stop, revealed_by, take_steps
-from askless.tables.cells import cell_text
+from askless.tables.cells import PLAIN, cell_text
 from askless.tables.encoding import encode_value
+from askless.tables.ordered import read_ordered
+from askless.tables.questions import usual_range
 from askless.tables.tick_boxes import read_box, unknown_choices
 from askless.tables.volunteered import SEPARATOR, named_cells
 
@@ -62,12 +64,14 @@ def _check_length(value: Any, column: Column) -> None:
 
 def by_column(answers: Mapping[str, Any], market: Market, schema: Schema) -> Mapping[str, Any]:
     """Spell out the answers that name a panel or a tick-all question, each in its place."""
-    if not market.has_panels or not hasattr(answers, "items"):
+    if not (market.has_panels or schema.compounds) or not hasattr(answers, "items"):
         return answers
     spelled: dict[str, Any] = {}
     for name, value in answers.items():
         if name in schema.boxes and not isinstance(value, Mapping):
             spelled = spelled | _ticks(name, value, schema.boxes[name]) | spelled
+        elif name in schema.compounds and not isinstance(value, Mapping):
+            spelled = spelled | _parts(name, value, schema.compounds[name]) | spelled
         elif name in market.names and name not in schema.names:
             columns = [schema.names[k] for k in np.flatnonzero(market.item_of == market.names.index(name))]
             if not isinstance(value, Mapping | None):
@@ -90,6 +94,16 @@ def _ticks(name: str, value: Any, boxes: tuple[Column, ...]) -> dict[str, float 
         warn(f"{name!r} has no box {listing(strangers)}, so that is left out.")
     is_missing = value is None or value != value
     return {box.name: None if is_missing else read_box(text, replace(box, reading="choice")) for box in boxes}
+
+
+def _parts(name: str, value: Any, parts: tuple[Column, ...]) -> dict[str, float | None]:
+    text = cell_text(value)[:LONGEST_ANSWER]
+    numbers = {part.name: read_ordered(text, part, PLAIN) for part in parts}
+    if None in numbers.values():
+        raise AnswerError(
+            f"{name!r} is {text[:60]!r}; write two numbers with a stroke, such as 128/84.", name
+        )
+    return {part: None if number != number else number for part, number in numbers.items()}
 
 
 def read_case(model: Model, answers: Mapping[str, Any]) -> Evidence:
@@ -121,7 +135,7 @@ def doubts(evidence: Evidence, schema: Schema) -> Iterator[tuple[int, int, str]]
         is_doubtful = (values < low - _PRECISION * abs(low)) | (values > high + _PRECISION * abs(high))
         for case in np.flatnonzero(is_doubtful).tolist():
             if column.levels is None:
-                remark = f"is {values[case]:g}, but training had only {low:g} to {high:g}."
+                remark = f"is {values[case]:g}, but training had only {usual_range(column)}."
             else:
                 remark = f"is none of {listing(column.levels)}, so it counts as 'other'."
             yield case, index, f"{column.name!r} {remark}"
@@ -191,7 +205,7 @@ class _Case:
     def record(self, feature: str, result: Any) -> None:
         """Keep every value that can be read before complaining of any that cannot."""
         model, self._unread = self._model, {feature: result}
-        if feature in model.schema.boxes and not inspect.isawaitable(result):
+        if feature in model.schema.compounds and not inspect.isawaitable(result):
             result = by_column(self._unread, model.market, model.schema)
         asked = read_answers(self._answers, model.schema).asked[0]
         self._unread = _by_column(revealed_by(model, model.market.names.index(feature), asked), result)

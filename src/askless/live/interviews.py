@@ -11,7 +11,7 @@ from askless.core.evidence import Evidence
 from askless.fitted.model import Model
 from askless.live.case import AnswerError, by_column, doubts, read_case
 from askless.live.exploring import is_explored
-from askless.live.log import InterviewLog
+from askless.live.log import Interview, InterviewLog
 from askless.live.steps import Ask, Stop, finish_early, take_steps
 from askless.tables.questions import Question
 
@@ -54,7 +54,11 @@ class Interviewer:
         }
 
     def step(
-        self, answers: Mapping[str, Any], finish: bool = False, identifier: str | None = None
+        self,
+        answers: Mapping[str, Any],
+        finish: bool = False,
+        identifier: str | None = None,
+        attempt: str | None = None,
     ) -> tuple[Ask | Stop, dict[str, str]]:
         """Take one step, or with `finish` end the case now. A case that ends is logged."""
         model, explored = self.model, is_explored(identifier, self.explore)
@@ -63,12 +67,16 @@ class Interviewer:
         if finish:
             step = finish_early(step)
         if self.log and isinstance(step, Stop):
-            columns = (
-                model.schema.find(str(name), "") for name in by_column(answers, model.market, model.schema)
+            known = by_column(answers, model.market, model.schema)
+            columns = {model.schema.find(str(name), ""): value for name, value in known.items()}
+            given = {index: value for index, value in columns.items() if index is not None}
+            order = [model.market.names[item] for item in dict.fromkeys(model.market.item_of[list(given)])]
+            typed = {
+                model.schema.names[index]: text for index, text in given.items() if isinstance(text, str)
+            }
+            self.log.add(
+                evidence, step, Interview(identifier, attempt, order, self.explore * explored, typed)
             )
-            items = dict.fromkeys(model.market.item_of[column] for column in columns if column is not None)
-            order = [model.market.names[item] for item in items]
-            self.log.add(evidence, step, identifier, order, self.explore * explored)
         elif self.log and identifier and isinstance(step, Ask):
             self.log.add_step(identifier, int(evidence.asked.sum()), step)
         return step, remarks

@@ -1,28 +1,47 @@
 """The log of finished interviews, and beside it the steps that show where others were abandoned."""
 
-import csv
 import io
 import os
+import re
+import secrets
 import threading
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from itertools import compress
 from pathlib import Path
 
 from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.evidence import Evidence
-from askless.core.files import PathLike, check_writable, sync_folder, taking_turns
+from askless.core.files import PathLike, check_writable, sync_folder, taking_turns, write_all
+from askless.core.schema import Column
 from askless.fitted.model import Model
 from askless.live.steps import Ask, Stop
-from askless.tables.logs import EXPLORED, LOG, STEPS, UNAVAILABLE, steps_path
-from askless.tables.questions import value_text
-from askless.tables.writing import csv_rows, guard_cell
+from askless.tables.formats import cells_of_line
+from askless.tables.logs import ATTEMPT, ESSENTIAL, EXPLORED, LOG, STEPS, UNAVAILABLE, steps_path
+from askless.tables.questions import cell_for
+from askless.tables.writing import Verbatim, csv_rows, guard_cell
 from askless.tasks.risk import RISK
 
-_ESSENTIAL = ("id", "time", "prediction", "cost", "reason")
-"""What a log of any release has, besides the features."""
-_REMEMBERED = 1024
 _BLOCK = 2**16
+_SEARCHED_BYTES = 2**20
+"""So much of the log's end is searched for the row that a retry repeats. Another row would do no harm."""
+_RETRY_TIME = timedelta(minutes=10)
+_INERT = re.compile(r"[-+][\w-]+")
+"""An identifier that a spreadsheet would spoil, but that calls nothing."""
+
+
+@dataclass(frozen=True)
+class Interview:
+    """What is logged besides the evidence and the result."""
+
+    identifier: str | None = None
+    attempt: str | None = None
+    """A row with the same identifier and attempt as an earlier one corrects it."""
+    order: Sequence[str] = ()
+    explored: float = 0.0
+    typed: Mapping[str, str] = field(default_factory=dict)
+    """By column, the answers that came as text."""
 
 
 class InterviewLog:
@@ -31,7 +50,9 @@ class InterviewLog:
     def __init__(self, path: PathLike, model: Model, model_name: str = "", explore: float = 0.0) -> None:
         regions = model.task.regions.worklist_columns if model.task.regions else ()
         risk = [RISK] if model.task.risk_classes else []
-        self._own = [LOG + name for name in (*_ESSENTIAL, *risk, *regions, "order", "model", EXPLORED)]
+        self._own = [
+            LOG + name for name in (*ESSENTIAL, *risk, *regions, "order", "model", EXPLORED, ATTEMPT)
+        ]
         if taken := set(self._own).intersection(model.schema.names):
             raise AsklessError(f"The log has a column {listing(taken)} of its own. Rename that feature.")
         check_writable(path)
@@ -39,50 +60,73 @@ class InterviewLog:
         self._model_name = model_name
         lists = [model.terms.volunteered] if model.terms.volunteered else []
         answers = [LOG + name for name in model.task.answer_headings if name != "prediction"]
-        self._headings = [*self._own[:2], *model.schema.names, *lists, *self._own[2:], *answers]
-        self._latest: dict[str, int] = {}
+        self._features = list(dict.fromkeys(column.pair or column.name for column in model.schema.columns))
+        self._headings = [*self._own[:2], *self._features, *lists, *self._own[2:], *answers]
         try:
             with taking_turns(self._path):
                 self._resume(explore)
         except OSError as error:
             raise AsklessError(f"Cannot open the log {path}: {error.strerror}.") from error
 
-    def add(
-        self,
-        evidence: Evidence,
-        stop: Stop,
-        identifier: str | None = None,
-        order: Sequence[str] = (),
-        explored: float = 0.0,
-    ) -> None:
-        """Record an interview, unless it repeats the last record under its identifier, as a retry does."""
-        key = int(evidence.keys()[0])
-        own = {"id": identifier, "time": _now(), "cost": stop.cost, "reason": stop.reason} | self._result(
-            stop
-        )
-        own |= {"order": _joined(order), "model": self._model_name, EXPLORED: explored or None}
-        cells = {LOG + name: cell for name, cell in own.items()} | self._answers(evidence)
+    def add(self, evidence: Evidence, stop: Stop, interview: Interview) -> None:
+        """Record an interview, unless the log's last word on that attempt is the same, as after a retry."""
+        own = {
+            "id": _identifier(interview.identifier),
+            "time": _now(),
+            "cost": stop.cost,
+            "reason": stop.reason,
+            "order": _joined(interview.order),
+            "model": self._model_name,
+            EXPLORED: interview.explored or None,
+            ATTEMPT: interview.attempt or new_attempt(),
+        }
+        cells = {LOG + name: cell for name, cell in (own | self._result(stop)).items()}
+        cells |= self._answers(evidence, interview.typed)
         with self._lock, taking_turns(self._path):
-            if identifier and self._latest.get(identifier) == key:
-                return
-            self._append(cells)
-            if identifier:
-                self._latest[identifier] = key
-                if len(self._latest) > _REMEMBERED:
-                    del self._latest[next(iter(self._latest))]
+            if not self._is_retry(cells, interview):
+                self._append(cells)
 
     def add_step(self, identifier: str, answered: int, ask: Ask) -> None:
         """Note that a question was put. It holds no answer, so it need not reach the disk at once."""
-        with self._lock, steps_path(self._path).open("ab") as file:
-            file.write(
-                (b"" if file.tell() else _line(STEPS)) + _line([identifier, _now(), answered, ask.feature])
+        line = _line([_identifier(identifier), _now(), answered, ask.feature])
+        with self._lock, steps_path(self._path).open("a+b", buffering=0) as file:
+            write_all(file, _opening(file, STEPS) + line)
+
+    def _is_retry(self, cells: Mapping[str, object], interview: Interview) -> bool:
+        """The file decides, so that several servers agree. Without an attempt, only a recent row counts."""
+        if not (interview.attempt or interview.identifier) or not self._path.exists():
+            return False
+        with self._path.open("rb") as file:
+            if not (size := file.seek(0, os.SEEK_END)):
+                return False
+            file.seek(max(0, size - _SEARCHED_BYTES))
+            lines = file.read().splitlines()[1:]
+        headings = self._found_headings()
+        new = dict(zip(headings, _cells(_row(cells, headings)), strict=True))
+        keys = [LOG + "id"] + [LOG + ATTEMPT] * (bool(interview.attempt) and LOG + ATTEMPT in headings)
+        sought = new[keys[-1]].replace('"', '""').encode()
+        rows = (dict(zip(headings, _cells(line), strict=False)) for line in reversed(lines) if sought in line)
+        last = next((row for row in rows if all(row.get(key) == new[key] for key in keys)), None)
+        if last is None or not sought or (len(keys) == 1 and last.get(LOG + "time", "") < _now(_RETRY_TIME)):
+            return False
+        return all(last.get(name) == new[name] for name in _cells(_line([*self._features, LOG + "reason"])))
+
+    def _answers(self, evidence: Evidence, typed: Mapping[str, str]) -> dict[str, object]:
+        schema, cells = self._model.schema, dict[str, object]()
+
+        def text(column: Column) -> str:
+            index = schema.names.index(column.name)
+            return (
+                cell_for(evidence.values[0, index], column, typed.get(column.name))
+                if evidence.observed[0, index]
+                else ""
             )
 
-    def _answers(self, evidence: Evidence) -> dict[str, object]:
-        schema, cells = self._model.schema, dict[str, object]()
-        for index in evidence.asked[0].nonzero()[0]:
-            column, is_known = schema.columns[index], evidence.observed[0, index]
-            cells[column.name] = value_text(evidence.values[0, index], column) if is_known else UNAVAILABLE
+        for column in compress(schema.columns, evidence.asked[0]):
+            parts = list(map(text, schema.compounds[column.pair] if column.pair else [column]))
+            cell = "/".join(part or "?" for part in parts) if any(parts) else UNAVAILABLE
+            is_measured = column.pair and column.unit and all(parts)
+            cells[column.pair or column.name] = f"{cell} {column.unit}" if is_measured else cell
         if evidence.volunteered is not None and (name := self._model.terms.volunteered):
             cells[name] = _joined(list(compress(schema.names, evidence.volunteered[0])))
         return cells
@@ -102,14 +146,8 @@ class InterviewLog:
         with self._path.open("a+b", buffering=0) as file:
             size = file.seek(0, os.SEEK_END)
             headings = self._found_headings() if size else _cells(_line(self._headings))
-            known = dict(zip(_cells(_line(list(cells or ()))), (cells or {}).values(), strict=False))
-            file.seek(max(size - 1, 0))
-            # An editor may have saved the last line without its end.
-            rest = b"\n" * (file.read(1) != b"\n") if size else _line(self._headings)
-            rest += _line(list(map(known.get, headings))) if cells else b""
             try:
-                while rest:
-                    rest = rest[file.write(rest) :]
+                write_all(file, _opening(file, self._headings) + (_row(cells, headings) if cells else b""))
                 os.fsync(file.fileno())
                 if not size:
                     sync_folder(self._path.parent)
@@ -120,7 +158,7 @@ class InterviewLog:
     def _found_headings(self) -> list[str]:
         with self._path.open("rb") as file:
             found = _cells(file.readline(_BLOCK + 2 * len(_line(self._headings))))
-        if not set(found) >= set(_cells(_line([*self._own[: len(_ESSENTIAL)], *self._model.schema.names]))):
+        if not set(found) >= set(_cells(_line([*self._own[: len(ESSENTIAL)], *self._features]))):
             raise OSError(0, "it is not a log of this model's features. Choose another file")
         return found
 
@@ -148,8 +186,31 @@ class InterviewLog:
                 warn(f"The last line of {self._path} was unfinished, and has been moved to {aside}.")
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def new_attempt() -> str:
+    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    return f"a{secrets.token_hex(10)}"
+
+
+def _now(ago: timedelta = timedelta()) -> str:
+    return (datetime.now(UTC) - ago).isoformat(timespec="seconds")
+
+
+def _opening(file: io.FileIO, headings: Sequence[str]) -> bytes:
+    """What must come before a new line: the header, or a line end that an editor or a full disk left off."""
+    if not (size := file.seek(0, os.SEEK_END)):
+        return _line(headings)
+    file.seek(size - 1)
+    return b"" if file.read(1) == b"\n" else b"\n"
+
+
+def _identifier(text: str | None) -> str | Verbatim | None:
+    """A space keeps "-Ab3_x" a text in a spreadsheet. Unlike an apostrophe, it is trimmed on reading."""
+    return Verbatim(f" {text}") if text and _INERT.fullmatch(text) and guard_cell(text) != text else text
+
+
+def _row(cells: Mapping[str, object], headings: list[str]) -> bytes:
+    known = dict(zip(_cells(_line(list(cells))), cells.values(), strict=False))
+    return _line(list(map(known.get, headings)))
 
 
 def _joined(names: Sequence[str]) -> str:
@@ -162,4 +223,4 @@ def _line(cells: Sequence[object]) -> bytes:
 
 
 def _cells(line: bytes) -> list[str]:
-    return next(csv.reader(line.decode("utf-8-sig", errors="replace").splitlines()[:1]), [])
+    return cells_of_line(line.decode("utf-8-sig", errors="replace"))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Bools, Ints
+from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP
@@ -28,7 +28,7 @@ from askless.tables.cells import fold
 from askless.tables.encoding import encode, find_columns
 from askless.tables.logs import EXPLORED, RESULT, UNAVAILABLE
 from askless.tables.names import name_words
-from askless.tables.ordered import beyond_limit
+from askless.tables.quantities import beyond_limit
 from askless.tables.table import JOINT, Cells, Table
 from askless.tables.volunteered import read_volunteered
 from askless.tasks.risk import RISK, rounded
@@ -133,7 +133,8 @@ class Answered(NamedTuple):
 def lay_out(model: Model, first: Table, requests: Requests) -> Layout:
     """Settle the layout on a worklist's first chunk."""
     schema, market = model.schema, model.market
-    main, details = ("action", "feature", *model.task.answer_headings), list(_details(model, requests))
+    main = ("action", "feature", *model.task.answer_headings)
+    details = list(_details(model, explores=bool(requests.explore) or RESULT + EXPLORED in first.names))
     ours = {RESULT + name for name in (*_MAIN, *main, *_DETAILS, *details)}
     if taken := ours.intersection(schema.names):
         raise AsklessError(f"The feature {listing(taken)} is named like a result. Rename it, and fit again.")
@@ -184,7 +185,7 @@ def _earlier_results(table: Table, schema: Schema, main: tuple[str, ...]) -> set
     return plain if actions and actions <= set(ACTIONS) else set()
 
 
-def _details(model: Model, requests: Requests) -> Iterator[str]:
+def _details(model: Model, explores: bool) -> Iterator[str]:
     task = model.task
     if task.risk_classes:
         yield RISK
@@ -197,7 +198,7 @@ def _details(model: Model, requests: Requests) -> Iterator[str]:
         yield "spread"
     if model.conformal and task.regions:
         yield from task.regions.worklist_columns
-    if requests.explore:
+    if explores:
         yield EXPLORED
     yield "warning"
 
@@ -205,6 +206,7 @@ def _details(model: Model, requests: Requests) -> Iterator[str]:
 def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     """Step each row. Arguments and result can be pickled, and nothing else is read or changed."""
     requests, market = layout.requests, model.market
+    chances = _chances_of_exploring(layout, chunk)
     markers = chunk.missing + requests.not_asked + requests.pending
     chunk = replace(chunk.drop(set(chunk.names) - set(layout.kept)), missing=markers)
     encoded = encode(chunk, model.schema, is_open=True)
@@ -221,11 +223,10 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
 
     distinct, index = evidence.distinct()
     results = {name: cells[index] for name, cells in _steps(model, distinct, requests.batch).items()}
-    if requests.explore and layout.identifier:
-        explored = np.array([is_explored(text, requests.explore) for text in chunk.text(layout.identifier)])
+    if EXPLORED in layout.results:
+        explored = chances > 0
         for name, cells in _steps(model, evidence[explored], explore=True).items() if explored.any() else ():
             results[name][explored] = cells
-        results[EXPLORED] = np.where(explored, requests.explore, np.nan)
     _wait(model, results, pending)
     _blank(results, unreadable := [row for row, _ in encoded.unreadable], action="check", reason=_UNREADABLE)
     results["warning"] = _warnings(model, layout, chunk, evidence, sorted(encoded.unreadable))
@@ -234,6 +235,8 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
         f"Nothing was available, so the answer is that for an unknown case. {other}".rstrip()
         for other in results["warning"][has_nothing]
     ]
+    if EXPLORED in layout.results:
+        results[EXPLORED] = chances
     if layout.identified:
         _blank(results, ~np.any(list(filled.values()), axis=0))
 
@@ -251,6 +254,16 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
         spellings=spellings,
     )
     return Answered(replace(chunk), results, totals)  # a copy, without the look-ups that it has cached
+
+
+def _chances_of_exploring(layout: Layout, chunk: Table) -> Floats:
+    """NaN for a case that is not explored. The mark of an earlier run stays, as a refit needs it."""
+    share, name = layout.requests.explore, RESULT + EXPLORED
+    chances = chunk.numbers(name) if name in chunk.names else np.full(len(chunk), np.nan)
+    if share and layout.identifier:
+        is_drawn = np.array([is_explored(text, share) for text in chunk.text(layout.identifier)])
+        chances = np.where(np.isnan(chances) & is_drawn, share, chances)
+    return chances
 
 
 def _filled(cells: Cells) -> Bools:
@@ -326,7 +339,7 @@ def _wait(model: Model, results: Results, pending: Bools) -> None:
     """A case with an order under way orders nothing more, since that result may settle it."""
     rows, market = np.flatnonzero(pending.any(axis=1)), model.market
     task = model.task
-    so_far = (*task.answer_headings, RISK, EXPLORED, "cost", "spread", task.wording.worklist_column)
+    so_far = (*task.answer_headings, RISK, "cost", "spread", task.wording.worklist_column)
     orders = {name: cells for name, cells in results.items() if name not in so_far}
     _blank(orders, rows, action="wait", reason=_UNDER_WAY)
     items = market.per_item(pending[rows], np.logical_or)

@@ -157,7 +157,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _answer(interviewer: Interviewer, case: Case) -> str:
     try:
-        step, warnings = interviewer.step(case.answers, case.finish, case.id)
+        step, warnings = interviewer.step(case.answers, case.finish, case.id, case.attempt)
     except AnswerError as error:
         raise Refusal(422, str(error), f"answers.{error.name}") from None
     except OSError as error:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from askless.live.interviews import Interviewer
 from askless.live.steps import Ask, Stop, risk_in_words
-from askless.tables.questions import Question, value_text
+from askless.tables.questions import Question, usual_range, value_text
 from askless.tasks.registry import TASKS
 from askless.tasks.risk import risk_subject
 
@@ -43,7 +43,12 @@ class Case(BaseModel):
     id: str | None = Field(
         None,
         max_length=200,
-        description="Names the interview in the log, so that a retry is not logged twice.",
+        description="Names the case or the respondent in the log.",
+    )
+    attempt: str | None = Field(
+        None,
+        max_length=200,
+        description="A random key for this one interview. Finishing again under it corrects the logged row.",
     )
 
 
@@ -104,6 +109,7 @@ class Feature(BaseModel):
     takes_text: bool = Field(description="Whether training had results such as <0.01 or 1:80.")
     box_of: str | None = Field(description="For a tick box, the wording of its question.")
     usual: tuple[float, float] | None = Field(description="The range seen in training.")
+    usual_text: str | None = Field(description="That range as people write it, such as '<0.01 to 530'.")
     minimum: float | None
     maximum: float | None
 
@@ -171,9 +177,10 @@ def _feature(question: Question) -> Feature:
             for value, label in question.options.items()
         ],
         closed=question.is_closed,
-        takes_text=bool(column.marks or column.reading),
+        takes_text=bool(column.marks or (column.reading and not column.pair)),
         box_of=(column.question and (column.wording or column.question)) or None,
         usual=(column.low, column.high) if numeric else None,
+        usual_text=usual_range(column) if numeric else None,
         minimum=_finite(question.minimum),
         maximum=_finite(question.maximum),
     )

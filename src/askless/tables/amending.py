@@ -3,38 +3,18 @@
 import codecs
 import gzip
 import io
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, TextIO
 
-from askless.core.arrays import Ints
 from askless.core.errors import AsklessError
 from askless.core.files import Snapshot
+from askless.tables.formats import records
 from askless.tables.table import Table
-from askless.tables.writing import Column, csv_cells, text_file
+from askless.tables.writing import Amendment, csv_cells, text_file
 
 _ELSEWHERE = "or write to another file with -o"
-
-
-@dataclass(frozen=True)
-class Amendment:
-    """Columns for a table that was read from a file. Each replaces the column of its name, or is added."""
-
-    table: Table
-    headings: tuple[str, ...]
-    parts: Iterable[tuple[Ints, Sequence[Column]]]
-    """In the file's order: the numbers of some rows, and their cells under each heading."""
-
-    @property
-    def added(self) -> list[str]:
-        return [heading for heading in self.headings if heading not in self.table.names]
-
-    @property
-    def places(self) -> list[int]:
-        """The index of each heading's column."""
-        return list(map([*self.table.names, *self.added].index, self.headings))
 
 
 def amend_text(source: Snapshot, amendment: Amendment) -> None:
@@ -111,16 +91,11 @@ def _copy(old: TextIO, new: TextIO, amendment: Amendment) -> None:
 
 def _records(lines: TextIO, table: Table, separator: str) -> Iterator[tuple[int, list[str], str]]:
     """From the header on: each record's line number, its fields with their quotes, and its line end."""
-    bare = rf"[^{re.escape(separator)}\r\n]*+"
-    field = rf' *"(?:[^"]|"")*+"{bare}|(?! *"){bare}'
-    one_field = re.compile(f"({field}){re.escape(separator)}")
-    whole = re.compile(rf"(?:(?:{field}){re.escape(separator)})*+(?:{field})[\r\n]*")
-    numbered = enumerate(lines, table.header_row)
-    for number, text in numbered:
-        while '"' in text and not whole.fullmatch(text):
-            if not (more := next(numbered, (0, ""))[1]):
-                raise AsklessError(f'{table.source}, row {number}: a quote (") is never closed. Correct it.')
-            text += more
+    for row, text in records(lines, separator, table.source, table.header_row):
         body = text.rstrip("\r\n")
-        fields = one_field.findall(body + separator) if '"' in body else body.split(separator)
-        yield number, fields, text[len(body) :]
+        fields = body.split(separator)
+        if len(fields) > len(row.cells) > 0:
+            # A cell that holds separators was cut into that many more pieces.
+            pieces = iter(fields)
+            fields = [separator.join(islice(pieces, 1 + cell.count(separator))) for cell in row.cells]
+        yield row.number, fields, text[len(body) :]

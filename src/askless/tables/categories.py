@@ -18,6 +18,7 @@ from askless.tables.cells import (
     FLAGS,
     MISSING,
     PLAIN,
+    cell_text,
     fold,
     plain,
     read_number,
@@ -257,6 +258,16 @@ def match_labels(labels: Sequence[str | None], classes: Sequence[str]) -> LabelM
         },
         unseen={label: counts[label] for label, code in codes.items() if code == UNSEEN_CODE},
     )
+
+
+def spelling_for(
+    texts: Iterable[object], labels: tuple[str, ...], originals: Sequence[object]
+) -> tuple[str, ...]:
+    """The classes as `texts` name them: by their labels, or by the codes that a statistics file had."""
+    codes = tuple(map(cell_text, originals))
+    named = {PLAIN.spell(cell_text(text)) for text in texts}
+    by_label, by_code = (sum(matcher(own).code(text) >= 0 for text in named) for own in (labels, codes))
+    return codes if by_code > by_label else labels
 
 
 def segments(table: Table, name: str) -> dict[str, Bools]:

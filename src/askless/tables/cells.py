@@ -12,10 +12,11 @@ import numpy as np
 from askless.core.errors import worded
 from askless.core.schema import fold_name
 
+SPREADSHEET_ERRORS = ("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING = frozenset(
     {"", "?", "??", ".", "..", "...", "-", "--", "---", "na", "n/a", "n.a.", "n.a", "nan", "nat", "null"}
     | {"<na>", "(null)", "\\n", "missing", "none", "nil", "unknown", "not available", "unavailable"}
-    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | set(SPREADSHEET_ERRORS)
 )
 """Folded spellings of a missing value. In a column of categories, `real_categories` exempts some."""
 FLAGS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(("false", "no", "n", "f"), 0.0)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,16 +10,16 @@ import numpy as np
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing, option, warn, worded
 from askless.core.schema import Column, Schema
-from askless.tables import categories, tick_boxes
-from askless.tables.cells import PLAIN, fold, read_number
+from askless.tables import categories, survey_tools, tick_boxes
+from askless.tables.cells import MISSING, PLAIN, fold, read_number, real_categories
 from askless.tables.names import name_words
-from askless.tables.ordered import beyond_limit, in_answer_order, read_results
+from askless.tables.ordered import MOST_CHOICES, find_readings, read_ordered
+from askless.tables.quantities import beyond_limit, read_quantity, singular
+from askless.tables.ratings import NO_ANSWER, in_answer_order, rating_codes
 from askless.tables.table import NotANumberError, Table
 
 MOST_LEVELS = 250
 """Rarer categories share the "other" code."""
-MOST_CHOICES = 12
-"""A column with no more distinct numbers than this may be a scale or a set of codes."""
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?"
@@ -42,12 +42,9 @@ _RECORD_NAME = re.compile(
 _SERIAL_NAME = re.compile(
     r"(?:^| )(?:no|nr|number|index|key|code|ref|row|record|patient|subject|case|unnamed \d+)$"
 )
-_RESPONSE_IDS = ("ResponseId", "Collector ID")
-_BOOKKEEPING = re.compile(
-    r"status|progress|duration in seconds|finished|location (?:latitude|longitude)|distribution channel|"
-    r"user language|collector id|ip ?address"
-)
-"""The columns that Qualtrics and SurveyMonkey add, which no respondent can be asked."""
+_POSTCODE_NAME = re.compile(r"\b(?:zip|zipcode|postcode|postal|plz|fips)\b")
+_KINDS = {"grade": "grades", "band": "bands", "worded": "answers", "hours": "hours", "year": "years"}
+_PADDED = re.compile(r"\0 *0[0-9]{2}")
 
 
 def infer_schema(
@@ -56,37 +53,75 @@ def infer_schema(
     numeric: Iterable[str] = (),
     keep: Iterable[str] = (),
     tick_all: Iterable[str] = (),
+    dropped: Collection[str] = (),
 ) -> Schema:
     """Type every column, and set aside those that cannot be features, unless an option names them."""
-    as_categories = {table.find(name, option("categorical")) for name in categorical}
-    as_numbers = {table.find(name, option("numeric")) for name in numeric}
-    kept = {table.find(name, option("keep")) for name in keep} | as_categories | as_numbers
+    boxes = tick_boxes.of_columns(
+        table.drop(name for name in (*keep, *categorical, *numeric) if table.has(name))
+    )
+    questions = {fold(box.question) for box in boxes.values()}
+
+    def named(names: Iterable[str], setting: str) -> set[str]:
+        return {table.find(name, option(setting)) for name in names if fold(name) not in questions}
+
+    as_categories, as_numbers = named(categorical, "categorical"), named(numeric, "numeric")
+    as_lists, kept = named(tick_all, "tick_all"), named(keep, "keep") | as_categories | as_numbers
     if both := sorted(as_categories & as_numbers):
         raise AsklessError(
             f"{listing(both)} cannot be in both {option('categorical')} and {option('numeric')}. Choose one."
         )
-    as_lists = {table.find(name, option("tick_all")) for name in tick_all}
-    boxes = tick_boxes.of_columns(table.drop(kept))
-    columns, set_aside = list[Column](), {}
-    for name in table.names:
+    of_the_tool = survey_tools.tool_columns(table) - kept - as_lists
+
+    def read(name: str) -> list[Column] | str:
+        """The features in a column, or the reason why there are none."""
         if name in boxes:
-            found: Column | str = boxes[name]
-        elif name in as_numbers:
-            found = _ordered(table, name, keep=True) or _numeric(table, name, table.numbers(name), keep=True)
-        elif name in as_lists or name not in kept:
-            if listed := tick_boxes.of_lists(table, name, is_named=name in as_lists):
-                columns += listed
-                continue
-            found = _infer(table, name, keep=False)
-        else:
-            found = _infer(table, name, keep=True, is_category=name in as_categories)
-        if isinstance(found, str):
+            return [boxes[name]]
+        if fold(name) in questions:
+            return "its boxes say the same"
+        if name in of_the_tool:
+            return "identifier" if _is_repeated_identifier(table, name) else survey_tools.REASON
+        if name in as_categories or (name in table.categorical and name not in as_numbers | as_lists):
+            is_identifier = name not in kept and _is_repeated_identifier(table, name)
+            return "identifier" if is_identifier else _categorical(table, name, name in kept)
+        if name in as_lists:
+            return tick_boxes.of_lists(table, name, is_named=True) or "empty"
+        if name not in kept and _is_repeated_identifier(table, name):
+            return "identifier"
+        if found := _with_texts_as_numbers(table, name, name in kept):
+            return found
+        if name in as_numbers:
+            return _dates(table, name) or _numeric(table, name, table.numbers(name), keep=True)
+        return tick_boxes.of_lists(table, name, is_named=False) or _infer(table, name, name in kept)
+
+    columns, set_aside = list[Column](), {}
+    for name in (name for name in table.names if name not in dropped):
+        if isinstance(found := read(name), str):
             set_aside[name] = found
             continue
-        columns.append(replace(found, wording=table.wording.get(name, "")))
-        if found.levels is not None:
+        columns += [replace(column, wording=table.wording.get(name, "")) for column in found]
+        if found[0].levels is not None:
             categories.merge_spellings(categories.count_words(table, name), f"Column {name!r}")
     return Schema(tuple(columns), set_aside)
+
+
+def with_ratings(schema: Schema, items: Iterable[str], lowest: float | None) -> Schema:
+    """Read the items of one scale as numbers, if their answers are the words of a rating."""
+    worded_items = [
+        column for column in schema.columns if column.levels and fold(column.name) in map(fold, items)
+    ]
+    answers = {fold(level): level for column in worded_items for level in column.levels or ()}
+    if (codes := rating_codes(answers)) is None:
+        return schema
+    shift = 0 if lowest is None else lowest - min(codes.values())
+    marks = tuple((answers.get(word, word), code + float(shift)) for word, code in codes.items())
+    others = {word for word in answers if NO_ANSWER.fullmatch(word)}
+
+    def as_rating(column: Column) -> Column:
+        missing = tuple(sorted({*column.missing, *others}))
+        rating = replace(column, levels=None, reading="worded", marks=marks, missing=missing)
+        return _spanning(rating, np.unique([code for _, code in marks]))
+
+    return replace(schema, columns=tuple(as_rating(c) if c in worded_items else c for c in schema.columns))
 
 
 def describe(schema: Schema) -> list[tuple[str, str]]:
@@ -95,65 +130,97 @@ def describe(schema: Schema) -> list[tuple[str, str]]:
     def reading(column: Column) -> str:
         if column.question:
             return "a tick box"
-        if column.reading == "grade":
-            return f"grades from {column.show(column.low)} to {column.show(column.high)}"
         if column.levels is not None:
             return f"{len(column.levels)} categories: {listing(column.levels, most=4)}"
         ends = (column.show(float(f"{end:.6g}")) for end in (column.low, column.high))
-        return f"{column.reading or 'whole ' * column.whole + 'numbers'} from {' to '.join(ends)}"
+        kind = _KINDS.get(column.reading) or "whole " * column.whole + "numbers"
+        return f"{kind} from {' to '.join(ends)}" + f", in {column.unit}" * bool(column.unit)
 
     features = [(column.name, reading(column)) for column in schema.columns]
     return features + [(name, f"set aside: {reason}") for name, reason in schema.set_aside.items()]
 
 
-def _infer(table: Table, name: str, keep: bool, is_category: bool = False) -> Column | str:
-    """A feature, or the reason why the column is none."""
-    if not keep and _is_repeated_identifier(table, name):
-        return "identifier"
-    if not keep and _BOOKKEEPING.fullmatch(name_words(name)) and any(map(table.has, _RESPONSE_IDS)):
-        return "written by the survey tool"
-    if is_category or name in table.categorical:
-        return _categorical(name, _count_categories(table, name), keep)
-    if ordered := _ordered(table, name, keep):
-        return ordered
+def _infer(table: Table, name: str, keep: bool) -> list[Column] | str:
     try:
         numbers = table.numbers(name, flags=False)
     except NotANumberError:
         return _with_text(table, name, keep)
-    if np.isnan(numbers).all() and len(counts := _count_categories(table, name)) > 1:
-        return _categorical(name, counts, keep)
+    if np.isnan(numbers).all() and len(_count_categories(table, name)) > 1:
+        return _categorical(table, name, keep)
+    if _are_postcodes(table, name):
+        reason = None if keep else _unusable(name, _count_categories(table, name))
+        return reason or _categorical(table, name, keep)
     found = _numeric(table, name, numbers, keep)
-    is_count = isinstance(found, Column) and found.whole and found.low == 1
-    if is_count and (nones := [word for word in table.words(name)[0] if fold(word) in ("none", "nil")]):
-        warn(f"Column {name!r} has {nones[0]!r}, which counts as missing. If it means zero, write 0.")
     if found != "identifier" and categories.holds_codes(table, name):
         warn(
             f"Column {name!r} has values that differ only by a leading or trailing zero, so it was read as "
             f"codes. If they are amounts, use {option('numeric')}."
         )
-        return _categorical(name, _count_categories(table, name), keep)
+        return _categorical(table, name, keep)
+    if not isinstance(found, str) and found[0].whole and found[0].low == 1 and found[0].high > 2:
+        # Among counts that start at 1, "none" is the zero that they lack.
+        nones = tuple((word, 0.0) for word in table.words(name)[0] if fold(word) in ("none", "nil"))
+        return _read_as(table, name, [Column(name, marks=nones)], keep) if nones else found
     return found
+
+
+def _are_postcodes(table: Table, name: str) -> bool:
+    """Digits of one length, of which some start with a zero, are labels: 00501 is not 501."""
+    if not table.matches(name, _PADDED):
+        return False
+    texts = [text for text in map(fold, table.words(name)[0]) if text not in MISSING]
+    lengths = set(map(len, texts))
+    is_named_so = bool(_POSTCODE_NAME.search(name_words(name)))
+    return all(map(str.isdecimal, texts)) and (is_named_so or (len(lengths) == 1 and min(lengths) >= 5))
+
+
+def has_identifying_name(name: str) -> bool:
+    words = name_words(name)
+    return bool(_RECORD_NAME.search(words) or _ID_NAME.search(words))
 
 
 def _is_repeated_identifier(table: Table, name: str) -> bool:
     """A few values under such a name, as in "site id", are categories."""
-    words = name_words(name)
-    fewest = 10 if _RECORD_NAME.search(words) else 50 if _ID_NAME.search(words) else None
-    return fewest is not None and len(table.words(name)[0]) >= fewest
+    fewest = 10 if _RECORD_NAME.search(name_words(name)) else 50
+    return has_identifying_name(name) and len(table.words(name)[0]) >= fewest
 
 
-def _ordered(table: Table, name: str, keep: bool) -> Column | str | None:
-    """A column of grades, durations or results beyond a limit; None if it is no such column."""
+def _with_texts_as_numbers(table: Table, name: str, keep: bool) -> list[Column] | str | None:
+    """The features of a column whose texts all have a place among numbers; None if it is no such column."""
     if table.plain_numbers(name) is not None:
         return None
     words, codes = table.words(name)
-    if (results := read_results(words, table.notation)) is None:
+    gaps = MISSING - (real_categories(words) & {"-", "--"})
+    pairs = zip(words, np.bincount(codes).tolist(), strict=True)
+    counts = Counter({word: count for word, count in pairs if fold(word) not in gaps})
+    if all(table.notation.number(word) is not None for word in counts):
         return None
-    found = _numeric(table, name, results.values[codes], keep)
-    return found if isinstance(found, str) else replace(found, reading=results.reading, marks=results.marks)
+    columns = find_readings(name, counts, table.notation)
+    return _read_as(table, name, columns, keep) if columns else None
 
 
-def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> Column | str:
+def _dates(table: Table, name: str) -> list[Column] | str | None:
+    is_dated = table.plain_numbers(name) is None and _unusable(name, _count_categories(table, name)) == "date"
+    return _read_as(table, name, [Column(name, reading="year")], keep=True) if is_dated else None
+
+
+def _read_as(table: Table, name: str, columns: list[Column], keep: bool) -> list[Column] | str:
+    """Give the features in a column their ranges."""
+    words, codes = table.words(name)
+    spanned = []
+    for column in columns:
+        values = [read_ordered(word, replace(column, high=np.inf), table.notation) for word in words]
+        if None in values:
+            raise table.not_a_number(name, int(np.argmax(codes == values.index(None))))
+        found = _numeric(table, name, np.array(values, dtype=float)[codes], keep)
+        if isinstance(found, str):
+            return found
+        (span,) = found
+        spanned.append(replace(column, low=span.low, high=span.high, whole=span.whole, choices=span.choices))
+    return spanned
+
+
+def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> list[Column] | str:
     present = numbers[~np.isnan(numbers)]
     distinct = np.unique(present)
     whole = bool(len(distinct) and (distinct == distinct.round()).all())
@@ -165,9 +232,9 @@ def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> Column | s
         if table.named and whole and _is_serial(name, present, distinct):
             return "identifier"
     if not len(distinct):
-        return Column(name)
+        return [Column(name)]
     marks = tuple((label, code) for code, label in table.labels.get(name, {}).items())
-    return _spanning(Column(name, marks=marks), distinct)
+    return [_spanning(Column(name, marks=marks), distinct)]
 
 
 def _spanning(column: Column, distinct: Floats) -> Column:
@@ -210,23 +277,43 @@ def _count_categories(table: Table, name: str) -> Counter[str]:
     return categories.merge_spellings(categories.count_words(table, name))
 
 
-def _categorical(name: str, counts: Counter[str], keep: bool) -> Column | str:
+def _categorical(table: Table, name: str, keep: bool) -> list[Column] | str:
+    counts = _count_categories(table, name)
     if len(counts) < 2 and not keep:
         return "constant" if counts else "empty"
     commonest = sorted(counts, key=lambda text: (-counts[text], text))[:MOST_LEVELS]
-    return Column(name, in_answer_order(categories.in_order(commonest)))
+    return [Column(name, in_answer_order(categories.in_order(commonest)))]
 
 
-def _with_text(table: Table, name: str, keep: bool) -> Column | str:
+def _with_text(table: Table, name: str, keep: bool) -> list[Column] | str:
     counts = _count_categories(table, name)
+    if keep and len(counts) > MOST_CHOICES and (dates := _dates(table, name)):
+        return dates
     reason = None if keep else _unusable(name, counts)
     if reason != "date" and not (reason and _ID_NAME.search(name_words(name))):
+        _check_units(table, name)
         _check_for_numbers(table, name, counts, mostly_distinct=reason is not None)
-    return reason or _categorical(name, counts, keep)
+    return reason or _categorical(table, name, keep)
+
+
+def _check_units(table: Table, name: str) -> None:
+    """A few texts such as "6 months" and "2 years" do well as categories. Measurements do not."""
+    words, codes = table.words(name)
+    quantities = [read_quantity(word, table.notation) for word in words]
+    units = [singular(own.unit or own.flag) if own else "" for own in quantities]
+    in_use = Counter(filter(None, units))
+    if len(in_use) not in (2, 3) or in_use.total() <= max(MOST_CHOICES, len(words) / 2):
+        return
+    (usual, _), (other, _) = in_use.most_common(2)
+    raise AsklessError(
+        f"{table.cite(name, int(np.argmax(codes == units.index(other))))}, but other cells are like "
+        f"{words[units.index(usual)]!r}. Convert them to one unit, "
+        f"or name the column in {option('categorical')}."
+    )
 
 
 def _check_for_numbers(table: Table, name: str, counts: Counter[str], mostly_distinct: bool) -> None:
-    """Do not let a measurement pass for categories because of "failed" or "12 mg"."""
+    """Do not let a measurement pass for categories because of "failed" or a lone "12 mg"."""
     words, codes = table.words(name)
     read = [read_number(word, table.notation, flags=False) for word in words]
     values = np.array(read, dtype=float)

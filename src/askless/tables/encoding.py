@@ -12,7 +12,9 @@ from askless.core.errors import AsklessError, listing, suggest, warn
 from askless.core.schema import Column, Schema
 from askless.tables.categories import MISSING_CODE, UNSEEN_CODE, matcher
 from askless.tables.cells import LARGEST, PLAIN, Notation, cell_text, fold
+from askless.tables.names import name_key
 from askless.tables.ordered import read_ordered
+from askless.tables.quantities import read_quantity
 from askless.tables.single_precision import as_decimal, as_decimals
 from askless.tables.table import Table
 from askless.tables.tick_boxes import read_box, unknown_choices
@@ -46,12 +48,15 @@ def encode(table: Table, schema: Schema, is_open: bool = False) -> Encoded:
         name, column = names[index], schema.columns[index]
         if name is None:
             return np.full(len(table), np.nan)
-        is_plain = column.levels is None and not column.question
+        column = (
+            _as_found(column, has_own_column=name_key(name) == name_key(column.name))
+            if table.named
+            else column
+        )
+        is_plain = column.levels is None and not column.question and not column.pair
         numbers = table.plain_numbers(name) if is_plain else None
         if numbers is not None and not (np.abs(numbers) > LARGEST).any():
             return numbers + 0.0  # -0.0 must hash as 0.0 does
-        if column.reading == "choice" and fold(name) == fold(column.name):
-            column = replace(column, reading="flag")  # as in a log, which has a column for each box
         words, codes = table.words(name)
         values, faults = _encode_words(words, column, table.notation, is_open)
         if strangers := _strangers(words, values, column, schema, table.notation):
@@ -73,6 +78,15 @@ def encode(table: Table, schema: Schema, is_open: bool = False) -> Encoded:
     return encoded
 
 
+def _as_found(column: Column, has_own_column: bool) -> Column:
+    """A box or a part of a pair may have its own column, as in a log, or share a cell with the others."""
+    if not has_own_column:
+        return replace(column, reading="choice") if column.question else column
+    if column.pair:
+        return replace(column, pair="", reading="")
+    return replace(column, reading="flag") if column.reading == "choice" else column
+
+
 def _encode_words(
     words: list[str], column: Column, notation: Notation, is_open: bool
 ) -> tuple[Floats, dict[int, str]]:
@@ -89,7 +103,7 @@ def _encode_words(
         else:
             number = read_ordered(word, column, notation)
         if number is None:
-            faults[index] = ". Write yes or no." if column.question else notation.complaint(word)
+            faults[index] = _complaint(word, column, notation)
         elif abs(number) > LARGEST:
             faults[index] = ", which is infinity or too large. Correct it, or leave it empty."
         elif "%" in word and _wants_points(number, column):
@@ -98,6 +112,16 @@ def _encode_words(
         else:
             values[index] = number + 0.0
     return as_decimals(values), faults
+
+
+def _complaint(word: str, column: Column, notation: Notation) -> str:
+    if column.question:
+        return ". Write yes or no."
+    if column.pair:
+        return ". Write two numbers with a stroke between them, such as 128/84."
+    if column.unit and read_quantity(word, notation):
+        return f", but training had it in {column.unit}. Convert it."
+    return notation.complaint(word)
 
 
 def _strangers(
@@ -134,10 +158,10 @@ def encode_value(value: object, column: Column) -> float:
     text = cell_text(value if column.levels is None else as_decimal(value))
     if column.missing and PLAIN.key(text) in column.missing:
         return math.nan
-    column = replace(column, reading="flag") if column.reading == "choice" else column
-    values, faults = _encode_words([text], column, PLAIN, is_open=True)
+    values, faults = _encode_words([text], _as_found(column, has_own_column=True), PLAIN, is_open=True)
     if faults:
         advice = "write it without the comma" if PLAIN.is_doubtful(text) else "use a number"
+        advice += f" in {column.unit}" * bool(column.unit)
         ending = faults[0] if "%" in faults[0] or column.question else f"; {advice}."
         raise AsklessError(f"{column.name!r} is {text[:60]!r}{ending}")
     return float(values[0])
@@ -165,7 +189,10 @@ def _had_no_names(schema: Schema) -> bool:
 
 
 def _match_by_name(table: Table, schema: Schema, absent_ok: bool) -> list[str | None]:
-    wanted = [column.name if table.has(column.name) else column.source for column in schema.columns]
+    def heading(column: Column) -> str:
+        return next(filter(table.has, (column.name, column.purchase)), column.source)
+
+    wanted = list(map(heading, schema.columns))
     claimed = {*wanted, *schema.set_aside}
     found = [table.find(name, "The model") if table.has(name) else None for name in wanted]
     # Where a model has both "t" and "T", a file's "t" is only the first.

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
@@ -28,8 +29,16 @@ _Entry: TypeAlias = tuple[object, object, object]
 """The truth, the answer and the cost."""
 
 
-def as_error_costs(costs: Any, classes: Sequence[str], options: ReadOptions = DETECT) -> Floats:
-    """Return `table[truth, answer]`. Every mistake must be priced; a right answer is free unless stated."""
+def as_error_costs(
+    costs: Any, classes: Sequence[str], options: ReadOptions = DETECT, codes: Sequence[object] = ()
+) -> Floats:
+    """Return `table[truth, answer]`. Every mistake must be priced; a right answer is free unless stated.
+
+    The classes may also be named by their `codes`, if they have any.
+    """
+    if codes and tuple(map(cell_text, codes)) != tuple(classes):
+        with suppress(AsklessError):
+            return as_error_costs(costs, list(map(cell_text, codes)), options)
     known = tuple(map(cell_text, classes))
     source = _SOURCE
     if isinstance(costs, str | os.PathLike):

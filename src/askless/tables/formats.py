@@ -16,7 +16,7 @@ from askless.core.errors import AsklessError, listing, option, warn, worded
 from askless.tables.cells import PLAIN, Notation, cell_text, detect_notation, fold
 from askless.tables.layout import HEADER_SEARCH, Row, count_matches
 from askless.tables.options import ReadOptions
-from askless.tables.workbooks import column_number, error_cells
+from askless.tables.workbooks import address, column_number, unseen_cells
 
 _SAMPLE_BYTES = 2**22
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -43,10 +43,12 @@ def delimited_rows(
     above = (options.header_row or 1) - 1
     head[:above] = ["\n"] * len(head[:above])
     separator = separator or _detect_separator(head, expected)
-    return _records(chain(head, lines), separator, source), separator, encoding
+    return (row for row, _ in records(chain(head, lines), separator, source)), separator, encoding
 
 
 def _encoding(sample: bytes, source: str) -> str:
+    if sample.isascii() and b"\0" not in sample:
+        return "utf-8"  # of which ASCII is a part, and the first accent may come after the sample
     import chardet
 
     found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_UNICODE + _CODE_PAGES)
@@ -55,7 +57,6 @@ def _encoding(sample: bytes, source: str) -> str:
         accented = (word[0] for word in _WORD.finditer(sample) if not word[0].isascii())
         example = next(accented, b"")[:40].decode(encoding, errors="replace")
         warn(f"{source} is not UTF-8, and was read as {encoding}. If {example!r} looks wrong, {_remedy()}.")
-    # ASCII is part of UTF-8, and the first accent may come after the sample.
     return "utf-8" if encoding == "ascii" else encoding
 
 
@@ -84,7 +85,7 @@ def _detect_separator(lines: list[str], expected: Sequence[str]) -> str:
 
     def merit(separator: str) -> tuple[int, int]:
         try:
-            rows = [row for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if row]
+            rows = [row for row in _parsed(lines, separator) if row]
         except csv.Error:
             return 0, 0
         widths = Counter(len(row) for row in rows if len(row) > 1)
@@ -101,7 +102,17 @@ def _detect_separator(lines: list[str], expected: Sequence[str]) -> str:
     return " " if merit(" ")[0] >= needed and merit(" ")[1] > 1 else ","
 
 
-def _records(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]:
+def _parsed(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def cells_of_line(line: str) -> list[str]:
+    """The cells of one line of a file that askless wrote, also if that was cut short."""
+    return next(_parsed(line.splitlines()[:1], ","), [])
+
+
+def records(lines: Iterable[str], separator: str, source: str, first: int = 1) -> Iterator[tuple[Row, str]]:
+    """Each row, with its text as it stands in the file. The lines are numbered from `first`."""
     pending: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -109,11 +120,11 @@ def _records(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]
             pending.append(line)
             yield line
 
-    number, width = 1, 0
+    number, width = first, 0
     try:
-        for cells in csv.reader(remembered(), delimiter=separator, skipinitialspace=True):
+        for cells in _parsed(remembered(), separator):
             if len(pending) > 1:  # A stray quote would swallow rows, so such a record must be flawless.
-                list(csv.reader(pending, delimiter=separator, skipinitialspace=True, strict=True))
+                list(_parsed(pending, separator, strict=True))
                 counts = [line.count(separator) + 1 for line in (pending[0], pending[-1])]
                 if width > 1 and all(count == width or count > width > 3 for count in counts):
                     raise AsklessError(
@@ -123,7 +134,7 @@ def _records(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]
                         "in quotes, with its own quote doubled."
                     )
             width = len(cells) if len(cells) > 1 else width
-            yield Row(number, cells)
+            yield Row(number, cells), "".join(pending)
             number += len(pending)
             pending.clear()
     except csv.Error:
@@ -134,7 +145,7 @@ def _records(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]
 
 
 def workbook_rows(
-    stream: IO[bytes], source: str, options: ReadOptions, expected: Sequence[str]
+    stream: IO[bytes], source: str, options: ReadOptions, expected: Sequence[str], is_worklist: bool
 ) -> tuple[Iterator[Row], Notation, str]:
     """Return the rows of the right sheet as text, the notation of their numbers, and the sheet's name."""
     from python_calamine import CalamineWorkbook
@@ -144,8 +155,18 @@ def workbook_rows(
             _check_size(stream, source)
         stream.seek(0)
         name, values = _choose_sheet(CalamineWorkbook.from_filelike(stream), source, options.sheet, expected)
-        for row, column, error in error_cells(stream, name):  # which the reader gives as empty
-            values[row - 1][column - 1] = error
+        unseen = unseen_cells(stream, name)
+    for row, column, error in unseen.errors:
+        values[row - 1][column - 1] = error
+    for row in unseen.total_rows:
+        values[row - 1 : row] = [[]] * (row <= len(values))
+    for row, column in unseen.unsaved:
+        above = (map(cell_text, own[column - 1 : column]) for own in values[: min(row, HEADER_SEARCH)])
+        if not is_worklist or any(count_matches(map(list, above), expected)):
+            raise AsklessError(
+                f"{source} has a formula with no saved result in {address(row, column)}, which would pass "
+                "for an empty cell. Open the workbook in a spreadsheet program, and save it again."
+            )
     typed = (cell for row in values[:1000] for cell in row if isinstance(cell, str))
     notation = Notation(options.decimal, "") if options.decimal else detect_notation(typed)
     if notation is None or notation.doubtful:

@@ -10,6 +10,7 @@ from askless.core import limits
 from askless.core.errors import AsklessError, option, warn, worded
 from askless.tables.cells import FLAGS, MISSING, Notation, fold, tidy
 from askless.tables.names import name_key
+from askless.tables.quantities import UNITS
 
 HEADER_SEARCH = 100
 """The header is looked for in this many rows."""
@@ -17,6 +18,9 @@ _RULE = re.compile(r"[-=_*+:| ]*[-=_*]{3}[-=_*+:| ]*")
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
 _SUBHEADINGS = frozenset({"Response", "Open-Ended Response"})
 """What SurveyMonkey writes under a question that has no parts."""
+_TYPES = {"discrete", "continuous", "string", "time", "d", "c", "s", "t", "numeric", "nominal", "categorical"}
+_TYPES |= {"integer", "int", "float", "double", "real", "text", "date", "factor", "boolean", "ordinal"}
+_ROLES = {"class", "meta", "ignore", "weight", "feature", "target", "c", "m", "i", "w"}
 _ANY_NUMBER = Notation(".", "")
 
 
@@ -114,6 +118,17 @@ def header_block(header: Row, below: list[Row]) -> tuple[Row, list[str], int]:
     return Row(header.number, cells), [], len(ids) + 1
 
 
+def rows_of_types(below: list[Row]) -> int:
+    """How many rows under the header give each column's type and role, as Orange and others write them."""
+    if len(below) < 3:
+        return 0
+    types, roles = ({fold(cell) for cell in row.cells} - {""} for row in below[:2])
+    later = {fold(cell) for row in below[2:200] for cell in row.cells}
+    if _filled(below[0].cells) < 2 or not types <= _TYPES or types & later:
+        return 0
+    return 2 if roles <= _ROLES and not roles & later else 1
+
+
 def _is_unlike(cells: list[str], rows: list[Row]) -> bool:
     """Whether a row is foreign to nearly all of the columns that hold numbers or a few repeated answers."""
     verdicts = []
@@ -142,6 +157,11 @@ def is_units_row(row: Row, below: list[Row], markers: Sequence[str]) -> bool:
     """Whether a row holds units over most of the columns of numbers, and nothing over the others."""
     if any(map(_is_number, row.cells)):
         return False
+    remarks = [cell for cell in map(fold, row.cells) if cell not in ("", "-", "unit", "units")]
+    known = [bare for cell in remarks if UNITS.fullmatch(bare := cell.strip("()[]"))]
+    if below and len(known) > len(remarks) / 2 and any(len(unit) > 1 for unit in known):
+        # In a worklist the columns below may still be empty. Categories may look like units, but recur.
+        return not {fold(cell) for other in below[:20] for cell in other.cells} & set(known)
     answers = (MISSING - {"-"}) | set(FLAGS) | {fold(marker.rpartition("=")[2]) for marker in markers}
     units = []
     for index, cell in enumerate(map(fold, row.cells)):
@@ -197,7 +217,11 @@ def without_total(
         last, alone = row, False
     index, label = next(((i, fold(cell)) for i, cell in enumerate(last.cells) if cell.strip()), (0, ""))
     others = (row.cells[index] for row in head if row.number != last.number and index < len(row.cells))
-    if alone or label.rstrip(":") not in _TOTALS or label in map(fold, [*others, *map(str, expected)]):
+    if (
+        alone
+        or re.sub(r" ?(?::|\(.*\))$", "", label) not in _TOTALS
+        or label in map(fold, [*others, *map(str, expected)])
+    ):
         yield last
     else:
         warn(f"{source}, row {last.number}: left out, since it is a total.")

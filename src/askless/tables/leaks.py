@@ -10,7 +10,7 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.schema import Column, Schema
 from askless.tables.categories import MOST_NUMBERED_CLASSES, guess_task, read_labels
-from askless.tables.columns import MOST_CHOICES
+from askless.tables.ordered import MOST_CHOICES
 from askless.tables.table import NotANumberError, Table
 
 FEWEST_ROWS, MOST_ROWS = 40, 4000
@@ -26,7 +26,7 @@ SERIAL_UNEXPLAINED = 0.1
 FEWEST_EXPECTED_TIES = 5
 
 
-class _Target(NamedTuple):
+class Target(NamedTuple):
     name: str
     cells: Floats
     """Numbers, or the codes of texts; NaN where missing."""
@@ -37,13 +37,13 @@ class _Target(NamedTuple):
 def find_leaks(values: Floats, schema: Schema, targets: Table) -> dict[str, str]:
     """By name, the features that are leaks, each with the reason."""
     found: dict[str, str] = {}
-    for target in (_read_target(targets, name) for name in targets.names):
+    for target in (read_target(targets, name) for name in targets.names):
         known = np.flatnonzero(~np.isnan(target.cells))
         if len(known) < FEWEST_ROWS:
             continue
         some = np.random.default_rng(0).permutation(known)[:MOST_ROWS]
         for column, cells in zip(schema.columns, values.T, strict=True):
-            if column.reading == "choice":  # one of a list in a cell, which is bought as a whole
+            if column.source != column.name:  # a part of a cell, which is bought as a whole
                 continue
             if _is_copy(column, cells[some], target._replace(cells=target.cells[some])):
                 found[column.name] = f"a copy of {target.name!r}"
@@ -52,17 +52,17 @@ def find_leaks(values: Floats, schema: Schema, targets: Table) -> dict[str, str]
     return found
 
 
-def _read_target(targets: Table, name: str) -> _Target:
+def read_target(targets: Table, name: str) -> Target:
     try:
         numbers = targets.numbers(name, flags=False)
     except NotANumberError:
         labels = read_labels(targets, name)
         codes = {label: code for code, label in enumerate(dict.fromkeys(labels))} | {None: np.nan}
-        return _Target(name, np.array([codes[label] for label in labels], dtype=float), False, True)
-    return _Target(name, numbers, True, guess_task(targets, name) == "classify")
+        return Target(name, np.array([codes[label] for label in labels], dtype=float), False, True)
+    return Target(name, numbers, True, guess_task(targets, name) == "classify")
 
 
-def _is_copy(column: Column, cells: Floats, target: _Target) -> bool:
+def _is_copy(column: Column, cells: Floats, target: Target) -> bool:
     """A copy may also lie in which cells are empty, as with a cause of death."""
     is_filled = ~np.isnan(cells)
     if not is_filled.all() and _match(is_filled * 1.0, target.cells):

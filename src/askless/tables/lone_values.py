@@ -26,7 +26,7 @@ def without_lone_values(
             counts = np.bincount(known.astype(np.int64), minlength=len(column.levels))
             pairs = zip(column.levels, counts, strict=False)
             shared = tuple(level for level, count in pairs if count != 1 or fold(level) in known_anyway)
-            if shared != column.levels and (column.name in needed or not shared):
+            if shared != column.levels and (column.source in needed or not shared):
                 revealing.append(column.name)
             elif shared != column.levels:
                 column = replace(column, levels=shared, pools_rare=True)

@@ -1,15 +1,15 @@
 """Numbers such as 999 and -99 that stand for "no value", told by how far they lie from the rest."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, option, warn, worded
-from askless.tables.cells import read_number, write_number
-from askless.tables.columns import MOST_CHOICES
-from askless.tables.ordered import beyond_limit
-from askless.tables.table import Table
+from askless.tables.cells import write_number
+from askless.tables.ordered import MOST_CHOICES
+from askless.tables.table import NotANumberError, Table
 
 _CODE = re.compile(r"-[1-9]|-?(?:9+[0-8]?|6{2,}|7+|8+)(?:\.[6-9]+)?")
 """The customary codes. Any other number may as well be a real one."""
@@ -26,40 +26,28 @@ STRAYS_PER_CELL, MOST_STRAYS = 0.2, 0.01
 def find_codes(table: Table, are_classes: bool = False) -> dict[str, list[str]]:
     """By column, its codes and any labels of theirs. Classes may be numbered with any single digit."""
     markers = {}
-    for name in table.names:
-        if name in table.categorical:
-            continue
-        numbers = _numbers(table, name)
-        values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
-        codes = [code for code in _outlying(values, counts) if not (are_classes and 0 < code < 10)]
-        if not codes:
-            continue
-        texts = list(map(write_number, codes))
-        for code, text in zip(codes, texts, strict=True):
-            if not _CODE.fullmatch(text):
-                raise _ambiguous(table, name, numbers, code)
-        warn(
-            f"Column {name!r} holds {' or '.join(texts)} in {np.isin(numbers, codes).sum():,} rows, far from "
-            f"its other values, so that is read as missing. If it is real, name the column in "
-            f"{option('keep')}."
-        )
-        labels = table.labels.get(name, {})
-        markers[name] = texts + [labels[code] for code in codes if code in labels]
-    return markers
+    for name in (name for name in table.names if name not in table.categorical):
+        with suppress(NotANumberError):
+            markers[name] = codes_among(table.numbers(name, flags=False), table, name, are_classes)
+    return {name: own for name, own in markers.items() if own}
 
 
-def _numbers(table: Table, name: str) -> Floats:
-    """A column's numbers and results beyond a limit. If it holds other texts, none."""
-    if (numbers := table.plain_numbers(name)) is not None:
-        return numbers
-    words, codes = table.words(name)
-    read = []
-    for word in words:
-        number = read_number(word, table.notation, flags=False)
-        if number is None and (number := beyond_limit(word, table.notation)) is None:
-            return np.empty(0)
-        read.append(number)
-    return np.array(read)[codes]
+def codes_among(numbers: Floats, table: Table, name: str, are_classes: bool = False) -> list[str]:
+    """The same for the `numbers` that were read from one column."""
+    values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    codes = [code for code in _outlying(values, counts) if not (are_classes and 0 < code < 10)]
+    if not codes:
+        return []
+    texts = list(map(write_number, codes))
+    for code, text in zip(codes, texts, strict=True):
+        if not _CODE.fullmatch(text):
+            raise _ambiguous(table, name, numbers, code)
+    warn(
+        f"Column {name!r} holds {' or '.join(texts)} in {np.isin(numbers, codes).sum():,} rows, far from "
+        f"its other values, so that is read as missing. If it is real, name the column in {option('keep')}."
+    )
+    labels = table.labels.get(name, {})
+    return texts + [labels[code] for code in codes if code in labels]
 
 
 def _outlying(values: Floats, counts: Ints) -> list[float]:

@@ -1,22 +1,27 @@
-"""Texts that have a place among numbers: results beyond a limit, grades, dilutions and durations."""
+"""How the texts of a numeric column find their place among the numbers, in training and live."""
 
+import datetime
 import re
-from typing import NamedTuple
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from askless.core.arrays import Floats
-from askless.core.schema import Column
-from askless.tables.cells import PLAIN, Notation, fold, read_number, tidy
+from askless.core.schema import PARTS, Column
+from askless.tables.cells import MISSING, PLAIN, Notation, fold, read_number, tidy, write_number
+from askless.tables.quantities import (
+    Quantity,
+    band_behind_date,
+    beyond_limit,
+    read_quantity,
+    read_worded,
+    singular,
+)
 
-STEP = 1e-3
-"""How far past its limit a result is put, as a share of that. Single precision still tells the two apart."""
-_SIDES = {
-    -1: r"<|&lt;|\ufe64|less than|lower than|below|under|lt(?= )",
-    1: r">|&gt;|\ufe65|(?:greater|more|higher) than|above|over|gt(?= )",
-    0: r"[<>] ?/?=|=[<>]|[≤≥≦≧⩽⩾]|&[lg]e;",
-}
-_LIMIT = re.compile(f"(?:({_SIDES[0]})|({_SIDES[-1]})|({_SIDES[1]})) ?(.+)")
+MOST_CHOICES = 12
+"""A column with no more distinct numbers than this may be a scale or a set of codes."""
 _TRACE = 0.5
 _NEGATIVE = ("neg", "negative", "neg.", "not detected", "undetectable", "non-reactive", "nonreactive")
 _WORDS = (
@@ -27,24 +32,52 @@ _WORDS = (
 _PLUSES = re.compile(r"([0-9]+) ?\+|(\++)")
 _DILUTION = re.compile(r"([^0-9]*)1 ?[:/] ?([0-9][0-9, ]*)")
 _DURATION = re.compile(r"(-?\d+) days?(?:,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?))?")
-_STRENGTHS = {"strongly": 3, "very": 3, "": 2, "somewhat": 1, "slightly": 1}
-_RUNGS = {"neutral": 0, "never": -2, "rarely": -1, "seldom": -1, "sometimes": 0, "often": 1, "always": 2}
-_OPINION = re.compile(rf"({'|'.join(_STRENGTHS)}) ?(dis|un)?(?:agree|satisfied|likely|important)")
+_YEAR = re.compile(r"\b(?:1[89]|2[01])\d\d\b")
+_DAY_OR_MONTH = re.compile(r"0\d/|/0\d|/(?:19|20)\d\d$")
 
 
-class Results(NamedTuple):
-    values: Floats
-    reading: str
-    marks: tuple[tuple[str, float], ...]
+# Reading one cell
 
 
-def beyond_limit(text: str, notation: Notation) -> float | None:
-    """ "<0.01" is just under 0.01, and ">=100" is 100."""
-    found = _LIMIT.fullmatch(fold(text))
-    if found is None or (limit := notation.number(found[4])) is None:
-        return None
-    side = bool(found[3]) - bool(found[2])
-    return float(f"{limit + side * STEP * (abs(limit) or 1):.12g}")
+def read_ordered(text: str, column: Column, notation: Notation) -> float | None:
+    """A cell of a numeric column: NaN if it is missing, and None if it has no place among the numbers."""
+    if column.pair:
+        return _part_of_pair(text, column, notation)
+    if (number := notation.number(text)) is not None:
+        return number
+    word = fold(text)
+    marked = next((value for mark, value in column.marks if fold(mark) == word), None)
+    own = {"grade": _grade, "hours": _hours, "year": _year}.get(column.reading, lambda _: None)(word)
+    takes_flags = column.low >= 0 and column.high <= 1
+    readings = marked, own, _quantity(text, column, notation), read_number(text, notation, takes_flags)
+    return next((value for value in readings if value is not None), None)
+
+
+def _quantity(text: str, column: Column, notation: Notation) -> float | None:
+    """A limit and a flag suit any column. A unit, a band and a wording must be like those of training."""
+    quantity, value = read_quantity(text, notation), None
+    if quantity and quantity.second is None and quantity.has_unit(column.unit):
+        value = quantity.value if column.reading == "band" or not quantity.is_band else None
+    elif column.reading == "band" and (band := band_behind_date(text)):
+        value = band.value if band.value in dict(column.marks).values() else None
+    elif worded := read_worded(text):
+        is_answer = column.reading == "worded" or (worded.is_marked and worded.code in column.choices)
+        value = worded.code if is_answer else None
+    return np.nan if value is not None and write_number(value) in column.missing else value
+
+
+def _part_of_pair(text: str, column: Column, notation: Notation) -> float | None:
+    """Either part may be missing, as in "128/?"."""
+    if fold(text) in MISSING:
+        return np.nan
+    place = PARTS.index(column.reading)
+    quantity = read_quantity(text, notation)
+    if quantity and quantity.second is not None and quantity.has_unit(column.unit):
+        value: float | None = (quantity.value, quantity.second)[place]
+    else:
+        parts = text.split("/")
+        value = read_number(parts[place].strip(), notation, flags=False) if len(parts) == 2 else None
+    return np.nan if value is not None and write_number(value) in column.missing else value
 
 
 def _grade(word: str) -> float | None:
@@ -61,55 +94,138 @@ def _hours(word: str) -> float | None:
     return found and float(np.dot([float(part or 0) for part in found.groups()], [24, 1, 1 / 60, 1 / 3600]))
 
 
-def in_answer_order(levels: tuple[str, ...]) -> tuple[str, ...]:
-    """Put the categories of a rating scale from low to high, and leave others as they are."""
-
-    def rung(word: str) -> int | None:
-        if opinion := _OPINION.fullmatch(word):
-            return _STRENGTHS[opinion[1]] * (-1 if opinion[2] else 1)
-        if numbered := re.fullmatch(r"([0-9]+)(?: [-=] .+)?", word):
-            return int(numbered[1])
-        return 0 if word.startswith("neither ") else _RUNGS.get(word)
-
-    rungs = {level: place for level in levels if (place := rung(fold(level))) is not None}
-    if len(rungs) < max(3, len(levels) - 1):  # one may be "don't know"
-        return levels
-    return tuple(sorted(levels, key=lambda level: rungs.get(level, np.inf)))
+def _year(word: str) -> float | None:
+    """Outside ISO 8601, the order of day and month is unknown, so only the year counts."""
+    with suppress(ValueError):
+        day = datetime.date.fromisoformat(word[:10]).timetuple()
+        return round(day.tm_year + (day.tm_yday - 1) / 366, 3)
+    found = _YEAR.search(word)
+    return float(found[0]) if found else None
 
 
-def read_ordered(text: str, column: Column, notation: Notation) -> float | None:
-    """A cell of a numeric column: NaN if it is missing, and None if it has no place among the numbers."""
-    if (number := notation.number(text)) is not None:
-        return number
-    word = fold(text)
-    marked = next((value for mark, value in column.marks if fold(mark) == word), None)
-    own = {"grade": _grade, "hours": _hours}.get(column.reading, lambda _: None)(word)
-    takes_flags = column.low >= 0 and column.high <= 1
-    readings = marked, own, beyond_limit(text, notation), read_number(text, notation, takes_flags)
-    return next((value for value in readings if value is not None), None)
+# Telling from the cells of training how a column is to be read
 
 
-def read_results(words: list[str], notation: Notation) -> Results | None:
-    """Read the distinct texts of a training column, if each is a number, missing, or of one ordered kind."""
-    others = [fold(word) for word in words if read_number(word, notation, flags=False) is None]
-    has_numbers = any(notation.number(word) is not None for word in words)
-    if not others:
+def find_readings(name: str, counts: Counter[str], notation: Notation) -> list[Column]:
+    """The numeric features in a column that holds texts, without their ranges. A pair gives two.
+
+    `counts` has each text that is not missing, with its number of rows.
+    """
+    numbers = {text: number for text in counts if (number := notation.number(text)) is not None}
+    texts = [text for text in counts if text not in numbers]
+    quantities = {text: read_quantity(text, notation) for text in texts}
+    if _are_pairs(quantities, len(numbers)):
+        unit = _unit(quantities, counts, numbers) or ""
+        return [Column(f"{name}: {part}", reading=part, unit=unit, pair=name) for part in PARTS]
+    for find in (_bands, _grades, _measurements, _wordings):
+        column = find(Column(name, high=np.inf), quantities, counts, numbers)
+        if column and all(read_ordered(text, column, notation) is not None for text in texts):
+            return [_with_marks(column, texts, numbers, notation)]
+    return []
+
+
+Quantities = dict[str, Quantity | None]
+"""Each text of a column that is no plain number, with what it is as a quantity."""
+
+
+def _are_pairs(quantities: Quantities, plain_numbers: int) -> bool:
+    """Unlike dilutions, both of their numbers vary. Unlike dates, none is padded or a year."""
+    pairs = [own for own in quantities.values() if own and own.second is not None]
+    if len(pairs) <= max(MOST_CHOICES, 10 * (len(quantities) + plain_numbers - len(pairs))):
+        return False
+    dated = sum(bool(_DAY_OR_MONTH.search(text[:3] + " " + text[-5:])) for text in quantities)
+    are_varied = len({own.low for own in pairs}) > 1 and len({own.second for own in pairs}) > 1
+    return are_varied and dated < len(pairs) / 10
+
+
+def _bands(
+    column: Column, quantities: Quantities, counts: Counter[str], numbers: dict[str, float]
+) -> Column | None:
+    has_band = any(own and own.is_band for own in quantities.values())
+    if not has_band and not (numbers and all(map(band_behind_date, quantities))):
         return None
-    if any(_hours(word) is not None for word in others):
-        reading = "hours"
-    elif any(_WORDS.get(w) == _TRACE or (w not in _WORDS and _grade(w) is not None) for w in others):
-        reading = "grade"
-    elif has_numbers:
-        reading = "grade" if set(others) & set(_NEGATIVE) else ""
-    else:
+    mended = {text: band for text in quantities if (band := band_behind_date(text))}
+    bands = sorted({own[:2] for own in (quantities | mended).values() if own and own.is_band})
+    overlap = any(later[0] < earlier[1] for earlier, later in pairwise(bands))
+    # A laboratory's few bands may overlap. Telephone numbers and real dates do so throughout.
+    if overlap and (mended or len(bands) > MOST_CHOICES):
         return None
-    column, values = Column("", high=np.inf, reading=reading), []
-    for word in words:
-        if (value := read_ordered(word, column, notation)) is None:
-            return None
-        values.append(value)
-    numbers, is_trace = np.array(values), np.array([_WORDS.get(fold(word)) == _TRACE for word in words])
-    numbers[is_trace] = _TRACE * numbers[(numbers > 0) & ~is_trace].min(initial=1)
-    pairs = zip(words, numbers.tolist(), strict=True)
-    marks = {tidy(word): value for word, value in pairs if value == value and notation.number(word) is None}
-    return Results(numbers, reading, () if reading == "hours" else tuple(marks.items()))
+    if (unit := _unit(quantities, counts, numbers)) is None:
+        return None
+    marks = tuple((f"{band.low:g}-{band.high:g}", band.value) for band in mended.values())
+    return replace(column, reading="band", unit=unit, marks=marks)
+
+
+def _grades(
+    column: Column, quantities: Quantities, _: Counter[str], numbers: dict[str, float]
+) -> Column | None:
+    words = list(map(fold, quantities))
+    if any(_hours(word) is not None for word in words):
+        return replace(column, reading="hours")
+    is_graded = any(_WORDS.get(w) == _TRACE or (w not in _WORDS and _grade(w) is not None) for w in words)
+    return (
+        replace(column, reading="grade") if is_graded or (numbers and set(words) & set(_NEGATIVE)) else None
+    )
+
+
+def _measurements(
+    column: Column, quantities: Quantities, counts: Counter[str], numbers: dict[str, float]
+) -> Column | None:
+    known = [own for own in quantities.values() if own]
+    values = {*numbers.values(), *(own.value for own in known)}
+    # Among a few whole numbers, "2H" is more likely a code than a flagged 2.
+    are_codes = len(values) <= MOST_CHOICES and all(value.is_integer() for value in values)
+    if not numbers and all(own.is_open for own in known):
+        return None
+    if are_codes and any(own.flag for own in known):
+        return None
+    unit = _unit(quantities, counts, numbers)
+    return None if unit is None else replace(column, unit=unit)
+
+
+def _wordings(
+    column: Column, quantities: Quantities, _: Counter[str], numbers: dict[str, float]
+) -> Column | None:
+    answers = {read_worded(text) for text in quantities}
+    worded = [answer for answer in answers if answer]
+    codes = {*numbers.values(), *(answer.code for answer in worded)}
+    has_one_each = len({own.code for own in worded}) == len({own.words for own in worded}) == len(worded)
+    if None in answers or not has_one_each or len(codes) > 2 * MOST_CHOICES:
+        return None
+    is_run = len(codes) > 2 and all(later - earlier == 1 for earlier, later in pairwise(sorted(codes)))
+    return replace(column, reading="worded") if is_run or all(own.is_marked for own in worded) else None
+
+
+def _unit(quantities: Quantities, counts: Counter[str], numbers: dict[str, float]) -> str | None:
+    """The one unit of a column as it is written, "" if it has none, and None if its cells disagree."""
+    with_unit = {text: own for text, own in quantities.items() if own and own.unit}
+    if not with_unit:
+        return ""
+    if len({singular(own.unit) for own in with_unit.values()}) > 1:
+        return None
+    # A bare number counts as in that unit, if such cells are the fewer and of the same size.
+    bare = numbers | {text: own.value for text, own in quantities.items() if own and not own.unit}
+    largest = max(abs(own.high) for own in with_unit.values())
+    if sum(counts[text] for text in bare) > counts.total() / 2 or any(
+        abs(n) > 3 * largest for n in bare.values()
+    ):
+        return None
+    commonest = max(with_unit, key=counts.__getitem__)
+    written = re.search(re.escape(with_unit[commonest].unit), tidy(commonest), re.IGNORECASE)
+    return written[0] if written else with_unit[commonest].unit
+
+
+def _with_marks(column: Column, texts: list[str], numbers: dict[str, float], notation: Notation) -> Column:
+    """Keep the texts by which values are shown. A measurement with a flag or a unit shows as its number."""
+    if column.reading == "hours":
+        return column
+    shown = [text for text in texts if column.reading or beyond_limit(text, notation) is not None]
+    marks = {
+        tidy(text): read_ordered(text, column, notation) or 0.0
+        for text in shown
+        if not band_behind_date(text)
+    }
+    if traces := [text for text in marks if _WORDS.get(fold(text)) == _TRACE]:
+        others = [*numbers.values(), *(value for text, value in marks.items() if text not in traces)]
+        marks |= dict.fromkeys(traces, _TRACE * min([1.0, *(value for value in others if value > 0)]))
+    return replace(column, marks=(*column.marks, *marks.items()))

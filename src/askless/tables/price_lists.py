@@ -84,7 +84,7 @@ def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -
     return tuple(map(_price, names, entries))
 
 
-def priced_names(prices: Sequence[Price] | None) -> list[str]:
+def priced_names(prices: Iterable[Price] | None) -> list[str]:
     """The columns that a price list names. A plain array's go by their number too."""
     names = [name for price in prices or () for name in price.columns or (price.feature,)]
     return names + [f"x{name}" for name in names if name.isdigit()]
@@ -213,8 +213,8 @@ def build_market(
     Of `further_rules`, only the prerequisites and what is forbidden count.
     """
     if prices is None:
-        prices = list(map(Price, dict.fromkeys(column.question or column.name for column in schema.columns)))
-    boxes = {fold_name(name): tuple(box.name for box in own) for name, own in schema.boxes.items()}
+        prices = list(map(Price, dict.fromkeys(column.purchase for column in schema.columns)))
+    boxes = {fold_name(name): tuple(box.name for box in own) for name, own in schema.compounds.items()}
 
     def spelled_out(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(column for name in names for column in boxes.get(fold_name(name), [name]))

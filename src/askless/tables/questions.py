@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.files import PathLike
 from askless.core.schema import Column, Schema
-from askless.tables.cells import fold, tidy, write_number
+from askless.tables.cells import PLAIN, fold, tidy, write_number
 from askless.tables.encoding import encode_value
 from askless.tables.names import FEATURE_HEADERS, find_fields, spellings
 from askless.tables.options import DETECT, ReadOptions
+from askless.tables.quantities import beyond_limit
 from askless.tables.reading import read_table
 from askless.tables.table import Table
 
@@ -44,12 +45,14 @@ class Question:
         """The question for a column of which only the type is known."""
         if column.question:
             return cls(column, column.choice, {0.0: "no", 1.0: "yes"}, is_closed=True)
-        is_scale = (column.whole or column.reading == "grade") and len(column.choices) <= MOST_BUTTONS
+        has_steps = column.whole or column.reading in ("grade", "band")
+        is_scale = has_steps and len(column.choices) <= MOST_BUTTONS
         values = range(len(column.levels)) if column.levels else column.choices * is_scale
         labelled = {value for _, value in column.marks} if is_scale and not column.reading else set()
         options = {float(value): column.show(value) for value in sorted({*values, *labelled})}
         is_closed = bool(column.choices) and labelled >= set(column.choices)
-        return cls(column, column.wording or column.name, options, is_closed=is_closed)
+        text = f"{column.wording}: {column.reading}" if column.pair and column.wording else column.wording
+        return cls(column, text or column.name, options, unit=column.unit, is_closed=is_closed)
 
     def check(self, value: float) -> None:
         """Refuse an encoded value beyond the feature table's limits or labels."""
@@ -73,11 +76,12 @@ def read_questions(
     headers, strangers, seen = _find_headers(table), [], set()
     cells = {field: [tidy(text) for text in table.text(name)] for field, name in headers.items()}
     for row, name in enumerate(cells["feature"]):
-        if name in schema.boxes:
+        if name in schema.compounds:
             seen.add(name)
-            for box in schema.boxes[name] if "text" in cells else ():
-                column = replace(box, wording=cells["text"][row])
-                questions[box.name] = replace(questions[box.name], column=column)
+            for part in schema.compounds[name] if "text" in cells else ():
+                column = replace(part, wording=cells["text"][row])
+                text = Question.plain(column).text if part.pair else questions[part.name].text
+                questions[part.name] = replace(questions[part.name], column=column, text=text)
             continue
         try:
             index = schema.find(name, "The feature table")
@@ -133,7 +137,7 @@ def _worded(question: Question, entry: dict[str, str], table: Table) -> Question
         text=entry.get("text") or question.text,
         options={value: label for value, label in options if limits["min"] <= value <= limits["max"]},
         help=entry.get("help", ""),
-        unit=entry.get("unit", ""),
+        unit=entry.get("unit") or question.unit,
         minimum=limits["min"],
         maximum=limits["max"],
         is_closed=question.is_closed or (bool(seen) and labels.keys() >= set(seen)),
@@ -164,3 +168,25 @@ def _labels(text: str, column: Column) -> dict[float, str]:
 def value_text(value: float, column: Column) -> str:
     """An encoded value as text that reads back as exactly that value."""
     return write_number(float(value)) if column.levels is None else column.show(value)
+
+
+def cell_for(value: float, column: Column, typed: str | None = None) -> str:
+    """A value as a table of past cases would hold it, so that a fit reads it as the first fit did.
+
+    A result beyond a limit stays as it was `typed`, since nobody measured the number that stands for it.
+    """
+    if column.levels is not None or column.question:
+        return value_text(value, column)
+    if typed is not None and beyond_limit(typed, PLAIN) == value:
+        return tidy(typed)
+    shown = column.show(value)
+    is_marked = value in dict(column.marks).values()
+    if is_marked and (column.reading or beyond_limit(shown, PLAIN) is not None):
+        return shown
+    return f"{value_text(value, column)} {'' if column.pair else column.unit}".rstrip()
+
+
+def usual_range(column: Column) -> str:
+    """The numbers of training, such as "<0.01 to 530"."""
+    marked = {value: text for text, value in column.marks if beyond_limit(text, PLAIN) is not None}
+    return " to ".join(marked.get(end, f"{end:g}") for end in (column.low, column.high))

@@ -23,7 +23,9 @@ from askless.tables import layout, stat_files
 from askless.tables.cells import PLAIN, Notation, detect_notation
 from askless.tables.formats import delimited_rows, workbook_rows
 from askless.tables.layout import Row
+from askless.tables.logs import without_replaced_rows
 from askless.tables.options import DETECT, ReadOptions
+from askless.tables.survey_tools import with_records_joined
 from askless.tables.table import JOINT, Table, from_frame, pack
 
 _UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[..., Any]] = {
@@ -55,7 +57,8 @@ def read_table(
         JOINT.join(parts) if isinstance(parts[0], str) else np.concatenate(parts)
         for parts in zip(*(chunk.columns for chunk in pieces), strict=True)
     )
-    return replace(pieces[0], columns=columns, row_numbers=np.concatenate([c.row_numbers for c in pieces]))
+    table = replace(pieces[0], columns=columns, row_numbers=np.concatenate([c.row_numbers for c in pieces]))
+    return without_replaced_rows(with_records_joined(table))
 
 
 def read_chunks(
@@ -74,7 +77,7 @@ def read_chunks(
             stream = _open(Path(path), stack)
             start = _peek(stream)
             if Path(path).suffix.lower() in stat_files.READERS:
-                whole = stat_files.read(Path(path))
+                whole = stat_files.read(Path(path), options.encoding)
                 whole = replace(whole, missing=(*whole.missing, *options.missing))
                 yield from map(whole.take, chunks(len(whole), rows or len(whole)))
                 return
@@ -83,7 +86,9 @@ def read_chunks(
                 return
             notation, separator, encoding, sheet, length = None, None, None, None, 0
             if start.startswith((_ZIP, _OLD_EXCEL)):
-                lines, notation, sheet = workbook_rows(stream, source, options, expected)
+                lines, notation, sheet = workbook_rows(
+                    stream, source, options, expected, is_worklist=keep_empty_rows
+                )
             else:
                 length = 0 if rows else _count_lines(stream, source)
                 lines, separator, encoding = delimited_rows(stream, source, options, expected)
@@ -168,6 +173,7 @@ def _find_table(
     head = _head(rows, source, options.header_row)
     header = layout.find_header(head, source, options.header_row, expected)
     below = [row for row in head if row.number > header.number]
+    del below[: layout.rows_of_types(below)]
     named, wording, taken = layout.header_block(header, below)
     del below[:taken]
     if wording and not any("?" in text for text in wording):
@@ -184,8 +190,6 @@ def _find_table(
     )
     body = layout.body_rows(chain(below, rows), header, len(names), source, keep_empty_rows)
     empty = replace(empty, header_row=header.number, wording=dict(zip(names, wording, strict=False)))
-    if keep_empty_rows and not layout.count_matches([names[:1]], expected)[0]:
-        return empty, body  # an open case may be called "Total"
     return empty, layout.without_total(body, below, source, expected)
 
 

@@ -13,6 +13,8 @@ from askless.core.arrays import Bools, Floats
 MOST_TYPED_DIGITS = 10
 """A double of no more digits, such as 2000000.25, means itself even if a single holds it exactly."""
 LARGEST_EXACT_WHOLE = 2**24
+SAS_ZERO = 16.0**-65
+"""What pandas makes of a zero in a SAS transport file."""
 
 
 def as_decimals(numbers: NDArray[Any]) -> Floats:
@@ -23,6 +25,7 @@ def as_decimals(numbers: NDArray[Any]) -> Floats:
     doubles = numbers.astype(np.float64)
     if numbers.dtype.kind != "f":
         return doubles
+    doubles[(doubles > 0.9999 * SAS_ZERO) & (doubles < 1.0001 * SAS_ZERO)] = 0.0
     if numbers.itemsize < doubles.itemsize:
         is_inexact = (doubles > np.floor(doubles)) | (np.abs(doubles) > LARGEST_EXACT_WHOLE)
         doubles[is_inexact] = _shortest(numbers[is_inexact])

@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from askless.core import limits
-from askless.core.errors import AsklessError
+from askless.core.errors import AsklessError, option
 from askless.tables.table import Table, from_frame
 
 READERS = {
@@ -18,12 +19,17 @@ READERS = {
 }
 
 
-def read(path: Path) -> Table:
+MOST_CODES = 100
+"""Of a range of missing codes, so many whole numbers from each end are remembered, besides those in use."""
+
+
+def read(path: Path, encoding: str | None) -> Table:
     try:
         import pyreadstat
     except ImportError:
         raise AsklessError(f'Reading {path} needs pyreadstat. Run: pip install "askless[stats]"') from None
-    reader, options = getattr(pyreadstat, f"read_{READERS[path.suffix.lower()]}"), {"output_format": "dict"}
+    reader = getattr(pyreadstat, f"read_{READERS[path.suffix.lower()]}")
+    options: dict[str, Any] = {"output_format": "dict"} | ({"encoding": encoding} if encoding else {})
     # SAS keeps value labels in a catalogue beside the data.
     beside = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
     catalogue = next(filter(Path.exists, beside), None) if path.suffix.lower() == ".sas7bdat" else None
@@ -33,9 +39,15 @@ def read(path: Path) -> Table:
         ranges = facts.missing_ranges
         limits.check_shape(facts.number_rows or 0, facts.number_columns, str(path))
         columns, facts = reader(str(path), **options)
+        with_codes = reader(str(path), **declared, **options)[0] if ranges else {}
         sets = pyreadstat.read_sas7bcat(str(catalogue), **options)[1].value_labels if catalogue else {}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise AsklessError(f"Cannot read {path}: {error}. Save it again, or as CSV.") from error
+    except UnicodeError:
+        raise AsklessError(
+            f"The text in {path} is not {encoding or 'UTF-8'}. Name its encoding with {option('encoding')}, "
+            "such as latin1."
+        ) from None
     table, sets = from_frame(columns, str(path)), facts.value_labels | sets
     labels = {
         name: {float(code): text for code, text in sets.get(own, {}).items() if not isinstance(code, str)}
@@ -45,7 +57,10 @@ def read(path: Path) -> Table:
     for name, spans in ranges.items():
         own = labels.get(name, {})
         for low, high in ((span["lo"], span["hi"]) for span in spans if not isinstance(span["lo"], str)):
-            for code in {low, high, *(code for code in own if low <= code <= high)} - {math.inf, -math.inf}:
+            ends = [end for end in (low, high) if math.isfinite(end)]
+            whole = (float(round(end) + step) for end in ends for step in range(-MOST_CODES, MOST_CODES + 1))
+            codes = {*ends, *whole, *own, *(code for code in with_codes[name] if code is not None)}
+            for code in (code for code in codes if low <= code <= high):
                 markers += [f"{name}={text}" for text in (code, own.pop(code, "")) if text != ""]
     wording = {name: text for name, text in facts.column_names_to_labels.items() if text}
     rows = table.row_numbers + 1

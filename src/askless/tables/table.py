@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from askless.core import limits
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, suggest
-from askless.tables.cells import LARGEST, PLAIN, Notation, cell_text, read_number
+from askless.tables.cells import LARGEST, MISSING, PLAIN, Notation, cell_text, fold, read_number
 from askless.tables.names import COLUMN_FORMS, Lookup, name_key
 from askless.tables.single_precision import as_decimals
 
@@ -23,6 +23,7 @@ Cells: TypeAlias = NDArray[Any] | str
 """One column: numbers, or texts joined by `JOINT`, which takes a tenth of the memory of a list."""
 JOINT = "\0"
 _NOT_PLAIN = re.compile(r"[^-+0-9.eE\0]")
+_SAS_ZERO = re.compile(r"(?<![^\0])5[.,](?:3976\d*|398|40?)[eE]-79(?![^\0])")
 
 
 class CellTypeError(AsklessError, TypeError):
@@ -89,6 +90,10 @@ class Table:
             raise AsklessError(f"{where} names {name!r}, which is not a column of {self.source}.{hint}")
         return matches[0]
 
+    def own_names(self, names: Iterable[str]) -> set[str]:
+        """Those of the names that are columns, as the table spells them."""
+        return {self.find(name, "An option") for name in names if self.has(name)}
+
     def text(self, name: str) -> list[str]:
         """The cells of a column as typed."""
         cells = self._cells(name)
@@ -103,6 +108,10 @@ class Table:
         """About how many distinct values the first cells of a column have. It is quick on any table."""
         cells = self._cells(name)
         return len(set(cells[:4000].split(JOINT)[:-1]) if isinstance(cells, str) else np.unique(cells[:1000]))
+
+    def has_values(self, name: str) -> bool:
+        """Whether any cell of a column is neither empty nor a spelling of missing."""
+        return any(fold(word) not in MISSING for word in self.words(name)[0])
 
     def contains(self, name: str, sign: str) -> bool:
         """Whether a sign occurs in any text of a column."""
@@ -208,13 +217,21 @@ class Table:
 
     def markers(self, name: str) -> set[str]:
         """The user's markers of a missing value that apply to a column."""
-        markers = set()
+        return (
+            self._markers.get(None, set()) | self._markers.get(name_key(name), set())
+            if self.missing
+            else set()
+        )
+
+    @cached_property
+    def _markers(self) -> dict[str | None, set[str]]:
+        """By the key of a column's name. Those under None apply to all."""
+        markers: dict[str | None, set[str]] = {}
         for marker in self.missing:
             column, sign, value = marker.rpartition("=")
-            if not sign or not self.has(column):
-                markers.add(PLAIN.key(marker))
-            elif name_key(column) == name_key(name):
-                markers.add(PLAIN.key(value))
+            is_general = not sign or not self.has(column)
+            own = markers.setdefault(None if is_general else name_key(column), set())
+            own.add(PLAIN.key(marker if is_general else value))
         return markers
 
 
@@ -222,8 +239,8 @@ def pack(texts: Sequence[str]) -> str:
     """Join the texts of one column."""
     joined = JOINT.join(texts)
     if joined.count(JOINT) >= len(texts):
-        return JOINT.join(text.replace(JOINT, "") for text in texts)
-    return joined
+        joined = JOINT.join(text.replace(JOINT, "") for text in texts)
+    return _SAS_ZERO.sub("0", joined) if "-79" in joined else joined
 
 
 def as_table(data: Any, source: str = "X") -> Table:

@@ -1,11 +1,12 @@
 """Tick-all questions, as a list in one cell or as a column for each box. Each box is a feature of 0 or 1."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from askless.core.errors import AsklessError, option, warn
 from askless.core.schema import Column
 from askless.tables.categories import in_order
 from askless.tables.cells import FLAGS, MISSING, PLAIN, fold, tidy
+from askless.tables.logs import logged_purchases
 from askless.tables.table import Table
 
 MOST_BOXES = 50
+COMMON_CHOICES = 6
 SEPARATORS = ";|,"
 NOTHING_TICKED = ("", "none")
 _TICKS = FLAGS | {"1": 1.0, "0": 0.0, "checked": 1.0, "unchecked": 0.0, "selected": 1.0, "not selected": 0.0}
@@ -30,14 +33,14 @@ LONGER = -1.0
 _CODE_PAIR = re.compile(r"([1-9][0-9]?),([1-9][0-9]?)")
 
 
-def _box(name: str, question: str, choice: str, reading: str, wording: str = "") -> Column:
+def _box(name: str, question: str, choice: str, reading: str) -> Column:
     zero_or_one = Column(name, high=1.0, whole=True, choices=(0.0, 1.0))
-    return replace(zero_or_one, question=question, choice=choice, reading=reading, wording=wording)
+    return replace(zero_or_one, question=question, choice=choice, reading=reading)
 
 
 @lru_cache(maxsize=4096)
-def _listed(text: str) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, re.split(f"[{SEPARATORS}]", fold(text)))))
+def _listed(text: str, at_spaces: bool) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, re.split(f"[{SEPARATORS}{' ' * at_spaces}]", fold(text)))))
 
 
 def _starts(parts: tuple[str, ...], choice: tuple[str, ...]) -> set[int]:
@@ -48,8 +51,10 @@ def read_box(text: str, box: Column) -> float | None:
     """1 if it is ticked, 0 if not, NaN if the answer is missing, and None if the text is none of these."""
     word = fold(text)
     if box.reading == "choice":
-        parts, own = _listed(text), _listed(box.choice)  # a choice may itself hold a comma
-        is_ticked = bool(_starts(parts, own).difference(*(_starts(parts, _listed(m)) for m, _ in box.marks)))
+        # A choice may itself hold a comma or a space.
+        longer = (mark for mark, value in box.marks if value == LONGER)
+        parts, own, *others = (_listed(one, box.splits_at_spaces) for one in (text, box.choice, *longer))
+        is_ticked = bool(_starts(parts, own).difference(*(_starts(parts, other) for other in others)))
         return np.nan if word in MISSING and word not in (*NOTHING_TICKED, *own) else float(is_ticked)
     if word in map(fold, (box.choice, *(mark for mark, _ in box.marks))) and box.reading == "box":
         return 1.0
@@ -59,36 +64,71 @@ def read_box(text: str, box: Column) -> float | None:
 
 
 def unknown_choices(text: str, boxes: Sequence[Column]) -> list[str]:
-    known = {part for box in boxes for part in _listed(box.choice)} | MISSING
-    return [part for part in _listed(text) if part not in known]
+    at_spaces = boxes[0].splits_at_spaces
+    known = {part for box in boxes for part in _listed(box.choice, at_spaces)} | MISSING
+    return [] if fold(text) in MISSING else [part for part in _listed(text, at_spaces) if part not in known]
 
 
 def of_columns(table: Table) -> dict[str, Column]:
     """By name, the columns that are boxes of a question which has several."""
-    found: dict[str, Column] = {}
+    found, logged = dict[str, Column](), logged_purchases(table)
     for name in table.names:
         parts = {reading: pattern.fullmatch(name) for reading, pattern in _BOX_NAMES.items()}
         if not any(parts.values()) or table.variety(name) > 4:
             continue
         words = set(map(tidy, table.words(name)[0]))
-        if (own := parts["flag"]) and all(PLAIN.key(word) in _TICKS.keys() | MISSING for word in words):
-            found[name] = _box(name, own[1], own[2], "flag")
-        elif (own := parts["box"]) and len(words) == 2 and "" in words:
+        # A log writes yes or no in every box, whatever the table of training did.
+        own = parts["flag"] or _in_log(name, logged)
+        if own and all(PLAIN.key(word) in _TICKS.keys() | MISSING for word in words):
+            box = _box(name, own[1], own[2], "flag")
+            found[name] = replace(box, splits_at_spaces=f"{own[1]}/" in name or " " not in own[2])
+        elif (own := parts["box"]) and len(words) == 2 and "" in words and logged is None:
             is_label = PLAIN.key(tick := max(words)) not in _TICKS and PLAIN.number(tick) is None
             box = _box(name, own[1], tick if is_label and len(tick) > 1 else own[2], "box")
             found[name] = replace(box, marks=((tick, 1.0),))
-    sizes = Counter(box.question for box in found.values())
+    questions = defaultdict[str, list[Column]](list)
+    for box in found.values():
+        questions[box.question].append(box)
     return {
-        name: box for name, box in found.items() if sizes[box.question] > 1 and not table.has(box.question)
+        box.name: replace(box, splits_at_spaces=all(own.splits_at_spaces for own in boxes))
+        for question, boxes in questions.items()
+        if _is_question(table, question, boxes, logged)
+        for box in boxes
     }
+
+
+def _in_log(name: str, logged: set[str] | None) -> re.Match[str] | None:
+    """The question and the choice in the name of a log's column."""
+    if logged is None or name in logged:
+        return None
+    asked = (
+        re.fullmatch(rf"({re.escape(own)})(?:: | - |/|\[| \[|_)(.+?)\]?", name) for own in sorted(logged)
+    )
+    return next(filter(None, asked), None) or re.fullmatch(r"(.+?): (.+)", name)
+
+
+def _is_question(table: Table, question: str, boxes: list[Column], logged: set[str] | None) -> bool:
+    """KoboToolbox also has a column that lists the ticks. Any other of that name is a feature itself."""
+    if not table.has(question):
+        return len(boxes) > 1 or question in (logged or ())
+    words, codes = table.words(table.find(question, "A question"))
+
+    def agrees(box: Column) -> bool:
+        listed = np.array([read_box(word, replace(box, reading="choice")) == 1 for word in words])[codes]
+        ticked = np.array([read_box(text, box) == 1 for text in table.words(box.name)[0]])
+        return bool(np.mean(listed == ticked[table.words(box.name)[1]]) > 0.98)
+
+    return len(boxes) > 1 and sum(map(agrees, boxes)) > len(boxes) / 2
 
 
 def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
     """The boxes of a column whose cells list what was ticked; none if it is not such a column."""
-    separator = next((sign for sign in SEPARATORS if table.contains(name, sign)), ";" * is_named)
+    separator = next((sign for sign in SEPARATORS + " " if table.contains(name, sign)), ";" * is_named)
     if not separator:
         return []
     words, codes = table.words(name)
+    if separator == " " and not _are_joined_by_spaces(words, is_named):
+        separator = ";"
     counts, lists = Counter[str](), set()
     spelled: dict[str, str] = {}
     for listed, count in zip(_split(words, separator), np.bincount(codes).tolist(), strict=True):
@@ -100,21 +140,34 @@ def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
         is_closed = sum(counts[choice] for choice in usual) >= 0.9 * counts.total()
         mixes = {own for own in lists if own <= usual}
         has_lists = len(mixes) > len(usual) > 1 and len(set(map(len, mixes))) > 1
-        if not is_closed or not has_lists or not _are_no_numbers(table, name, words):
+        if not is_closed or not has_lists or not (separator == " " or _are_no_numbers(table, name, words)):
             return []
-    wording = table.wording.get(name, "")
-    boxes = [_box(f"{name}: {choice}", name, choice, "choice", wording) for choice in in_order(usual)]
-    return [
-        replace(
-            box, marks=tuple((own.choice, LONGER) for own in boxes if own.choice.startswith(box.choice + ","))
-        )
-        for box in boxes
-    ]
+    choices = in_order(usual)
+
+    def box(choice: str) -> Column:
+        longer = tuple((other, LONGER) for other in choices if other.startswith(choice + ","))
+        plain = _box(f"{name}: {choice}", name, choice, "choice")
+        return replace(plain, marks=longer, splits_at_spaces=separator == " ")
+
+    return list(map(box, choices))
+
+
+def _are_joined_by_spaces(words: list[str], is_named: bool) -> bool:
+    """Ticks meet in every combination. The words of "strongly agree" or "large red" do not."""
+    lists = [text.split() for text in set(map(fold, words)) - MISSING]
+    counts = Counter(part for parts in lists for part in parts)
+    if is_named:
+        return len(lists) > min(len(counts), MOST_BOXES)
+    if any(len(set(parts)) < len(parts) for parts in lists) or not 2 < len(counts) <= 2 * MOST_BOXES:
+        return False
+    common = {part for part, _ in counts.most_common(COMMON_CHOICES)}
+    met = {pair for parts in lists for pair in combinations(sorted(common.intersection(parts)), 2)}
+    return max(counts.values()) < len(lists) and len(met) >= 0.8 * math.comb(len(common), 2)
 
 
 def _split(words: list[str], separator: str) -> list[list[str]]:
     """A part in lower case that only ever follows one other goes on it, as in "Yes, at home, Online"."""
-    lists = [word.split(separator) for word in words]
+    lists = [[] if fold(word) in MISSING else tidy(word).split(separator) for word in words]
     before = defaultdict[str, set[str]](set)
     for parts in lists:
         for previous, part in pairwise(["", *map(str.strip, parts)]):

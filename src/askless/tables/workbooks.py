@@ -11,15 +11,14 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 from xml.etree.ElementTree import fromstring
 from xml.sax.saxutils import escape, quoteattr
 
 from askless.core.errors import AsklessError
 from askless.core.files import Snapshot, atomic_write
-from askless.tables.amending import Amendment
 from askless.tables.cells import Notation, cell_text
-from askless.tables.writing import Column
+from askless.tables.writing import Amendment, Column
 
 Edits: TypeAlias = dict[int, dict[int, object]]
 """By row and column, both from 1: a number or a text. An empty text or NaN clears the cell."""
@@ -27,23 +26,6 @@ Edits: TypeAlias = dict[int, dict[int, object]]
 SUFFIXES = (".xlsx", ".xlsm")
 MOST_ROWS, MOST_COLUMNS = 2**20, 2**14
 _BOOK = "xl/workbook.xml"
-_FORMATS = "http://schemas.openxmlformats.org"
-_LINKS, _MAIN = f"{_FORMATS}/officeDocument/2006/relationships", f"{_FORMATS}/spreadsheetml/2006/main"
-_KIND = "application/vnd.openxmlformats-officedocument.spreadsheetml"
-_LINK = (
-    f'<Relationships xmlns="{_FORMATS}/package/2006/relationships">'
-    f'<Relationship Id="a" Type="{_LINKS}/%s" Target="%s"/></Relationships>'
-)
-_NEW_BOOK = {
-    "[Content_Types].xml": f'<Types xmlns="{_FORMATS}/package/2006/content-types">'
-    '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-    f'<Override PartName="/{_BOOK}" ContentType="{_KIND}.sheet.main+xml"/>'
-    f'<Override PartName="/xl/worksheets/sheet1.xml" ContentType="{_KIND}.worksheet+xml"/></Types>',
-    "_rels/.rels": _LINK % ("officeDocument", _BOOK),
-    "xl/_rels/workbook.xml.rels": _LINK % ("worksheet", "worksheets/sheet1.xml"),
-    _BOOK: f'<workbook xmlns="{_MAIN}" xmlns:r="{_LINKS}">'
-    '<sheets><sheet name="Cases" sheetId="1" r:id="a"/></sheets></workbook>',
-}
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -52,23 +34,29 @@ def _element(name: str) -> re.Pattern[str]:
     return re.compile(rf"<(\w+:|){name}(\s[^>]*?|)(?:/>|>(.*?)</\1{name}>)", re.DOTALL)
 
 
-_DATA, _ROW, _CELL, _FORMULA = map(_element, ("sheetData", "row", "c", "f"))
+_DATA, _ROW, _CELL, _FORMULA, _VALUE = map(_element, ("sheetData", "row", "c", "f", "v"))
+_ERROR_OR_FORMULA = re.compile(r"""\st=["']e["']|<(?:\w+:)?f[\s>/]""")
 
 
 def new_workbook(path: Path, parts: Iterable[Sequence[Column]], notation: Notation) -> None:
     """Write rows that come by column. A text becomes a number only if that shows the same digits."""
+    import xlsxwriter
 
-    def typed(cell: object) -> object:
-        number = notation.number(cell) if isinstance(cell, str) else None
-        is_same = number is not None and f"{number:.15g}".replace(".", notation.decimal) == cell
-        return number if is_same else cell
+    def typed(cell: object) -> float | str:
+        if isinstance(cell, float) and math.isfinite(cell):
+            return cell
+        number = notation.number(text := cell_text(cell))
+        is_same = number is not None and f"{number:.15g}".replace(".", notation.decimal) == text
+        return number if number is not None and is_same else text
 
-    rows = (row for columns in parts for row in zip(*columns, strict=True))
-    edits = {number: dict(enumerate(map(typed, row), 1)) for number, row in enumerate(rows, 1)}
-    sheet = _edited(f'<worksheet xmlns="{_MAIN}"><sheetData/></worksheet>', edits, path)
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as book:
-        for name, text in (_NEW_BOOK | {"xl/worksheets/sheet1.xml": sheet}).items():
-            book.writestr(name, text)
+    with atomic_write(path) as file, xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet("Cases")
+        for row, cells in enumerate(row for columns in parts for row in zip(*columns, strict=True)):
+            for column, cell in enumerate(map(typed, cells)):
+                # Never `write`, which takes some texts for formulas or links.
+                write = sheet.write_string if isinstance(cell, str) else sheet.write_number
+                if cell != "" and write(row, column, cell):
+                    raise AsklessError(f"The cases do not fit in a sheet of {path}. Write to a .csv file.")
 
 
 def amend_workbook(source: Snapshot, target: Path, amendment: Amendment) -> None:
@@ -90,19 +78,38 @@ def amend_workbook(source: Snapshot, target: Path, amendment: Amendment) -> None
             new.writestr(member, changed.get(member.filename) or old.read(member))
 
 
-def error_cells(stream: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]:
-    """The row, the column and the text of each cell of an .xlsx sheet that shows an error, such as #N/A."""
+class Unseen(NamedTuple):
+    """What the reader of workbooks does not tell. Rows and columns count from 1."""
+
+    errors: list[tuple[int, int, str]]
+    """The cells that show an error, such as #N/A."""
+    unsaved: list[tuple[int, int]]
+    """The formulas without a result, as programs other than spreadsheets write them."""
+    total_rows: list[int]
+    """The Total Row of each table."""
+
+
+def unseen_cells(stream: IO[bytes], sheet: str) -> Unseen:
+    unseen = Unseen([], [], [])
     if (
         not sheet
         or not zipfile.is_zipfile(stream)
         or _BOOK not in (book := zipfile.ZipFile(stream)).namelist()
     ):
-        return
-    xml = book.read(_sheet_part(book, sheet)).decode(errors="replace")
-    for number, row in _by_place(_ROW, xml if re.search(r"""\st=["']e["']""", xml) else "").items():
-        for column, cell in _by_place(_CELL, row[3]).items():
-            if _attribute("t", cell[2]) == "e" and (value := _element("v").search(cell[3] or "")):
-                yield number, column, value[3]
+        return unseen
+    part = _sheet_part(book, sheet)
+    for table in (fromstring(book.read(own)) for own in _links(book, part).values() if "/tables/" in own):
+        if table.get("totalsRowCount", "0") != "0":
+            unseen.total_rows.append(int(re.findall(r"\d+", table.attrib["ref"])[-1]))
+    xml = book.read(part).decode(errors="replace")
+    for number, row in _by_place(_ROW, xml if _ERROR_OR_FORMULA.search(xml) else "").items():
+        for column, cell in _by_place(_CELL, row[3] if _ERROR_OR_FORMULA.search(row[0]) else "").items():
+            kind, value = _attribute("t", cell[2]), _VALUE.search(cell[3] or "")
+            if kind == "e" and value:
+                unseen.errors.append((number, column, value[3]))
+            elif _FORMULA.search(cell[0]) and not (value and (value[3] or kind == "str")):
+                unseen.unsaved.append((number, column))
+    return unseen._replace(unsaved=[cell for cell in unseen.unsaved if cell[0] not in unseen.total_rows])
 
 
 def _sheet_part(book: zipfile.ZipFile, name: str | None) -> str:
@@ -161,11 +168,11 @@ def _edited(sheet: str, edits: Edits, source: object) -> str:
         old = _by_place(_CELL, content)
         cells = {column: cell[0] for column, cell in old.items()}
         for column, value in values.items():
-            address = f"{_letters(column)}{number}"
+            place = address(number, column)
             if _FORMULA.search(cells.get(column, "")):
-                raise AsklessError(f"{source} has a formula in {address}, where a result belongs. Move it.")
+                raise AsklessError(f"{source} has a formula in {place}, where a result belongs. Move it.")
             style = _attribute("s", old[column][2]) if column in old else None
-            cells[column] = _cell(prefix, f'r="{address}"' + f' s="{style}"' * bool(style), value)
+            cells[column] = _cell(prefix, f'r="{place}"' + f' s="{style}"' * bool(style), value)
         attributes = re.sub(r"""\s(?:r|spans)=["'][^"']*["']""", "", attributes)
         written[number] = f'<{prefix}row r="{number}"{attributes}>{_in_order(cells)}</{prefix}row>'
     content = f"<{prefix}sheetData>{_in_order(written)}</{prefix}sheetData>"
@@ -206,3 +213,7 @@ def _cell(prefix: str, attributes: str, value: object) -> str:
 
 def _letters(column: int) -> str:
     return _letters((column - 1) // 26) + chr(65 + (column - 1) % 26) if column else ""
+
+
+def address(row: int, column: int) -> str:
+    return f"{_letters(column)}{row}"

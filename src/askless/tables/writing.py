@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -13,8 +14,10 @@ from typing import Any, TextIO, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from askless.core.arrays import Ints
 from askless.core.files import PathLike, Snapshot, atomic_write
 from askless.tables.cells import cell_text
+from askless.tables.table import Table
 
 Column: TypeAlias = Sequence[Any] | NDArray[Any]
 WriteColumns: TypeAlias = Callable[[Sequence[Column]], None]
@@ -26,6 +29,32 @@ _SIGNS = "=+-@\uff1d\uff0b\uff0d\uff20"  # spreadsheets take the full-width form
 _BLANKS = r"[\s\x00-\x1f\ufeff]*"
 _OPENS_FORMULA = re.compile(rf"{_BLANKS}(?=[{re.escape(_SIGNS)}])")
 _HARMLESS = re.compile(r"[-+]+|[-+][.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?")
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """Columns for a table that was read from a file. Each replaces the column of its name, or is added."""
+
+    table: Table
+    headings: tuple[str, ...]
+    parts: Iterable[tuple[Ints, Sequence[Column]]]
+    """In the file's order: the numbers of some rows, and their cells under each heading."""
+
+    @property
+    def added(self) -> list[str]:
+        return [heading for heading in self.headings if heading not in self.table.names]
+
+    @property
+    def places(self) -> list[int]:
+        """The index of each heading's column."""
+        return list(map([*self.table.names, *self.added].index, self.headings))
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """A cell that needs neither a guard nor quotes."""
+
+    text: str
 
 
 def guard_cell(text: str) -> str:
@@ -47,6 +76,8 @@ def csv_cells(separator: str, decimal: str) -> Callable[[Column], Iterable[str]]
     # Typed, since 1 and True are equal but are written differently.
     @lru_cache(maxsize=_REMEMBERED_CELLS, typed=True)
     def written(cell: object) -> str:
+        if isinstance(cell, Verbatim):
+            return cell.text
         text = cell_text(cell)
         text = guard_cell(text.replace(".", decimal) if isinstance(cell, float | np.floating) else text)
         return '"' + text.replace('"', '""') + '"' if needs_quotes.search(text) else text

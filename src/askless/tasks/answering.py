@@ -12,7 +12,7 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, option, suggest
 from askless.core.objectives import ErrorCosts, LogLoss, Objective
 from askless.core.sampling import Sampling
-from askless.tables.categories import matcher
+from askless.tables.categories import matcher, spelling_for
 from askless.tables.cells import PLAIN, cell_text
 
 REFER = "refer"
@@ -143,9 +143,12 @@ class Rule:
         return found | ({self.requirement.measure: self.requirement.share} if self.requirement else {})
 
 
-def read_rule(parameters: Mapping[str, Any], labels: tuple[str, ...]) -> Rule:
+def read_rule(parameters: Mapping[str, Any], labels: tuple[str, ...], originals: tuple[Any, ...]) -> Rule:
     """Check what a fit was asked for. The fit sets the threshold later."""
-    positive, refer_cost = find_positive(parameters.get("positive"), labels), parameters.get("refer_cost")
+    positive, refer_cost = (
+        find_positive(parameters.get("positive"), labels, originals),
+        parameters.get("refer_cost"),
+    )
     asked = {
         name: share for name in (SENSITIVITY, SPECIFICITY) if (share := parameters.get(name)) is not None
     }
@@ -170,13 +173,13 @@ def read_rule(parameters: Mapping[str, Any], labels: tuple[str, ...]) -> Rule:
     return Rule(positive, requirement=requirement, refer_cost=float(refer_cost))
 
 
-def find_positive(names: Any, labels: tuple[str, ...]) -> tuple[int, ...]:
+def find_positive(names: Any, labels: tuple[str, ...], originals: tuple[Any, ...]) -> tuple[int, ...]:
     """The indices of one class or several, as the user wrote them."""
     if names is None:
         return ()
     found = set()
     for name in names if isinstance(names, Iterable) and not isinstance(names, str) else [names]:
-        if (place := matcher(labels).code(PLAIN.spell(cell_text(name)))) < 0:
+        if (place := matcher(spelling_for([name], labels, originals)).code(PLAIN.spell(cell_text(name)))) < 0:
             hint = suggest(str(name), labels) or f" The classes are {listing(labels)}."
             raise AsklessError(f"{option('positive')} names {name!r}, which is not a class.{hint}")
         found.add(place)

@@ -18,7 +18,8 @@ from askless.core.objectives import Objective
 from askless.core.sample import Sample
 from askless.core.sampling import Estimate, Sampling
 from askless.core.schema import Schema
-from askless.tables.categories import LabelMatch, bands, find_classes, match_labels, read_labels
+from askless.tables.categories import LabelMatch, bands, find_classes, match_labels, read_labels, spelling_for
+from askless.tables.cells import fold, tidy
 from askless.tables.table import Table
 from askless.tasks.conformal import Regions
 from askless.tasks.metrics import Cases, Grid, Run, Scored
@@ -423,7 +424,12 @@ def find_labels(column: Table, original_labels: Any) -> tuple[tuple[str, ...], t
     index = match_labels(texts, labels).index
     if original_labels is None:
         are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels)
-        return labels, tuple(map(int, labels)) if are_whole else labels, index
+        if not are_whole:
+            return labels, labels, index
+        # A statistics file says what its codes stand for.
+        named = column.labels.get(column.names[0], {})
+        names = tuple(tidy(named.get(float(label), label)) for label in labels)
+        return names if len(set(map(fold, names))) == len(names) else labels, tuple(map(int, labels)), index
     codes, first_rows = np.unique(index, return_index=True)
     cells = np.asarray(original_labels).ravel()[first_rows[codes >= 0]].tolist()
     plain = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells)
@@ -431,9 +437,10 @@ def find_labels(column: Table, original_labels: Any) -> tuple[tuple[str, ...], t
     return labels, originals, index
 
 
-def match_known(column: Table, labels: tuple[str, ...], noun: str) -> LabelMatch:
+def match_known(column: Table, labels: tuple[str, ...], originals: tuple[Any, ...], noun: str) -> LabelMatch:
     """Find each row's label among those of training, and refuse a column that has only others."""
-    match = match_labels(read_labels(column, column.names[0]), labels)
+    texts = read_labels(column, column.names[0])
+    match = match_labels(texts, spelling_for(filter(None, texts), labels, originals))
     if match.unseen and not (match.index >= 0).any():
         raise AsklessError(
             f"Column {column.names[0]!r} of {column.source} holds {listing(match.unseen)}, but the model's "

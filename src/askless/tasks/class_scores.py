@@ -95,7 +95,10 @@ class ScoredClasses(Task, ABC):
 
     def with_rule(self, positive: Any = None, threshold: float | None = None) -> Self:
         rule = self.rule
-        if positive is not None and (found := find_positive(positive, self.labels)) != rule.positive:
+        if (
+            positive is not None
+            and (found := find_positive(positive, self.labels, self.originals)) != rule.positive
+        ):
             if rule.threshold is not None:
                 raise AsklessError(
                     f"The model's threshold was set to find {self._positives}. Leave out "

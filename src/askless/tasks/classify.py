@@ -59,8 +59,8 @@ class Classify(ScoredClasses):
         labels, originals = tuple(labels[old] for old in order), tuple(originals[old] for old in order)
         objective: Objective = LogLoss()
         if (error_costs := parameters.get("error_costs")) is not None:
-            objective = ErrorCosts(as_error_costs(error_costs, labels, parameters["read_options"]))
-        task = cls(target, objective, labels, originals, read_rule(parameters, labels))
+            objective = ErrorCosts(as_error_costs(error_costs, labels, parameters["read_options"], originals))
+        task = cls(target, objective, labels, originals, read_rule(parameters, labels, originals))
         return task, _one_hot(index, order)
 
     def with_scoring(self, asked: str | None, recorded: Sample) -> Self:
@@ -78,7 +78,7 @@ class Classify(ScoredClasses):
         return replace(self, scoring=name, objective=objective, rarest=rarest)
 
     def read(self, columns: Columns) -> Records:
-        match = base.match_known(columns["target"], self.labels, "classes")
+        match = base.match_known(columns["target"], self.labels, self.originals, "classes")
         if match.respelled:
             pairs = ", ".join(f"{label!r} as {own!r}" for label, own in list(match.respelled.items())[:6])
             warn(

@@ -108,7 +108,7 @@ class Treat(Task):
         return task, _records(outcome, given, columns.get("propensity"))
 
     def read(self, columns: Columns) -> Records:
-        match = base.match_known(columns["treatment"], self.labels, "treatments")
+        match = base.match_known(columns["treatment"], self.labels, self.originals, "treatments")
         if match.unseen:
             warn(
                 f"Rows with a treatment that training never saw ({listing(match.unseen)}) count as having "

@@ -97,7 +97,7 @@ def answers_for_any(models: Models, policy: Policy) -> Answers:
 
 
 def _gaussians(models: Models) -> list[Predictor]:
-    return [models.gaussians] if models.gaussians else []
+    return [model for model in (models.gaussians, models.adder) if model]
 
 
 def _visits(models: Models, policy: Policy) -> Bools:

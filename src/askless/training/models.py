@@ -116,6 +116,12 @@ class Models:
         return fit_gaussians(self.train, *task.sums(len(self.train.n_codes)), settings.seed, settings.effort)
 
     @lazy
+    def adder(self) -> Gaussians | None:
+        """If the target is a sum, a model that counts the known columns exactly and estimates the others."""
+        settings, found = self.problem.settings, self.problem.target_as_sum
+        return found and fit_gaussians(self.train, *found, settings.seed, settings.effort)
+
+    @lazy
     def simple_experts(self) -> tuple[Predictor, ...]:
         """Those that answer under any mask without being trained for it."""
         linear = [fit_linear(self.train)] if suits_linear(self.train) else []
@@ -172,9 +178,11 @@ class Models:
     @lazy
     def stages(self) -> Stages:
         problem, rows = self.problem, self._buyable
-        return fit_stages(
-            rows, self.order, problem.market, problem.budgets, self.effort, problem.settings.seed
-        )
+        seed = problem.settings.seed
+        stages = fit_stages(rows, self.order, problem.market, problem.budgets, self.effort, seed)
+        if self.adder and stages.patterns[-1].all():
+            return replace(stages, experts=(*stages.experts[:-1], self.adder))
+        return stages
 
     @lazy
     def ranker(self) -> FeatureRanker:

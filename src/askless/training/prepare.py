@@ -1,53 +1,44 @@
 """The first stage of a fit: read the user's table into a problem, and check all that can be checked."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from askless.core.arrays import Floats
-from askless.core.errors import AsklessError, listing, option, warn, worded
+from askless.core.errors import AsklessError, listing, warn, worded
 from askless.core.market import at_most
 from askless.core.sample import Sample
 from askless.core.sampling import effective_size
-from askless.core.schema import Column, Schema, fold_name
+from askless.core.schema import Schema
 from askless.evaluation.cases import read_sampling, with_log_weights
-from askless.fitted.model import Terms
 from askless.models.trees.forest import Forest
 from askless.models.trees.importing import ImportedEnsemble, read_ensemble
-from askless.models.trees.matching import match_columns
 from askless.models.trees.provenance import refuse_sparse_training, refuse_training_rows
 from askless.tables.categories import guess_task
-from askless.tables.columns import infer_schema, with_missing
 from askless.tables.copies import LEAST_SHARE, find_copies
-from askless.tables.encoding import encode
-from askless.tables.leaks import find_leaks
-from askless.tables.logs import own_columns
-from askless.tables.lone_values import without_lone_values
+from askless.tables.logs import LOGGED, own_columns
 from askless.tables.missing_codes import find_codes
-from askless.tables.price_lists import as_prices, priced_names, required_values
 from askless.tables.table import Table
 from askless.tables.volunteered import read_volunteered
 from askless.tasks.base import Columns, Task
 from askless.tasks.classify import Classify
 from askless.tasks.regress import Regress
-from askless.tasks.scales import Key, read_key, stray_answers
 from askless.tasks.several import Several
 from askless.tasks.treat import Treat
 from askless.training.candidates import check_suitable, warn_of_idle_options
+from askless.training.features import read_features
 from askless.training.folds import FOLDS, check_enough
 from askless.training.live_use import with_gaps_read
 from askless.training.problem import Problem
-from askless.training.settings import Settings, as_names
+from askless.training.settings import Settings
 
 FEWEST_ROWS = 40
 MOST_ROWS = 4000
 """The rows on which leaks and a tree model are looked at."""
 UNEXPLAINED = 0.02
 FEW_GROUPS = 10
-VOLUNTEERED = "lists what is volunteered"
 
 
 def prepare(
@@ -76,9 +67,9 @@ def prepare(
     kind = kind or _likeliest_task(columns["target"], read_trees())
     check_suitable(settings, kind)
     ensemble, logged = read_trees(), own_columns(features)
-    dropped = dict.fromkeys(logged, "written by askless") | (dropped or {})
+    dropped = dict.fromkeys(logged, LOGGED) | (dropped or {})
     columns = with_log_weights(columns, features, settings.as_live)
-    features, sampling = features.drop(logged), read_sampling(columns)
+    sampling = read_sampling(columns)
     counted = np.flatnonzero(sampling.row_weights(len(features)))
     columns = {role: column.take(counted) for role, column in columns.items()}
     labels = None if original_labels is None else np.asarray(original_labels)[counted]
@@ -86,9 +77,9 @@ def prepare(
     has_record = ~np.isnan(records[:, 0])
     usable = counted[has_record]
     check_enough(len(usable), "rows", FOLDS)
-    features = features.take(usable)
+    whole, features = features, features.take(usable)
     targets = columns["target"].take(has_record)
-    schema, terms, values = _read_features(features, targets, settings, dropped, ensemble)
+    schema, terms, values = read_features(features, whole, targets, settings, dropped, ensemble)
     recorded = Sample(values, records[has_record], schema.n_codes, task.has_classes, sampling[usable])
     task = task.with_features(schema, recorded, settings.for_task)
     task = task.with_scoring(settings.scoring, recorded)
@@ -101,7 +92,7 @@ def prepare(
     _warn_of_uneven_rows(recorded)
     imported = None
     if ensemble:
-        imported = ensemble.bind(schema, values, task.labels or None, features.names, usable)
+        imported = ensemble.bind(schema, values, task.labels or None, schema.inputs, usable)
         if ensemble.skips_sparse_zeros:
             refuse_sparse_training(imported, recorded)
         if settings.coverage:
@@ -145,112 +136,9 @@ def _likeliest_task(target: Table, ensemble: ImportedEnsemble | None) -> type[Ta
     return Classify if has_classes else Regress
 
 
-def _named(table: Table, names: Iterable[str]) -> set[str]:
-    """Those of the names that are columns of a table, as it spells them."""
-    return {table.find(name, "An option") for name in names if table.has(name)}
-
-
 def _without_codes(targets: Table, kind: type[Task] | None, settings: Settings) -> Table:
-    kept = _named(targets, (*settings.keep, *settings.categorical))
+    kept = targets.own_names((*settings.keep, *settings.categorical))
     return targets.with_markers(find_codes(targets.drop(kept), are_classes=kind is Classify))
-
-
-def _read_features(
-    features: Table,
-    targets: Table,
-    settings: Settings,
-    dropped: dict[str, str],
-    ensemble: ImportedEnsemble | None,
-) -> tuple[Schema, Terms, Floats]:
-    """Decide what the features are and what their cells mean, and encode them."""
-    keep = tuple(name for name in settings.keep if features.has(name) or not targets.has(name))
-    schema, terms = _type_columns(features, keep, settings, dropped, ensemble)
-    values, kept = encode(features, schema).values, _named(features, keep)
-    by_position = ensemble is not None and ensemble.feature_names is None
-    used = set(schema.names if by_position else _used_by(ensemble, features))
-    key = Key()
-    if settings.scales is not None:
-        key = settings.for_task["scales"] = read_key(settings.scales, settings.read_options)
-    # The user's own trees have learned from the cells as they are.
-    as_they_are = kept | used | _named(features, key.items_with_ends())
-    measures = [c.name for c in schema.columns if c.levels is None and not c.question]
-    codes = find_codes(features.only(name for name in measures if name not in as_they_are))
-    schema, values = with_missing(schema, values, codes)
-    schema, values = with_missing(schema, values, stray_answers(key, schema, values))
-    wanted = kept | used | _named(features, (*terms.given, *priced_names(terms.prices)))
-    leaks = find_leaks(values, schema, targets)
-    public = without_lone_values(schema, values, used, required_values(terms.prices))
-    public = _without_leaks(public, {name: reason for name, reason in leaks.items() if name not in wanted})
-    _check_for_features(features, public)
-    if public.names != schema.names or not np.array_equal(public.n_codes, schema.n_codes):
-        values = encode(features, public).values
-    markers = {name: tuple(sorted(targets.markers(name))) for name in targets.names}
-    return replace(public, target_missing=markers), terms, values
-
-
-def _without_leaks(schema: Schema, leaks: dict[str, str]) -> Schema:
-    for name, reason in leaks.items():
-        warn(
-            f"{name!r} is {reason}, so it is set aside. If it is known in time, name it in the price list or "
-            f"in {option('keep')}."
-        )
-    columns = tuple(column for column in schema.columns if column.name not in leaks)
-    return replace(schema, columns=columns, set_aside=schema.set_aside | leaks)
-
-
-def _check_for_features(features: Table, schema: Schema) -> None:
-    if not schema.columns:
-        raise AsklessError(
-            f"{features.source} has no usable feature ({set_aside_text(schema)}). Add one, or use "
-            f"{option('keep')}."
-        )
-
-
-def _type_columns(
-    features: Table,
-    keep: tuple[str, ...],
-    settings: Settings,
-    dropped: dict[str, str],
-    ensemble: ImportedEnsemble | None,
-) -> tuple[Schema, Terms]:
-    """A column that would be set aside, but that the user's own model uses, is given instead."""
-    lists = [features.find(name, option("volunteered")) for name in as_names(settings.volunteered)]
-    dropped = dropped | dict.fromkeys(lists, VOLUNTEERED)
-    categorical = [name for name in settings.categorical if name not in dropped]
-    infer = partial(
-        infer_schema, features.drop(lists), categorical, settings.numeric, tick_all=settings.tick_all
-    )
-    schema = infer(keep)
-    rescued = tuple(name for name in _used_by(ensemble, features) if name in schema.set_aside)
-    if rescued:
-        warn(f"The tree model uses {listing(rescued)}, which would be set aside. It is given instead.")
-        schema = infer(keep + rescued)
-    _check_for_features(features, schema)
-    columns = tuple(replace(c, missing=tuple(sorted(features.markers(c.source)))) for c in schema.columns)
-    schema = Schema(columns, schema.set_aside | dropped, features.names, features.named)
-    if idle := [name for name in settings.given if fold_name(name) in map(fold_name, dropped)]:
-        warn(f"{listing(idle)} is no feature here, so giving it has no effect.")
-    prices = as_prices(settings.costs, features.names, settings.read_options)
-    cap = np.inf if settings.spending.max_cost is None else settings.spending.max_cost
-    terms = Terms(prices, settings.given + rescued, cap, bool(settings.charge_unavailable))
-    terms = replace(terms, max_rounds=settings.max_rounds, volunteered=lists[0] if lists else None)
-    terms = replace(terms, max_error=settings.max_error, min_items=settings.min_items)
-    return ensemble.widen(schema, features.names) if ensemble else schema, terms
-
-
-def _used_by(ensemble: ImportedEnsemble | None, features: Table) -> tuple[str, ...]:
-    if ensemble is None or (ensemble.feature_names is None and ensemble.n_features != len(features.names)):
-        return ()  # by position, it can only match the columns that are not set aside
-    every = Schema(tuple(map(Column, features.names)))
-    columns = match_columns(ensemble.feature_names, ensemble.n_features, ensemble.used, every, None)
-    return tuple(features.names[column] for column in columns.values())
-
-
-def set_aside_text(schema: Schema, most: int = 6) -> str:
-    """The first few columns that were set aside unasked, each with the reason."""
-    reasons = [f"{name!r}: {reason}" for name, reason in schema.set_aside.items() if reason != VOLUNTEERED]
-    rest = [f"and {len(reasons) - most} more"] if len(reasons) > most else []
-    return "; ".join(reasons[:most] + rest)
 
 
 def _warn_of_uneven_rows(sample: Sample) -> None:

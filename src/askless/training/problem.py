@@ -18,6 +18,7 @@ from askless.models.trees.forest import Forest
 from askless.tasks.base import Task
 from askless.tasks.several import Several
 from askless.training.settings import Settings
+from askless.training.sums import Sum, find_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,10 @@ class Problem:
     def circuit_recipes(self) -> list[Recipe]:
         """They are picked once for all folds, as that takes longer than a fold's circuit."""
         return pick_recipes(self.learned[1], self.settings.seed, self.settings.effort)
+
+    @cached_property
+    def target_as_sum(self) -> Sum | None:
+        return find_sum(self.learned[1])
 
     @cached_property
     def answers_by_gaussians(self) -> bool:

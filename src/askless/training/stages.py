@@ -25,7 +25,7 @@ SINGLE_STEPS = 12
 STAGE_GROWTH = 1.4
 MOST_TARGET_CELLS = 75_000
 """Rows times outputs, at effort 1."""
-RUN_CELLS = 60_000
+RUN_CELLS, RUN_CELLS_FOR_NUMBERS = 60_000, 100_000
 """Trees are averaged over as many folds as fit in this many rows times outputs, at effort 1."""
 MOST_INPUTS = 250
 """The linear model reads at most this many inputs, the first in the order."""
@@ -85,7 +85,8 @@ def fit_stages(
     blocks = _blocks(order, market, budgets, effort)
     outputs = margins_of(sample)
     rows = InnerRows.of(sample[: int(max(2000, MOST_TARGET_CELLS * effort / outputs))], seed)
-    runs = int(np.clip(RUN_CELLS * effort // (len(rows) * outputs), 1, len(rows.folds)))
+    cells = RUN_CELLS if sample.classify else RUN_CELLS_FOR_NUMBERS
+    runs = int(np.clip(cells * effort // (len(rows) * outputs), 1, len(rows.folds)))
     trainer = _StageTrainer(rows, runs, effort)
     columns, patterns, fitted = np.zeros(0, int), [], []
     for block in blocks:
@@ -206,7 +207,10 @@ class _StageTrainer:
 def growth_for(rows: int, columns: int, classify: bool, effort: float) -> Growth:
     """More rows bear larger trees, and a number tells more than a class. Less effort takes longer steps."""
     rate = float(np.clip(0.15 / effort**0.5, 0.05, 0.4))
-    rounds = int(40 / rate * min(1, 3 * effort**0.5))
     leaves = int(np.clip(rows / 250, 6, 48) if classify else np.clip(rows / 150, 6, 96))
+    # With many numbers to learn from, the trees go on gaining a little for long.
+    stamina = 1.0 if classify else float(np.clip(rows / 5000, 1, 3))
+    rounds = int(40 * stamina / rate * min(1, 3 * effort**0.5))
+    patience = int(np.clip(20 * stamina * effort, 5, 60))
     offered = columns if columns <= 3 else int(min(np.ceil(0.6 * columns), 6 + 1.5 * columns**0.5))
-    return Growth(rounds, rate, leaves, patience=int(np.clip(20 * effort, 5, 60)), columns=offered)
+    return Growth(rounds, rate, leaves, patience, columns=offered)

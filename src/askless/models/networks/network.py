@@ -89,9 +89,10 @@ class Encoder:
         """Some of the inputs, as a plain matrix: (rows, inputs)."""
         column_of = np.searchsorted(self.offsets, inputs, side="right") - 1
         columns, place = np.unique(column_of, return_inverse=True)
-        per_column = (self.n_codes, self.centres, self.scales, self.knots, self.ranks)
-        n_codes, centres, scales, knots, ranks = (array[columns] for array in per_column)
-        narrow = Encoder(n_codes, centres, scales, knots, ranks, self.clip)
+        centres, scales, knots, ranks = (
+            own[columns] for own in (self.centres, self.scales, self.knots, self.ranks)
+        )
+        narrow = Encoder(self.n_codes[columns], centres, scales, knots, ranks, self.clip)
         starts, slots, entries = narrow.encode(values[:, columns])
         # Whatever is not wanted goes to one more column, which is then cut off.
         target = np.full(narrow.size, len(inputs))

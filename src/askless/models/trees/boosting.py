@@ -295,7 +295,7 @@ def _grow(
                 if gain > gains[node]:
                     gains[node], favourite[node] = gain, own
         scored = grown
-        node = gains.argmax()
+        node = int(gains.argmax())
         if gains[node] <= 0:
             break
         realised[node] = gains[node]

@@ -41,9 +41,9 @@ async function call(path, body) {
 }
 
 // The log records the order of the answers, which an object would change if their names are numbers.
-function stepFor(id, trail, finish = false) {
+function stepFor({ id, attempt }, trail, finish = false) {
   const answers = trail.map(({ name, value }) => `${JSON.stringify(name)}:${JSON.stringify(value)}`);
-  return call("v1/next", `{"answers":{${answers}},"finish":${finish},"id":${JSON.stringify(id)}}`);
+  return call("v1/next", `{"answers":{${answers}},"finish":${finish},"id":${JSON.stringify(id)},"attempt":${JSON.stringify(attempt ?? null)}}`);
 }
 
 // The trail holds each answer with the step that asked for it, so going back needs no request.
@@ -99,16 +99,20 @@ function answer(...values) {
     const screen = state.trail.length;
     const trail = [...state.trail, ...names.map((name, index) => ({ name, value: values[index] ?? null, step, screen }))];
     if (names[0] === model.volunteered && values[0]?.length) return advance({ trail, step: volunteering(step, values[0]) });
-    advance({ trail, step: pending(step, trail).length ? step : await stepFor(state.id, trail) });
+    advance({ trail, step: pending(step, trail).length ? step : await stepFor(state, trail) });
   });
 }
 
+function randomKey() {
+  return [...crypto.getRandomValues(new Uint32Array(3))].map((n) => n.toString(16).padStart(8, "0")).join("");
+}
+
 async function begin() {
-  const random = [...crypto.getRandomValues(new Uint32Array(3))].map((n) => n.toString(16).padStart(8, "0"));
-  const id = linked ?? random.join("");
+  // Whoever opens a link again starts another attempt, and cannot replace the first.
+  const keys = { id: linked ?? randomKey(), attempt: `a${randomKey()}` };
   // With volunteered answers still to come, the server is not asked yet: an empty case might end.
-  const step = model.volunteered ? volunteering(OPENING, [model.volunteered]) : await stepFor(id, []);
-  advance({ id, trail: [], step, leftAt: null, welcomed: !model.intro, about: JSON.stringify(model) });
+  const step = model.volunteered ? volunteering(OPENING, [model.volunteered]) : await stepFor(keys, []);
+  advance({ ...keys, trail: [], step, leftAt: null, welcomed: !model.intro, about: JSON.stringify(model) });
 }
 
 function open() {
@@ -129,7 +133,7 @@ function back() {
 }
 
 async function finish() {
-  advance({ step: await stepFor(state.id, state.trail, true), leftAt: state.step });
+  advance({ step: await stepFor(state, state.trail, true), leftAt: state.step });
 }
 
 function takeTokenFromAddress() {

@@ -151,7 +151,7 @@ function showQuestion(feature, step, price, number, answer, previous) {
     text: feature.text,
     help: feature.help,
     unit: feature.unit,
-    usual: numeric && price ? `Past cases had ${amount(feature.usual[0])} to ${amount(feature.usual[1])}` : "",
+    usual: numeric && price ? `Past cases had ${feature.takes_text ? feature.usual_text : feature.usual.map(amount).join(" to ")}` : "",
     other: numeric ? "Another number" : "None of these",
   });
   const choices = buttons ? options.map((option) => optionButton(option, feature, answer, previous)) : [];
