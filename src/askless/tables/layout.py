@@ -1,5 +1,6 @@
 """Find the table among a file's rows: below any title, and without rules, repeated headers or a total."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile, zip_longest
@@ -205,7 +206,7 @@ def body_rows(
 
 
 def without_total(
-    rows: Iterator[Row], head: list[Row], source: str, expected: Sequence[str]
+    rows: Iterator[Row], head: list[Row], source: str, expected: Sequence[str], is_worklist: bool
 ) -> Iterator[Row]:
     """Leave out a last row that is labelled as a total, unless that label is a name or an ordinary value."""
     last = next(rows, None)
@@ -217,11 +218,26 @@ def without_total(
         last, alone = row, False
     index, label = next(((i, fold(cell)) for i, cell in enumerate(last.cells) if cell.strip()), (0, ""))
     others = (row.cells[index] for row in head if row.number != last.number and index < len(row.cells))
-    if (
-        alone
-        or re.sub(r" ?(?::|\(.*\))$", "", label) not in _TOTALS
-        or label in map(fold, [*others, *map(str, expected)])
-    ):
+    is_labelled = re.sub(r" ?(?::|\(.*\))$", "", label) in _TOTALS
+    is_ordinary = alone or not is_labelled or label in map(fold, [*others, *map(str, expected)])
+    # An open case may be called "Sum", and leaving it out would leave it unserved.
+    if is_ordinary or (is_worklist and not _sums_up(last, index, head)):
         yield last
     else:
         warn(f"{source}, row {last.number}: left out, since it is a total.")
+
+
+def _sums_up(last: Row, label: int, head: list[Row]) -> bool:
+    """Whether a row holds nothing but its label and sums, means or counts of the rows above."""
+    above = [row.cells for row in head if row.number < last.number and _filled(row.cells)]
+    is_all_above = bool(head) and head[-1].number >= last.number
+
+    def is_total(index: int, cell: str) -> bool:
+        if (total := _ANY_NUMBER.number(cell)) is None:
+            return False
+        texts = [cells[index] for cells in above if index < len(cells) and cells[index].strip()]
+        numbers = [number for text in texts if (number := _ANY_NUMBER.number(text)) is not None]
+        figures = sum(numbers), sum(numbers) / (len(numbers) or 1), len(texts), len(above)
+        return not is_all_above or any(math.isclose(total, own, rel_tol=0.005) for own in figures)
+
+    return all(is_total(*own) for own in enumerate(last.cells) if own[0] != label and own[1].strip())

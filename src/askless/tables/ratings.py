@@ -11,10 +11,8 @@ from askless.tables.quantities import read_quantity
 MOST_STEPS = 12
 _STRENGTHS = {"strongly": 3, "very": 3, "completely": 3, "extremely": 4, "": 2, "moderately": 2}
 _STRENGTHS |= {"somewhat": 1, "slightly": 1}
-_OPINION = re.compile(
-    rf"({'|'.join(_STRENGTHS)}) ?(dis|un|in)?"
-    r"(?:agree|satisfied|likely|important|accurate|happy)(?: (strongly))?"
-)
+_NEGATIONS = {"agree": "dis", "satisfied": "dis", "likely": "un", "important": "un", "accurate": "in"}
+_OPINION = re.compile(rf"({'|'.join(_STRENGTHS)}) ?(dis|un|in)?({'|'.join(_NEGATIONS)})(?: (strongly))?")
 _MIDDLE = re.compile(r"neutral|undecided|neither\b.*")
 _LADDERS = (
     (0, ("not at all", "several days", "more than half the days", "nearly every day")),
@@ -47,9 +45,9 @@ def rating_codes(answers: Iterable[str]) -> dict[str, int] | None:
     A step that nobody chose keeps its place.
     """
     words = {word for word in map(fold, answers) if not NO_ANSWER.fullmatch(word)}
-    opinions = {word: _opinion(word) for word in words}
+    opinions = {word: _opinion(word) for word in sorted(words | set(map(_opposite, words)))}
     if words and None not in opinions.values():
-        rungs = sorted({side * rung for rung in opinions.values() if rung is not None for side in (-1, 1)})
+        rungs = sorted({rung for rung in opinions.values() if rung is not None})
         return {word: 1 + rungs.index(rung) for word, rung in opinions.items() if rung is not None}
     for lowest, ladder in _LADDERS:
         codes = {word: code for code, step in enumerate(ladder, lowest) for word in step.split("|")}
@@ -63,9 +61,16 @@ def rating_codes(answers: Iterable[str]) -> dict[str, int] | None:
     return None
 
 
+def _opposite(word: str) -> str:
+    if (found := _OPINION.fullmatch(word)) is None:
+        return word
+    negation = "" if found[2] else _NEGATIONS[found[3]]
+    return " ".join(filter(None, (found[1], negation + found[3], found[4])))
+
+
 def _opinion(word: str) -> int | None:
     if found := _OPINION.fullmatch(word):
-        return _STRENGTHS[found[3] or found[1]] * (-1 if found[2] else 1)
+        return _STRENGTHS[found[4] or found[1]] * (-1 if found[2] else 1)
     return 0 if _MIDDLE.fullmatch(word) else None
 
 

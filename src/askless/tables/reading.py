@@ -190,7 +190,7 @@ def _find_table(
     )
     body = layout.body_rows(chain(below, rows), header, len(names), source, keep_empty_rows)
     empty = replace(empty, header_row=header.number, wording=dict(zip(names, wording, strict=False)))
-    return empty, layout.without_total(body, below, source, expected)
+    return empty, layout.without_total(body, below, source, expected, keep_empty_rows)
 
 
 def _notation(rows: list[Row], is_expected: list[int], separator: str | None) -> Notation:

@@ -16,6 +16,7 @@ from askless.models.circuits.fitting import pick_recipes
 from askless.models.circuits.mixture_runs import Recipe
 from askless.models.trees.forest import Forest
 from askless.tasks.base import Task
+from askless.tasks.regress import Regress
 from askless.tasks.several import Several
 from askless.training.settings import Settings
 from askless.training.sums import Sum, find_sum
@@ -69,7 +70,7 @@ class Problem:
 
     @cached_property
     def target_as_sum(self) -> Sum | None:
-        return find_sum(self.learned[1])
+        return find_sum(self.learned[1]) if isinstance(self.task, Regress) else None
 
     @cached_property
     def answers_by_gaussians(self) -> bool:

@@ -244,6 +244,9 @@ def _blended(
         errors = np.square(opinions[:, :levels].mean(axis=0) - held.targets).mean(axis=(1, 2))
         counts = counts / np.maximum(errors / (errors.max() or 1.0), 1e-3)[level]
     weights, offset = fit_blend(opinions[:, level, row], held.targets[row], held.classify, len(held), counts)
+    if problem.target_as_sum and weights.any():
+        # Then a case of which every column is known gets just their sum.
+        weights, offset = weights / weights.sum(), 0 * offset
     if isinstance(problem.task, Several) and len(opinions) > 1:
         # Only the Gaussians, which come last, count an answered item exactly. So they alone give the scales.
         is_sum = problem.task.sums(len(held.n_codes))[0].any(axis=0)
