@@ -103,7 +103,7 @@ def test_ctrl_c_leaves_no_file_and_no_traceback(askless, tmp_path):
     [
         ("heart/data.csv", "--target num --costs {}/heart/costs.csv --mean-cost 60", "accuracy", 0.5, 1),
         ("adult/train.csv.gz", "--target income --weight fnlwgt --mean-cost 4", "accuracy", 0.82, 1),
-        ("physionet/data.csv.gz", "--target Outcome --mean-cost 8", "auroc", 0.78, 1),
+        ("physionet/data.csv.gz", "--target Outcome --mean-cost 8 --as-recorded", "auroc", 0.78, 1),
         ("big5/data.csv.gz", "--target N1 --mean-cost 4", "accuracy", 0.38, 1),
         ("wine_quality/red.csv", "--target quality --task regress --mean-cost 4", "rmse", 0, 0.72),
         ("gas/data.csv", "--target class --group recording --drop minute --mean-cost 3", "accuracy", 0.5, 1),

@@ -69,9 +69,10 @@ def test_a_released_worklist_is_read_and_written_as_it_was():
     assert written.splitlines()[0].endswith(",askless_warning")
 
 
-def test_a_worklist_of_format_2_is_read_and_written_as_it_was():
-    worklist = HERE / "format2" / "static.worklist.csv"
-    written = command("next", HERE / "format2" / "static.askless", worklist)
+@pytest.mark.parametrize("version", ["format2", "format3"])
+def test_a_later_worklist_is_read_and_written_as_it_was(version):
+    worklist = HERE / version / "static.worklist.csv"
+    written = command("next", HERE / version / "static.askless", worklist)
     assert_holds(*(list(csv.DictReader(text.splitlines())) for text in (worklist.read_text(), written)))
 
 

@@ -17,6 +17,8 @@ VALIDATED_ROWS = 2000
 TRIED_STEPS = 10
 """The first steps try their best items with trees. Later ones matter less, and only estimate."""
 TRIED_ITEMS = 8
+NOISE_FACTOR = 2.0
+"""Trials differ by their trees too, and not only by the rows that score them."""
 PENALTY = 5.0
 """Of the linear model, in rows."""
 PENALTY_PER_ITEM = 0.2
@@ -210,7 +212,9 @@ class _Search:
         trials = [self._tried(self.chosen | additions[place]) for place in tried]
         drops = np.array([before - losses for _, losses in trials])
         self._tried_gains[left[tried]] = drops.mean(axis=1)
-        best = _best_rate(drops.mean(axis=1), prices[tried])
+        # With several outputs, fewer rows are held out, and every output adds its noise.
+        is_noisy = self._rows.sample.targets.shape[1] > 1
+        best = _best_rate(_steadied(drops, of_line[tried]) if is_noisy else drops.mean(axis=1), prices[tried])
         self._line_share = trials[best][0]
         return np.asarray(additions[tried[best]])
 
@@ -226,6 +230,17 @@ class _Search:
                 of_trees = np.vstack([run.check_margins for run in rows.boost(columns, growth, self._runs)])
             self._losses[key] = _mix(rows, of_line, of_trees)
         return self._losses[key]
+
+
+def _steadied(drops: Floats, of_line: Floats) -> Floats:
+    """Each item's mean of `drops` (items, rows), drawn towards its linear gain as far as the gap is noise.
+
+    Late in an order the gains are small, and the best of several trials would often be the luckiest.
+    """
+    surprises = drops.mean(axis=1) - of_line
+    noise = (drops - drops.mean(axis=0)).var(axis=1).mean() / drops.shape[1]
+    trust = max(0.0, 1 - NOISE_FACTOR * noise / (surprises.var() or np.inf))
+    return np.asarray(of_line + surprises.mean() + trust * (surprises - surprises.mean()))
 
 
 def _relative(gains: Floats) -> Floats:
