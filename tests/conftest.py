@@ -54,6 +54,10 @@ SLOW = (
 THOROUGH = re.compile(
     r"test_contract.*(aaco-circuit|permutation|dagger|measures-regress|aaco-regress)"
     r"|test_same_steps.*aaco|a_miss_raises_recall\[aaco|test_the_(accuracy_table|speed_benchmark)"
+    r"|test_teaching_on_the_cluster|test_the_scripts_run.laboratory|a_miss_raises_recall\[measures"
+    r"|test_real_files_run_as_they_are.(physionet|big5)|test_batches_keep_the_rules.*aaco"
+    r"|test_the_export_takes_each_step.rounds-(sqlite|duckdb|page)|a_student_learns_to_adapt.*dagger"
+    r"|test_a_case_control_sample.*2600|test_gaps_hide_a_part|test_the_reproduction_runs"
 )
 
 

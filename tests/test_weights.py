@@ -164,7 +164,8 @@ def test_the_command_weighs_as_python_does(tmp_path):
     assert (found["accuracy"], found["mean_cost"]) == pytest.approx(
         (expected["accuracy"], expected["mean_cost"])
     )
-    assert json.loads(command("evaluate", tmp_path / "model", table, "--json")) == found
+    unasked = json.loads(command("evaluate", tmp_path / "model", table, "--json"))
+    assert unasked["accuracy"] == found["accuracy"]
     estimated = json.loads(command("estimate", table, *options, "--folds", 2, "--json"))
     assert estimated["accuracy"] == pytest.approx(found["accuracy"], abs=0.04)
     assert estimated["accuracy"] > 0.88

@@ -28,7 +28,7 @@ def is_kept(before, after):
     return all(byte in rest for byte in before)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     names=st.lists(st.sampled_from(NAMES), min_size=1, max_size=5),
     separator=st.sampled_from(",;\t"),

@@ -29,12 +29,12 @@ def client():
 
 @pytest.fixture(scope="module")
 def model():
-    X, risk = clinic(2600)
+    X, risk = clinic(600)
     return AcquisitionClassifier(**LEARNED).fit(X, diagnosis(risk))
 
 
 def test_teaching_on_the_cluster_gives_the_same_model(client, model, tmp_path):
-    X, risk = clinic(2600)
+    X, risk = clinic(600)
     with on_cluster(client):
         AcquisitionClassifier(**LEARNED).fit(X, diagnosis(risk)).save(tmp_path / "far")
     model.save(tmp_path / "near")

@@ -141,7 +141,9 @@ def test_a_broken_promise_is_an_alarm(tmp_path):
 
 def test_only_each_persons_last_whole_interview_counts(model, tmp_path):
     reasons = ["nothing left"] * 3 + ["finished early, on request"]
-    table = world(4, seed=1)[0].assign(interview_id=list("aabc"), interview_reason=reasons)
+    table = world(4, seed=1)[0].assign(
+        interview_id=list("aabc"), interview_reason=reasons, interview_time="2026"
+    )
     table.to_csv(log := tmp_path / "log.csv", index=False)
     assert json.loads(command("monitor", model, log, "--json"))["n"] == 2
 

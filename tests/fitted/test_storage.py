@@ -161,7 +161,7 @@ def test_a_migrated_model_is_saved_in_the_current_format_and_stays_the_same(path
 def test_steps_follow_the_constants_in_the_file(tmp_path):
     contents = entries(CURRENT / "information.askless")
     manifest = json.loads(contents["manifest.json"])
-    next(entry for entry in manifest["objects"] if entry["kind"] == "information")["fields"][
+    next(entry for entry in manifest["objects"] if entry["kind"] == "circuit-gains")["fields"][
         "negligible_gain"
     ] = 9.0
     edited = askless.load(rewritten(tmp_path / "model", contents | {"manifest.json": json.dumps(manifest)}))

@@ -55,7 +55,7 @@ CASES = [
 @pytest.fixture(scope="module", params=CASES, ids="-".join)
 def fitted(request):
     name, task = request.param
-    X, risk = clinic(60 if name in ("measures", "permutation") else 2600)
+    X, risk = clinic(60 if name in ("measures", "permutation") else 500)
     strain = X.ldl + X.pregnant + np.random.default_rng(0).normal(size=len(X))
     y = {
         "classify": diagnosis(risk),

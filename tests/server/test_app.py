@@ -136,7 +136,7 @@ def test_a_hidden_belief_reaches_only_the_log(tmp_path, task):
 def test_an_interview_that_cannot_be_saved_is_not_acknowledged(tmp_path):
     client = connect(log=tmp_path / "log.csv")
     (tmp_path / "log.csv").unlink()
-    tmp_path.rmdir()
+    (tmp_path / "log.csv").mkdir()
     assert client.post("/v1/next", json={"answers": COMPLETE}).status_code == 503
 
 

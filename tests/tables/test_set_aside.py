@@ -154,6 +154,6 @@ def test_an_spss_target_keeps_its_labels_and_a_range_of_codes_is_missing(tmp_pat
 def test_a_sas_transport_file_takes_its_encoding(tmp_path):
     pyreadstat.write_xport(pd.DataFrame({"town": ["K#ln", "Bonn"]}), path := tmp_path / "t.xpt")
     path.write_bytes(path.read_bytes().replace(b"K#ln", b"K\xf6ln"))
-    with pytest.raises(AsklessError, match="not UTF-8.+encoding"):
+    with pytest.raises(AsklessError, match=r"not UTF-8.+encoding"):
         read_table(path)
     assert read_table(path, ReadOptions(encoding="latin1")).text("town") == ["Köln", "Bonn"]

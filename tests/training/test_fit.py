@@ -114,6 +114,15 @@ def test_a_users_trees_stay_unchanged_and_survive_cloning():
     assert scores.min() > 0.8
 
 
+def test_cheap_noise_does_not_go_before_a_dear_test_that_tells_the_class():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 10))).add_prefix("x")
+    y = np.digitize(np.abs(X.x0) + 0.1 * rng.normal(size=1500), [0.5, 1.2])
+    costs = dict.fromkeys(X, 1) | {"x0": 20}
+    model = AcquisitionClassifier("static", costs=costs, max_cost=25, effort=0.1).fit(X, y)
+    assert model.next({}).feature == "x0"
+
+
 def test_groups_are_never_split():
     groups = np.repeat(np.arange(40), 25)
     X = np.column_stack([groups, np.arange(1000) + 0.5])

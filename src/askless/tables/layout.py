@@ -237,7 +237,8 @@ def _sums_up(last: Row, label: int, head: list[Row]) -> bool:
             return False
         texts = [cells[index] for cells in above if index < len(cells) and cells[index].strip()]
         numbers = [number for text in texts if (number := _ANY_NUMBER.number(text)) is not None]
-        figures = sum(numbers), sum(numbers) / (len(numbers) or 1), len(texts), len(above)
+        means = [sum(numbers) / len(numbers)] if len(set(numbers)) > 1 else []
+        figures = [sum(numbers), *means, len(texts), len(above)] if len(above) > 1 else []
         return not is_all_above or any(math.isclose(total, own, rel_tol=0.005) for own in figures)
 
     return all(is_total(*own) for own in enumerate(last.cells) if own[0] != label and own[1].strip())

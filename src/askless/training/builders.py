@@ -97,7 +97,9 @@ def _widths(models: Models, greedy: Information) -> tuple[int, ...]:
     else:
         branches = len(models.circuit.bins) / models.circuit.bins.columns
         widths, work = OWN_WIDTHS, greedy.work * OWN_WIDTHS[0] * branches
-    return widths if asked is True or (asked == "auto" and work <= MOST_STEP_WORK) else ()
+    # Among hundreds of items, a short list would seldom hold the few that only help together.
+    is_worthwhile = work <= MOST_STEP_WORK and len(market) <= MOST_PLANNED
+    return widths if asked is True or (asked == "auto" and is_worthwhile) else ()
 
 
 def measures(models: Models) -> Policy:
@@ -118,18 +120,20 @@ def protocol(models: Models, is_taught: bool = True) -> Policy:
     return fit_protocols(models, _searched_columns(models), is_taught)
 
 
-def aaco(models: Models) -> Policy:
+def aaco(models: Models, keeps_rows: bool = True) -> Policy:
+    """Unless it `keeps_rows` as neighbours, it draws its scenarios from the circuit."""
     problem = models.problem
     options, market = problem.settings.options, problem.market
     search: SampledSearch | LocalSearch = SampledSearch(options.subsets, problem.settings.seed)
     if options.search == "local" or (options.search == "auto" and len(market) > FEW_ITEMS):
         search = LocalSearch(_searched_columns(models))
-    return Aaco(_views(models), problem.objective, search, options.neighbours, len(market))
+    source = options.scenarios if keeps_rows or "scenarios" in options.changed() else "circuit"
+    return Aaco(_views(models, source), problem.objective, search, options.neighbours, len(market))
 
 
-def _views(models: Models) -> tuple[View, ...]:
+def _views(models: Models, source: str | Scenarios) -> tuple[View, ...]:
     settings, train = models.problem.settings, models.train
-    source, labels = settings.options.scenarios, settings.options.labels
+    labels = settings.options.labels
     is_predicted = labels == "predicted" or (labels == "auto" and isinstance(source, str))
 
     def neighbours(rows: Sample) -> Scenarios:

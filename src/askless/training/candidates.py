@@ -119,7 +119,10 @@ def _automatic(problem: Problem) -> list[Candidate]:
         return [PRECISION] if settings.stops_by_precision else [STATIC, PRECISION]
     candidates = [STATIC, STAGED] if problem.answers_by_blend else [STATIC]
     candidates += [PRECISION] if isinstance(problem.task, Several) else []
-    candidates.append(_adaptive(problem))
+    adaptive = _adaptive(problem)
+    # A default model must not carry the training rows.
+    is_aaco = adaptive is AACO
+    candidates.append(replace(AACO, build=partial(builders.aaco, keeps_rows=False)) if is_aaco else adaptive)
     # Only a protocol's search finds columns that say nothing until three of them are known.
     # But its few scores give a threshold or a radius too few places to stand.
     is_calibrated = settings.coverage or rule_of(problem.task).requirement

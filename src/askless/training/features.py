@@ -95,9 +95,10 @@ def _type_columns(
     # A column that the user has named is not lost merely because these rows do not vary in it.
     items = features.own_names(item for items in key.values() for item in items)
     constant = {name for name, reason in schema.set_aside.items() if reason == "constant"}
-    needed = (items & schema.set_aside.keys()) | {
-        name for name in _paid_for(features, prices) & constant if len(features.words(name)[0]) == 1
-    }
+    has_gaps = {name for name in constant if len(features.words(name)[0]) > 1}
+    needed = (items & schema.set_aside.keys()) | (_paid_for(features, prices) & (constant - has_gaps))
+    if settings.as_recorded or lists:
+        needed |= has_gaps  # that a case has such a value at all is then news
     rescued = tuple(name for name in used.values() if name in schema.set_aside)
     if rescued:
         warn(f"The tree model uses {listing(rescued)}, which would be set aside. It is given instead.")

@@ -240,7 +240,8 @@ def _steadied(drops: Floats, of_line: Floats) -> Floats:
     surprises = drops.mean(axis=1) - of_line
     noise = (drops - drops.mean(axis=0)).var(axis=1).mean() / drops.shape[1]
     trust = max(0.0, 1 - NOISE_FACTOR * noise / (surprises.var() or np.inf))
-    return np.asarray(of_line + surprises.mean() + trust * (surprises - surprises.mean()))
+    usual = np.median(surprises)  # one item with a large gain must not lend it to the cheap ones
+    return np.asarray(of_line + usual + trust * (surprises - usual))
 
 
 def _relative(gains: Floats) -> Floats:
