@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtr
 
 from askless import AcquisitionDecider, AsklessWarning
+from askless.core.evidence import Evidence
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.evaluation.baselines import Baselines
@@ -51,7 +52,7 @@ def frontier(decider, rows, measure, levels):
     """Mean features and `measure(choices)` at several spending levels, for a policy and for fixed subsets."""
     model, points = decider._model, {"policy": [], "fixed": []}
     for weight in dict.fromkeys(model.plan.curve.weight_for(level) for level in levels):
-        trace, beliefs = replace(model, cost_weight=weight).replay(rows)
+        trace, beliefs = replace(model, cost_weight=weight).replay(Evidence.reveal(rows))
         points["policy"].append((trace.cost.mean(), *measure(beliefs.argmax(axis=1))))
     baselines = Baselines(model, Cases(rows))
     for prefix in {len(items): items for items in map(baselines.nearest_prefix, levels)}.values():
@@ -91,7 +92,7 @@ def figure_7(options):
             points = frontier(decider, rows[:4000], measure, [0, 1, 1.6, 2, 2.25, 2.5, 3, 4])
             lines[policy] = points["policy"]
             lines.setdefault("fixed subset", points["fixed"])
-        trace, beliefs = decider._model.replay(rows)
+        trace, beliefs = decider._model.replay(Evidence.reveal(rows))
         table.append((f"{policy}, draw {seed}", trace.cost.mean(), *measure(beliefs.argmax(axis=1))))
     table.insert(0, ("auto, mean", *np.mean([row[1:] for row in table[:-1]], axis=0)))
     table += [("fixed subset", *point) for point in lines["fixed subset"]]

@@ -33,7 +33,9 @@ def _answering(predictor, buy):
 
 
 def _swept(policy, market, weights, predictor):
-    return _answering(predictor, lambda rows: Sweeper(policy, market, rows, np.inf).run(np.array(weights)))
+    return _answering(
+        predictor, lambda rows: Sweeper(policy, market, Evidence.reveal(rows), np.inf).run(np.array(weights))
+    )
 
 
 def _prefixes(orders, counts, columns):
@@ -74,7 +76,9 @@ def fixed_count(setting, counts, weight, subsets=SUBSETS):
     policy, market = NeverStopping(setting.aaco(subsets=subsets)), setting.market
 
     def buy(rows):
-        return _prefixes(replay(policy, market, rows, weight, max(counts)).requests, counts, len(market))
+        return _prefixes(
+            replay(policy, market, Evidence.reveal(rows), weight, max(counts)).requests, counts, len(market)
+        )
 
     return _answering(setting.trees, buy)
 

@@ -51,7 +51,7 @@ def measure(setting, cases, twin_cases):
     policy, model = setting.aaco(), setting.boosters.models[0]
 
     def ours(rows):
-        requests = replay(policy, setting.market, rows, WEIGHT).requests
+        requests = replay(policy, setting.market, Evidence.reveal(rows), WEIGHT).requests
         return [path[path != STOP].tolist() for path in requests]
 
     # Neither side is timed on compiling, or on the first purchase, which all cases share.

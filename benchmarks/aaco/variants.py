@@ -82,7 +82,7 @@ def demonstrate(teacher, market, row, weights):
         buying = moves.item != STOP
         seen[active[buying], moves.item[buying]] = row[moves.item[buying]]
 
-    replay(teacher, market, np.tile(row, (len(weights), 1)), weights, watch=watch)
+    replay(teacher, market, Evidence.reveal(np.tile(row, (len(weights), 1))), weights, watch=watch)
     return steps
 
 

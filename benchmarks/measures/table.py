@@ -55,7 +55,7 @@ def run_block(setting, row, digits):
     policy = row.policy(model)
     started, images, labels = time.process_time(), setting.images[digits], setting.labels[digits]
     caps = [int(budget * setting.hidden) for budget in BUDGETS]
-    requests = replay(policy, setting.market, images, 0.0, max(caps)).requests
+    requests = replay(policy, setting.market, Evidence.reveal(images), 0.0, max(caps)).requests
 
     def right(beliefs):
         return int((beliefs.argmax(axis=1) == labels).sum())

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from askless.estimators.by_task import load as load
     from askless.evaluation.simulation import Simulation as Simulation
     from askless.live.case import AcquisitionInterrupted as AcquisitionInterrupted
+    from askless.live.reasons import Influence as Influence
     from askless.live.steps import Alternative as Alternative
     from askless.live.steps import Ask as Ask
     from askless.live.steps import Stop as Stop
@@ -40,6 +41,7 @@ _NAMES = {
     "estimators.by_task": ("AcquisitionClassifier", "AcquisitionDecider", "AcquisitionRegressor", "load"),
     "evaluation.simulation": ("Simulation",),
     "live.case": ("AcquisitionInterrupted",),
+    "live.reasons": ("Influence",),
     "live.steps": ("Alternative", "Ask", "Stop"),
     "report.page": ("write_report",),
 }

@@ -57,7 +57,7 @@ def test_the_greedy_oracle_buys_what_best_shows_the_true_label(setting):
         case = setting.practice[index : index + 1]
         alone = setting.trees.predict(Evidence.reveal(case.values.repeat(20, 0), np.eye(20, dtype=bool)))
         oracle = setting.aaco(scenarios=Truth(case), k=1, search=GreedySearch())
-        first = replay(oracle, setting.market, case.values, 1e-3).requests[0, 0]
+        first = replay(oracle, setting.market, Evidence.reveal(case.values), 1e-3).requests[0, 0]
         assert first == (alone @ case.targets[0]).argmax()
 
 

@@ -7,6 +7,7 @@ import re
 import pytest
 from fastapi.testclient import TestClient
 
+from askless.core.evidence import Evidence
 from askless.core.loop import STOP
 from askless.live.case import acquire, acquire_async
 from askless.live.interviews import Interviewer
@@ -30,7 +31,7 @@ def outcome(requests, prediction, cost):
 
 
 def simulated(model):
-    trace, beliefs = model.replay(read_rows(as_table(CASES), model.schema))
+    trace, beliefs = model.replay(Evidence.reveal(read_rows(as_table(CASES), model.schema)))
     requests = [[model.market.names[item] for item in row if item != STOP] for row in trace.requests]
     return list(zip(requests, model.task.answers(beliefs).tolist(), trace.cost.tolist(), strict=True))
 

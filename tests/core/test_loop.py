@@ -31,7 +31,7 @@ def market(*prices, **options):
 
 
 def bought(policy, shop, rows=ROW, cap=np.inf):
-    trace = replay(policy, shop, rows, 0.0, cap)
+    trace = replay(policy, shop, Evidence.reveal(rows), 0.0, cap)
     return [shop.names[item] for item in trace.requests[0] if item != STOP], trace.cost[0]
 
 
@@ -51,7 +51,9 @@ def test_an_unavailable_request_is_free_opens_no_group_and_is_not_repeated():
 
 
 def test_a_panel_reveals_its_columns_for_one_price():
-    trace = replay(Wants(0, 0, 0, 1), market(Price("bloods", 9, columns=("a", "b"))), ROW, 0.0)
+    trace = replay(
+        Wants(0, 0, 0, 1), market(Price("bloods", 9, columns=("a", "b"))), Evidence.reveal(ROW), 0.0
+    )
     assert trace.asked.tolist() == [[False, False, False, True, True]]
     assert trace.cost[0] == 9
 

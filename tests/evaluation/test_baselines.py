@@ -39,7 +39,7 @@ def prefixes(model):
 def test_a_fixed_subset_equals_its_replay(baselines):
     model, rows = baselines.model, baselines.cases.rows
     for items in prefixes(model):
-        trace, run = replay(InOrder(items), model.market, rows, 0.0), baselines.fixed(items)
+        trace, run = replay(InOrder(items), model.market, Evidence.reveal(rows), 0.0), baselines.fixed(items)
         np.testing.assert_allclose(run.cost, trace.cost)
         np.testing.assert_array_equal(
             run.beliefs, model.baseline.predictor.predict(Evidence.reveal(rows, trace.asked))

@@ -35,7 +35,7 @@ class Trial:
     def walk(self):
         """Yield the cases that are still open, their evidence and their steps, until all have stopped."""
         model, cases = self.model, np.arange(len(self.rows))
-        asked = model.market.known_at_start(len(cases), None)
+        asked = model.market.known_at_start(Evidence.reveal(self.rows))
         while len(cases):
             steps = take_steps(model, evidence := Evidence.reveal(self.rows[cases], asked[cases]))
             yield cases, evidence, steps

@@ -107,7 +107,9 @@ def random_protocol(schema, rng):
     orders = column[:, None] == np.arange(which + 1)
     members = member[:, None] == np.arange(schema.n_codes.max())
     beliefs, shares = np.eye(len(CLASSES))[answer], np.full(len(nodes), 0.01)
-    return Protocol(orders, column, threshold, members, children, beliefs, shares, shares)
+    return Protocol(
+        orders, column, threshold, members, children, beliefs, shares, shares, np.ones(len(shares))
+    )
 
 
 @cache

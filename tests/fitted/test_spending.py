@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from askless import AcquisitionClassifier, AsklessError, AsklessWarning
+from askless.core.evidence import Evidence
 from askless.core.loop import replay
 from askless.core.sampling import Sampling
 from askless.fitted.spending import Curve, Spending
@@ -104,10 +105,10 @@ def test_the_sweep_of_a_fitted_policy_equals_a_replay_at_each_weight(policy, cap
         X, diagnosis(risk)
     )
     plan, market, rows = fitted._model.plan, fitted._model.market, fitted._rows(X)
-    sweep = Sweeper(plan.policy, market, rows, cap).sweep(Sampling(), None, points=8)
+    sweep = Sweeper(plan.policy, market, Evidence.reveal(rows), cap).sweep(Sampling(), None, points=8)
     assert len(sweep.curve.weights) > 3
     for point in range(0, len(sweep.curve.weights), 1 + len(sweep.curve.weights) // 20):
-        trace = replay(plan.policy, market, rows, sweep.curve.weights[point], cap)
+        trace = replay(plan.policy, market, Evidence.reveal(rows), sweep.curve.weights[point], cap)
         assert np.array_equal(trace.asked, sweep.asked_at(np.full(len(rows), point)))
         assert trace.cost.mean() == pytest.approx(sweep.curve.costs[point])
 

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import askless
 from askless import AcquisitionClassifier, AcquisitionRegressor, AsklessError
 from askless.core import limits
+from askless.core.evidence import Evidence
 from askless.fitted.forms import FORMS, VERSION
 from tests.clinic import clinic, diagnosis
 from tests.policies.test_aaco import Parity
@@ -45,7 +46,7 @@ def rewritten(path, contents):
 )
 def test_files_of_every_format_version_take_the_steps_they_took(path):
     expected, estimator = json.loads(path.with_suffix(".json").read_text()), askless.load(path)
-    trace, beliefs = estimator._model.replay(estimator._rows(clinic(8, seed=1)[0]))
+    trace, beliefs = estimator._model.replay(Evidence.reveal(estimator._rows(clinic(8, seed=1)[0])))
     assert trace.requests.tolist() == expected["requests"]
     np.testing.assert_allclose(beliefs, expected["beliefs"], atol=1e-4)
 

@@ -5,7 +5,7 @@ import pytest
 from askless import AsklessError, AsklessWarning
 from askless.live.case import read_answers
 from askless.live.log import Interview, InterviewLog
-from askless.live.steps import finish_early, take_steps
+from askless.live.steps import take_steps
 from tests.live import clinic
 
 
@@ -13,7 +13,7 @@ def add(log, answers, identifier=None, attempt=None):
     evidence = read_answers(answers, clinic.fitted().schema)
     log.add(
         evidence,
-        stop := finish_early(take_steps(clinic.fitted(), evidence)[0]),
+        stop := take_steps(clinic.fitted(), evidence, finish=True)[0],
         Interview(identifier, attempt),
     )
     return stop

@@ -50,7 +50,9 @@ def test_its_value_lies_between_the_best_fixed_subset_and_the_optimal_policy():
     margins = []
     for seed, weight in itertools.product(range(12), (0.03, 0.08)):
         world = World.random(seed, 4)
-        value = world.value_of(replay(exact_aco(world), world.market, world.rows, weight), weight)
+        value = world.value_of(
+            replay(exact_aco(world), world.market, Evidence.reveal(world.rows), weight), weight
+        )
         margins.append((world.best_fixed(weight) - value, value - world.optimum(weight)))
     assert np.min(margins) > -1e-9
     assert np.min(margins, axis=1).max() > 1e-3
@@ -61,7 +63,7 @@ def test_its_value_lies_between_the_best_fixed_subset_and_the_optimal_policy():
 def test_it_never_buys_an_irrelevant_feature(weight, search):
     for seed in range(5):
         world = World(np.multiply.outer([0.3, 0.7], World.random(seed).joint))
-        trace = replay(exact_aco(world, search), world.market, world.rows, weight)
+        trace = replay(exact_aco(world, search), world.market, Evidence.reveal(world.rows), weight)
         assert not trace.asked[:, 0].any()
         assert weight > 0.01 or trace.asked.any()
 
@@ -69,9 +71,10 @@ def test_it_never_buys_an_irrelevant_feature(weight, search):
 @pytest.mark.parametrize("search", [SampledSearch(10_000, 0), LocalSearch(np.ones(6, bool), 3)])
 def test_it_solves_a_parity_that_greedy_search_gives_up_on(search):
     world = World.of_rule(6, lambda a, b, c, d, e, f: d ^ f)
-    assert not replay(Greedy(world), world.market, world.rows, 0.05).asked.any()
+    assert not replay(Greedy(world), world.market, Evidence.reveal(world.rows), 0.05).asked.any()
     assert (
-        replay(exact_aco(world, search), world.market, world.rows, 0.05).asked == [0, 0, 0, 1, 0, 1]
+        replay(exact_aco(world, search), world.market, Evidence.reveal(world.rows), 0.05).asked
+        == [0, 0, 0, 1, 0, 1]
     ).all()
 
 
@@ -79,7 +82,10 @@ def test_it_plans_for_the_cap():
     # The parity needs two features, so under a cap of one only the weak hint is of use.
     joint = World.of_rule(2, lambda a, b: a ^ b).joint[..., None, :] * [[0.7, 0.3], [0.3, 0.7]]
     world = World(joint)
-    bought = {cap: replay(exact_aco(world), world.market, world.rows, 0.0, cap).asked[0] for cap in (1, 2)}
+    bought = {
+        cap: replay(exact_aco(world), world.market, Evidence.reveal(world.rows), 0.0, cap).asked[0]
+        for cap in (1, 2)
+    }
     assert bought[1].tolist() == [False, False, True]
     assert bought[2].tolist() == [True, True, False]
 

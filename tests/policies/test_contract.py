@@ -12,6 +12,7 @@ import pytest
 import askless
 from askless import AcquisitionClassifier, AcquisitionRegressor
 from askless.core import parallel
+from askless.core.evidence import Evidence
 from askless.core.loop import STOP, replay
 from askless.fitted.spending import Spending
 from askless.training.candidates import POLICIES
@@ -74,7 +75,9 @@ def test_every_policy_is_held_to_the_contract():
 
 
 def run(model, rows, policy=None):
-    return replay(policy or model.policy, model.market, rows, model.cost_weight, model.terms.max_cost)
+    return replay(
+        policy or model.policy, model.market, Evidence.reveal(rows), model.cost_weight, model.terms.max_cost
+    )
 
 
 def test_a_policy_sees_only_what_was_bought(fitted):
@@ -98,11 +101,11 @@ def test_a_policy_sees_only_what_was_bought(fitted):
 
 def test_steps_do_not_depend_on_batch_order_or_threads(fitted, monkeypatch):
     _, model, rows = fitted
-    trace, beliefs = model.replay(rows)
+    trace, beliefs = model.replay(Evidence.reveal(rows))
     order = np.random.default_rng(0).permutation(len(rows))
     monkeypatch.setattr("askless.fitted.model.chunk_size", lambda *_: 7)
     with parallel.using(3):
-        shuffled, shuffled_beliefs = model.replay(rows[order])
+        shuffled, shuffled_beliefs = model.replay(Evidence.reveal(rows[order]))
     assert np.array_equal(shuffled.requests, trace.requests[order])
     np.testing.assert_allclose(shuffled_beliefs, beliefs[order], atol=1e-9)
     for row, requests in zip(rows[:12], trace.requests, strict=False):
@@ -131,7 +134,7 @@ def test_unavailable_and_strange_values_end_in_a_valid_step(fitted):
     _, model, rows = fitted
     numeric = model.schema.n_codes == 0
     odd = np.array([np.full(rows.shape[1], np.nan), np.where(numeric, 1e30, model.schema.n_codes - 1)])
-    trace, beliefs = replace(model, cost_weight=0.0).replay(odd)
+    trace, beliefs = replace(model, cost_weight=0.0).replay(Evidence.reveal(odd))
     assert trace.cost[0] == 0
     assert np.isfinite(beliefs).all()
 
@@ -139,11 +142,11 @@ def test_unavailable_and_strange_values_end_in_a_valid_step(fitted):
 def test_use_changes_nothing_and_a_saved_model_takes_the_same_steps(fitted, tmp_path):
     estimator, model, rows = fitted
     estimator.save(tmp_path / "before")
-    trace, beliefs = model.replay(rows)
+    trace, beliefs = model.replay(Evidence.reveal(rows))
     estimator.save(tmp_path / "after")
     assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
     for twin in (askless.load(tmp_path / "after"), pickle.loads(pickle.dumps(estimator))):
-        twin_trace, twin_beliefs = twin._model.replay(rows)
+        twin_trace, twin_beliefs = twin._model.replay(Evidence.reveal(rows))
         assert np.array_equal(twin_trace.requests, trace.requests)
         assert np.array_equal(twin_beliefs, beliefs)
 
@@ -153,8 +156,8 @@ def test_another_process_takes_the_same_steps(fitted, tmp_path):
     estimator.save(tmp_path / "model")
     np.save(tmp_path / "rows.npy", rows)
     code = (
-        "import numpy; from askless.fitted.storage import load_model;"
-        "print(load_model('model').replay(numpy.load('rows.npy'))[0].requests.tolist())"
+        "import numpy; from askless import Evidence; from askless.fitted.storage import load_model;"
+        "print(load_model('model').replay(Evidence.reveal(numpy.load('rows.npy')))[0].requests.tolist())"
     )
     printed = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True

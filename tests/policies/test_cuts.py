@@ -72,7 +72,9 @@ def test_a_round_orders_nothing_that_only_a_fallback_tests():
     children, orders = np.full((10, 3), LEAF), tests[:, None] == np.arange(3)
     children[[0, 2, 6]], orders[0] = [[1, 2, 6], [3, 4, 5], [7, 8, 9]], True
     zeros = np.zeros(10)
-    tree = Protocol(orders, tests, zeros, np.zeros((10, 1), bool), children, zeros[:, None], zeros, zeros)
+    tree = Protocol(
+        orders, tests, zeros, np.zeros((10, 1), bool), children, zeros[:, None], zeros, zeros, zeros
+    )
     trimmed = tree.trimmed(build_market(Schema(tuple(map(Column, "abc")))))
     assert trimmed.orders[0].tolist() == [True, True, False]
     assert trimmed.column.tolist() == [0, LEAF, 1, LEAF, LEAF, LEAF, LEAF]

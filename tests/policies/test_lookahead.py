@@ -63,7 +63,7 @@ def test_a_guide_scales_the_rates_by_its_share_of_the_doubt(kind):
 
 
 def accuracy(policy, rows, market=UNIT, cost_weight=0.0, max_cost=np.inf):
-    trace = replay(policy, market, rows, cost_weight, max_cost)
+    trace = replay(policy, market, Evidence.reveal(rows), cost_weight, max_cost)
     circuit = policy.gains.circuit
     beliefs = circuit.expect(circuit.bins.encode(np.where(trace.asked, rows, np.nan)))
     return (beliefs.argmax(axis=1) == LABELS).mean()

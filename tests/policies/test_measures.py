@@ -98,24 +98,24 @@ def test_with_nothing_to_save_it_ends_at_the_forests_own_prediction(deep, seed):
     rng = np.random.default_rng(seed)
     policy = Measures(random_forest(rng, trees=2, link="softmax"), random_circuit(rng, deep), 0)
     rows = rng.choice([np.nan, -7, 0, 0.3, 1, 2, 9], (3, 4))
-    evidence = Evidence.reveal(rows, replay(policy, MARKET, rows, 0.0).asked)
+    evidence = Evidence.reveal(rows, replay(policy, MARKET, Evidence.reveal(rows), 0.0).asked)
     np.testing.assert_array_equal(policy.model.predict(evidence), policy.forest.predict(rows))
 
 
 def test_it_buys_features_that_only_matter_together_and_no_others():
     policy = Measures(two_level_forest([1, -1, -1, 1]), EVEN, 0)
-    assert replay(policy, MARKET, np.zeros((1, 4)), 0.0).requests.tolist() == [[0, 2]]
+    assert replay(policy, MARKET, Evidence.reveal(np.zeros((1, 4))), 0.0).requests.tolist() == [[0, 2]]
 
 
 def test_it_stops_once_the_answer_is_unlikely_to_flip():
     policy = Measures(two_level_forest([-4, -9, -1, 3]), EVEN, 0, flip_risk=0.05)
     rows = np.array([[0.0, 0, 0, 0], [2, 0, 0, 0]])
-    assert replay(policy, MARKET, rows, 0.0).cost.tolist() == [1, 2]
-    assert replay(replace(policy, flip_risk=None), MARKET, rows, 0.0).cost.tolist() == [2, 2]
-    assert replay(replace(policy, flip_risk=0.4), MARKET, rows, 0.0).cost.tolist() == [0, 0]
+    assert replay(policy, MARKET, Evidence.reveal(rows), 0.0).cost.tolist() == [1, 2]
+    assert replay(replace(policy, flip_risk=None), MARKET, Evidence.reveal(rows), 0.0).cost.tolist() == [2, 2]
+    assert replay(replace(policy, flip_risk=0.4), MARKET, Evidence.reveal(rows), 0.0).cost.tolist() == [0, 0]
     # When a miss costs 100 false alarms, the answer flips at a margin of -4.6 instead.
     wary = replace(policy, objective=ErrorCosts(np.array([[0.0, 1], [100, 0]])))
-    assert replay(wary, MARKET, rows, 0.0).cost.tolist() == [2, 1]
+    assert replay(wary, MARKET, Evidence.reveal(rows), 0.0).cost.tolist() == [2, 1]
 
 
 def test_fewer_components_are_less_work_and_close():

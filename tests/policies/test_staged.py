@@ -32,7 +32,7 @@ def staged(world, objective=None, market=None, blocks=None):
 
 def lengths(policy, world, weight, market=None, cap=np.inf):
     """How many items each row of the world buys."""
-    requests = replay(policy, market or world.market, world.rows, weight, cap).requests
+    requests = replay(policy, market or world.market, Evidence.reveal(world.rows), weight, cap).requests
     assert ((requests == np.arange(requests.shape[1])) | (requests == STOP)).all()
     return (requests != STOP).sum(axis=1).tolist()
 
@@ -44,7 +44,7 @@ def priced(*prices):
 @pytest.mark.parametrize("world", [SCREENED, PAIRED], ids=["screened", "paired"])
 @pytest.mark.parametrize("weight", [0.01, 0.05, 0.15, 2.0])
 def test_it_does_as_well_as_the_best_policy_of_all(world, weight):
-    trace = replay(staged(world), world.market, world.rows, weight)
+    trace = replay(staged(world), world.market, Evidence.reveal(world.rows), weight)
     assert world.value_of(trace, weight) == pytest.approx(world.optimum(weight))
 
 

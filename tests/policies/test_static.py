@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askless import Price
+from askless.core.evidence import Evidence
 from askless.core.loop import replay
 from askless.core.objectives import SquaredError
 from askless.core.sample import Sample
@@ -37,7 +38,9 @@ def test_features_are_ordered_by_gain_per_price(order):
 
 def test_every_case_buys_the_prefix_that_is_worth_its_price():
     chooser = selector(1, 1, 1, 1)
-    trace = replay(chooser.forward_selection(), chooser.market, chooser.sample.values[:5], 2.0)
+    trace = replay(
+        chooser.forward_selection(), chooser.market, Evidence.reveal(chooser.sample.values[:5]), 2.0
+    )
     assert trace.requests.tolist() == [[2, 3]] * 5
 
 

@@ -50,6 +50,7 @@ CLASSIFIERS = {
     "sensitivity": {"policy": "static", "positive": "ill", "sensitivity": 0.7, "refer_cost": 9, **CIRCUIT},
     "flip-risk": {"policy": "measures", "options": {"flip_risk": 0.1, "recalibrate": True}},
     "per-subset-classes": {"policy": "information", "options": {"answer": "per-subset"}, **CIRCUIT},
+    "stake": {"policy": "protocol", "error_costs": {"ill": 2, "watch": 0.6, "well": 0.4}, "stake": "age"},
     "mandatory": {
         "policy": "information",
         "costs": [replace(price, mandatory=price.feature == "sugar") for price in PRICES],

@@ -65,8 +65,9 @@ def test_the_documented_surface_is_still_there():
 def test_a_released_worklist_is_read_and_written_as_it_was():
     worklist = HERE / "format1" / "static.worklist.csv"
     written = command("next", HERE / "format1" / "static.askless", worklist)
-    assert [line.rpartition(",")[0] for line in written.splitlines()] == worklist.read_text().splitlines()
-    assert written.splitlines()[0].endswith(",askless_warning")
+    rows = list(csv.reader(written.splitlines()))
+    assert [row[:-2] for row in rows] == list(csv.reader(worklist.read_text().splitlines()))
+    assert rows[0][-2:] == ["askless_warning", "askless_because"]
 
 
 @pytest.mark.parametrize("version", ["format2", "format3"])

@@ -32,7 +32,7 @@ def with_coverage(model: Model, kept_back: Sample | None, whole: Sample, coverag
     """Calibrate on rows that chose nothing else. `whole` is the table that they were taken from."""
     if coverage is None or kept_back is None or (form := model.task.regions) is None:
         return model
-    trace, beliefs = model.replay(kept_back.values, "Calibrating the coverage", kept_back.volunteered)
+    trace, beliefs = model.replay(kept_back.records, "Calibrating the coverage")
     radius = radius_for(form.misses(beliefs, kept_back.targets), kept_back, whole, coverage)
     if math.isinf(radius):
         unit = "rows" if kept_back.sampling.groups is None else "groups"
@@ -72,10 +72,10 @@ def _typical_weights(rows: Sample) -> Floats:
 def _widened(conformal: Conformal, model: Model, kept_back: Sample, whole: Sample, asked: Bools) -> Conformal:
     """Add the radii for cases with more gaps than is usual, by hiding answers of the calibration rows."""
     assert model.task.regions is not None
-    gaps = model.gaps(Evidence.reveal(kept_back.values, asked, kept_back.volunteered))
+    gaps = model.gaps(kept_back.records.only(asked))
     shares, radii = [float(np.quantile(gaps, 0.95))], [conformal.radius]
     lots = np.random.default_rng(model.history.seed).random(asked.shape) + model.market.known_at_start(
-        len(asked), kept_back.volunteered
+        kept_back.records
     )
     for share in (share for share in HIDDEN_SHARES if share > shares[0] and conformal.radius < math.inf):
         beliefs = model.predictor.predict(

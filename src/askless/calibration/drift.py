@@ -22,4 +22,4 @@ def with_drift_baseline(model: Model, rows: Sample, optimism: float) -> Model:
         optional = model.usual_cost - curve.costs[0]
         stand_in = replace(model, cost_weight=curve.weight_near(curve.costs[0] + optimism * optional))
     weights = rows.sampling.row_weights(len(rows))
-    return replace(model, expectation=stand_in.expected_of(rows.values, weights, rows.volunteered))
+    return replace(model, expectation=stand_in.expected_of(rows.records, weights))

@@ -5,6 +5,7 @@ the prevalence, and may all fall on the wrong side of it.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def lowest_under_outages(model: Model, owed: Sample, margin: Margin | None) -> f
         return min(lowest)
     owed = owed[np.random.default_rng(model.history.seed).permutation(len(owed))]
     owed = owed[: affordable_rows(model.policy)]
-    trace, beliefs = model.replay(owed.values, "", owed.volunteered)
+    trace, beliefs = model.replay(owed.records, "")
     # The main threshold has settled the cases that an outage does not reach.
     settled = np.where(rule.sureness(beliefs) >= main, np.inf, -np.inf)
     for is_reached, new_beliefs in (*_without_items(model, owed, trace), *_cut_short(model, owed, trace)):
@@ -52,7 +53,7 @@ def _beliefs_without_evidence(model: Model) -> Floats:
     """Before any request, after those of the policy, and after all have come back empty."""
     nothing = np.full((1, len(model.schema.columns)), np.nan)
     others = [model.predictor.predict(Evidence.reveal(nothing, asked)) for asked in (False, True)]
-    return np.vstack([model.replay(nothing, "")[1], *others])
+    return np.vstack([model.replay(Evidence.reveal(nothing), "")[1], *others])
 
 
 def _without_items(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[Bools, Floats]]:
@@ -66,8 +67,8 @@ def _without_items(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[B
         is_reached = np.asarray((trace.asked & columns).any(axis=1))
         if is_reached.any():
             reached = rows[is_reached]
-            values = np.where(columns, np.nan, reached.values)
-            yield is_reached, model.replay(values, "", reached.volunteered)[1]
+            reached = replace(reached, values=np.where(columns, np.nan, reached.values))
+            yield is_reached, model.replay(reached.records, "")[1]
 
 
 def _cut_short(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[Bools, Floats]]:
@@ -77,7 +78,7 @@ def _cut_short(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[Bools
     for length in places[:MOST_STEPS]:
         is_reached = trace.requests[:, length] != STOP
         bought = market.columns_of(trace.items_among(places < length, len(market)))
-        known = (market.known_at_start(len(rows), rows.volunteered) | bought)[is_reached]
+        known = (market.known_at_start(rows.records) | bought)[is_reached]
         values = np.where(known, rows.values[is_reached], np.nan)
         for asked in (known, True):
             yield is_reached, model.predictor.predict(Evidence.reveal(values, asked))

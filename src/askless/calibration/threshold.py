@@ -37,7 +37,7 @@ def with_threshold(model: Model, kept_back: Sample | None, whole: Sample) -> Mod
     rule = rule_of(model.task)
     if rule.requirement is None or kept_back is None:
         return model
-    _, beliefs = model.replay(kept_back.values, "Setting the threshold", kept_back.volunteered)
+    _, beliefs = model.replay(kept_back.records, "Setting the threshold")
     # The rows that were kept back may well lack the heaviest draws, which are often the hardest.
     rule, margin = main_rule(rule, beliefs, kept_back, float(_owed_draws(rule, whole).max(initial=0)))
     model = _without_idle_tests(_with_rule(model, rule), kept_back, of_fallbacks=False)
@@ -46,7 +46,7 @@ def with_threshold(model: Model, kept_back: Sample | None, whole: Sample) -> Mod
     rule = replace(rule, fallback_threshold=_threshold_at(rule, lowest))
     model = _without_idle_tests(_with_rule(model, rule), kept_back, of_fallbacks=True)
 
-    trace, beliefs = model.replay(kept_back.values, "", kept_back.volunteered)
+    trace, beliefs = model.replay(kept_back.records, "")
     falls_back = model.falls_back(Evidence.reveal(kept_back.values, trace.asked))
     is_found = np.where(falls_back, rule.for_fallbacks.finds(beliefs), rule.finds(beliefs))
     rule = _with_other_share(rule, is_found, kept_back)
@@ -129,16 +129,16 @@ def _without_idle_tests(model: Model, rows: Sample, of_fallbacks: bool) -> Model
     tree = model.protocol.protocol
     level = plan.policy.levels(model.cost_weight)
     task = model.task.for_fallbacks if of_fallbacks else model.task
-    merged = tree.merged(task.choices(tree.beliefs), tree.is_fallback == of_fallbacks).trimmed(model.market)
+    merged = tree.merged(task.choices(tree.beliefs, tree.stakes), tree.is_fallback == of_fallbacks).trimmed(
+        model.market
+    )
     protocols = tuple(merged if place == level else own for place, own in enumerate(plan.policy.protocols))
 
     def with_plan(new: Plan) -> Model:
         return replace(model, plans=tuple(new if own is plan else own for own in model.plans))
 
     simpler = replace(plan, policy=replace(plan.policy, protocols=protocols))
-    before, after = (
-        one.replay(rows.values, "", rows.volunteered)[0].cost for one in (model, with_plan(simpler))
-    )
+    before, after = (one.replay(rows.records, "")[0].cost for one in (model, with_plan(simpler)))
     saved = rows.sampling.mean(before - after) * (plan.policy.levels(plan.curve.weights) == level)
     return with_plan(replace(simpler, curve=replace(plan.curve, costs=(plan.curve.costs - saved).clip(0))))
 

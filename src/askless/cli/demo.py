@@ -35,11 +35,10 @@ def demo(
     """Learn which measurements a biopsy needs, and show the result."""
     from askless.cli import results
     from askless.evaluation.assessment import Assessment
-    from askless.evaluation.cases import read_cases
+    from askless.evaluation.cases import read_cases, read_records
     from askless.fitted.storage import save_model
     from askless.report import stories
     from askless.report.page import write_page
-    from askless.tables.encoding import read_rows
     from askless.tables.reading import read_table
     from askless.training.fit import fit_model
 
@@ -55,7 +54,7 @@ def demo(
         save_model(model, model_file)
         table = read_table(test)
         truth = {"target": column_of(table, TARGET, "target")}
-        assessment = Assessment.of(model, read_cases(model, read_rows(table, model.schema), truth))
+        assessment = Assessment.of(model, read_cases(model, read_records(model, table), truth))
         write_page(assessment, report, test.name, examples=True, breakdowns={})
         _write_worklist(assessment, worklist)
     bills = assessment.trace.cost

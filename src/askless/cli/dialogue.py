@@ -167,6 +167,8 @@ class Dialogue:
             console.say(f"Interval with {100 * conformal.coverage:g}% coverage: {low:.6g} to {high:.6g}")
         for treatment, benefit in (stop.benefits or {}).items():
             console.say(f"Relative benefit of {task.answer_text(treatment)}: {benefit:+.4g}")
+        for place, influence in enumerate(stop.because):
+            console.say(f"{'     ' if place else 'Why: '}{influence.text}")
         console.say(f"Cost: {stop.cost:.10g}. Stopped: {stop.reason}.")
         if closing:
             console.say(closing)

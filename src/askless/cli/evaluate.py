@@ -109,10 +109,9 @@ def evaluate(
     from askless.cli import results
     from askless.core.files import check_writable
     from askless.evaluation.as_live import AsLive
-    from askless.evaluation.cases import brought_along, read_cases, with_log_weights
+    from askless.evaluation.cases import read_cases, read_records, with_log_weights
     from askless.evaluation.unasked import with_unavailable
     from askless.tables.categories import segments
-    from askless.tables.encoding import read_rows
     from askless.tables.reading import read_table
     from askless.tasks.metrics import counted
 
@@ -134,8 +133,7 @@ def evaluate(
     )
 
     with console.working(jobs, cluster):
-        rows = read_rows(table.drop(used), fitted.schema)
-        recorded = read_cases(fitted, rows, columns, brought_along(fitted, table))
+        recorded = read_cases(fitted, read_records(fitted, table.drop(used)), columns)
         recorded = with_unavailable(recorded, table.drop(used), fitted, as_live, as_recorded)
         assessment = AsLive.or_as_recorded(fitted, recorded, today, as_live).warn_if_doubtful()
         is_named = bool(testing.practice or testing.reference)

@@ -62,6 +62,10 @@ class Training:
         Names, Option(metavar="NAME=COST,...", help="In the units of the outcome.")
     ] = None
     error_costs: Annotated[Path | None, Option(metavar="FILE", help="What each mistake costs.")] = None
+    stake: Annotated[
+        str | None,
+        Option(metavar="COL", help="The error costs are per unit of this column, such as an amount."),
+    ] = None
     trees: Annotated[Path | None, Option(metavar="FILE", help="Your XGBoost or LightGBM model.")] = None
     predictor: Annotated[str, Option(metavar="NAME", help="Such as network, trees or circuit.")] = "auto"
     option: Annotated[Names, Option(metavar="NAME=VALUE", help="A finer setting of the policy.")] = None

@@ -43,7 +43,7 @@ def monitor(
     from askless.cli import results
     from askless.core.files import check_writable
     from askless.evaluation.assessment import Assessment
-    from askless.evaluation.cases import brought_along, read_cases
+    from askless.evaluation.cases import read_cases, read_records
     from askless.evaluation.monitoring import Watch
     from askless.report import watching
     from askless.tables.encoding import encode
@@ -63,7 +63,7 @@ def monitor(
         encoded = encode(table, fitted.schema, is_open=True)
     columns = _outcomes(fitted, table, target)
     with console.working(jobs):
-        cases = read_cases(fitted, encoded.values, columns, brought_along(fitted, table))
+        cases = read_cases(fitted, read_records(fitted, table, encoded.values), columns)
         places = tuple(np.searchsorted(table.row_numbers, open_rows).tolist())
         watch = Watch(Assessment.of(fitted, cases), _expectation(fitted, baseline, reading), places)
         times = table.text(LOG + "time") if table.has(LOG + "time") else None
@@ -148,15 +148,12 @@ def _other_bill(table: "Table", replayed: float) -> str:
 def _expectation(model: "Model", baseline: Path | None, reading: options.Reading) -> "Expectation":
     import numpy as np
 
-    from askless.evaluation.cases import brought_along
-    from askless.tables.encoding import read_rows
+    from askless.evaluation.cases import read_records
     from askless.tables.reading import read_table
 
     if baseline:
         table = read_table(baseline, reading.options(), model.schema.names)
-        return model.expected_of(
-            read_rows(table, model.schema), np.ones(len(table)), brought_along(model, table)
-        )
+        return model.expected_of(read_records(model, table), np.ones(len(table)))
     if model.expectation is None:
         raise AsklessError(
             "The model does not record what to expect at this spending and these prices. Give past "

@@ -118,9 +118,8 @@ class Overrides(Buying):
     ) -> "Model":
         """Load a model and apply the changes. The rows to calibrate on may have a `group` and a `weight`."""
         from askless.evaluation.as_live import for_calibration
-        from askless.evaluation.cases import brought_along, read_cases
+        from askless.evaluation.cases import read_cases, read_records
         from askless.fitted.storage import load_model
-        from askless.tables.encoding import read_rows
         from askless.tables.price_lists import as_prices
         from askless.tables.reading import read_table
 
@@ -134,7 +133,7 @@ class Overrides(Buying):
         table = read_table(self.calibrate, reading.options(), model.schema.names)
         named = model.history.sampled_by | {role: name for role, name in sampled_by.items() if name}
         columns = {role: column_of(table, name, role) for role, name in named.items() if table.has(name)}
-        cases = read_cases(model, read_rows(table, model.schema), columns, brought_along(model, table))
+        cases = read_cases(model, read_records(model, table), columns)
         with console.working(jobs):
             cases = for_calibration(model, cases, table, prices, given)
             return model.adjusted(spending, prices, given, cases, self.max_error, self.min_items)

@@ -32,7 +32,8 @@ def show_result(assessment: Assessment, by: Breakdowns) -> None:
     for grid in words.tables(assessment, by):
         show_grid(grid)
     console.say()
-    for line in (words.spread(assessment), words.saving(assessment), *words.remarks(assessment)):
+    savings = words.saving(assessment), words.saving_on_alternative(assessment)
+    for line in filter(None, (words.spread(assessment), *savings, *words.remarks(assessment))):
         console.say(line)
     if assessment.is_itself(STAGED):
         console.say(f"The policy is a staged order. {words.STAGED_MEANS}")

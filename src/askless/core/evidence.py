@@ -13,6 +13,9 @@ from askless.core.arrays import Bools, Floats, Ints, Keys, Rows, counters, rows_
 class Evidence:
     """A batch of cases, in which each cell is not asked, observed or unavailable.
 
+    It is all that a step sees. Whatever a case brings along is in it from the start: its given columns,
+    which hold its stake and its earlier results, and the cells that it volunteers.
+
     Attributes
     ----------
     values : float64 array of shape (cases, columns)

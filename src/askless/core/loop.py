@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
+from askless.core.arrays import Bools, Floats, Ints, Rows
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
 from askless.core.market import Market, Offer
@@ -53,7 +53,8 @@ def step(
     policy: Policy, market: Market, evidence: Evidence, cost_weight: Floats | float, max_cost: Floats | float
 ) -> Moves:
     """Decide what each case buys next: what is free or mandatory first, then what the policy wants."""
-    offer = market.offer(evidence, cost_weight, max_cost)
+    # Policies reckon with the mean stake. To a case with more at stake, a price weighs that much less.
+    offer = market.offer(evidence, cost_weight / market.stakes(evidence.values), max_cost)
     in_rounds = orders_sets(policy)
     free = offer.available & (market.given if in_rounds else offer.prices == 0)
     is_free = np.any(free, axis=1)
@@ -145,22 +146,25 @@ class Trace:
 def replay(
     policy: Policy,
     market: Market,
-    rows: Floats,
+    records: Evidence,
     cost_weight: Floats | float,
     max_cost: Floats | float = np.inf,
     watch: Callable[[Ints, Moves], None] | None = None,
-    volunteered: Bools | None = None,
 ) -> Trace:
-    """Run each row to its stop, revealing only what it brought along and what the policy buys.
+    """Run each case to its stop, revealing only what it brought along and what the policy buys.
 
-    `watch` is shown each step, with the indices of the rows that took it.
+    `records` has all that each case would show if asked. `watch` is shown each step, with the indices of the
+    cases that took it.
     """
-    asked = market.known_at_start(len(rows), volunteered)
-    weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
-    active, (counts, rounds) = np.arange(len(rows)), np.zeros((2, len(rows)), dtype=int)
-    requests = np.full((len(rows), len(market)), STOP, dtype=np.int32)
+    asked = market.known_at_start(records)
+    weights = np.broadcast_to(cost_weight, len(records))
+    caps = np.broadcast_to(max_cost, len(records))
+    active = np.arange(len(records))
+    counts = np.zeros(len(records), dtype=int)
+    rounds = np.zeros(len(records), dtype=int)
+    requests = np.full((len(records), len(market)), STOP, dtype=np.int32)
     while len(active):
-        evidence = Evidence.reveal(rows[active], asked[active], rows_of(volunteered, active))
+        evidence = records[active].only(asked[active])
         moves = step(policy, market, evidence, weights[active], caps[active])
         if watch:
             watch(active, moves)
@@ -171,7 +175,7 @@ def replay(
         asked[active] |= market.columns_of(moves.order)
         active = active[moves.item != STOP]
         rounds[active] += 1
-    bills = market.bill(Evidence.reveal(rows, asked, volunteered))
+    bills = market.bill(records.only(asked))
     return Trace(asked, bills, requests[:, : counts.max(initial=0)].copy(), rounds)
 
 
@@ -183,20 +187,17 @@ def chunk_size(policy: Policy, columns: int) -> int:
 def roll_out(
     policy: Policy,
     market: Market,
-    rows: Floats,
+    records: Evidence,
     cost_weight: Floats | float,
     max_cost: Floats | float = np.inf,
-    volunteered: Bools | None = None,
 ) -> Trace:
     """Like `replay`, in chunks of bounded memory that run side by side."""
-    weights, caps = np.broadcast_to(cost_weight, len(rows)), np.broadcast_to(max_cost, len(rows))
-    size = min(chunk_size(policy, rows.shape[1]), math.ceil(len(rows) / thread_count()))
-    parts = chunks(len(rows), size)
-    pieces = [(rows[part], weights[part], caps[part], rows_of(volunteered, part)) for part in parts]
+    weights = np.broadcast_to(cost_weight, len(records))
+    caps = np.broadcast_to(max_cost, len(records))
+    size = min(chunk_size(policy, len(market.item_of)), math.ceil(len(records) / thread_count()))
+    pieces = [(records[part], weights[part], caps[part]) for part in chunks(len(records), size)]
     return Trace.join(list(spread(partial(_replay_piece, policy, market), pieces)))
 
 
-def _replay_piece(
-    policy: Policy, market: Market, piece: tuple[Floats, Floats, Floats, Bools | None]
-) -> Trace:
-    return replay(policy, market, *piece[:3], volunteered=piece[3])
+def _replay_piece(policy: Policy, market: Market, piece: tuple[Evidence, Floats, Floats]) -> Trace:
+    return replay(policy, market, *piece)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from askless.core.arrays import Bools, Floats, Ints, Rows
 from askless.core.errors import warn
 from askless.core.evidence import Evidence
+from askless.core.stakes import Stake
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 ROUNDING = 1e-9
@@ -68,6 +69,7 @@ class Market:
     charge_unavailable: bool = False
     rounding: float = ROUNDING
     tie: float = TIE
+    stake: Stake | None = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -127,10 +129,14 @@ class Market:
             items[item] &= self.given[self.item_of[condition.column]]
         return items
 
-    def known_at_start(self, cases: int, volunteered: Bools | None) -> Bools:
+    def known_at_start(self, cases: Evidence) -> Bools:
         """The cells that need no request: (cases, columns)."""
-        given = np.tile(self.columns_of(self.given), (cases, 1))
-        return given if volunteered is None else given | volunteered
+        given = np.tile(self.columns_of(self.given), (len(cases), 1))
+        return given if cases.volunteered is None else given | cases.volunteered
+
+    def stakes(self, rows: Floats) -> Floats:
+        """How many times the usual amount is at stake for each row. Without a stake column it is 1."""
+        return np.ones(len(rows)) if self.stake is None else self.stake.relative(rows)
 
     def columns_of(self, items: Bools) -> Bools:
         """Turn masks over items into masks over columns, along the last axis."""

@@ -95,7 +95,10 @@ class SquaredError:
 
 @dataclass(frozen=True, eq=False)
 class ErrorCosts:
-    """A price for each mistake: `table[truth, answer]`, in the currency of the features' prices."""
+    """A price for each mistake: `table[truth, answer]`, in the currency of the features' prices.
+
+    For a case with k times the mean stake, multiply its belief and its target by k.
+    """
 
     table: Floats
     ceiling: float = np.inf

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
+from askless.core.evidence import Evidence
 from askless.core.sampling import Sampling
 
 MaskSource: TypeAlias = Callable[[Ints, np.random.Generator], Bools]
@@ -67,6 +68,11 @@ class Sample:
     def __getitem__(self, rows: Rows) -> "Sample":
         own = self.sampling[rows], rows_of(self.volunteered, rows), rows_of(self.unavailable, rows)
         return Sample(self.values[rows], self.targets[rows], self.n_codes, self.classify, *own)
+
+    @property
+    def records(self) -> Evidence:
+        """All that each case would show if it were asked."""
+        return Evidence(self.values, np.isnan(self.values), self.volunteered)
 
     @property
     def classes(self) -> Ints:

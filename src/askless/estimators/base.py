@@ -15,7 +15,7 @@ from askless.core.errors import AsklessError, warn
 from askless.core.evidence import Evidence
 from askless.core.files import PathLike
 from askless.evaluation.as_live import AsLive, for_calibration
-from askless.evaluation.cases import brought_along, read_cases
+from askless.evaluation.cases import read_cases, read_records
 from askless.evaluation.simulation import Simulation
 from askless.evaluation.today import Today, read_panel, read_reference
 from askless.evaluation.unasked import with_unavailable
@@ -163,8 +163,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def _cases(self, X: Any, **vectors: Any) -> Cases:
         model, table = self._model, self._table(X)
-        rows = read_rows(table, model.schema)
-        return read_cases(model, rows, self._columns(table, **vectors), brought_along(model, table))
+        return read_cases(model, read_records(model, table), self._columns(table, **vectors))
 
     def _columns(self, table: Table, target: Any = None, **vectors: Any) -> Columns:
         columns, task = as_columns(len(table), **vectors), self._model.task
@@ -198,7 +197,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         """Each row's evidence and belief where it stops."""
         cases = self._cases(X)
         with parallel.using(self.n_jobs):
-            trace, beliefs = self._model.replay(cases.rows, volunteered=cases.volunteered)
+            trace, beliefs = self._model.replay(cases.records)
         return cases.reveal(trace.asked), beliefs
 
     def _beliefs(self, X: Any) -> Floats:

@@ -140,6 +140,9 @@ class AcquisitionClassifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
 {_PREDICTION_PARAMETERS}
     error_costs : mapping, square array, data frame or path, optional
         What each mistake costs, by true class and answer, in the currency of the prices.
+    stake : str, optional
+        A column of X that is known at the start, such as the amount of a loan. The error costs are then per
+        unit of it, so a case with more at stake gets more purchases.
     positive : class or list of classes, optional
         The classes that count as a finding.
     sensitivity, specificity : float, optional
@@ -150,6 +153,7 @@ class AcquisitionClassifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
     """
 
     error_costs: Any = None
+    stake: str | None = None
     positive: Any = None
     sensitivity: float | None = None
     specificity: float | None = None

@@ -15,7 +15,7 @@ from askless.core.evidence import Evidence
 from askless.core.sample import Sample
 from askless.core.sampling import UPPER, Estimate, Sampling
 from askless.core.schema import Price
-from askless.evaluation.assessment import Assessment
+from askless.evaluation.assessment import Alternative, Assessment
 from askless.evaluation.gaps import BlindSpot, Completer, blind_spot_texts, blind_spots
 from askless.evaluation.today import Today
 from askless.evaluation.unasked import (
@@ -96,6 +96,10 @@ class AsLive(Assessment):
 
     def baseline(self, name: str) -> Run:
         return self._runs.setdefault(name, self.draws[0].baseline(name))
+
+    @cached_property
+    def best_alternative(self) -> Alternative | None:
+        return self.draws[0].best_alternative
 
     @property
     def fixed_features(self) -> list[str]:

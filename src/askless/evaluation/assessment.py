@@ -1,7 +1,7 @@
 """A policy's run over recorded cases, and all that is measured on it."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Trace
 from askless.core.sampling import Estimate
 from askless.evaluation.baselines import Baselines, Curves, as_run, trace_curves
+from askless.evaluation.fairness import Findings, findings_by_group
 from askless.evaluation.orders import baseline_name
 from askless.evaluation.today import Today
 from askless.evaluation.unasked import FEWEST_ROWS, MATTERING_SHARE, unasked_cells
@@ -39,8 +40,18 @@ from askless.tasks.metrics import (
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 DOUBTFUL_SHARE = 0.1
 """When more requests than this meet a cell that was not asked, the estimate says little about live cases."""
+LADDER = (0.0, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 3.0)
+"""The multiples of the policy's mean cost at which the simple alternatives are tried."""
 OVERSPENDING = 1.1
 """A mean bill that is clearly over this many times the one that was set gives a warning."""
+
+
+class Alternative(NamedTuple):
+    """A baseline, its mean cost, and the policy's. Mistakes count in both if they are priced."""
+
+    name: str
+    cost: float
+    policy_cost: float
 
 
 class Decisions(NamedTuple):
@@ -70,7 +81,7 @@ class Assessment:
         if not len(cases):
             raise AsklessError("There are no rows to simulate. Give at least one.")
         start = time.perf_counter()
-        trace, beliefs = model.replay(cases.rows, volunteered=cases.volunteered)
+        trace, beliefs = model.replay(cases.records)
         regions = model.regions(cases.reveal(trace.asked), beliefs)
         return cls(model, cases, trace, beliefs, regions, time.perf_counter() - start, today)
 
@@ -118,10 +129,20 @@ class Assessment:
         ]
 
     def breakdown(self, parts: Mapping[str, Bools]) -> list[dict[str, Any]]:
-        return [
-            {"value": label, "n": int(rows.sum()), **record(self.estimate(self.run, rows))}
-            for label, rows in parts.items()
-        ]
+        findings = self.findings(parts)
+        records = []
+        for label, rows in parts.items():
+            own = {"value": label, "n": int(rows.sum()), **record(self.estimate(self.run, rows))}
+            if findings:
+                own |= findings[label].share.record("finding_share")
+                own |= findings[label].ratio.record("finding_ratio")
+            records.append(own)
+        return records
+
+    def findings(self, parts: Mapping[str, Bools]) -> dict[str, Findings]:
+        """How often each group's answer is a finding. It is empty if the task has no findings."""
+        is_finding = self.model.task.findings(self.run.choices)
+        return {} if is_finding is None else findings_by_group(is_finding, parts, self.cases.sampling)
 
     @cached_property
     def run(self) -> Run:
@@ -167,12 +188,47 @@ class Assessment:
 
     def is_itself(self, name: str) -> bool:
         """Whether the policy is that baseline."""
-        return all(baseline_name(model.plan) == name for model in self.models)
+        return all(baseline_name(model, model.plan) == name for model in self.models)
 
     @property
     def rivals(self) -> dict[str, Run]:
         """The baselines to show people: all but the one that the policy itself is."""
         return {name: run for name, run in self.baselines.items() if not self.is_itself(name)}
+
+    @cached_property
+    def best_alternative(self) -> Alternative | None:
+        """The simple way to buy that the policy has most to fear from, if any does as well.
+
+        If mistakes are priced, it is the one with the least total cost. Otherwise it is the cheapest that
+        scores at least as well as the policy. It is picked on these very cases, which favours it.
+        """
+        metric = self.deciding_metric
+        if metric is None:
+            return None
+        sign = 1 if metric.higher_is_better else -1
+        own = self._mean_score(self.run, metric)
+        found = []
+        for name in self.orders:
+            for run in () if self.is_itself(name) else self._ladder(name):
+                score = self._mean_score(self.model.task.matched(run, self.run, self.cases), metric)
+                if metric is metrics.TOTAL_COST:
+                    found.append(Alternative(name, score, own))
+                elif sign * score >= sign * own:
+                    costs = (float(self.cases.sampling.mean(each.cost)) for each in (run, self.run))
+                    found.append(Alternative(name, *costs))
+                    break
+        return min(found, key=lambda one: one.cost, default=None)
+
+    def _mean_score(self, run: Run, metric: Metric) -> float:
+        return self.cases.sampling.estimate_mean(self._score(run, self.cases)[metric]).value
+
+    def _ladder(self, name: str) -> Iterator[Run]:
+        """The staged or the fixed order at rising costs, around what the policy spends."""
+        costs = [share * self.estimates[MEAN_COST].value for share in LADDER]
+        if name == STAGED:
+            return self._others.staged(costs)
+        prefixes = {len(prefix): prefix for prefix in map(self._others.nearest_prefix, costs)}
+        return map(self._others.fixed, prefixes.values())
 
     def baseline(self, name: str) -> Run:
         """One baseline, or the model in use today, without the work of the others."""
@@ -199,7 +255,7 @@ class Assessment:
     def _staged(self) -> Run:
         if self.is_itself(STAGED):
             return self.run
-        return self._others.staged([self.estimates[MEAN_COST].value])[0]
+        return next(self._others.staged([self.estimates[MEAN_COST].value]))
 
     def _reference(self) -> Run:
         """It is taken to use what current practice orders."""
@@ -401,6 +457,10 @@ class Pooled(Assessment):
     @property
     def models(self) -> tuple[Model, ...]:
         return tuple(fold.model for fold in self.folds)
+
+    def _ladder(self, name: str) -> Iterator[Run]:
+        """Each fold has its own orders, so only their runs at the policy's cost can be pooled."""
+        return iter([self.baseline(name)])
 
     def _unmatched(self, name: str) -> Run:
         return Run.join([fold._unmatched(name) for fold in self.folds])[self.order]

@@ -1,7 +1,7 @@
 """What a policy is compared with: a staged order, a fixed subset, random purchases and all features."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -37,7 +37,7 @@ STAGE_TOLERANCE = 0.125
 def as_run(model: Model, evidence: Evidence, beliefs: Floats) -> Run:
     """Where cases with this evidence stand."""
     market = model.market
-    bought = evidence.observed & ~market.known_at_start(len(evidence), evidence.volunteered)
+    bought = evidence.observed & ~market.known_at_start(evidence)
     return Run(market.bill(evidence), bought.sum(axis=1), beliefs, model.choices(evidence, beliefs))
 
 
@@ -48,20 +48,16 @@ class Baselines:
     model: Model
     cases: Cases
 
-    def staged(self, mean_costs: Sequence[float]) -> list[Run]:
+    def staged(self, mean_costs: Sequence[float]) -> Iterator[Run]:
         """The staged order, set to spend about each of `mean_costs`. Equal settings share a run."""
         model = self.model
         cases = self.cases
         plan = model.cascade
         assert plan is not None
         curve = self._spending_curve(plan, max(mean_costs))
-        runs = []
         for weight in dict.fromkeys(map(curve.weight_near, mean_costs)):
-            trace = roll_out(
-                plan.policy, model.market, cases.rows, weight, model.terms.max_cost, cases.volunteered
-            )
-            runs.append(self._answered(trace.asked, plan.predictor))
-        return runs
+            trace = roll_out(plan.policy, model.market, cases.records, weight, model.terms.max_cost)
+            yield self._answered(trace.asked, plan.predictor)
 
     def _spending_curve(self, plan: Plan, most: float) -> Curve:
         """One replay gives the curve on these cases. Rounds need many, so they use the fit's if it holds."""
@@ -69,7 +65,7 @@ class Baselines:
         if orders_sets(plan.policy) and model.terms.same_as(model.fit_terms):
             return plan.curve
         cases = self._probe_of(min(PROBE_ROWS, affordable_rows(plan.policy)))
-        sweeper = Sweeper(plan.policy, model.market, cases.rows, model.terms.max_cost, cases.volunteered)
+        sweeper = Sweeper(plan.policy, model.market, cases.records, model.terms.max_cost)
         return sweeper.sweep(cases.sampling, most, CALIBRATION_POINTS, "Setting the staged order").curve
 
     def nearest_prefix(self, mean_cost: float) -> Ints:
@@ -106,7 +102,7 @@ class Baselines:
         model = self.model
         market = model.market
         staged = order_of(model.cascade) if model.cascade else None
-        if not isinstance(staged, Staged) or baseline_name(model.plan) == FIXED:
+        if not isinstance(staged, Staged) or baseline_name(model, model.plan) == FIXED:
             return []
         stages = staged.stage_of[market.for_sale[market.item_of[staged.order]]]
         ends = np.unique(stages, return_counts=True)[1].cumsum().tolist()
@@ -197,7 +193,7 @@ class Baselines:
 
     def _asked(self, items: Ints, cases: Cases) -> Bools:
         market = self.model.market
-        known = market.known_at_start(len(cases), cases.volunteered)
+        known = market.known_at_start(cases.records)
         asked = known | market.columns_of(self._wanted(items))
         for item, condition in market.prerequisites:
             allowed = condition.holds(cases.rows) & asked[:, condition.column]
@@ -211,7 +207,7 @@ class Baselines:
 
         def play(part: int) -> None:
             policy, own = Random(budget, model.history.seed * SEEDS + part), cases[parts[part]]
-            trace = roll_out(policy, model.market, own.rows, 1.0, model.terms.max_cost, own.volunteered)
+            trace = roll_out(policy, model.market, own.records, 1.0, model.terms.max_cost)
             asked[parts[part]] = trace.asked
 
         thread_map(play, range(len(parts)))
@@ -261,7 +257,7 @@ def trace_curves(model: Model, cases: Cases, in_use: Run, metric: Metric) -> Cur
     others = _other_levels(model, now.mean_cost)
     with progress.task("Tracing the curves", len(others)) as advance:
         for other in others:
-            trace, beliefs = other.replay(cases.rows, "", cases.volunteered)
+            trace, beliefs = other.replay(cases.records, "")
             points[POLICY].append(point(as_run(model, cases.reveal(trace.asked), beliefs)))
             advance()
     spent = [cost for cost, _ in points[POLICY]]
@@ -280,7 +276,7 @@ def trace_curves(model: Model, cases: Cases, in_use: Run, metric: Metric) -> Cur
 def rivals_of_curve(model: Model) -> dict[str, Plan]:
     """The staged and the fixed order, less one that the policy itself is at every level of spending."""
     plans = {STAGED: model.cascade, FIXED: model.baseline}
-    own = {baseline_name(plan) for plan in model.plans}
+    own = {baseline_name(model, plan) for plan in model.plans}
     return {name: plan for name, plan in plans.items() if plan and own != {name}}
 
 

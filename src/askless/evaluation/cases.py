@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats
+from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing, warn
+from askless.core.evidence import Evidence
 from askless.core.files import PathLike
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.evaluation.assessment import Assessment
 from askless.fitted.model import Model
+from askless.tables.encoding import read_rows
 from askless.tables.logs import log_weights, own_columns
+from askless.tables.stakes import check_stakes
 from askless.tables.table import Table
 from askless.tables.volunteered import read_volunteered
 from askless.tables.writing import csv_file, guard_cell
@@ -54,40 +57,55 @@ def _read_weights(column: Table) -> Floats | None:
     return weights / weights[weights > 0].mean() if np.ptp(weights) else None
 
 
-def brought_along(model: Model, table: Table) -> Bools | None:
-    """The cells that each row volunteers, if the model was fitted with a column that lists them."""
-    if (name := model.terms.volunteered) is None:
-        return None
-    if table.has(name):
-        return read_volunteered(table, name, model.schema, model.market)
-    warn(f"{table.source} has no column {name!r}, so no case brings anything along. Add it, as in training.")
-    return None
+def read_records(model: Model, table: Table, rows: Floats | None = None) -> Evidence:
+    """The recorded cases of a table, with what each brings along.
+
+    `rows` are its cells if they are encoded.
+    """
+    rows = read_rows(table, model.schema) if rows is None else rows
+    if stake := model.terms.stake:
+        check_stakes(table, stake.name, rows[:, stake.column])
+    volunteered = None
+    if (name := model.terms.volunteered) and table.has(name):
+        volunteered = read_volunteered(table, name, model.schema, model.market)
+    elif name:
+        warn(
+            f"{table.source} has no column {name!r}, so no case brings anything along. Add it, "
+            "as in training."
+        )
+    return Evidence(rows, np.isnan(rows), volunteered)
 
 
-def read_cases(model: Model, rows: Floats, columns: Columns, volunteered: Bools | None = None) -> Cases:
-    """Join encoded rows with the columns that weight, group and score them, and report what is irregular."""
-    task, sampling = model.task, read_sampling(columns)
+def read_cases(model: Model, recorded: Evidence, columns: Columns) -> Cases:
+    """Join cases with the columns that weight, group and score them, and report what is irregular."""
+    task = model.task
+    sampling = read_sampling(columns)
+    unscored = Cases(recorded.values, None, sampling, volunteered=recorded.volunteered)
     needed = [role for role in task.columns if role not in task.optional_roles]
     if not all(role in columns for role in needed):
-        return Cases(rows, None, sampling, volunteered=volunteered)
+        return unscored
     columns = {**columns, "target": _with_training_markers(columns["target"], model)}
-    records, names = task.read(columns), [listing(columns[role].names) for role in needed]
-    absent, weightless = np.isnan(records.values[:, 0]), sampling.row_weights(len(rows)) == 0
+    records = task.read(columns)
+    names = [listing(columns[role].names) for role in needed]
+    absent = np.isnan(records.values[:, 0])
+    weightless = sampling.row_weights(len(recorded)) == 0
     if (absent | weightless).all():
         warn(
             f"No row of {columns['target'].source} has a value for {' and '.join(names)}, so there are only "
             "costs and predictions."
         )
-        return Cases(rows, None, sampling, volunteered=volunteered)
+        return unscored
     if absent.any():
         warn(
-            f"{absent.sum():,} of {len(rows):,} rows have no {' or no '.join(names)}. They count towards the "
-            "costs only."
+            f"{absent.sum():,} of {len(recorded):,} rows have no {' or no '.join(names)}. They count towards "
+            "the costs only."
         )
     values = np.where(weightless[:, None], np.nan, records.values)
-    recorded = Sample(rows, values, model.schema.n_codes, task.has_classes, sampling)
-    cases = task.cases(recorded, model.history.seed)
-    return replace(cases, respelled=records.respelled, unseen=records.unseen, volunteered=volunteered)
+    sample = Sample(recorded.values, values, model.schema.n_codes, task.has_classes, sampling)
+    cases = task.cases(sample, model.history.seed)
+    return replace(
+        cases, respelled=records.respelled, unseen=records.unseen, volunteered=recorded.volunteered
+    )
 
 
 def _with_training_markers(targets: Table, model: Model) -> Table:

@@ -1,7 +1,7 @@
 """Which plans keep to one order for all cases."""
 
 from askless.core.protocols import Policy
-from askless.fitted.model import Plan
+from askless.fitted.model import Model, Plan
 from askless.policies.baselines import Static
 from askless.policies.rounds import Rounds
 from askless.policies.staged import Staged
@@ -14,8 +14,10 @@ def order_of(plan: Plan) -> Static | Staged | None:
     return policy if isinstance(policy, Static | Staged) else None
 
 
-def baseline_name(plan: Plan) -> str | None:
-    """The baseline that the plan itself is, if it is one."""
-    if (order := order_of(plan)) is None:
-        return None
-    return STAGED if isinstance(order, Staged) else FIXED
+def baseline_name(model: Model, plan: Plan) -> str | None:
+    """The baseline that one of a model's plans itself is, if it is one."""
+    order = order_of(plan)
+    if isinstance(order, Staged):
+        return STAGED
+    # With a stake, cases go down a fixed order by different lengths.
+    return FIXED if order and not model.terms.stake else None

@@ -1,5 +1,6 @@
 """The part of an assessment that users are promised."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,9 @@ from numpy.typing import NDArray
 
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import AsklessError
+from askless.core.sampling import Estimate
 from askless.evaluation.assessment import Assessment
+from askless.evaluation.ledger import ledger
 from askless.tables.categories import segments
 from askless.tables.table import as_table
 from askless.tasks.conformal import Intervals, Sets
@@ -114,6 +117,23 @@ class Simulation:
         """
         return self._assessment.compare()
 
+    def ledger(self) -> list[dict[str, Any]]:
+        """Run the policy again without each of the purchases that cost most in all.
+
+        Returns
+        -------
+        list of dict
+            Per `purchase`: the share of the cases that `bought` it, its `total_cost`, the share of the
+            answers that are `changed` without it, the `cost_change` per case, and the `loss`, which is the
+            change in the metric by which the policy is judged. Whatever cannot be measured is None.
+        """
+        return [
+            {"purchase": own.name, "bought": own.share, "total_cost": own.total, "changed": own.changed}
+            | {"cost_change": own.cost_change}
+            | (own.loss or Estimate(math.nan, math.nan, math.nan)).record("loss")
+            for own in ledger(self._assessment)
+        ]
+
     def by(self, column: Any) -> list[dict[str, Any]]:
         """Break the metrics down by a column.
 
@@ -125,7 +145,8 @@ class Simulation:
         Returns
         -------
         list of dict
-            Per segment, its `value`, its `n` and its metrics.
+            Per segment, its `value`, its `n` and its metrics. If answers can be findings, also their
+            `finding_share`, and the `finding_ratio` of that to the highest segment's.
         """
         cells = np.asarray(column, dtype=object if isinstance(column, list | tuple) else None)
         if cells.shape != (len(self),):

@@ -7,7 +7,6 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats
 from askless.core.errors import AsklessError, option
-from askless.core.evidence import Evidence
 from askless.core.loop import Trace
 from askless.core.market import Market
 from askless.core.schema import Schema
@@ -90,7 +89,7 @@ def gaps_move_bill(model: Model, cases: Cases, trace: Trace | None = None) -> bo
     if trace is None:
         curve = model.plan.curve
         mean_bill = float(curve.at_weight(model.cost_weight, curve.costs))
-        recorded = model.run(probe.rows[gappy], probe[gappy].volunteered)
+        recorded = model.run(probe[gappy].records)
     else:
         mean_bill = float(cases.sampling.mean(trace.cost))
         recorded = trace[picks[gappy]]
@@ -99,11 +98,9 @@ def gaps_move_bill(model: Model, cases: Cases, trace: Trace | None = None) -> bo
         return False
     reached = gappy[is_reached]
     rows = np.where(unasked[reached], _borrowed(cases.rows, len(reached), rng), probe.rows[reached])
-    volunteered = probe[reached].volunteered
+    asked = model.run(replace(probe[reached], rows=rows).records).asked
     # A column with no value to borrow is billed all the same.
-    answered = Evidence.reveal(
-        np.where(unasked[reached], 0.0, rows), model.run(rows, volunteered).asked, volunteered
-    )
+    answered = replace(probe[reached], rows=np.where(unasked[reached], 0.0, rows)).reveal(asked)
     changes = np.zeros(len(probe))
     changes[reached] = model.market.bill(answered) - recorded.cost[is_reached]
     least = max(MATTERING_SHARE * mean_bill, float(np.nan_to_num(probe.sampling.error(changes))))

@@ -144,16 +144,19 @@ class Chart:
     def answers(self, node: int) -> tuple[Answer, ...]:
         """What a case gets if it ends at a node of the protocol."""
         task, beliefs = self.model.task, self.rules.protocol.beliefs[[node]]
+        stake = float(self.rules.protocol.stakes[node])
         task = task.for_fallbacks if self.rules.protocol.lacks_evidence[node] else task
         if parts := task.parts(beliefs):
             return tuple(self._answer(*part, f"prediction_{name}") for name, part in parts.items())
-        answer = self._answer(task, beliefs, "prediction", self.rules.protocol.errors[node])
+        answer = self._answer(task, beliefs, "prediction", self.rules.protocol.errors[node], stake)
         if (risks := task.risks(beliefs)) is None:
             return (answer,)
         return Answer(task.target, self.heading(RISK), float(rounded(risks)[0]), ""), answer
 
-    def _answer(self, task: Task, beliefs: Floats, heading: str, error: float | None = None) -> Answer:
-        text = task.answer_text(task.answers(beliefs).tolist()[0])
+    def _answer(
+        self, task: Task, beliefs: Floats, heading: str, error: float | None = None, stake: float = 1.0
+    ) -> Answer:
+        text = task.answer_text(task.named(task.choices(beliefs, stake)).tolist()[0])
         if task.has_classes:
             ranked = sorted(zip(beliefs[0].tolist(), task.labels, strict=True), key=lambda pair: -pair[0])
             likely = (f"{label}: {share:.0%}" for share, label in ranked[:3] if share >= SMALLEST_SHARE)

@@ -8,6 +8,7 @@ import numpy as np
 
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import listing
+from askless.core.evidence import Evidence
 from askless.core.loop import STOP, replay
 from askless.core.protocols import Policy
 from askless.evaluation.orders import order_of
@@ -56,6 +57,8 @@ def list_lines(model: Model, questions: dict[str, Question] | None = None) -> li
 def stopping_notes(model: Model) -> list[str]:
     """What to know about where the cases of a staged order stop. Other policies have none."""
     order = order_of(model.plan)
+    if isinstance(order, Static) and model.terms.stake:
+        return [f"How far down the list a case goes depends on its {model.terms.stake.name}."]
     listed = listed_items(model)
     if not isinstance(order, Staged) or listed is None or not len(listed) or model.cost_weight >= NEVER:
         return []
@@ -113,7 +116,7 @@ def _staged_items(model: Model, staged: Staged, cap: float) -> Ints:
 
 def _requested(model: Model, policy: Policy, cost_weight: float, cap: float) -> Ints:
     """What made-up cases ask for. So the step itself settles the cap, prerequisites and mandatory items."""
-    trace = replay(policy, model.market, _eligible_rows(model), cost_weight, cap)
+    trace = replay(policy, model.market, Evidence.reveal(_eligible_rows(model)), cost_weight, cap)
     requests = dict.fromkeys(trace.requests[trace.requests != STOP].tolist())
     return np.array(list(requests), dtype=np.int64)
 
@@ -126,6 +129,8 @@ def _eligible_rows(model: Model) -> Floats:
         rows[:, column] = value
     for row, (column, value) in enumerate(meeting):
         rows[row, column] = value
+    if stake := model.terms.stake:  # the case with most at stake goes furthest
+        rows[:, stake.column] = model.schema.columns[stake.column].high
     return rows
 
 

@@ -10,7 +10,17 @@ from functools import partial
 
 from askless.core.arrays import Floats
 from askless.export.chart import Chart
-from askless.export.conditions import NEVER, Asked, Atom, Condition, Volunteered, any_of, written
+from askless.export.conditions import (
+    NEVER,
+    Asked,
+    Atom,
+    Comparison,
+    Condition,
+    Volunteered,
+    any_of,
+    negated,
+    written,
+)
 from askless.export.names import identifiers
 from askless.export.sql_cells import LAYERS, CellReader
 from askless.export.sql_syntax import FALSE, Cases, Layers, case, cell, indented, literal, quoted, select
@@ -102,7 +112,9 @@ class _Query:
         return [*cases, *((test, case(*walk)) for test, walk in others), *rest], otherwise
 
     def select(self, result: str, if_unreadable: str) -> str:
-        unreadable = self.cells.unreadable
+        stake = self.market.stake
+        faults = [negated(Comparison(stake.column)), Comparison(stake.column, "<", (0.0,))] if stake else []
+        unreadable = [*map(self._condition, faults), *self.cells.unreadable]
         checks = [(" OR ".join(unreadable), if_unreadable)] if unreadable else []
         return f"SELECT {case(checks, result)}{self.layers.source()}"
 

@@ -44,6 +44,8 @@ def promises(model: Model) -> Iterator[str]:
     rule, terms = rule_of(model.task), model.terms
     if terms.max_rounds:
         yield f"At most {counted(terms.max_rounds, 'round')} a case."
+    if terms.stake:
+        yield f"The cost of a mistake is in proportion to {terms.stake.name}, which every case must have."
     if terms.max_error:
         yield f"A case goes on until each score's standard error is at most {terms.max_error:g} of its SD."
     if met := rule.requirement:

@@ -36,7 +36,7 @@ def observe(
     openings = np.pad(trace.requests + 1, ((0, 0), (0, OPENING)))[:, :OPENING]
     yield Series("path", "", openings @ (len(market) + 1.0) ** np.arange(OPENING), False)
     for name, (own, part) in (task.parts(beliefs) or {"": (task, beliefs)}).items():
-        yield Series("prediction", name, own.choices(part) * 1.0, not own.labels)
+        yield Series("prediction", name, own.choices(part, market.stakes(rows)) * 1.0, not own.labels)
     for index, column in enumerate(schema.columns):
         asked, cells = trace.asked[:, index], rows[:, index]
         yield Series("asked", column.name, asked * 1.0, False)

@@ -16,6 +16,7 @@ from askless.core.objectives import ErrorCosts, LogLoss, Regret, SphericalLoss, 
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.core.schema import Column, Price, Schema
+from askless.core.stakes import Stake
 from askless.fitted.expectation import Expectation, Tally
 from askless.fitted.model import Calibration, CandidateScore, History, Model, Plan, Terms
 from askless.fitted.spending import Curve
@@ -102,7 +103,8 @@ FORMS = {
     # The model
     "model": Form(
         Model,
-        "schema task plans levels winners cap_winners baseline cascade complete curve_terms terms chosen "
+        "schema task plans levels winners cap_winners baseline cascade complete usual_rows curve_terms "
+        "terms chosen "
         "cost_weight history conformal mean_cost mean_cap calibration rounding tie batch_worlds gaussians "
         "expectation",
         curve_terms="fit_terms",
@@ -114,8 +116,10 @@ FORMS = {
     "expectation": Form(Expectation, "tallies"),
     "tally": Form(Tally, "cuts shares cases mean"),
     "terms": Form(
-        Terms, "prices given max_cost charge_unavailable max_rounds volunteered max_error min_items kept_out"
+        Terms,
+        "prices given max_cost charge_unavailable max_rounds volunteered max_error min_items kept_out stake",
     ),
+    "stake": Form(Stake, "name column mean"),
     "price": Form(Price, "feature cost columns group cost_in_group requires mandatory forbidden"),
     "history": Form(
         History, "policy rows held_out_rows folds seed scores parameters imported_trees sampled_by"
@@ -156,7 +160,7 @@ FORMS = {
     ),
     "aaco": Form(Aaco, "views objective search draws columns first_draws first_work size_penalty"),
     "protocols": Form(Protocols, "weights protocols orders_sets"),
-    "protocol": Form(Protocol, "orders column threshold members children beliefs shares errors"),
+    "protocol": Form(Protocol, "orders column threshold members children beliefs shares errors stakes"),
     "rounds": Form(Rounds, "policy scenarios count worlds"),
     "precision": Form(Precision, "gaussians spreads members max_error min_items"),
     "view": Form(View, "scenarios predictor"),

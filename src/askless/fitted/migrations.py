@@ -129,7 +129,8 @@ def _per_subset(sample: dict[str, Any], seed: int) -> dict[str, Any]:
 
 _ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
     "log-loss": {"finding": None},
-    "classify": {"scoring": None, "rarest": None},
+    "classify": {"scoring": None, "rarest": None, "stake": None},
+    "terms": {"stake": None},
     "regress": {"scoring": None},
     "decide": {"scoring": None},
     "several": {"scoring": None},
@@ -159,6 +160,10 @@ def from_format_2(entries: list[Entry]) -> None:
             entry.fields = _specialists(fields)
         elif entry.kind == "model":
             fields["cap_winners"] = fields["winners"]
+            # No usual values were stored, so the reasons for an answer leave features out instead.
+            fields["usual_rows"] = np.full((2, len(fields["schema"].fields["columns"])), np.nan)
+        elif entry.kind == "protocol":
+            fields["stakes"] = np.ones(len(fields["shares"]))
         elif entry.kind == "history":
             del fields["dropped"]
             if fields["policy"] in _POLICY_SPELLINGS:

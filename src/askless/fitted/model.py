@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Bools, Floats, Ints, rows_of
+from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, option, warn
 from askless.core.evidence import Evidence
 from askless.core.loop import Moves, Trace, chunk_size, replay, roll_out, step
@@ -17,6 +17,7 @@ from askless.core.market import ROUNDING, TIE, Market, at_most
 from askless.core.parallel import chunks, spread
 from askless.core.protocols import Policy, Predictor, TiedToPrices
 from askless.core.schema import Price, Schema, fold_name
+from askless.core.stakes import Stake
 from askless.fitted.expectation import Expectation, observe
 from askless.fitted.spending import Curve, Spending
 from askless.fitted.sweeps import Sweeper, affordable_rows
@@ -63,9 +64,12 @@ class Terms:
     min_items: int | None = None
     kept_out: tuple[Price, ...] = ()
     """Further rules, which keep the policy from purchases that the training rows say nothing about."""
+    stake: Stake | None = None
 
     def market(self, schema: Schema) -> Market:
-        market = build_market(schema, self.prices, self.given, self.charge_unavailable, self.kept_out)
+        given = self.given if self.stake is None else (*self.given, self.stake.name)
+        market = build_market(schema, self.prices, given, self.charge_unavailable, self.kept_out)
+        market = replace(market, stake=self.stake)
         late = np.flatnonzero(market.mandatory & market.for_sale & ~market.opening)
         if self.max_rounds and len(late):
             raise AsklessError(
@@ -147,6 +151,8 @@ class Model:
     """The staged policy, unless the settings ruled out its models."""
     complete: Predictor
     """Calibrated for cases of which everything is known."""
+    usual_rows: Floats
+    """Made-up rows that cover the usual values of each column. The reasons for an answer start from them."""
     fit_terms: Terms
     """The conditions under which the plans' curves were measured."""
     terms: Terms
@@ -211,23 +217,23 @@ class Model:
         """Decide what each case buys next."""
         return step(self.policy, self.market, evidence, self.cost_weight, self.cap)
 
-    def replay(
-        self, rows: Floats, label: str = "Simulating", volunteered: Bools | None = None
-    ) -> tuple[Trace, Floats]:
-        """Buy from each recorded row as from a live case; return what was bought and the final beliefs."""
-        parts = chunks(len(rows), chunk_size(self.policy, rows.shape[1]))
-        pieces = [(rows[part], rows_of(volunteered, part)) for part in parts]
+    def replay(self, records: Evidence, label: str = "Simulating") -> tuple[Trace, Floats]:
+        """Buy from each recorded case as from a live one; return what was bought and the final beliefs."""
+        size = chunk_size(self.policy, len(self.schema.columns))
+        pieces = [records[part] for part in chunks(len(records), size)]
         work = partial(_replay_rows, self.policy, self.predictor, self.market, self.cost_weight, self.cap)
         traces, beliefs = zip(*spread(work, pieces, label, len(pieces)), strict=True)
         return Trace.join(list(traces)), np.concatenate(beliefs)
 
-    def run(self, rows: Floats, volunteered: Bools | None = None) -> Trace:
+    def run(self, records: Evidence) -> Trace:
         """As `replay`, without the beliefs."""
-        return roll_out(self.policy, self.market, rows, self.cost_weight, self.cap, volunteered)
+        return roll_out(self.policy, self.market, records, self.cost_weight, self.cap)
 
-    def expected_of(self, rows: Floats, weights: Floats, volunteered: Bools | None) -> Expectation:
-        trace, beliefs = self.replay(rows, "", volunteered)
-        return Expectation.of(observe(self.schema, self.market, self.task, rows, trace, beliefs), weights)
+    def expected_of(self, records: Evidence, weights: Floats) -> Expectation:
+        """What `monitor` is to expect of live cases that are like these."""
+        trace, beliefs = self.replay(records, "")
+        seen = observe(self.schema, self.market, self.task, records.values, trace, beliefs)
+        return Expectation.of(seen, weights)
 
     def errors(self, evidence: Evidence, beliefs: Floats) -> Floats | None:
         """The standard error of each output of the beliefs, if there are several targets."""
@@ -238,7 +244,7 @@ class Model:
 
     def gaps(self, evidence: Evidence) -> Floats:
         """The share of each case's requests that came back empty."""
-        bought = ~self.market.known_at_start(len(evidence), evidence.volunteered)
+        bought = ~self.market.known_at_start(evidence)
         return np.asarray(
             (evidence.unavailable & bought).sum(1) / np.maximum((evidence.asked & bought).sum(1), 1)
         )
@@ -251,10 +257,17 @@ class Model:
 
     def choices(self, evidence: Evidence, beliefs: Floats, is_open: Bools | bool = False) -> NDArray[Any]:
         """Each case's answer, as `Task.choices` gives it. One that falls back gets the cautious one."""
-        choices, cautious = self.task.choices(beliefs), self.task.for_fallbacks
-        if cautious is self.task:
+        stakes = self._stakes(evidence)
+        choices = self.task.choices(beliefs, stakes)
+        if (cautious := self.task.for_fallbacks) is self.task:
             return choices
-        return np.where(self.falls_back(evidence, is_open), cautious.choices(beliefs), choices)
+        return np.where(self.falls_back(evidence, is_open), cautious.choices(beliefs, stakes), choices)
+
+    def _stakes(self, evidence: Evidence) -> Floats:
+        """A protocol gives one answer at each leaf, so there the mean stake of the leaf counts."""
+        if self.protocol is None or self.terms.stake is None:
+            return self.market.stakes(evidence.values)
+        return self.protocol.protocol.stakes[self.protocol.walk(evidence)[0]]
 
     def regions(self, evidence: Evidence, beliefs: Floats) -> NDArray[Any] | None:
         """The conformal set or interval of each case that the policy stopped, if there are any."""
@@ -392,7 +405,7 @@ class Model:
         policy = self.plans[chosen].policy
         order = np.random.default_rng(self.history.seed).permutation(len(cases))
         cases = cases[order[: affordable_rows(policy)]]
-        sweeper = Sweeper(policy, self.market, cases.rows, self.terms.max_cost, cases.volunteered)
+        sweeper = Sweeper(policy, self.market, cases.records, self.terms.max_cost)
         curve = sweeper.sweep(cases.sampling, mean_cost, CALIBRATION_POINTS, "Calibrating the spending").curve
         return Calibration(self.terms, chosen, curve)
 
@@ -406,16 +419,10 @@ class Model:
 
 
 def _replay_rows(
-    policy: Policy,
-    predictor: Predictor,
-    market: Market,
-    weight: float,
-    cap: float,
-    piece: tuple[Floats, Bools | None],
+    policy: Policy, predictor: Predictor, market: Market, weight: float, cap: float, records: Evidence
 ) -> tuple[Trace, Floats]:
-    rows, volunteered = piece
-    trace = replay(policy, market, rows, weight, cap, volunteered=volunteered)
-    return trace, predictor.predict(Evidence.reveal(rows, trace.asked))
+    trace = replay(policy, market, records, weight, cap)
+    return trace, predictor.predict(records.only(trace.asked))
 
 
 def _walk(whole: object) -> Iterator[object]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
+from askless.core.arrays import Bools, Floats, Ints, Rows
 from askless.core.evidence import Evidence
 from askless.core.loop import CELLS_PER_CHUNK, STOP, WORK_PER_CHUNK, Moves, Trace, chunk_size, replay
 from askless.core.market import Market, at_most
@@ -48,9 +48,8 @@ class Sweep:
 class Sweeper:
     policy: Policy
     market: Market
-    rows: Floats
+    records: Evidence
     max_cost: float
-    volunteered: Bools | None = None
 
     def sweep(self, sampling: Sampling, mean_cost: float | None, points: int, label: str = "") -> Sweep:
         """From buying nothing to plenty, and finely near `mean_cost`.
@@ -66,8 +65,7 @@ class Sweeper:
         return self._of_many_runs(sampling, mean_cost, points, label)
 
     def on(self, rows: Rows, max_cost: float = np.inf) -> "Sweeper":
-        cap = min(self.max_cost, max_cost)
-        return Sweeper(self.policy, self.market, self.rows[rows], cap, rows_of(self.volunteered, rows))
+        return Sweeper(self.policy, self.market, self.records[rows], min(self.max_cost, max_cost))
 
     def plenty(self, mean_cost: float | None) -> float:
         """The mean cost at which the curve may end."""
@@ -80,14 +78,12 @@ class Sweeper:
 
     def bills(self, asked: Bools) -> Floats:
         """For masks of shape (weights, rows, columns)."""
-        return np.array(
-            [self.market.bill(Evidence.reveal(self.rows, own, self.volunteered)) for own in asked]
-        )
+        return np.array([self.market.bill(self.records.only(own)) for own in asked])
 
     def run(self, weights: Floats, label: str = "") -> Bools:
         """Where each row stops under each weight: (weights, rows, columns)."""
         # A row's weights stay in one chunk, where the policy can share the work on their common steps.
-        cells = len(weights) * self.rows.shape[1]
+        cells = len(weights) * len(self.market.item_of)
         size = int(np.clip(min(CELLS_PER_CHUNK / cells, WORK_PER_CHUNK / work_of(self.policy) / 4), 2, 1024))
 
         def of_rows(part: slice) -> Bools:
@@ -95,10 +91,10 @@ class Sweeper:
             repeated = self.on(np.tile(np.arange(part.start, part.stop), len(weights)))
             return repeated._replay(np.repeat(weights, count)).asked.reshape(len(weights), count, -1)
 
-        return np.hstack(thread_map(of_rows, chunks(len(self.rows), size), label))
+        return np.hstack(thread_map(of_rows, chunks(len(self.records), size), label))
 
     def _replay(self, weights: Floats | float, watch: Callable[[Ints, Moves], None] | None = None) -> Trace:
-        return replay(self.policy, self.market, self.rows, weights, self.max_cost, watch, self.volunteered)
+        return replay(self.policy, self.market, self.records, weights, self.max_cost, watch)
 
     # A ladder of protocols
 
@@ -122,7 +118,7 @@ class Sweeper:
         weights, costs = paths.steps(sampling)
         weights = weights[_spaced_out(costs, mean_cost)]
         curve = Curve.of(weights, paths.bills(weights), sampling)
-        known = self.market.known_at_start(len(self.rows), self.volunteered)
+        known = self.market.known_at_start(self.records)
 
         def asked_at(points: Ints) -> Bools:
             return known | self.market.columns_of(paths.rates > weights[points, None])
@@ -132,10 +128,11 @@ class Sweeper:
     def _paths(self, lightest: float, label: str = "") -> "_Paths":
         def of_rows(part: slice) -> tuple[Floats, Floats, Trace]:
             some = self.on(part)
-            rates, prices = np.zeros((2, len(some.rows), len(self.market)))
-            lowest = np.full(len(some.rows), 2 * NEVER)
-            latest = np.zeros(len(some.rows), int)
-            spent = np.zeros(len(some.rows))
+            rates, prices = np.zeros((2, len(some.records), len(self.market)))
+            lowest = np.full(len(some.records), 2 * NEVER)
+            latest = np.zeros(len(some.records), int)
+            spent = np.zeros(len(some.records))
+            stakes = self.market.stakes(some.records.values)
 
             def watch(active: Ints, moves: Moves) -> None:
                 # What a request has added to the bill shows at the next step, as it may come back empty.
@@ -143,7 +140,8 @@ class Sweeper:
                 prices[active, latest[active]] += bills - spent[active]
                 spent[active] = bills
                 best = moves.priority.max(axis=1)
-                rate = np.where(best > -np.inf, best + lightest, np.inf)  # forced purchases have no priority
+                # The weight at which this purchase would just break even. Forced ones have no priority.
+                rate = np.where(best > -np.inf, best * stakes[active] + lightest, np.inf)
                 lowest[active] = np.minimum(lowest[active], rate)
                 going = active[moves.item != STOP]
                 latest[going] = moves.item[moves.item != STOP]
@@ -151,7 +149,7 @@ class Sweeper:
 
             return rates, prices, some._replay(lightest, watch)
 
-        parts = chunks(len(self.rows), min(1024, chunk_size(self.policy, self.rows.shape[1])))
+        parts = chunks(len(self.records), min(1024, chunk_size(self.policy, len(self.market.item_of))))
         rates, prices, traces = zip(*thread_map(of_rows, parts, label), strict=True)
         return _Paths(np.vstack(rates), np.vstack(prices), lightest, Trace.join(list(traces)))
 

@@ -12,6 +12,7 @@ from askless.core.errors import AsklessError, listing, warn
 from askless.core.evidence import Evidence
 from askless.core.market import Market
 from askless.core.schema import Column, Schema, fold_name
+from askless.core.stakes import REMEDY
 from askless.fitted.model import Model
 from askless.live.steps import Ask, Stop, revealed_by, take_steps
 from askless.tables.cells import PLAIN, cell_text
@@ -109,6 +110,9 @@ def _parts(name: str, value: Any, parts: tuple[Column, ...]) -> dict[str, float 
 def read_case(model: Model, answers: Mapping[str, Any]) -> Evidence:
     """Like `read_answers`, with panels, and with the list of what the case brought along."""
     evidence = read_answers(known := by_column(answers, model.market, model.schema), model.schema)
+    stake = model.terms.stake
+    if stake and evidence.asked[0, stake.column]:
+        check_stake(model, evidence)
     name = model.terms.volunteered
     for key in (key for key, _ in known.items() if name and fold_name(str(key)) == fold_name(name)):
         try:
@@ -117,6 +121,14 @@ def read_case(model: Model, answers: Mapping[str, Any]) -> Evidence:
             raise AnswerError(str(error), key) from None
         evidence = replace(evidence, volunteered=cells & evidence.asked)
     return evidence
+
+
+def check_stake(model: Model, evidence: Evidence) -> None:
+    """Refuse one case whose stake is missing or negative."""
+    stake = model.terms.stake
+    if stake and not (amount := evidence.values[0, stake.column]) >= 0:
+        shown = "missing" if np.isnan(amount) else f"{amount:g}"
+        raise AnswerError(f"The stake {stake.name!r} is {shown}. {REMEDY}", stake.name)
 
 
 def evidence_from(model: Model, answers: Mapping[str, Any]) -> Evidence:

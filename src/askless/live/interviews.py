@@ -9,10 +9,10 @@ import numpy as np
 from askless.core.errors import AsklessError, option
 from askless.core.evidence import Evidence
 from askless.fitted.model import Model
-from askless.live.case import AnswerError, by_column, doubts, read_case
+from askless.live.case import AnswerError, by_column, check_stake, doubts, read_case
 from askless.live.exploring import is_explored
 from askless.live.log import Interview, InterviewLog
-from askless.live.steps import Ask, Stop, finish_early, take_steps
+from askless.live.steps import Ask, Stop, take_steps
 from askless.tables.questions import Question
 
 
@@ -63,9 +63,9 @@ class Interviewer:
         """Take one step, or with `finish` end the case now. A case that ends is logged."""
         model, explored = self.model, is_explored(identifier, self.explore)
         evidence, remarks = self.read(answers)
-        step = take_steps(model, evidence, explored)[0]
         if finish:
-            step = finish_early(step)
+            check_stake(model, evidence)
+        step = take_steps(model, evidence, explored, finish)[0]
         if self.log and isinstance(step, Stop):
             known = by_column(answers, model.market, model.schema)
             columns = {model.schema.find(str(name), ""): value for name, value in known.items()}

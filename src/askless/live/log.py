@@ -51,7 +51,8 @@ class InterviewLog:
         regions = model.task.regions.worklist_columns if model.task.regions else ()
         risk = [RISK] if model.task.risk_classes else []
         self._own = [
-            LOG + name for name in (*ESSENTIAL, *risk, *regions, "order", "model", EXPLORED, ATTEMPT)
+            LOG + name
+            for name in (*ESSENTIAL, *risk, *regions, "order", "model", EXPLORED, ATTEMPT, "because")
         ]
         if taken := set(self._own).intersection(model.schema.names):
             raise AsklessError(f"The log has a column {listing(taken)} of its own. Rename that feature.")
@@ -75,6 +76,7 @@ class InterviewLog:
             "time": _now(),
             "cost": stop.cost,
             "reason": stop.reason,
+            "because": _joined([influence.text for influence in stop.because]),
             "order": _joined(interview.order),
             "model": self._model_name,
             EXPLORED: interview.explored or None,

@@ -1,7 +1,7 @@
 """A step as the user sees it: ask for something, or stop with an answer."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from askless.core.loop import STOP, Moves, Reason
 from askless.core.protocols import TellsSpread
 from askless.fitted.model import Model
 from askless.live.exploring import with_the_rest
+from askless.live.reasons import Influence, explain
 from askless.tasks.base import Task
 from askless.tasks.risk import risk_text
 
@@ -113,11 +114,14 @@ class Stop(_Step):
         With several targets, the standard error of each that is a number.
     prediction_set, interval : tuple or None
         If the model was fitted with a coverage: the classes, or the range, that hold the truth that often.
+    because : tuple of Influence
+        The known features that moved the answer most, the strongest first. For a protocol, its path.
     """
 
     action: Literal["stop"] = "stop"
     prediction_set: tuple[Any, ...] | None = None
     interval: tuple[float, float] | None = None
+    because: tuple[Influence, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,10 +137,12 @@ class Standing:
     spreads: list[float] | None
     regions: NDArray[Any] | None
     """They hold only for the cases that stop."""
+    because: dict[int, tuple[Influence, ...]]
+    """By case, for those that end."""
 
     @classmethod
-    def of(cls, model: Model, evidence: Evidence, explore: bool = False) -> Self:
-        """Step each case once."""
+    def of(cls, model: Model, evidence: Evidence, explore: bool = False, finish: bool = False) -> Self:
+        """Step each case once. With `finish`, the cases that would go on end too."""
         predictor = model.predictor
         moves, beliefs = model.step(evidence), predictor.predict(evidence)
         choices = model.choices(evidence, beliefs, is_open=moves.item != STOP)
@@ -145,7 +151,11 @@ class Standing:
         costs = model.market.bill(evidence).tolist()
         spreads = predictor.spread(evidence).tolist() if isinstance(predictor, TellsSpread) else None
         errors, regions = model.errors(evidence, beliefs), model.regions(evidence, beliefs)
-        return cls(moves, beliefs, choices, errors, reasons, costs, spreads, regions)
+        because: dict[int, tuple[Influence, ...]] = {}
+        if len(ended := np.flatnonzero((moves.item == STOP) | finish)):
+            found = explain(model, evidence[ended], beliefs[ended], choices[ended])
+            because.update(zip(ended.tolist(), found, strict=True))
+        return cls(moves, beliefs, choices, errors, reasons, costs, spreads, regions, because)
 
     def orders(self) -> tuple[Ints, Floats]:
         """Each case's items, the main one first and padded with `STOP`, and what they add to its bill."""
@@ -158,9 +168,12 @@ class Standing:
         return padded, offer.market.subset_prices(order, offer.paid)
 
 
-def take_steps(model: Model, evidence: Evidence, explore: bool = False) -> list[Ask | Stop]:
-    """Step each case once, and describe the result."""
-    now, task = Standing.of(model, evidence, explore), model.task
+def take_steps(
+    model: Model, evidence: Evidence, explore: bool = False, finish: bool = False
+) -> list[Ask | Stop]:
+    """Step each case once, and describe the result. With `finish`, each ends where it stands."""
+    now = Standing.of(model, evidence, explore, finish)
+    task = model.task
     items, prices = now.orders()
     steps: list[Ask | Stop] = []
     for case in range(len(evidence)):
@@ -172,13 +185,16 @@ def take_steps(model: Model, evidence: Evidence, explore: bool = False) -> list[
         parts |= _belief(
             task, now.beliefs[[case]], now.choices[[case]], rows_of(now.errors, np.array([case]))
         )
-        if order := [item for item in items[case].tolist() if item != STOP]:
+        order = [item for item in items[case].tolist() if item != STOP]
+        if order and not finish:
             request = _request(model, evidence.asked[case], now.moves, case, order)
             steps.append(Ask(**parts, **request, price=round(float(prices[case]), 10)))
             continue
-        if now.regions is not None and task.regions:
+        if order:  # conformal sets hold only where the policy itself stops
+            parts["reason"] = FINISHED_EARLY
+        elif now.regions is not None and task.regions:
             parts[task.regions.field] = task.regions.members(now.regions[case], task.originals)
-        steps.append(Stop(**parts))
+        steps.append(Stop(**parts, because=now.because[case]))
     return steps
 
 
@@ -208,14 +224,6 @@ def risk_in_words(task: Task, step: Ask | Stop) -> str:
     if not task.gives_risk or not step.probabilities:
         return ""
     return risk_text(task, np.array(list(step.probabilities.values())))
-
-
-def finish_early(step: Ask | Stop) -> Stop:
-    """End a case where it stands. Conformal sets hold only where the policy stops, so this adds none."""
-    if isinstance(step, Stop):
-        return step
-    belief = {field.name: getattr(step, field.name) for field in fields(_Step)}
-    return replace(Stop(**belief), reason=FINISHED_EARLY)
 
 
 def revealed_by(model: Model, item: int, asked: Bools) -> tuple[str, ...]:

@@ -19,18 +19,22 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP
 from askless.core.protocols import TellsSpread
 from askless.core.schema import Schema
+from askless.core.stakes import REMEDY
 from askless.fitted.model import Model
 from askless.live.batches import extend_to_batches
 from askless.live.case import doubts
 from askless.live.exploring import is_explored
+from askless.live.reasons import Influence
 from askless.live.steps import Standing, revealed_by
 from askless.tables.cells import fold
 from askless.tables.encoding import encode, find_columns
 from askless.tables.logs import EXPLORED, RESULT, UNAVAILABLE
 from askless.tables.names import name_words
 from askless.tables.quantities import beyond_limit
+from askless.tables.stakes import stake_faults
 from askless.tables.table import JOINT, Cells, Table
 from askless.tables.volunteered import read_volunteered
+from askless.tables.writing import guard_cell
 from askless.tasks.risk import RISK, rounded
 
 Results: TypeAlias = dict[str, NDArray[Any]]
@@ -44,6 +48,7 @@ _DETAILS = (
     "columns",
     "price",
     "reason",
+    "because",
     "cost",
     "confidence",
     "benefit",
@@ -142,6 +147,8 @@ def lay_out(model: Model, first: Table, requests: Requests) -> Layout:
     theirs = first.drop(name for name in first.names if name in ours)
     sources = tuple(find_columns(theirs, schema, absent_ok=True))
     absent = np.array([source is None for source in sources])
+    if model.terms.stake and absent[model.terms.stake.column]:
+        raise AsklessError(f"{first.source} has no column {model.terms.stake.name!r}. {REMEDY}")
     if given := list(compress(schema.names, absent & market.columns_of(market.given))):
         warn(f"{first.source} lacks the given column {listing(given)}, so it is unavailable for every case.")
     lacking = compress(schema.columns, absent & ~market.columns_of(market.forbidden))
@@ -200,7 +207,7 @@ def _details(model: Model, explores: bool) -> Iterator[str]:
         yield from task.regions.worklist_columns
     if explores:
         yield EXPLORED
-    yield "warning"
+    yield from ("warning", "because")
 
 
 def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
@@ -211,6 +218,11 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     chunk = replace(chunk.drop(set(chunk.names) - set(layout.kept)), missing=markers)
     encoded = encode(chunk, model.schema, is_open=True)
     filled = {name: _filled(cells) for name, cells in zip(chunk.names, chunk.columns, strict=True)}
+    is_case = np.any(list(filled.values()), axis=0) | (not layout.identified)
+    if stake := model.terms.stake:
+        for row, fault in stake_faults(chunk, stake.name, encoded.values[:, stake.column]).items():
+            if is_case[row]:
+                encoded.unreadable.setdefault((row, stake.column), fault)
     valueless = np.isnan(encoded.values)
     for cell in encoded.unreadable:
         valueless[cell] = False  # it is no mark either
@@ -237,8 +249,7 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     ]
     if EXPLORED in layout.results:
         results[EXPLORED] = chances
-    if layout.identified:
-        _blank(results, ~np.any(list(filled.values()), axis=0))
+    _blank(results, ~is_case)
 
     flagged = np.setdiff1d(np.flatnonzero(results["warning"]), unreadable)
     unseen = {(name, text): n for name, counts in encoded.unseen.items() for text, n in counts.items()}
@@ -302,6 +313,7 @@ def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = Fal
         "action": _texts(["stop", "ask"])[asks.astype(int)],
         "price": np.where(asks, prices.round(10), np.nan),
         "reason": _texts(now.reasons),
+        "because": _texts([_joined(now.because.get(case, ())) for case in range(len(asks))]),
         "cost": np.array(now.costs),
     }
     if task.wording.worklist_column:
@@ -317,6 +329,11 @@ def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = Fal
             cells[case] = task.regions.cells(now.regions[case], task.labels)
         results.update(zip(names, cells.T, strict=True))
     return results
+
+
+def _joined(reasons: tuple[Influence, ...]) -> str:
+    # A spreadsheet that splits at semicolons starts a cell with each. The writer guards the first.
+    return ";".join(guard_cell(own.text) if place else own.text for place, own in enumerate(reasons))
 
 
 def _orders(model: Model, evidence: Evidence, items: Ints) -> Results:

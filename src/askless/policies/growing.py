@@ -21,6 +21,8 @@ LARGEST_ROUND = 8
 PATIENCE = 3.0
 """A round is spent only on a purchase that gains this many times what a test of known values would."""
 
+STAKE_QUANTILES = (0.15, 0.35, 0.5, 0.65, 0.85)
+
 
 @dataclass(eq=False)
 class Node:
@@ -73,6 +75,24 @@ class Grower:
         everyone = np.arange(len(self.rows.bins), dtype=np.int32)
         return Node(everyone, self.rows.moments.sum(axis=0), self.market.given)
 
+    def split_by_stake(self, root: Node) -> list[Node]:
+        """Add some tests of the stake to the root, and return their branches.
+
+        Such a test need say nothing about the target. It pays because one side then buys more.
+        """
+        if self.market.stake is None:
+            return []
+        column = int(np.searchsorted(self.columns, self.market.stake.column))
+        tops = np.quantile(self.rows.bins[:, column], STAKE_QUANTILES, method="inverted_cdf")
+        nothing = np.zeros(len(self.market), dtype=bool)
+        branches: list[Node] = []
+        for top in np.unique(tops[tops < len(self.rows.edges[column])]):
+            passing = np.arange(EMPTY) <= top
+            children = self._children(root, column, nothing, passing)
+            root.splits[column, passing.tobytes()] = Split(column, nothing, 0.0, 0.0, 0.0, passing, children)
+            branches += children[:2]
+        return branches
+
     def grow(self, root: Node, cost_weight: float, leaves: int) -> None:
         """Split the leaf that gains most, again and again. Pruning undoes what did not pay."""
         queue, ties = list[tuple[float, int, Split]](), count()
@@ -103,7 +123,7 @@ class Grower:
             order = self._round(node, order, column, cost_weight)
             cost = float(market.subset_prices(order, self._paid(node))) * node.moments[0]
         if (key := (column, order.tobytes())) not in node.splits:
-            children = self._children(node, column, order)
+            children = self._children(node, column, order, cuts.yes[column])
             bill = float(market.subset_prices(self._paid(node) | order))
             node.splits[key] = Split(
                 column, order, cost, bill, cuts.gains[column], cuts.yes[column], children
@@ -150,7 +170,8 @@ class Grower:
             heaviest = heapq.nlargest(8, groups, key=lambda group: group.moments[0])
             parted = [group for group in heaviest if self._cuts(group).gains[column] > 0]
             groups = [group for group in groups if group not in parted]
-            groups += [child for group in parted for child in self._children(group, column, order)[:2]]
+            for group in parted:
+                groups += self._children(group, column, order, self._cuts(group).yes[column])[:2]
             orders, prices, allowed = self._orders(node, order)
             gains = sum(self._cuts(group).gains for group in groups)
             profits = np.where(allowed & (orders & ~order).any(axis=1), gains - charge * prices, 0)
@@ -159,8 +180,8 @@ class Grower:
             order = order | orders[column]
         return order
 
-    def _children(self, node: Node, column: int, order: Bools) -> tuple[Node, Node, Node]:
-        branches = branches_of(self.rows.bins[node.rows, column], self._cuts(node).yes[column])
+    def _children(self, node: Node, column: int, order: Bools, passing: Bools) -> tuple[Node, Node, Node]:
+        branches = branches_of(self.rows.bins[node.rows, column], passing)
         known, tested, rounds = node.known | order, (*node.tested, column), node.rounds + int(order.any())
         parts = (node.rows[branches == branch] for branch in range(3))
         yes, no, empty = (Node(rows, self.rows.total(rows), known, tested, rounds) for rows in parts)

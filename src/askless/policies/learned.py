@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from askless.core import progress
-from askless.core.arrays import Bools, Floats, Ints, rows_of, uniforms
+from askless.core.arrays import Bools, Floats, Ints, uniforms
 from askless.core.evidence import Evidence
 from askless.core.kernels import softmax
 from askless.core.loop import STOP, Reason, roll_out, step
@@ -124,18 +124,16 @@ class Planner:
 class States(NamedTuple):
     """Moments of episodes: the whole row, the cells asked so far, and the terms."""
 
-    rows: Floats
+    records: Evidence
     asked: Bools
     weights: Floats
     caps: Floats
-    volunteered: Bools | None = None
 
     def take(self, index: Ints | slice) -> "States":
-        terms = self.weights[index], self.caps[index], rows_of(self.volunteered, index)
-        return States(self.rows[index], self.asked[index], *terms)
+        return States(self.records[index], self.asked[index], self.weights[index], self.caps[index])
 
     def evidence(self) -> Evidence:
-        return Evidence.reveal(self.rows, self.asked, self.volunteered)
+        return self.records.only(self.asked)
 
 
 class Examples(NamedTuple):
@@ -165,7 +163,7 @@ class StudentTrainer:
         trainer = self._trainer(self.sample.values.shape[1] + 1, rng)
         for _ in range(rounds):
             visited = self._visit(driver, states // rounds, rng)
-            parts = [visited.take(part) for part in chunks(len(visited.rows), 256)]
+            parts = [visited.take(part) for part in chunks(len(visited.records), 256)]
             ask = partial(_ask_teacher, teacher, self.market, self.inputs)
             batches += spread(ask, parts, "Asking the teacher", len(parts))
             examples = Examples.join(batches)
@@ -210,7 +208,7 @@ class StudentTrainer:
         # Some episodes have other caps, as the cap can be changed after the fit.
         purchases = np.exp(rng.uniform(0, np.log(min(len(self.market), 40) + 1), episodes))
         caps = np.where(rng.random(episodes) < 0.15, inputs.typical_price * purchases, self.max_cost)
-        requests = roll_out(driver, self.market, rows.values, weights, caps, rows.volunteered).requests
+        requests = roll_out(driver, self.market, rows.records, weights, caps).requests
         moments = (requests != STOP).sum(axis=1) + 1
         episode, age = np.nonzero(np.arange(requests.shape[1] + 1) < moments[:, None])
         chances = moments[episode] ** -0.5  # or long episodes would crowd out the short
@@ -219,14 +217,14 @@ class StudentTrainer:
         bought = np.zeros((len(age), len(self.market) + 1), dtype=bool)
         past = np.where(np.arange(requests.shape[1]) < age[:, None], requests[episode], STOP)
         np.put_along_axis(bought, past, True, axis=1)
-        volunteered = rows_of(rows.volunteered, episode)
-        asked = self.market.columns_of(bought[:, :-1]) | self.market.known_at_start(len(age), volunteered)
-        return States(rows.values[episode], asked, weights[episode], caps[episode], volunteered)
+        records = rows.records[episode]
+        asked = self.market.columns_of(bought[:, :-1]) | self.market.known_at_start(records)
+        return States(records, asked, weights[episode], caps[episode])
 
     def _replay_purchases(
         self, planner: Planner, objective: Objective, states: States, rng: np.random.Generator
     ) -> Examples:
-        lots = rng.random((len(states.rows), len(self.market)))
+        lots = rng.random((len(states.records), len(self.market)))
         parts = thread_map(
             lambda part: self._try_purchases(planner, objective, states.take(part), lots[part]),
             chunks(len(lots), STATES_PER_CHUNK),
@@ -272,7 +270,8 @@ class StudentTrainer:
 
 def _ask_teacher(teacher: Policy, market: Market, inputs: StudentInputs, states: States) -> Examples:
     evidence = states.evidence()
-    moves = step(teacher, market, evidence, states.weights, states.caps)
+    # The weights of the states are those that the student sees, in which the stakes are already counted.
+    moves = step(teacher, market, evidence, states.weights * market.stakes(evidence.values), states.caps)
     chosen = np.column_stack([market.item_of == moves.item[:, None], moves.item == STOP])
     allowed = np.column_stack([market.columns_of(moves.offer.available), np.ones(len(chosen), bool)])
     targets = np.where(allowed, chosen / chosen.sum(axis=1, keepdims=True), np.nan)

@@ -38,6 +38,8 @@ class Protocol:
     """The share of the training cases that get here."""
     errors: Floats
     """The root mean square of their targets' distance from the belief."""
+    stakes: Floats
+    """Their mean stake, over that of all cases. Each case counts in the belief by its stake."""
 
     def __post_init__(self) -> None:
         nodes, inner = len(self.column), np.flatnonzero(self.column != LEAF)

@@ -34,8 +34,11 @@ def distil(
     root, most = grower.root(), max_leaves or READABLE_LEAVES
     rates = _rates(grower)
     size, cap = int(min(OVERGROWTH * most, 4 + len(real) / 16)), min(grower.max_cost, mean_cost or np.inf)
+    by_stake = grower.split_by_stake(root)
     for weight in np.geomspace(rates[0] / 3, rates[1] * 3, GROWN_WEIGHTS):
         grower.grow(root, weight, size)
+        for branch in by_stake:
+            grower.grow(branch, weight, size // 4)
     if any(split.bill > cap / 2 for split in root.splits.values()):
         replace(grower, max_cost=cap).grow(root, rates[1] * 3, size)
     weights, charges, kinds = np.meshgrid(
@@ -142,7 +145,9 @@ class _Pruner:
         def add(node: Node, split: Split | None, reached: Ints, prior: Floats, is_fallback: bool) -> None:
             # Half a row of the belief above keeps a small leaf from being certain.
             belief = (node.moments[1:] + prior / 2) / (node.moments[0] + 1 / 2)
-            entry = {"beliefs": belief, "shares": weights[reached].sum() / weights.sum()}
+            stake = belief.sum() if market.stake else 1.0  # the targets are classes times stakes
+            entry = {"beliefs": belief / stake, "stakes": stake}
+            entry["shares"] = weights[reached].sum() / weights.sum()
             entry |= {"errors": self._error(node, belief), **self._test(split), "children": [LEAF] * 3}
             entries.append(entry)
             if split is None:

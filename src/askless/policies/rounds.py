@@ -43,7 +43,7 @@ class Rounds:
         priority = np.full(offer.prices.shape, -np.inf)
         caps = market.subset_prices(offer.paid) + offer.budget
         cases = np.arange(len(evidence))
-        shown = market.known_at_start(len(evidence), evidence.volunteered)
+        shown = market.known_at_start(evidence)
         for rounds_left in range(self.count, 0, -1):
             known = evidence[cases].only(shown[cases])
             weights = offer.cost_weight[cases]

@@ -76,17 +76,18 @@ class Staged:
         items = market.item_of[self.order]
         # Half a stage has no model of its own, so the decision rests on what was known when it began.
         in_stage = market.columns_of(np.isin(np.arange(len(market)), items[self.stage_of == stage]))
-        is_begun = in_stage & ~market.known_at_start(len(evidence), evidence.volunteered)
+        is_begun = in_stage & ~market.known_at_start(evidence)
         is_begun &= ~market.columns_of(market.required | (market.prices_alone == 0))
-        worths = self.worths_of(stage, self.predictor.predict(evidence.only(~is_begun)))
+        beliefs = self.predictor.predict(evidence.only(~is_begun))
+        worths = self.worths_of(stage, beliefs, _stake_column(market, evidence.values))
         prices = self._prices(stage, offer)
         rates = np.where(prices < np.inf, worths / np.maximum(prices, 1e-12), 0.0)
         best = np.arange(len(rates)), rates.argmax(axis=1)
         return rates[best] * (self.opening if stage == 0 else 1.0), worths[best]
 
-    def worths_of(self, stage: int, beliefs: Floats) -> Floats:
+    def worths_of(self, stage: int, beliefs: Floats, stakes: Floats) -> Floats:
         """(cases, horizons)."""
-        summary = summarise(beliefs, self.class_weights)
+        summary = np.hstack([summarise(beliefs, self.class_weights), stakes])
         worths = np.maximum(self.worths[stage].predict(summary), self.least_worths[stage])
         return np.where(summary[:, :1] <= self.open_leads[stage], worths, 0.0)
 
@@ -112,6 +113,11 @@ def summarise(beliefs: Floats, weights: Floats) -> Floats:
     return np.column_stack([ranked[:, -1] - ranked[:, -2], ranked[:, -1], beliefs])
 
 
+def _stake_column(market: Market, rows: Floats) -> Floats:
+    """The stakes as a column, or no column. A referral has one price, so they change the worth per unit."""
+    return market.stakes(rows)[:, None] if market.stake else np.zeros((len(rows), 0))
+
+
 def fit_staged(
     blocks: tuple[Ints, ...],
     predictor: Predictor,
@@ -132,12 +138,14 @@ def fit_staged(
     is_filled = market.per_item(~np.isnan(rows.values), np.logical_or) | market.charge_unavailable
     horizons = np.array(HORIZONS)
     weights = class_weights(objective, beliefs.shape[2])
+    stakes = market.stakes(rows.values)[:, None]
     forests, means, open_leads = [], [], []
     for stage, now in enumerate(beliefs[:-1]):
         later = beliefs[np.minimum(stage + horizons, len(beliefs) - 1)]
         # Judging by the later belief rather than the label has the same mean and far less noise.
-        worths = (objective.loss(now, later) - objective.loss(later, later)).T
-        summary = summarise(now, weights)
+        gains = objective.loss(now * stakes, later * stakes) - objective.loss(later * stakes, later * stakes)
+        worths = gains.T / stakes
+        summary = np.hstack([summarise(now, weights), _stake_column(market, rows.values)])
         forests.append(_regress(summary, worths, rows, seed))
         means.append(rows.sampling.mean(worths))
         open_leads.append(_open_leads(summary[:, 0], now, later, objective))
@@ -176,13 +184,14 @@ def _open_leads(leads: Floats, now: Floats, later: Floats, objective: Objective)
 
 def _with_opening(policy: Staged, blocks: tuple[Ints, ...], beliefs: Floats, market: Market) -> Staged:
     """If all cases start alike, make the first stage come before the second for most of them."""
-    if len(blocks) < 3 or np.ptp(beliefs[0], axis=0).any():
+    if len(blocks) < 3 or market.stake or np.ptp(beliefs[0], axis=0).any():
         return policy
     bills = np.cumsum([market.prices_alone[block].sum() for block in blocks])
 
     def rates(stage: int) -> Floats:
         prices = bills[np.minimum(stage + policy.horizons, len(bills) - 1)] - bills[stage]
-        return np.asarray((policy.worths_of(stage, beliefs[stage]) / np.maximum(prices, 1e-12)).max(axis=1))
+        worths = policy.worths_of(stage, beliefs[stage], stakes=beliefs[stage][:, :0])
+        return np.asarray((worths / np.maximum(prices, 1e-12)).max(axis=1))
 
     first = rates(0)[0]
     return replace(policy, opening=max(1.0, float(1.01 * rates(1).max() / first))) if first > 0 else policy

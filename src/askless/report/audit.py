@@ -25,6 +25,7 @@ def conditions(assessment: Assessment, files: Mapping[str, Path]) -> list[tuple[
         "Cap per case": amount(model.cap) if math.isfinite(model.cap) else "none",
         "Rounds": terms.max_rounds and f"at most {terms.max_rounds}",
         "Known for free": ", ".join(terms.given) or "nothing",
+        "At stake": terms.stake and terms.stake.name,
         "Volunteered": assessment.cases.volunteered is not None and f"as listed in {terms.volunteered}",
         "Empty results": "are paid for" if terms.charge_unavailable else "are free",
         "Ordered today": ", ".join(assessment.today.ordered(model.market)),

@@ -71,7 +71,7 @@ def write_page(
     with progress.task("Writing the report"):
         page = template("report.html").render(
             task=assessment.model.task,
-            opening=OPENINGS[baseline_name(assessment.model.plan)],
+            opening=OPENINGS[baseline_name(assessment.model, assessment.model.plan)],
             product=product_text(assessment.model.task) if assessment.model.task.gives_risk else "",
             tested=counted(len(assessment), "recorded case") + f" from {source}" * bool(source),
             saved=verdicts.saved(assessment),
@@ -95,7 +95,8 @@ def write_page(
             conditions=audit.conditions(assessment, files or {}),
             prices=audit.prices(assessment.model),
             orders=[name for name in assessment.orders if not assessment.is_itself(name)],
-            stakes=assessment.model.task.stakes(),
+            error_costs=assessment.model.task.error_costs(),
+            ledger=words.ledger_table(assessment),
         )
     with atomic_write(path) as file:
         file.write(page.encode())

@@ -42,9 +42,7 @@ def tell(assessment: Assessment, case: int, title: str) -> Story:
     items = np.arange(len(market))
     asked = np.array([np.isin(items, requests[:length]) for length in lengths])
     copies = assessment.cases[np.full(len(lengths), case)]
-    evidence = copies.reveal(
-        market.columns_of(asked) | market.known_at_start(len(copies), copies.volunteered)
-    )
+    evidence = copies.reveal(market.columns_of(asked) | market.known_at_start(copies.records))
     steps = take_steps(assessment.model, evidence)
     rows = [["(at the start)", "", amount(steps[0].cost), _belief(assessment, steps[0])]]
     for before, length, step in zip(lengths, lengths[1:], steps[1:], strict=False):

@@ -9,13 +9,12 @@ from askless.core.errors import option
 from askless.core.sampling import Estimate
 from askless.evaluation.assessment import Assessment
 from askless.fitted.model import Model
-from askless.report.words import STAGED_MEANS, saving
+from askless.report.words import ORDERS, STAGED_MEANS, saving, saving_on_alternative
 from askless.tasks import metrics, scoring
 from askless.tasks.base import Task
 from askless.tasks.classify import rule_of
 from askless.tasks.metrics import (
     EVERYTHING,
-    FIXED,
     MEAN_COST,
     REFERENCE,
     STAGED,
@@ -25,13 +24,13 @@ from askless.tasks.metrics import (
     counted,
 )
 
+LEAST_SAVING = 0.005
 FEW_CASES = 200
 FEW_OF_A_CLASS = 20
 NEARLY_EVERYONE = 0.95
 MOST_NAMED = 3
 MOST_LISTED = 8
 RIVALS = {EVERYTHING: "with all features", REFERENCE: "for the model in use today"}
-ORDERS = {STAGED: "staged order", FIXED: "fixed list"}
 SAME_COST, OTHER_COST = 0.02, 0.1
 """Two mean costs are about the same within the first share, and a reader is warned beyond the second."""
 
@@ -42,17 +41,29 @@ class Finding(NamedTuple):
 
 
 def saved(assessment: Assessment) -> Finding:
-    market, own = assessment.model.market, assessment.estimates
+    """Against current practice, and against the best simple alternative."""
+    market = assessment.model.market
+    own = assessment.estimates
     bill, per_thousand = assessment.practice
     share = per_thousand.value / 1000 / bill.value if bill.value else 0.0
-    size = "Over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+    headline = f"{_share_saved(share).capitalize()} of the cost" if share >= LEAST_SAVING else "Nothing"
+    if (best := assessment.best_alternative) and share >= LEAST_SAVING:
+        further = 1 - best.policy_cost / best.cost if best.cost > 0 else 0.0
+        total = " of the total" * (assessment.deciding_metric is TOTAL_COST)
+        size = f"and {_share_saved(further)}{total}" if further >= LEAST_SAVING else "but nothing"
+        headline += f", {size} against a {ORDERS[best.name]}"
+    savings = f"{saving(assessment)} {saving_on_alternative(assessment)}"
     on_offer = counted(int(market.columns_of(market.for_sale).sum()), "feature")
     return Finding(
-        f"{size} of the cost" if share >= 0.005 else "Nothing",
+        headline,
         f"The policy spends {MEAN_COST.show(own[MEAN_COST].value)} a case on average, for "
         f"{own[metrics.MEAN_FEATURES].value:.1f} of the {on_offer}, and at most "
-        f"{amount(assessment.trace.cost.max())}. {saving(assessment)}",
+        f"{amount(assessment.trace.cost.max())}. {savings}".strip(),
     )
+
+
+def _share_saved(share: float) -> str:
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def lost(assessment: Assessment) -> Finding:

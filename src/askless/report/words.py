@@ -11,12 +11,27 @@ from askless.core.errors import listing
 from askless.core.sampling import Estimate, effective_size
 from askless.evaluation import patterns
 from askless.evaluation.assessment import Assessment
+from askless.evaluation.ledger import ledger
 from askless.tasks import metrics
 from askless.tasks.class_scores import NET_BENEFIT, RECALL
 from askless.tasks.conformal import Regions
-from askless.tasks.metrics import EVERYTHING, FIXED, MEAN_COST, Grid, amount, counted, number
+from askless.tasks.metrics import (
+    EVERYTHING,
+    FIXED,
+    MEAN_COST,
+    STAGED,
+    TOTAL_COST,
+    Grid,
+    Metric,
+    amount,
+    counted,
+    number,
+)
 
 STAGED_MEANS = "A staged order gets the features in one order for every case, and each case stops on its own."
+ORDERS = {STAGED: "staged order", FIXED: "fixed list"}
+SHARE = Metric("share", "Share", is_share=True)
+RATIO = Metric("ratio", "Ratio", bounds=(0, 1))
 MOST_CLASSES = 20
 RISKS_SHOWN = (0.02, 0.05, 0.1, 0.2, 0.5)
 Breakdowns = Mapping[str, Mapping[str, Bools]]
@@ -74,6 +89,51 @@ def breakdown(assessment: Assessment, name: str, parts: Mapping[str, Bools]) -> 
     return Grid(f"By {name}, with 95% intervals", [name, "Cases", *(metric.title for metric in shown)], rows)
 
 
+def fairness(assessment: Assessment, name: str, parts: Mapping[str, Bools]) -> Grid | None:
+    rows = [
+        [
+            label,
+            SHARE.brief(own.share),
+            RATIO.brief(own.ratio if own.ratio.low < own.ratio.high else _bare(own.ratio)),
+        ]
+        for label, own in assessment.findings(parts).items()
+    ]
+    headings = [name, "Answers that are findings", "Ratio to the highest"]
+    return Grid(f"Findings by {name}, with 95% intervals", headings, rows) if rows else None
+
+
+def _bare(found: Estimate) -> Estimate:
+    return Estimate(found.value, math.nan, math.nan)
+
+
+def ledger_table(assessment: Assessment) -> Grid | None:
+    metric = assessment.deciding_metric
+    spent = assessment.estimates[MEAN_COST].value
+    rows = []
+    for entry in ledger(assessment):
+        row = {
+            "Purchase": entry.name,
+            "Bought for": SHARE.show(entry.share),
+            "Cost in all": amount(entry.total),
+        }
+        if assessment.model.task.labels:
+            changed = "" if entry.changed is None else f"{1000 * entry.changed:.0f}"
+            row["Answers in 1,000 that it changes"] = changed
+        saved = "mandatory" if entry.cost_change is None else MEAN_COST.show(entry.cost_change, spent, "+")
+        row["Mean cost without it"] = saved
+        if metric:
+            scale = assessment.estimates[metric].value
+            loss = entry.loss
+            gap = (
+                ""
+                if loss is None
+                else f"{metric.show(loss.value, scale, '+')} ({metric.span(loss, scale, '+')})"
+            )
+            row[f"{metric.title} without it"] = gap
+        rows.append(row)
+    return Grid("", list(rows[0]), [list(row.values()) for row in rows]) if rows else None
+
+
 def decisions(assessment: Assessment) -> Grid | None:
     rows = [
         [label, f"{own.cases:,}", f"{own.kept:,}", f"{own.cases - own.kept:,}", RECALL.brief(own.share)]
@@ -102,7 +162,9 @@ def tables(assessment: Assessment, by: Breakdowns) -> list[Grid]:
     """Every table of a test."""
     grids = [overview(assessment), differences(assessment), *assessment.model.task.tables(assessment)]
     grids += [recalls(assessment), decisions(assessment), net_benefits(assessment)]
-    return [*filter(None, grids), *(breakdown(assessment, *pair) for pair in by.items())]
+    for name, parts in by.items():
+        grids += [breakdown(assessment, name, parts), fairness(assessment, name, parts)]
+    return list(filter(None, grids))
 
 
 def spread(assessment: Assessment) -> str:
@@ -170,6 +232,23 @@ def saving(assessment: Assessment) -> str:
         f"Current practice ({practice}) costs {MEAN_COST.show(bill.value)} a case. In 1,000 cases the policy "
         f"{'saves' if saved.value >= 0 else 'adds'} {number(size)}{span}."
     )
+
+
+def saving_on_alternative(assessment: Assessment) -> str:
+    """What the policy saves beside a fixed list or a staged order. It is empty if that cannot be measured."""
+    if assessment.deciding_metric is None:
+        return ""
+    tried = " or ".join(ORDERS[name] for name in assessment.orders if not assessment.is_itself(name))
+    best = assessment.best_alternative
+    if best is None:
+        return f"No {tried} that was tried scores as well on these cases." if tried else ""
+    if assessment.deciding_metric is TOTAL_COST:
+        rival = f"The best simple alternative is a {ORDERS[best.name]}, whose prices and mistakes come to"
+    else:
+        rival = f"The cheapest simple alternative that scores as well is a {ORDERS[best.name]}, at"
+    saved = 1000 * (best.cost - best.policy_cost)
+    result = f"saves {number(saved)}" if saved > 0 else f"adds {number(-saved)}" if saved else "saves nothing"
+    return f"{rival} {MEAN_COST.show(best.cost)} a case. Against that, the policy {result} in 1,000 cases."
 
 
 def _guarantee(found: Mapping[str, Any], form: Regions) -> str:

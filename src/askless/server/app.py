@@ -100,6 +100,8 @@ def _warm(model: Model) -> None:
     usual = {
         column.name: column.levels[0] if column.levels else column.low for column in model.schema.columns
     }
+    if model.terms.stake:
+        usual[model.terms.stake.name] = model.terms.stake.mean
     acquire(model, lambda _: usual)
 
 

@@ -27,6 +27,7 @@ _BELIEF = (
     "interval",
     "gain",
     "errors",
+    "because",
 )
 
 
@@ -58,6 +59,13 @@ class RunnerUp(BaseModel):
     gain: float | None
 
 
+class Influence(BaseModel):
+    feature: str
+    value: str
+    effect: float = Field(description="How far it moved the chance, number or benefit that `text` names.")
+    text: str
+
+
 class Step(BaseModel):
     """What to get next, or the answer. Whatever does not apply, or is hidden, is null."""
 
@@ -85,6 +93,7 @@ class Step(BaseModel):
     interval: tuple[float | None, float | None] | None = Field(
         None, description="Likewise; null is unbounded."
     )
+    because: list[Influence] | None = Field(None, description="At the end: what moved the answer most.")
     warnings: dict[str, str] = Field(description="By column, answers that are unlike the training rows.")
 
 
@@ -135,6 +144,8 @@ class Description(BaseModel):
 def step_message(interviewer: Interviewer, step: Ask | Stop, warnings: dict[str, str]) -> Step:
     labels, parts = interviewer.model.task.labels, dict(vars(step))
     parts["runners_up"] = [asdict(other) for other in parts.get("runners_up", ())]
+    if isinstance(step, Stop):
+        parts["because"] = [asdict(influence) for influence in step.because]
     parts["risk_text"] = risk_in_words(interviewer.model.task, step) or None
     for name in ("probabilities", "benefits"):
         if parts[name] and labels:

@@ -22,7 +22,7 @@ UNAVAILABLE = "unavailable"
 STEPS = ("interview_id", "interview_time", "answered", "asking")
 """The columns of the file beside a log that has a line for each question put."""
 _OF_A_LOG = re.compile(
-    rf"{LOG}(?:{'|'.join(ESSENTIAL)}|{ATTEMPT}|{EXPLORED}|risk|set|low|high|order|model|(?:prediction|error)_.+)"
+    rf"{LOG}(?:{'|'.join(ESSENTIAL)}|{ATTEMPT}|{EXPLORED}|risk|set|low|high|order|model|because|(?:prediction|error)_.+)"
 )
 
 

@@ -96,13 +96,13 @@ class Rule:
         allowed = self.finds(beliefs)[..., None] == self.is_positive(beliefs.shape[-1])
         return np.asarray(np.where(allowed, self._risks(beliefs, objective), np.inf).argmin(axis=-1))
 
-    def choices(self, beliefs: Floats, objective: Objective) -> Ints:
+    def choices(self, beliefs: Floats, objective: Objective, stakes: Floats | float = 1.0) -> Ints:
         """Each case's class, or the number of classes if it is referred."""
         classes = self.classes(beliefs, objective)
         if self.refer_cost is None or not (self.mistake_cost or isinstance(objective, ErrorCosts)):
             return classes
         risks = np.take_along_axis(self._risks(beliefs, objective), classes[..., None], axis=-1)[..., 0]
-        return np.where(risks > self.refer_cost, beliefs.shape[-1], classes)
+        return np.where(risks * stakes > self.refer_cost, beliefs.shape[-1], classes)
 
     def _risks(self, beliefs: Floats, objective: Objective) -> Floats:
         """What each answer is expected to cost."""

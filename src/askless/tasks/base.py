@@ -174,9 +174,20 @@ class Task(ABC):
 
     # Answers
 
-    def choices(self, beliefs: Floats) -> NDArray[Any]:
-        """The answer under each belief: a number, or an index into `answer_labels`."""
+    def choices(self, beliefs: Floats, stakes: Floats | float = 1.0) -> NDArray[Any]:
+        """The answer under each belief: a number, or an index into `answer_labels`.
+
+        `stakes` are relative to the mean one. They decide whether a referral is worth its price.
+        """
         return self.objective.answer(beliefs)
+
+    def findings(self, choices: NDArray[Any]) -> Bools | None:
+        """Which of the answers report a finding, if the task has findings."""
+        return None
+
+    def subjects(self, belief: Floats, choice: Any) -> dict[str, Floats]:
+        """What the reasons for one case's answer speak of, each as a weighted sum of the belief's outputs."""
+        return {f"the predicted {self.target}": np.ones(len(belief))}
 
     @property
     def for_fallbacks(self) -> Self:
@@ -380,7 +391,7 @@ class Task(ABC):
         """The task's own tables for a test."""
         return []
 
-    def stakes(self) -> Grid | None:
+    def error_costs(self) -> Grid | None:
         """What the user said that answers cost."""
         return None
 

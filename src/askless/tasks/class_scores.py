@@ -13,6 +13,7 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.objectives import ErrorCosts, LogLoss
 from askless.core.sampling import Estimate
+from askless.core.stakes import Stake
 from askless.tables.categories import UNSEEN_CODE, match_labels, read_labels
 from askless.tables.table import NotANumberError, Table
 from askless.tasks import scoring
@@ -92,6 +93,16 @@ class ScoredClasses(Task, ABC):
     """The half of `Classify` that judges answers."""
 
     rule: Rule = field(default_factory=Rule)
+    stake: Stake | None = field(default=None, kw_only=True)
+
+    def _stakes(self, cases: Cases) -> Floats:
+        return self.stake.relative(cases.rows) if self.stake else np.ones(len(cases))
+
+    @property
+    def _stated_costs(self) -> Floats:
+        """The error costs as the user gave them, which with a stake is per unit of it."""
+        assert isinstance(self.objective, ErrorCosts)
+        return (self.objective.table / self.stake.mean).round(14) if self.stake else self.objective.table
 
     def with_rule(self, positive: Any = None, threshold: float | None = None) -> Self:
         rule = self.rule
@@ -139,9 +150,9 @@ class ScoredClasses(Task, ABC):
         beliefs[:, plain.rule.positive[0]] = scores
         return beliefs, plain._answered(beliefs, is_vague=len(self.labels) > 2)
 
-    def _answered(self, beliefs: Floats, is_vague: bool) -> Ints:
+    def _answered(self, beliefs: Floats, is_vague: bool, stakes: Floats | float = 1.0) -> Ints:
         if not is_vague or self.rule.threshold is None:
-            return self.choices(beliefs)
+            return self.choices(beliefs, stakes)
         return np.where(self.rule.chances(beliefs) >= self.rule.threshold, FINDING, NO_FINDING)
 
     @property
@@ -155,7 +166,7 @@ class ScoredClasses(Task, ABC):
         count, rule, known = len(self.labels), self.rule, truth.sum(axis=1) == 1
         is_referred, is_class = run.choices == count, (run.choices >= 0) & (run.choices < count)
         classes = np.where(is_class, run.choices, 0)
-        scores = self._costs(run, truth, classes, known & (run.choices >= 0))
+        scores = self._costs(run, truth * self._stakes(cases)[:, None], classes, known & (run.choices >= 0))
         scores[ACCURACY] = np.where(is_class, truth[np.arange(len(truth)), classes], np.nan)
         if rule.refer_cost is not None:
             scores[REFERRED] = np.where(np.isnan(truth[:, 0]), np.nan, is_referred)
@@ -195,7 +206,9 @@ class ScoredClasses(Task, ABC):
         return np.where(choices == len(self.labels), self.rule.refer_cost or 0.0, 0.0)
 
     def _costs(self, run: Run, truth: Floats, classes: Ints, known: Bools) -> Scored:
-        is_referred, price = run.choices == len(self.labels), self.rule.refer_cost
+        """`truth` has each case's stake in the column of its class."""
+        is_referred = run.choices == len(self.labels)
+        price = self.rule.refer_cost
         referrals = self.referral_fees(run.choices)
         if not isinstance(self.objective, ErrorCosts):
             return {} if price is None else {TOTAL_COST: run.cost + referrals}
@@ -218,7 +231,7 @@ class ScoredClasses(Task, ABC):
 
         def at(threshold: float) -> Ints:
             moved = replace(self, rule=replace(self.rule, threshold=threshold))
-            return moved._answered(run.beliefs, is_vague=bool((run.choices < 0).any()))
+            return moved._answered(run.beliefs, bool((run.choices < 0).any()), self._stakes(cases))
 
         def reached(choices: Ints) -> float:
             return cases.sampling.estimate_mean(self._findings(choices, truth)[required]).value
@@ -309,12 +322,15 @@ class ScoredClasses(Task, ABC):
         rows = [[label, *(f"{count:,}" for count in own.values())] for label, own in counts.items()]
         return [Grid("Cases by true class (rows) and answer (columns)", ["Truth", *self.answer_labels], rows)]
 
-    def stakes(self) -> Grid | None:
+    def error_costs(self) -> Grid | None:
         if not isinstance(self.objective, ErrorCosts):
             return None
-        costs = zip(self.labels, self.objective.table, strict=True)
-        rows = [[label, *map(amount, own)] for label, own in costs]
-        return Grid("Error costs by true class (rows) and answer (columns)", ["Truth", *self.labels], rows)
+        costs = zip(self.labels, self._stated_costs, strict=True)
+        rows = [[label, *(f"{cost:,.10g}" for cost in own)] for label, own in costs]
+        unit = f" per unit of {self.stake.name}," if self.stake else ""
+        return Grid(
+            f"Error costs{unit} by true class (rows) and answer (columns)", ["Truth", *self.labels], rows
+        )
 
     def explanation(self, beliefs: Floats) -> str:
         rule = self.rule

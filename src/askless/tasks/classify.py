@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from askless.core.arrays import Floats, Ints
-from askless.core.errors import AsklessError, listing, warn
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.objectives import ErrorCosts, LogLoss, Objective, SphericalLoss
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
+from askless.core.schema import Schema
+from askless.core.stakes import Stake
 from askless.tables.categories import MISSING_CODE
 from askless.tables.error_costs import as_error_costs
 from askless.tasks import base, scoring
@@ -19,6 +21,7 @@ from askless.tasks.answering import REFER, SENSITIVITY, Rule, read_rule
 from askless.tasks.base import Columns, Records, Task, Wording
 from askless.tasks.class_scores import ScoredClasses, auroc_components, balanced_hits
 from askless.tasks.conformal import Sets
+from askless.tasks.risk import classes_text
 
 TINY_CLASS = 5
 MISTAKE_SHARE = 0.5
@@ -33,7 +36,7 @@ class Classify(ScoredClasses):
     """The class with the smallest share of the training rows. Files of formats 1 and 2 do not say."""
 
     name = "classify"
-    stored = "rule rarest"
+    stored = "rule rarest stake"
     wording = Wording(
         "Log loss", "predict", "Can its confidence be trusted?", "probabilities", "probability", "confidence"
     )
@@ -62,6 +65,23 @@ class Classify(ScoredClasses):
             objective = ErrorCosts(as_error_costs(error_costs, labels, parameters["read_options"], originals))
         task = cls(target, objective, labels, originals, read_rule(parameters, labels, originals))
         return task, _one_hot(index, order)
+
+    def with_features(self, schema: Schema, recorded: Sample, parameters: Mapping[str, Any]) -> Self:
+        """With a stake, the error costs become those of a case with the mean one."""
+        if (name := parameters.get("stake")) is None:
+            return self
+        if not isinstance(self.objective, ErrorCosts):
+            raise AsklessError(
+                f"{option('stake')} needs {option('error_costs')}, "
+                "which say what each mistake costs per unit "
+                f"of {name!r}."
+            )
+        column = schema.find(name, option("stake"))
+        assert column is not None
+        stake = Stake(schema.names[column], column, float(recorded.sampling.mean(recorded.values[:, column])))
+        if not stake.mean:
+            raise AsklessError(f"The stake {stake.name!r} is zero in every row. Name another column.")
+        return replace(self, stake=stake, objective=ErrorCosts(self.objective.table * stake.mean))
 
     def with_scoring(self, asked: str | None, recorded: Sample) -> Self:
         shares = recorded.sampling.mean(recorded.targets)
@@ -94,11 +114,30 @@ class Classify(ScoredClasses):
         return Records(_one_hot(match.index, np.arange(len(self.labels))), match.respelled, match.unseen)
 
     def parameters(self) -> dict[str, Any]:
-        costs = {"error_costs": self.objective.table} if isinstance(self.objective, ErrorCosts) else {}
+        costs: dict[str, Any] = {"error_costs": self._stated_costs} if self.prices_mistakes else {}
+        costs |= {"stake": self.stake.name} if self.stake else {}
         return costs | self.rule.parameters(self.originals)
 
-    def choices(self, beliefs: Floats) -> Ints:
-        return self.rule.choices(beliefs, self.objective)
+    def choices(self, beliefs: Floats, stakes: Floats | float = 1.0) -> Ints:
+        return self.rule.choices(beliefs, self.objective, stakes)
+
+    @property
+    def _finding_classes(self) -> tuple[int, ...]:
+        """The positive classes, or else the rarer of two."""
+        if self.rule.positive or len(self.labels) > 2:
+            return self.rule.positive
+        return (1 if self.rarest is None else self.rarest,)
+
+    def findings(self, choices: Ints) -> Bools | None:
+        return np.isin(choices, self._finding_classes) if self._finding_classes else None
+
+    def subjects(self, belief: Floats, choice: int) -> dict[str, Floats]:
+        """The chance of a finding if there is such a thing, and otherwise that of the answer."""
+        if choice == len(self.labels):
+            choice = int(self.rule.classes(belief, self.objective))
+        classes = self._finding_classes or (choice,)
+        weights = np.bincount(classes, minlength=len(self.labels)).astype(float)
+        return {f"the chance of {classes_text(self, classes)}": weights}
 
     @property
     def for_fallbacks(self) -> Self:

@@ -60,6 +60,11 @@ class Cases:
             unavailable=rows_of(self.unavailable, cases),
         )
 
+    @property
+    def records(self) -> Evidence:
+        """All that each case would show if it were asked."""
+        return Evidence(self.rows, np.isnan(self.rows), self.volunteered)
+
     def reveal(self, asked: Bools) -> Evidence:
         return Evidence.reveal(self.rows, asked, self.volunteered)
 

@@ -28,6 +28,7 @@ class Regress(Task):
     wording = Wording("RMSE")
     regions = Intervals()
     refusals: ClassVar = {
+        "stake": "A stake scales error costs, which need classes. Set the task to classify.",
         "error_costs": "Error costs need classes, not numbers. Set the task to classify.",
         **dict.fromkeys(RULE_PARAMETERS, f"{RULE_NEEDS_CLASSES}, not numbers. Set the task to classify."),
     }

@@ -26,8 +26,13 @@ def risk_text(task: Task, belief: Floats) -> str:
 
 
 def risk_subject(task: Task) -> str:
-    """What the risk is of. A label such as "1" or "yes" says nothing without the target's name."""
-    labels = [task.labels[own] for own in task.risk_classes]
+    """What the risk is of."""
+    return classes_text(task, task.risk_classes)
+
+
+def classes_text(task: Task, classes: tuple[int, ...]) -> str:
+    """A label such as "1" or "yes" says nothing without the target's name."""
+    labels = [task.labels[own] for own in classes]
     is_bare = any(sum(map(str.isalpha, label)) < 2 or label.lower() in _BARE_LABELS for label in labels)
     return (f"{task.target} = " if is_bare else "") + " or ".join(labels)
 

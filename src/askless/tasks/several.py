@@ -73,7 +73,7 @@ class Several(Task):
     stored = "targets"
     unsuited_policies = frozenset({"measures"})
     refusals: ClassVar = dict.fromkeys(
-        ("trees", "error_costs", "coverage", *RULE_PARAMETERS),
+        ("trees", "error_costs", "stake", "coverage", *RULE_PARAMETERS),
         "Imported trees, error costs, a coverage and an operating point are for one target. Leave them out.",
     )
 
@@ -232,7 +232,7 @@ class Several(Task):
 
     # Answers
 
-    def choices(self, beliefs: Floats) -> Floats:
+    def choices(self, beliefs: Floats, stakes: Floats | float = 1.0) -> Floats:
         """(cases, targets): a number, or the index of a class."""
         choices = [one.task.choices(one.own(part)) for one, part in self._split(beliefs)]
         return np.stack(choices, axis=-1).astype(float)
@@ -249,6 +249,16 @@ class Several(Task):
 
     def parts(self, beliefs: Floats) -> dict[str, tuple[Task, Floats]]:
         return {target.name: (target.task, target.own(part)) for target, part in self._split(beliefs)}
+
+    def subjects(self, belief: Floats, choice: Any) -> dict[str, Floats]:
+        subjects: dict[str, Floats] = {}
+        for (target, own), (_, outputs) in zip(
+            self._split(belief), self._split(np.eye(len(belief))), strict=True
+        ):
+            stated = target.own(own)
+            for subject, weights in target.task.subjects(stated, target.task.choices(stated)).items():
+                subjects[subject] = outputs @ weights
+        return subjects
 
     @property
     def answer_headings(self) -> tuple[str, ...]:

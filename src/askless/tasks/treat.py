@@ -72,6 +72,7 @@ class Treat(Task):
     targets_are_estimates = True
     unsuited_policies = frozenset({"information", "lookahead", "measures"})
     refusals: ClassVar = {
+        "stake": "A stake scales error costs, which are for classes. Leave it out.",
         "trees": "An existing tree model predicts, and cannot choose treatments; leave it out.",
         "error_costs": "Error costs are for classes. To price the treatments, use treatment costs.",
         "coverage": "Conformal coverage needs each row's best treatment, which is never seen; leave it out.",
@@ -195,6 +196,9 @@ class Treat(Task):
         """The same relative to the mean treatment, and signed so that higher is better."""
         net = -self._net(outcomes) if self.lower_is_better else self._net(outcomes)
         return np.asarray(net - net.mean(axis=-1, keepdims=True))
+
+    def subjects(self, belief: Floats, choice: int) -> dict[str, Floats]:
+        return {f"the benefit of {self.labels[choice]}": np.eye(len(belief))[choice]}
 
     def certainty(self, beliefs: Floats, choices: Ints | None = None) -> list[float]:
         second, best = np.sort(beliefs).T[-2:]

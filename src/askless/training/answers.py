@@ -106,7 +106,7 @@ def _visits(models: Models, policy: Policy) -> Bools:
     market, cap = problem.market, problem.terms.max_cost
     rng = np.random.default_rng(problem.settings.seed)
     probe = sample[:PROBE_ROWS]
-    sweeper = Sweeper(policy, market, probe.values, cap, probe.volunteered)
+    sweeper = Sweeper(policy, market, probe.records, cap)
     curve = sweeper.sweep(probe.sampling, problem.settings.spending.mean_cost, points=8).curve
     # Uncapped, the lightest weights buy so much that random masks serve as well.
     most = curve.costs[-1] if cap < market.full_price else max([curve.costs[-1] / 2, *problem.budgets])
@@ -116,10 +116,10 @@ def _visits(models: Models, policy: Policy) -> Bools:
     # A costly policy visits the first rows alone, and the others borrow their masks.
     wanted = MOST_VISITS if models.has_full_network else _tree_rows(models)
     rows = sample[: min(wanted, max(100, int(models.effort * VISIT_WORK / work_of(policy))))]
-    trace = roll_out(policy, market, rows.values, rng.choice(weights, len(rows)), cap, rows.volunteered)
+    trace = roll_out(policy, market, rows.records, rng.choice(weights, len(rows)), cap)
     lengths = (trace.requests != STOP).sum(axis=1) * rng.uniform(0.3, 1, len(rows))
     is_early = np.arange(trace.requests.shape[1]) < lengths[:, None]
-    on_the_way = market.known_at_start(len(rows), rows.volunteered) | market.columns_of(
+    on_the_way = market.known_at_start(rows.records) | market.columns_of(
         trace.items_among(is_early, len(market))
     )
     return np.stack([trace.asked, on_the_way])[:, np.arange(len(sample)) % len(rows)]

@@ -89,7 +89,7 @@ def _planning_objective(objective: Objective) -> Objective:
 
 def _widths(models: Models, greedy: Information) -> tuple[int, ...]:
     market, asked = models.problem.market, models.problem.settings.options.lookahead
-    known = market.known_at_start(len(models.train), models.train.volunteered)
+    known = market.known_at_start(models.train.records)
     known |= market.columns_of(market.for_sale & (market.prices_alone == 0))
     cells = models.circuit.bins.encode(np.where(known, models.train.values, np.nan)[:1000])
     if len(np.unique(cells, axis=0)) <= MOST_SHARED_STARTS:
@@ -198,7 +198,8 @@ def _student_trainer(models: Models) -> StudentTrainer:
     centre = train.targets.mean(axis=0)
     spread = 0.5 if train.classify else float((train.targets - centre).std()) or 1.0
     encoder = Encoder.fit(train.values, train.n_codes)
-    weights = min(lightest, in_use), max(heaviest, in_use)
+    smallest_stake, largest_stake = np.quantile(market.stakes(train.values), [0.05, 0.99]).clip(0.01)
+    weights = min(lightest, in_use / largest_stake), max(heaviest, in_use / smallest_stake)
     inputs = StudentInputs(encoder, models.predictor, centre, spread, *weights, typical)
     return StudentTrainer(models.practice, market, inputs, problem.terms.max_cost, problem.settings.seed)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from askless.core.arrays import Bools
+from askless.core.market import Market
 from askless.core.objectives import only_answers_count
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
@@ -40,7 +41,11 @@ def fit_protocols(models: Models, searched: Bools, is_taught: bool) -> Protocols
         real = replace(real, targets=problem.imported.predict(real.values))
     # Estimated targets come mostly from trees, whose edges another model's labels would blur.
     rows = _with_drawn_rows(models, real) if is_taught and not task.targets_are_estimates else real
-    columns = np.flatnonzero(searched & ~market.columns_of(market.forbidden))
+    is_tested = searched & ~market.columns_of(market.forbidden)
+    if market.stake:
+        is_tested[market.stake.column] = True
+        real, rows = (_times_stakes(own, market) for own in (real, rows))
+    columns = np.flatnonzero(is_tested)
     narrow = replace(rows, values=problem.obtainable(rows).values[:, columns], n_codes=rows.n_codes[columns])
     objective = problem.objective if task.targets_are_estimates else problem.objective.smoothed()
     binned = BinnedRows.of(narrow, narrow[: len(real)])
@@ -51,6 +56,11 @@ def fit_protocols(models: Models, searched: Bools, is_taught: bool) -> Protocols
         return ladder
     merged = (tree.merged(problem.objective.answer(tree.beliefs)) for tree in ladder.protocols)
     return replace(ladder, protocols=tuple(tree.trimmed(market) for tree in merged))
+
+
+def _times_stakes(rows: Sample, market: Market) -> Sample:
+    """A row's mistakes then weigh by its stake, while its purchases cost the same."""
+    return replace(rows, targets=rows.targets * market.stakes(rows.values)[:, None])
 
 
 def _with_drawn_rows(models: Models, real: Sample) -> Sample:

@@ -19,6 +19,7 @@ from askless.tables.lone_values import without_lone_values
 from askless.tables.missing_codes import codes_among
 from askless.tables.price_lists import as_prices, priced_names, required_values
 from askless.tables.set_aside import refuse_broken_columns, refuse_losses
+from askless.tables.stakes import check_stakes
 from askless.tables.table import Table
 from askless.tasks.scales import Key, read_key, stray_answers
 from askless.training.settings import Settings, as_names
@@ -39,12 +40,19 @@ def read_features(
     if settings.scales is not None:
         key = settings.for_task["scales"] = read_key(settings.scales, settings.read_options)
     keep = tuple(name for name in settings.keep if features.has(name) or not targets.has(name))
+    for name in as_names(settings.for_task.get("stake")):
+        stake = settings.for_task["stake"] = _find_stake(features, name, dropped)
+        settings.given = tuple(dict.fromkeys((*settings.given, stake)))
+        settings.numeric = (*settings.numeric, stake)
+        keep = (*keep, stake)
     kept = features.own_names(keep)
     refuse_broken_columns(features, {*kept, *dropped})
     schema, terms = _type_columns(features, keep, key, settings, dropped, ensemble)
     refuse_losses(schema, features, whole, targets, _paid_for(features, terms.prices))
     _check_for_features(features, schema)
     values = encode(features, schema).values
+    if stake_name := settings.for_task.get("stake"):
+        check_stakes(features, stake_name, values[:, schema.names.index(stake_name)])
 
     by_position = ensemble is not None and ensemble.feature_names is None
     used = set(schema.sources if by_position else _used_by(ensemble, features).values())
@@ -68,6 +76,15 @@ def read_features(
         values = encode(features, public).values
     markers = {name: tuple(sorted(targets.markers(name))) for name in targets.names}
     return replace(public, target_missing=markers), terms, values
+
+
+def _find_stake(features: Table, name: str, dropped: dict[str, str]) -> str:
+    if name in dropped:
+        raise AsklessError(
+            f"The stake {name!r} is {dropped[name]}, but it must be a feature that is known at the start. "
+            f"Keep it among the features, or name another column with {option('stake')}."
+        )
+    return features.find(name, option("stake"))
 
 
 def _type_columns(

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from askless.core.arrays import Floats
-from askless.core.evidence import Evidence
 from askless.core.loop import roll_out
 from askless.core.market import at_most
 from askless.core.parallel import thread_map
@@ -21,8 +20,10 @@ from askless.training.models import Models
 from askless.training.problem import Problem
 from askless.training.selection import Selection
 from askless.training.trials import Levels, Trial, sweep_rows
+from askless.training.usual_rows import usual_rows
 
 MOST_CURVE_ROWS = 2000
+MOST_USUAL_ROWS = 10_000
 LEAST_SHARE_OF_WINS = 0.25
 MOST_OPTIMISM = 1.15
 USUAL_PURCHASES = 5
@@ -100,6 +101,7 @@ def finish(
         baseline=fixed,
         cascade=plans[baselines["cascade"]] if "cascade" in baselines else None,
         complete=models.complete if problem.answers_by_blend else fixed.predictor,
+        usual_rows=usual_rows(everyone[:MOST_USUAL_ROWS], settings.seed),
         fit_terms=problem.terms,
         terms=problem.terms,
         chosen=0,
@@ -166,16 +168,14 @@ def _optimism(problem: Problem, trial: Trial) -> float:
         usual = min(USUAL_PURCHASES * market.typical_price, sweep.curve.costs[-1] / 2)
         in_use = problem.settings.spending.mean_cost or usual
         points = np.array([int(sweep.curve.position(share * in_use)) for share in (0.9, 1, 1.1)])
-        new = market.bill(
-            Evidence.reveal(held.values, sweep.asked_at(np.resize(points, len(held))), held.volunteered)
-        )
+        new = market.bill(held.records.only(sweep.asked_at(np.resize(points, len(held)))))
         # The next fold's rows are among this one's training rows. So the same rows count on both sides.
         own = folds[(number + 1) % len(folds)].held
         if len(folds) == 1:
             own = problem.as_live(folds[0].models.train[: len(held)])
         weights = sweep.curve.weights[np.resize(points, len(own))]
         policy, cap = trial.entrants[number].policy, problem.terms.max_cost
-        known = roll_out(policy, market, own.values, weights, cap, own.volunteered).cost
+        known = roll_out(policy, market, own.records, weights, cap).cost
         return np.array([held.sampling.mean(new), own.sampling.mean(known)]) - float(sweep.curve.costs[0])
 
     on_new, on_known = np.sum(thread_map(optional_bills, range(len(folds))), axis=0)

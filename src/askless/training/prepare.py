@@ -83,6 +83,8 @@ def prepare(
     recorded = Sample(values, records[has_record], schema.n_codes, task.has_classes, sampling[usable])
     task = task.with_features(schema, recorded, settings.for_task)
     task = task.with_scoring(settings.scoring, recorded)
+    if isinstance(task, Classify):
+        terms = replace(terms, stake=task.stake)
     if sampling.groups is None:
         recorded = _with_groups_found(recorded, features, schema)
     if terms.volunteered is not None:

@@ -141,7 +141,8 @@ class Settings(PredictionParameters):
 
     def __init__(self, read_options: ReadOptions = DETECT, **parameters: Any) -> None:
         super().__init__(**{own.name: parameters[own.name] for own in fields(self) if own.name in parameters})
-        self.read_options, self.for_task = read_options, parameters | {"read_options": read_options}
+        self.read_options = read_options
+        self.for_task: dict[str, Any] = parameters | {"read_options": read_options}
         self.policy = self.policy.lower() if isinstance(self.policy, str) else self.policy
         self.predictor = pick("predictor", self.predictor, PREDICTORS, Predictor)
         self.scoring = read_scoring(self.scoring)

@@ -113,7 +113,7 @@ def _rows_to_score(problem: Problem, folds: list[Fold], policies: list[Policy]) 
 
 
 def sweep_rows(problem: Problem, policy: Policy, rows: Sample, label: str = "") -> Sweep:
-    sweeper = Sweeper(policy, problem.market, rows.values, problem.terms.max_cost, rows.volunteered)
+    sweeper = Sweeper(policy, problem.market, rows.records, problem.terms.max_cost)
     points = round(POINTS * np.clip(problem.settings.effort**0.5, 1 / 3, 1))
     return sweeper.sweep(rows.sampling, problem.settings.spending.mean_cost, points, label)
 
@@ -133,13 +133,16 @@ def _run_trial(
     )
     asked = np.hstack(of_folds)[:count]
     beliefs, blend = _blended(problem, entrants[0].answers, np.concatenate(opinions, axis=2), count, held)
-    row_losses = np.array([task.selection_loss(own, truth, held.sampling) for own in beliefs])
+    stakes = problem.market.stakes(held.values)[:, None]
+    row_losses = np.array(
+        [task.selection_loss(own * stakes, truth * stakes, held.sampling) for own in beliefs]
+    )
     beliefs = beliefs[:count]
 
     def mean(per_level_and_row: Floats) -> Floats:
         return held.sampling.mean(per_level_and_row, axis=1)
 
-    evidence = (Evidence.reveal(held.values, cells, held.volunteered) for cells in asked)
+    evidence = (held.records.only(cells) for cells in asked)
     costs = mean(np.array([problem.market.bill(own) for own in evidence]))
     scores = [task.selection_score(own, truth, held.sampling) for own in beliefs]
     hits = task.hits(beliefs, truth)
@@ -154,7 +157,7 @@ def _run_trial(
         costs,
         row_losses[:count],
         row_losses[count:],
-        losses=mean(task.loss(beliefs, truth)),
+        losses=mean(task.loss(beliefs * stakes, truth * stakes)),
         accuracies=None if hits is None else mean(hits),
         scores=None if scores[0] is None else np.array(scores),
         modelled=mean(task.loss(beliefs, held.targets)) if task.targets_are_estimates else None,
@@ -195,16 +198,16 @@ def _cut_by_caps(problem: Problem, policy: Policy, held: Sample, sweep: Sweep, c
     if not len(caps):
         return []
     market, lightest = problem.market, sweep.curve.weights[-1]
-    trace = sweep.longest or roll_out(policy, market, held.values, lightest, caps[-1], held.volunteered)
+    trace = sweep.longest or roll_out(policy, market, held.records, lightest, caps[-1])
     trace = replace(trace, requests=trace.requests[:, : 3 * MOST_CAPS])
-    known = market.known_at_start(len(held), held.volunteered)
+    known = market.known_at_start(held.records)
     places = np.arange(trace.requests.shape[1])
 
     def asked_after(lengths: Ints) -> Bools:
         return known | market.columns_of(trace.items_among(places < lengths[..., None], len(market)))
 
     starts = (asked_after(np.array(length + 1)) for length in places)
-    bills = [market.bill(Evidence.reveal(held.values, own, held.volunteered)) for own in starts]
+    bills = [market.bill(held.records.only(own)) for own in starts]
     is_made = (trace.requests != STOP).T
     return [
         asked_after((at_most(np.reshape(bills, is_made.shape), cap) & is_made).sum(axis=0)) for cap in caps
