@@ -39,7 +39,9 @@ def main(arguments=None):
     rows = []
     for name, settings in list(variants.items())[: 1 if options.quick else None]:
         start = time.process_time()
-        model = data.fit(error_costs=ERROR_COSTS, stake="amount", effort=0.02 if options.quick else 1, **settings)
+        model = data.fit(
+            error_costs=ERROR_COSTS, stake="amount", effort=0.02 if options.quick else 1, **settings
+        )
         seconds = f"{time.process_time() - start:.0f}"
         run = model.simulate(data.x_test)
         rows.append(row(name, data, run.costs, run.predictions, seconds))

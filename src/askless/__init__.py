@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from askless.estimators.by_task import AcquisitionDecider as AcquisitionDecider
     from askless.estimators.by_task import AcquisitionRegressor as AcquisitionRegressor
     from askless.estimators.by_task import load as load
+    from askless.estimators.visit_planner import VisitPlanner as VisitPlanner
     from askless.evaluation.simulation import Simulation as Simulation
     from askless.live.case import AcquisitionInterrupted as AcquisitionInterrupted
     from askless.live.reasons import Influence as Influence
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from askless.live.steps import Stop as Stop
     from askless.report import plots as plots
     from askless.report.page import write_report as write_report
+    from askless.visits.decisions import Decision as Decision
 
 __version__ = "0.2.0"
 
@@ -39,6 +41,8 @@ _NAMES = {
     "core.protocols": ("Draws", "Policy", "Predictor", "Scenarios", "Scores"),
     "core.schema": ("Price",),
     "estimators.by_task": ("AcquisitionClassifier", "AcquisitionDecider", "AcquisitionRegressor", "load"),
+    "estimators.visit_planner": ("VisitPlanner",),
+    "visits.decisions": ("Decision",),
     "evaluation.simulation": ("Simulation",),
     "live.case": ("AcquisitionInterrupted",),
     "live.reasons": ("Influence",),

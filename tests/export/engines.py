@@ -110,14 +110,18 @@ def check_query(database, trial):
     ] == expected
 
 
-def assert_same_interviews(trial, found):
+def assert_same_interviews(trial, found, scores_need_answers=False):
     """A form first asks for the given columns that it needs, and puts a round in the order of the columns."""
     market, names = trial.model.market, trial.model.schema.names
     given = set(compress(names, market.columns_of(market.given)))
     arranged = sorted if trial.model.terms.max_rounds else list
-    for (asked, answers), (expected, right) in zip(found, trial.interviews(), strict=True):
+    for (asked, answers), (expected, right), row in zip(found, trial.interviews(), trial.rows, strict=True):
         assert arranged(name for name in asked if name not in given) == arranged(expected)
-        assert list(map(trial.comparable, answers)) == right
+        skipped_all = asked and np.isnan(row[list(map(names.index, asked))]).all()
+        if scores_need_answers and skipped_all and not trial.model.task.labels:
+            assert not any(answers)
+        else:
+            assert list(map(trial.comparable, answers)) == right
 
 
 def kept_value(trial, field, row):
@@ -177,9 +181,13 @@ def check_surveyjs(package, trial):
     assert_same_interviews(
         trial,
         [
-            ([names[name] for name in own["asked"]], [own["data"][one.heading] for one in chart.root.answers])
+            (
+                [names[name] for name in own["asked"]],
+                [own["data"].get(one.heading) for one in chart.root.answers],
+            )
             for own in json.loads(printed)
         ],
+        scores_need_answers=True,
     )
 
 
@@ -202,4 +210,4 @@ def check_javarosa(tmp_path, trial):
     names = {field.name: field.question.column.name for field in form.fields}
     lines = (line.partition("|\t") for line in (tmp_path / "out").read_text().splitlines())
     found = [([names[name] for name in asked.split()], answers.split("\t")) for asked, _, answers in lines]
-    assert_same_interviews(trial, found)
+    assert_same_interviews(trial, found, scores_need_answers=True)

@@ -136,7 +136,9 @@ def test_a_form_stores_all_that_its_class_holds(kind):
     unstored = {field.name for field in dataclasses.fields(FORMS[kind].cls)} ^ set(
         FORMS[kind].attributes.values()
     )
-    assert unstored == {"sampling": {"groups"}, "sample": {"volunteered", "unavailable"}}.get(kind, set())
+    assert unstored == {"sampling": {"groups", "times"}, "sample": {"volunteered", "unavailable"}}.get(
+        kind, set()
+    )
 
 
 def test_the_manual_gives_every_field_of_every_form():

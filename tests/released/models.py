@@ -23,6 +23,7 @@ from askless.cli.main import run
 from askless.fitted.forms import FORMS
 from askless.models.networks.network import Network
 from tests.clinic import PRICES, clinic, diagnosis
+from tests.stays import LAYOUT, stays
 
 HERE = Path(__file__).parent
 CASES, WORKLIST = HERE / "cases.csv", HERE / "worklist.csv"
@@ -87,8 +88,14 @@ def fitted_models():
         **COMMON, scales={"lipids sum": {"ldl": 1, "hdl": -1}}, max_error=0.5
     )
     yield "several", lambda: several.fit(X, pd.DataFrame({"risk": risk, "state": diagnosis(risk)}))
+    yield "repeats", lambda: visit_planner(ranges={"steady": (4, 6)}, skip_accuracy=0.8).fit(stays(80)[0])
+    yield "visits", lambda: visit_planner(mean_cost=1).fit(*stays(80))
     for library in ("xgboost", "lightgbm", "scikit-learn", "calibrated-trees"):
         yield library, lambda library=library: around_trees(library)
+
+
+def visit_planner(**settings):
+    return askless.VisitPlanner(**LAYOUT, effort=0.02, **settings)
 
 
 def harm_reducer():
@@ -158,6 +165,8 @@ def interview(model, case, given):
 def behaviour(path):
     """What a model file does live, on a worklist, and in simulations at its own and at other spending."""
     model, cases = askless.load(path), pd.read_csv(CASES)
+    if isinstance(model, askless.VisitPlanner):
+        return {"orders": [asdict(decision) for decision in model.next(pd.read_csv(HERE / "orders.csv"))]}
     simulations = [model.simulate(cases), model.adjust(cost_weight=0.004).simulate(cases)]
     found = {
         "interviews": [interview(model, case, model.given) for case in cases.to_dict("records")[:4]],

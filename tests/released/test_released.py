@@ -12,7 +12,6 @@ from unittest.mock import patch
 import pytest
 
 import askless
-from askless.models.trees.training import PerSubset
 from tests.released.models import HERE, behaviour, command
 from tests.released.surface import surface
 
@@ -39,7 +38,7 @@ def assert_holds(recorded, found, place="top"):
 )
 def test_a_stored_model_takes_its_recorded_steps(path):
     recorded, found = json.loads(path.with_suffix(".steps.json").read_text()), behaviour(path)
-    if any(askless.load(path)._model.parts(PerSubset)) and not version("scikit-learn").startswith("1.9."):
+    if "per-subset" in path.name and not version("scikit-learn").startswith("1.9."):
         # It trains as it is used, and the steps were recorded with 1.9, which breaks ties in its own way.
         with pytest.warns(askless.AsklessWarning, match="its steps and answers may differ"):
             askless.load(path)

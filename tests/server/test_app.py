@@ -2,6 +2,7 @@ import json
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import product
+from urllib.parse import urljoin
 
 import pytest
 from fastapi.testclient import TestClient
@@ -125,7 +126,18 @@ def test_a_hidden_belief_reaches_only_the_log(tmp_path, task):
     client = connect(model, hide_belief=True, log=tmp_path / "log.csv")
     for reply in (post(client, {"age": 50}), post(client, COMPLETE)):
         assert {name for name, value in reply.items() if value} <= {
-            *("action", "feature", "features", "columns", "price", "runners_up", "reason", "cost", "warnings")
+            "has_answers",
+            *(
+                "action",
+                "feature",
+                "features",
+                "columns",
+                "price",
+                "runners_up",
+                "reason",
+                "cost",
+                "warnings",
+            ),
         }
         assert not any(other["gain"] for other in reply["runners_up"])
     assert "well" not in client.get("/v1/model").text
@@ -162,3 +174,14 @@ def test_the_limit_is_named_as_the_server_was_started(caller, name):
     with caller():
         client = connect(max_body=2)
     assert name in post(client, {})["error"]
+
+
+def test_addresses_hold_behind_a_path_prefix():
+    model = clinic.fitted()
+    client = TestClient(create_app(Interviewer(model, read_questions(model.schema))), follow_redirects=False)
+    assert (
+        urljoin("https://host/prefix/v1/model/", client.get("/v1/model/").headers["location"])
+        == "https://host/prefix/v1/model"
+    )
+    (server,) = client.get("/openapi.json").json()["servers"]
+    assert urljoin("https://host/prefix/openapi.json", server["url"]) == "https://host/prefix/"

@@ -43,13 +43,16 @@ def visit(browser, model, *options):
     with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))
-            page, faults = browser.new_page(viewport={"width": 360, "height": 700}), []
+            page, faults = (
+                browser.new_context(viewport={"width": 360, "height": 700}, has_touch=True).new_page(),
+                [],
+            )
             page.on("pageerror", lambda error: faults.append(error))
             page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
             page.goto(url)
             yield page
             assert not faults
-            page.close()
+            page.context.close()
         finally:
             server.terminate()
 
@@ -92,7 +95,7 @@ def test_an_interview_with_back_skip_and_reload(browser, tmp_path):
             page.keyboard.press(key)
         expect(page.locator("#answers dd")).to_have_text(["50", "back"])
         answer_until_the_end(page, 2)
-        page.reload()
+        expect(page.locator("#because li").first).to_have_text(stop.because[0].text)
         expect(page.locator("#answer")).to_have_text(stop.prediction)
         expect(page.locator("#cost")).to_have_text(f"{stop.cost:g}")
         expect(page.locator("#movement")).to_be_visible()
@@ -122,10 +125,17 @@ def test_a_protected_model_with_a_hidden_belief(browser):
         expect(page.locator("#text")).to_have_text("age")
         assert "#" not in page.url
         page.reload()
+        page.fill("#value", "57")
         page.click("#finish")
         expect(page.locator("#answer")).to_have_text("Thank you")
-        expect(page.locator("#belief")).to_be_hidden()
-        page.click("#back")
+        assert page.locator("#belief, #why, #history, #back").filter(visible=True).count() == 0
+        assert "57" not in page.evaluate("document.body.textContent + document.getElementById('value').value")
+        assert not [
+            key
+            for key in page.evaluate("Object.keys({...sessionStorage, ...localStorage})")
+            if "token" not in key
+        ]
+        page.click("#restart")
         expect(page.locator("#text")).to_have_text("age")
 
 
@@ -185,6 +195,8 @@ def test_a_respondent_goes_from_a_link_to_the_return_address(browser, survey, tm
             page.locator("#options").get_by_text("Rarely").click()
         expect(page.locator("#closing")).to_have_text("Thanks!")
         page.wait_for_url(home + "/health?who=P%2017")
+        page.go_back()
+        assert page.url == home + "/?id=left"
         assert page.request.post(home + "/v1/next", data={"answers": {"calm1": 99}}).status == 422
     (row,) = pd.read_csv(log).itertuples()
     assert (row.interview_id, row.interview_order) == ("P 17", ";".join(asked))

@@ -28,9 +28,9 @@ def share_for_coverage(recorded: Sample, coverage: float | None) -> float:
     return float(SPARE * least) if USUAL_SHARE / SPARE < least <= MOST_SHARE else 0.0
 
 
-def with_coverage(model: Model, kept_back: Sample | None, whole: Sample, coverage: float | None) -> Model:
+def with_coverage(model: Model, kept_back: Sample, whole: Sample, coverage: float | None) -> Model:
     """Calibrate on rows that chose nothing else. `whole` is the table that they were taken from."""
-    if coverage is None or kept_back is None or (form := model.task.regions) is None:
+    if coverage is None or (form := model.task.regions) is None:
         return model
     trace, beliefs = model.replay(kept_back.records, "Calibrating the coverage")
     radius = radius_for(form.misses(beliefs, kept_back.targets), kept_back, whole, coverage)

@@ -32,10 +32,10 @@ def share_for_threshold(task: Task, recorded: Sample) -> float:
     return float(SPARE * (rule.requirement.cases_needed + 5) * draws.max() / draws.sum()) if len(draws) else 1
 
 
-def with_threshold(model: Model, kept_back: Sample | None, whole: Sample) -> Model:
+def with_threshold(model: Model, kept_back: Sample, whole: Sample) -> Model:
     """Set the thresholds on rows that chose nothing else. `whole` is the table that they were taken from."""
     rule = rule_of(model.task)
-    if rule.requirement is None or kept_back is None:
+    if rule.requirement is None:
         return model
     _, beliefs = model.replay(kept_back.records, "Setting the threshold")
     # The rows that were kept back may well lack the heaviest draws, which are often the hardest.

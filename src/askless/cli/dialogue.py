@@ -8,7 +8,7 @@ from typing import Any
 
 from askless.cli import console
 from askless.core.errors import AsklessError, listing
-from askless.live.interviews import Interviewer
+from askless.live.interviews import NO_ANSWERS, Interviewer
 from askless.live.log import new_attempt
 from askless.live.steps import Ask, Stop, risk_in_words
 from askless.tables.cells import fold
@@ -110,9 +110,12 @@ class Dialogue:
         """Read lines until one is a command or a valid answer. The end of the input finishes the case."""
         while (text := _input()) is not None:
             try:
-                return self._understand(text, question)
+                reply = self._understand(text, question)
+                if question.is_required and reply in (Command.SKIP, Command.FINISH):
+                    raise AsklessError("This question needs an answer.")
+                return reply
             except AsklessError as error:
-                console.say(f"   {error}", "red")
+                console.say(f"   {error}".replace(repr(question.column.name), repr(question.text), 1), "red")
         return Command.FINISH
 
     def _understand(self, text: str, question: Question) -> str | Command:
@@ -147,6 +150,9 @@ class Dialogue:
     def _conclude(self, stop: Stop) -> None:
         task, conformal, closing = self._model.task, self._model.conformal, self._interviewer.survey.closing
         console.say()
+        if stop.reason == NO_ANSWERS and (stop.prediction is None or self._interviewer.hide_belief):
+            console.say("Nothing was answered, so there is no result.", "bold")
+            return
         if self._interviewer.hide_belief:
             console.say(closing or "That is all. Thank you.", "bold")
             return

@@ -111,6 +111,7 @@ def evaluate(
     from askless.evaluation.as_live import AsLive
     from askless.evaluation.cases import read_cases, read_records, with_log_weights
     from askless.evaluation.unasked import with_unavailable
+    from askless.fitted.storage import holds_visits
     from askless.tables.categories import segments
     from askless.tables.reading import read_table
     from askless.tasks.metrics import counted
@@ -119,11 +120,21 @@ def evaluate(
     testing.check(inputs)
     if report:
         check_writable(report, sparing=[*inputs, testing.cases])
-    roles = {"target": target, "treatment": treatment, "propensity": propensity}
-    roles |= {"group": group, "weight": weight}
+    roles = {"treatment": treatment, "propensity": propensity, "group": group, "weight": weight}
+    if holds_visits(model):
+        from askless.cli import visits
+
+        others = {"by": by, "positive": positive, "as_live": as_live, "as_recorded": as_recorded}
+        visits.refuse_others(roles | others | vars(testing) | {"cases": None, "id": None})
+        with console.working(jobs):
+            over_time = visits.open_model(model, overrides)
+            visits.evaluate(over_time, test, reading, target, as_json, report, examples, testing.cases)
+        return
+    roles["target"] = target
     fitted = overrides.open(model, reading, jobs, group=group, weight=weight)
     fitted = replace(fitted, task=fitted.task.with_rule(positive))
-    table = read_table(test, reading.options(), [*fitted.schema.names, target or fitted.task.target])
+    table = read_table(test, reading.options(), [*fitted.table_headings, target or fitted.task.target])
+    table = fitted.by_case(table)
     parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
     named = {table.find(name, f"--{role}") for name, role in testing.columns().items()}
     today = testing.today(table, fitted.task, fitted.schema, fitted.market, fitted.history.imported_trees)
@@ -180,7 +191,7 @@ def _role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) 
             f"If it has another name, pass --{role} COL."
         )
     for role, usual in model.history.sampled_by.items():
-        if role not in columns and others.has(usual):
+        if role not in (*columns, "time") and others.has(usual):
             columns[role] = column_of(others, usual, role)
         elif role not in columns and role == "weight":
             warn(

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from askless.cli import console
-from askless.cli.options import ModelFile, Overrides, Reading, with_groups
+from askless.cli.options import ModelFile, Overrides, Reading, Required, with_groups
 
 
 @with_groups
@@ -25,15 +25,22 @@ def export(
         Path | None, Option("--output", "-o", metavar="FILE", help="By default, print.")
     ] = None,
     features: Annotated[Path | None, Option(metavar="FILE", help="Wording, units and answer labels.")] = None,
+    title: Annotated[str, Option(metavar="TEXT", help="The title of the rule, chart or form.")] = "",
+    closing: Annotated[str, Option(metavar="TEXT", help="Shown on the last page of a form.")] = "",
+    hide_belief: Annotated[bool, Option("--hide-belief", help="A form does not show its result.")] = False,
+    required: Required = False,
 ) -> None:
     """Write a protocol as a rule, a flow chart, a query or a form, or a fixed or staged order as a list."""
     from askless.core.files import check_writable
     from askless.export import formats
+    from askless.export.chart import Presentation
 
     if output:
         check_writable(output, sparing=[model, overrides.costs, overrides.calibrate])
+    fitted = overrides.open(model, reading)
+    presentation = Presentation(title, closing, hide_belief, model.name)
     text = formats.export(
-        overrides.open(model, reading), output, format, features, reading.options().for_prices()
+        fitted, output, format, features, reading.options().for_prices(), presentation, required
     )
     if text is None:
         console.note(f"Wrote {output}.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from askless.training.problem import Problem
     from askless.training.settings import Settings
 
-ROLES = ("treatment", "propensity", "group", "weight")
+ROLES = ("treatment", "propensity", "group", "weight", "time")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,19 @@ class Training:
     drop: Annotated[Names, Option(metavar="COLS", help="Columns to leave out.")] = None
     group: options.Group = None
     weight: options.Weight = None
+    time: Annotated[str | None, Option(metavar="COL", help="When each row happened: a date or a number.")] = (
+        None
+    )
+    long: Annotated[
+        Names, Option(metavar="TEST,VALUE", help="The table has a row per result, in these two columns.")
+    ] = None
+    ranges: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Reference ranges (feature,low,high): learn to skip repeats."),
+    ] = None
+    skip_accuracy: Annotated[
+        float | None, Option(metavar="P", help="Tell at least this share of the skipped results right; 0.98.")
+    ] = None
     treatment: Annotated[
         str | None, Option(metavar="COL", help="The treatment that each row got: learn to choose one.")
     ] = None
@@ -99,27 +112,40 @@ class Training:
     ] = False
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0
 
+    @property
+    def is_over_time(self) -> bool:
+        """Whether the cases are visits, each of which knows the results of those before."""
+        return bool(self.ranges or self.skip_accuracy is not None or (self.long and self.time))
+
     def problem(
         self,
         path: Path,
         buying: options.Buying,
         reading: options.Reading,
+        identifier: str | None = None,
         others: Iterable[tuple[str, str]] = (),
     ) -> tuple["Problem", "Table"]:
         """Read the training file, and check everything that can be checked before training.
 
-        `others` are further columns that are no features, each with the option that names it.
+        `identifier` names the cases of a long table. `others` are further columns that are no features,
+        each with the option that names it.
         """
         from askless.tables.logs import is_log
+        from askless.tables.long import LongLayout, widened
         from askless.tables.reading import read_table
         from askless.training.prepare import prepare
 
         kind, settings = self._task(), self._settings(buying, reading)
         if not self.target and not self.scales:
-            raise AsklessError("Name what to predict: --target COL, or --scales KEYS.csv.")
+            raise AsklessError("Name what to predict: --target COL, --scales KEYS.csv or --ranges FILE.")
         table = read_table(
-            path, reading.options(), [*(self.target or ()), *names(self.drop), *settings.given]
+            path,
+            reading.options(),
+            [*(self.target or ()), *names(self.drop), *names(self.long), *settings.given],
         )
+        long = LongLayout.of(table, names(self.long), identifier, None) if self.long else None
+        table = widened(table, long) if long else table
+        others = [*others, (identifier, "id")] if identifier else others
         remarks = {table.find(name, "--target"): "the target" for name in self.target or ()}
         columns = {"target": table.only(remarks)}
         for role in ROLES:
@@ -133,7 +159,7 @@ class Training:
         unwanted = [name for name in names(self.drop) if table.has(name) or not is_log(table)]
         remarks = {table.find(name, "--drop"): "dropped" for name in unwanted} | remarks
         remarks = {table.find(name, f"--{role}"): f"the {role}" for name, role in others} | remarks
-        return prepare(table.drop(remarks), columns, kind, settings, remarks), table
+        return prepare(table.drop(remarks), columns, kind, settings, remarks, long=long), table
 
     def _task(self) -> "type[Task] | None":
         from askless.tasks.registry import TASKS
@@ -180,6 +206,9 @@ def fit(
     training: Training,
     buying: options.Buying,
     reading: options.Reading,
+    identifier: Annotated[
+        str | None, Option("--id", metavar="COL", help="The column that says which case a row is about.")
+    ] = None,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
 ) -> None:
@@ -190,10 +219,18 @@ def fit(
     from askless.fitted.storage import save_model
     from askless.training.fit import fit_model
 
-    check_writable(
-        output, sparing=[train, buying.costs, training.error_costs, training.trees, training.scales]
-    )
-    problem = training.problem(train, buying, reading)[0]
+    inputs = [train, buying.costs, training.error_costs, training.trees, training.scales, training.ranges]
+    check_writable(output, sparing=inputs)
+    if training.is_over_time:
+        from askless.cli import visits
+
+        with console.working(jobs):
+            over_time = visits.fit(train, training, identifier, buying, reading)
+        save_model(over_time, output)
+        visits.show_model(over_time)
+        console.say(f"Saved to {output}.")
+        return
+    problem = training.problem(train, buying, reading, identifier)[0]
     summary.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs, cluster):
         model = warn_if_rows_are_held(fit_model(problem))
@@ -222,15 +259,22 @@ def estimate(
     from askless.training.cross_validation import cross_validate
 
     testing.check([data, buying.costs, training.error_costs, training.trees])
-    problem, table = training.problem(data, buying, reading, testing.columns().items())
+    if training.is_over_time:
+        raise AsklessError(
+            "For visits, `fit` holds out patients itself. Use it, and `evaluate` on other patients."
+        )
+    identifier = next(iter(names(testing.id)), None)
+    problem, table = training.problem(data, buying, reading, identifier, testing.columns().items())
     table = table.take(problem.rows)
-    parts = {own: segments(table, own) for own in (table.find(name, "--by") for name in names(by))}
+    by_columns = [table.find(name, "--by") for name in names(by)]
     today = testing.today(table, problem.task, problem.schema, problem.market, problem.imported is not None)
     if not as_json:
         summary.show_columns(problem.task, problem.schema, problem.market, len(problem.rows))
     with console.working(jobs):
-        crossed, policies = cross_validate(problem, folds, today)
+        crossed, tested, policies = cross_validate(problem, folds, today)
         baselines = crossed.compare()
+    table = table.take(tested)
+    parts = {name: segments(table, name) for name in by_columns}
     crossed.warn_if_doubtful()
     roles = {role: column_of(table, name, role) for role, name in problem.task.columns.items() if name}
     testing.write_cases(crossed, table, roles)
@@ -240,7 +284,12 @@ def estimate(
     together = f" that keep each {training.group} together" * (training.group is not None)
     winners = ", ".join(f"{name} in {count}" for name, count in Counter(policies).most_common())
     console.say()
-    console.say(f"Every row was tested once, in {folds} folds{together}. Policy: {winners}.", "bold")
+    how = f"Every row was tested once, in {folds} folds{together}."
+    if problem.is_timed:
+        how = (
+            f"The latest {len(tested):,} rows were tested in {folds} periods, each by a fit on all before it."
+        )
+    console.say(f"{how} Policy: {winners}.", "bold")
     results.show_result(crossed, parts)
 
 
@@ -248,9 +297,14 @@ def info(model: options.ModelFile) -> None:
     """Describe a model file."""
     from askless.cli import summary
     from askless.fitted.held_rows import ADVICE, holds_rows
-    from askless.fitted.storage import load_model
+    from askless.fitted.storage import load_any
+    from askless.fitted.visit_model import VisitModel
 
-    fitted = load_model(model)
+    if isinstance(fitted := load_any(model), VisitModel):
+        from askless.cli import visits
+
+        visits.show_model(fitted)
+        return
     summary.show_columns(fitted.task, fitted.schema, fitted.market, fitted.history.rows, most=None)
     summary.show_choice(fitted)
     summary.show_levels(fitted)

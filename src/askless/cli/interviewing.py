@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from askless.cli import console
-from askless.cli.options import Explore, Jobs, ModelFile, Overrides, Reading, with_groups
+from askless.cli.options import Explore, Jobs, ModelFile, Overrides, Reading, Required, with_groups
 from askless.core.errors import AsklessError, warn
 
 if TYPE_CHECKING:
@@ -28,19 +28,21 @@ class Interviewing:
     ] = False
     log: Annotated[Path | None, Option(metavar="FILE", help="A CSV to append finished interviews to.")] = None
     explore: Explore = 0.0
+    required: Required = False
     title: Annotated[str, Option(metavar="TEXT", help="The interview's title.")] = ""
     intro: Annotated[str, Option(metavar="TEXT", help="Shown before the first question.")] = ""
     closing: Annotated[str, Option(metavar="TEXT", help="Shown at the end.")] = ""
 
-    def interviewer(self, model: "Model", path: Path, reading: Reading, return_to: str = "") -> "Interviewer":
+    def interviewer(
+        self, model: "Model", path: Path, reading: Reading, return_to: str = "", id_parameter: str = ""
+    ) -> "Interviewer":
         from askless.live.exploring import check_share
-        from askless.live.interviews import Interviewer, Survey
+        from askless.live.interviews import Interviewer, Survey, questions_for
         from askless.live.log import InterviewLog
-        from askless.tables.questions import read_questions
 
         check_share(self.explore)
-        survey = Survey(self.title, self.intro, self.closing, return_to)
-        questions = read_questions(model.schema, self.features, reading.options().for_prices())
+        survey = Survey(self.title, self.intro, self.closing, return_to, id_parameter)
+        questions = questions_for(model, self.features, reading.options().for_prices(), self.required)
         if self.hide_belief and not self.log:
             warn("With --hide-belief and no --log, nobody will see the results. Add --log FILE.")
         name = f"{path.name} {hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
@@ -74,6 +76,10 @@ def serve(
     return_to: Annotated[
         str, Option(metavar="URL", help="Where respondents go at the end; {id} stands for their identifier.")
     ] = "",
+    id_parameter: Annotated[
+        str,
+        Option(metavar="NAME", help="The parameter of the link that holds the identifier; by default id."),
+    ] = "",
     host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     token: Annotated[
@@ -86,18 +92,28 @@ def serve(
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise AsklessError('askless serve needs FastAPI and uvicorn. Run: pip install "askless[serve]"')
     from askless.core import parallel
+    from askless.fitted.storage import holds_visits
+    from askless.fitted.visit_model import VisitModel
     from askless.server.app import create_app
     from askless.server.listening import Listener
 
     with Listener(host, port) as listener:
-        interviewer = interviewing.interviewer(
-            overrides.open(model, reading, jobs), model, reading, return_to
-        )
+        served: Interviewer | VisitModel
+        if holds_visits(model):
+            from askless.cli import visits
+
+            visits.refuse_others(vars(interviewing) | {"return_to": return_to, "id_parameter": id_parameter})
+            served = visits.open_model(model, overrides)
+        else:
+            served = interviewing.interviewer(
+                overrides.open(model, reading, jobs), model, reading, return_to, id_parameter
+            )
+        what = "API" if isinstance(served, VisitModel) else "interview"
         if token is None and not listener.is_loopback:
             warn(
                 f"Listening on {host} without a token: anyone who can reach this machine can use the model. "
                 "Set ASKLESS_TOKEN, or use --host 127.0.0.1."
             )
         with console.threads(jobs):
-            app = create_app(interviewer, token, max_body, parallel.thread_count())
-            listener.serve(app, lambda url: console.note(f"The interview is at {url} (Ctrl-C stops it)."))
+            app = create_app(served, token, max_body, parallel.thread_count())
+            listener.serve(app, lambda url: console.note(f"The {what} is at {url} (Ctrl-C stops it)."))

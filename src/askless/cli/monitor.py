@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from askless.fitted.model import Model
     from askless.tables.table import Table
 
-MOST_SHOWN = 12
+MOST_SHOWN = 3
 
 
 @options.with_groups
@@ -29,6 +29,9 @@ def monitor(
     ] = None,
     target: Annotated[
         str | None, Option(metavar="COL", help="Outcomes, if not named as in training.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="When each row happened, if not named as in training.")
     ] = None,
     baseline: Annotated[
         Path | None, Option(metavar="FILE", help="Complete rows to expect from, instead of the fit's.")
@@ -47,13 +50,14 @@ def monitor(
     from askless.evaluation.monitoring import Watch
     from askless.report import watching
     from askless.tables.encoding import encode
-    from askless.tables.logs import LOG
     from askless.tables.reading import read_table
 
     if report:
         check_writable(report, sparing=[model, log, baseline, overrides.costs, overrides.calibrate])
     fitted = overrides.open(model, reading, jobs)
-    table, open_rows = _finished(logged := read_table(log, reading.options(), fitted.schema.names))
+    logged = fitted.by_case(read_table(log, reading.options(), fitted.table_headings))
+    logged, time_column = _in_time_order(fitted, logged, time)
+    table, open_rows = _finished(logged)
     if unreadable := (encoded := encode(table, fitted.schema, is_open=True)).unreadable:
         rows = sorted({row for row, _ in unreadable})
         if len(rows) > len(table) / 10:
@@ -64,10 +68,10 @@ def monitor(
     columns = _outcomes(fitted, table, target)
     with console.working(jobs):
         cases = read_cases(fitted, read_records(fitted, table, encoded.values), columns)
-        places = tuple(np.searchsorted(table.row_numbers, open_rows).tolist())
+        finished_so_far = np.isin(logged.row_numbers, table.row_numbers).cumsum()
+        places = tuple(finished_so_far[np.isin(logged.row_numbers, open_rows)].tolist())
         watch = Watch(Assessment.of(fitted, cases), _expectation(fitted, baseline, reading), places)
-        times = table.text(LOG + "time") if table.has(LOG + "time") else None
-        whens = [f"row {row}" + (f", {times[k]}" if times else "") for k, row in enumerate(table.row_numbers)]
+        whens = _whens(table, time_column)
         dropped = _drop_outs(log, logged)
         if caveat := _other_bill(table, float(watch.tested.trace.cost.mean())):
             warn(caveat)
@@ -77,27 +81,66 @@ def monitor(
         print(json.dumps(watching.record(watch, whens, dropped), allow_nan=False))
     else:
         console.say(watching.headline(watch), "bold")
-        for alarm in watch.alarms[:MOST_SHOWN]:
+        for alarm in watch.causes:
             console.say(f"Since {whens[alarm.since]}: {alarm.text}")
-        if len(watch.alarms) > MOST_SHOWN:
-            console.say(f"{len(watch.alarms) - MOST_SHOWN} more are in --json and --report.")
+        if watch.consequences:
+            console.say(f"{watching.consequences_heading(watch)}:", "dim")
+        for alarm in watch.consequences[:MOST_SHOWN]:
+            console.say(f"  Since {whens[alarm.since]}: {alarm.text}", "dim")
+        if len(watch.consequences) > MOST_SHOWN:
+            console.say(
+                f"  The other {len(watch.consequences) - MOST_SHOWN} are in --json and --report.", "dim"
+            )
+        if not watch.alarms:
+            console.say(watching.checked(watch))
         for grid in watching.tables(watch, dropped):
             results.show_grid(grid)
     if report:
         console.note(f"Wrote {report}.")
 
 
+def _in_time_order(model: "Model", table: "Table", named: str | None) -> tuple["Table", str | None]:
+    """By the time column that is named, or was in training, or else by the table's one column of dates."""
+    import numpy as np
+
+    from askless.tables.columns import holds_dates
+    from askless.tables.logs import LOG
+    from askless.tables.times import dates_if_any, read_times
+
+    usual = (
+        name for name in (model.history.sampled_by.get("time"), LOG + "time") if name and table.has(name)
+    )
+    if name := table.find(named, "--time") if named else next(usual, None):
+        times = read_times(table, name).values
+    elif found := dates_if_any(
+        table, [own for own in table.names if own not in model.schema.sources and holds_dates(table, own)]
+    ):
+        name, times = found
+    else:
+        return table, None
+    return table.take(np.argsort(times, kind="stable")), name
+
+
+def _whens(table: "Table", time_column: str | None) -> list[str]:
+    """How an alarm names the case from which it holds."""
+    rows = [f"row {number}" for number in table.row_numbers]
+    if time_column is None:
+        return rows
+    return [f"{time.strip()} ({row})" for time, row in zip(table.text(time_column), rows, strict=True)]
+
+
 def _finished(table: "Table") -> tuple["Table", list[int]]:
     """The cases that count, and the row numbers of those that are still open."""
     import numpy as np
 
+    from askless.live.interviews import NO_ANSWERS
     from askless.live.steps import FINISHED_EARLY
     from askless.tables.logs import LOG, RESULT, is_log
 
     if is_log(table) and table.has(LOG + "reason"):
-        is_early = np.array(table.text(LOG + "reason")) == FINISHED_EARLY
+        is_early = np.isin(table.text(LOG + "reason"), (FINISHED_EARLY, NO_ANSWERS))
         if is_early.any():
-            console.note(f"Left out {is_early.sum():,} rows that were finished early.")
+            console.note(f"Left out {is_early.sum():,} rows that were finished early, or have no answer.")
         table = table.take(~is_early)
     if table.has(LOG + "model") and len(models := set(table.text(LOG + "model"))) > 1:
         warn(
@@ -152,7 +195,7 @@ def _expectation(model: "Model", baseline: Path | None, reading: options.Reading
     from askless.tables.reading import read_table
 
     if baseline:
-        table = read_table(baseline, reading.options(), model.schema.names)
+        table = read_table(baseline, reading.options(), model.table_headings)
         return model.expected_of(read_records(model, table), np.ones(len(table)))
     if model.expectation is None:
         raise AsklessError(

@@ -77,20 +77,38 @@ def next_steps(
         from askless.core.files import Snapshot, check_writable
         from askless.core.loop import CELLS_PER_CHUNK
         from askless.core.parallel import spread
+        from askless.fitted.storage import holds_visits
         from askless.live.exploring import check_share
         from askless.live.worklists import Identifiers, Requests, Totals, answer_chunk, lay_out
-        from askless.tables.reading import read_chunks
+        from askless.tables.reading import read_chunks, read_table
 
         check_share(explore)
         if output:
             check_writable(output, sparing=[model, overrides.costs, overrides.calibrate])
+        if holds_visits(model):
+            others = {
+                "batch": batch > 1,
+                "not_asked": not_asked,
+                "pending": pending,
+                "keep_going": keep_going,
+            }
+            _decide_orders(model, cases, output, overrides, reading, jobs, others | {"explore": explore})
+            return
         fitted = overrides.open(model, reading, jobs)
     if batch > 1 and fitted.terms.max_rounds:
         warn("The model orders in rounds, which it plans itself, so --batch has no effect.")
     width = len(fitted.schema.columns) * (fitted.batch_worlds if batch > 1 else 1)
     size = max(1, min(_CHUNK_ROWS, CELLS_PER_CHUNK // width))
     source = Snapshot(cases) if output and cases.is_file() else None
-    chunks = read_chunks(cases, reading.options(), fitted.schema.names, size, keep_empty_rows=True)
+    if fitted.history.long:
+        whole = fitted.by_case(read_table(cases, reading.options(), fitted.table_headings))
+        chunks: Iterator[Table] = iter([whole])
+        if output and output.resolve() == cases.resolve() and not (whole.sheet or whole.separator):
+            raise AsklessError(
+                f"The result has a row per case, so it cannot go into {cases}. Give another name."
+            )
+    else:
+        chunks = read_chunks(cases, reading.options(), fitted.table_headings, size, keep_empty_rows=True)
     first = next(chunks)
     destination = _Destination(output, cases, source, first, reading)
     layout = lay_out(fitted, first, Requests(batch, names(not_asked), names(pending), identifier, explore))
@@ -106,6 +124,31 @@ def next_steps(
             _refuse_unreadable(totals)
         destination.write(layout, _replayed(spool, identifiers))
     _report(totals, layout, len(identifiers.repeated), first.source)
+
+
+def _decide_orders(
+    model: Path,
+    cases: Path,
+    output: Path | None,
+    overrides: Overrides,
+    reading: Reading,
+    jobs: int | None,
+    others: dict[str, object],
+) -> None:
+    """For a model of visits over time. A patient's rows may be anywhere, so the table is read whole."""
+    from askless.cli import visits
+    from askless.core.files import Snapshot
+    from askless.tables.reading import read_table
+
+    visits.refuse_others(others)
+    fitted = visits.open_model(model, overrides)
+    source = Snapshot(cases) if output and cases.is_file() else None
+    table = read_table(cases, reading.options(), fitted.layout.names)
+    destination = _Destination(output, cases, source, table, reading)
+    with console.working(jobs):
+        layout, answered, summary = visits.answer_orders(fitted, table)
+    destination.write(layout, [answered])
+    console.note(summary)
 
 
 @contextmanager

@@ -30,6 +30,7 @@ Explore = Annotated[float, Option(metavar="P", help="Complete the record of this
 AsLive = Annotated[bool, Option("--as-live", help="As if every request were answered and billed.")]
 AsRecorded = Annotated[bool, Option("--as-recorded", help="Empty cells cannot be had live either.")]
 Positive = Annotated[Names, Option(metavar="CLASS", help="A class that counts as a finding; repeatable.")]
+Required = Annotated[bool, Option("--required", help="No question can be skipped.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="How much each row counts, as in a survey.")]
 
 
@@ -130,7 +131,7 @@ class Overrides(Buying):
             return model.adjusted(spending, prices, given, None, self.max_error, self.min_items)
         if spending.cost_weight is not None or (spending.mean_cost is None and model.mean_cost is None):
             raise AsklessError("--calibrate finds the cost weight for a mean cost; add --mean-cost B.")
-        table = read_table(self.calibrate, reading.options(), model.schema.names)
+        table = model.by_case(read_table(self.calibrate, reading.options(), model.table_headings))
         named = model.history.sampled_by | {role: name for role, name in sampled_by.items() if name}
         columns = {role: column_of(table, name, role) for role, name in named.items() if table.has(name)}
         cases = read_cases(model, read_records(model, table), columns)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from askless.core.arrays import Bools, Floats, Ints, Rows
+from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
 
 UPPER = 0.975
 
@@ -40,10 +40,11 @@ class Sampling:
     """Per row, how much of the population it stands for. They average about 1; in training none is 0."""
     groups: Ints | None = None
     """Per row, a code that it shares with its near copies. A group is one draw, and is never split."""
+    times: Floats | None = None
+    """Per row, when it happened."""
 
     def __getitem__(self, rows: Rows) -> "Sampling":
-        weights = None if self.weights is None else self.weights[rows]
-        return Sampling(weights, None if self.groups is None else self.groups[rows])
+        return Sampling(rows_of(self.weights, rows), rows_of(self.groups, rows), rows_of(self.times, rows))
 
     @classmethod
     def join(cls, parts: Sequence["Sampling"]) -> "Sampling":
@@ -58,6 +59,14 @@ class Sampling:
     def units(self, rows: int) -> Ints:
         """Number the independent draws from 0, and return that of each row."""
         return np.arange(rows) if self.groups is None else self._group_numbers
+
+    def in_time(self, rows: int, rng: np.random.Generator) -> Floats:
+        """For each row, the share of the draws that come before its own. A group's time is its latest."""
+        assert self.times is not None
+        units = self.units(rows)
+        latest = np.full(units.max() + 1, -np.inf)
+        np.maximum.at(latest, units, self.times)
+        return np.asarray(np.lexsort((rng.random(len(latest)), latest)).argsort()[units] / len(latest))
 
     def draw_weights(self, rows: int) -> Floats:
         """What each independent draw weighs, with all its rows."""

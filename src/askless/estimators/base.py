@@ -26,6 +26,7 @@ from askless.fitted.storage import save_model
 from askless.live.case import acquire, acquire_async, evidence_from
 from askless.live.steps import Ask, Stop, take_steps
 from askless.tables.encoding import read_rows
+from askless.tables.long import LongLayout, numbered, one_row_each, rows_that_speak_for, widened
 from askless.tables.price_lists import as_prices
 from askless.tables.table import Table, as_table
 from askless.tasks.base import Columns, Task
@@ -60,6 +61,13 @@ SHARED_PARAMETERS = """\
         At most this many orders a case. Each is a set, whose results come back together.
     volunteered : str, optional
         A column of X that names, joined by ";", the features that each case brings along for free.
+    time : str, optional
+        A column of X that says when each row happened. Promises and spending then rest on the latest rows.
+    long : (str, str), optional
+        X has a row per result, with the test and its value in these two columns. Whatever has an entry for
+        each row of X, as y does, must then agree within a case. Results have an entry for each case.
+    id : str, optional
+        With `long`, the column of X that names the case.
     predictor : {"auto", "network", "trees", "per-subset", "circuit"} or Predictor
         What predicts from partial evidence. "auto" blends a network, boosted trees and a circuit.
     options : dict, optional
@@ -131,7 +139,23 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, features: Table, columns: Columns, original_labels: Any = None) -> Self:
         settings = Settings(**self.get_params(deep=False))
-        problem = prepare(features, columns, self._task, settings, original_labels=original_labels)
+        roles = {name: f"the {role}" for role, name in (("time", self.time), ("id", self.id)) if name}
+        roles = {features.find(name, "A parameter"): role for name, role in roles.items()}
+        long = LongLayout.of(features, as_names(self.long), self.id, self.time) if self.long else None
+        if long and long.time:
+            raise AsklessError(
+                "With long= and time= the cases are visits. Use askless.VisitPlanner for those."
+            )
+        if long:
+            if original_labels is not None:
+                labelled = columns.get("treatment", columns["target"])
+                rows = rows_that_speak_for(numbered(features, long.id)[1], labelled, labelled.names[0])[0]
+                original_labels = np.asarray(original_labels)[rows]
+            columns = _by_case(features, long, columns)
+            features = widened(features, long)
+        if self.time:
+            columns = {**columns, "time": features.only([self.time])}
+        problem = prepare(features.drop(roles), columns, self._task, settings, roles, original_labels, long)
         if set_aside_text(problem.schema):
             warn(
                 f"Some columns are no features ({set_aside_text(problem.schema)}). To use one, name it in "
@@ -162,8 +186,12 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         return read_rows(self._table(X), self._model.schema)
 
     def _cases(self, X: Any, **vectors: Any) -> Cases:
-        model, table = self._model, self._table(X)
-        return read_cases(model, read_records(model, table), self._columns(table, **vectors))
+        model = self._model
+        table = self._table(X)
+        columns = self._columns(table, **vectors)
+        if (wide := model.by_case(table)) is not table and model.history.long:
+            columns = _by_case(table, model.history.long, columns)
+        return read_cases(model, read_records(model, wide), columns)
 
     def _columns(self, table: Table, target: Any = None, **vectors: Any) -> Columns:
         columns, task = as_columns(len(table), **vectors), self._model.task
@@ -187,7 +215,8 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         panel = read_panel(as_names(practice), model.schema, model.market)
         with parallel.using(self.n_jobs):
             table = self._table(X)
-            cases = with_unavailable(self._cases(table, **vectors), table, model, as_live, as_recorded)
+            cases = self._cases(table, **vectors)
+            cases = with_unavailable(cases, model.by_case(table), model, as_live, as_recorded)
             column = as_columns(len(cases), reference=reference).get("reference")
             answers = read_reference(model.task, column, threshold, model.history.imported_trees)
             today = Today(panel, answers, threshold)
@@ -301,7 +330,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
             if calibrate is not None:
                 table = self._table(calibrate)
                 cases = self._cases(table, group=groups, weight=sample_weight)
-                cases = for_calibration(model, cases, table, prices, known)
+                cases = for_calibration(model, cases, model.by_case(table), prices, known)
             other._fitted = model.adjusted(spending, prices, known, cases, max_error, min_items)
         changes = {
             "max_cost": max_cost,
@@ -325,7 +354,15 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         save_model(self._model, path)
 
     def export(
-        self, path: PathLike | None = None, format: str | None = None, features: PathLike | None = None
+        self,
+        path: PathLike | None = None,
+        format: str | None = None,
+        features: PathLike | None = None,
+        *,
+        title: str = "",
+        closing: str = "",
+        hide_belief: bool = False,
+        required: bool = False,
     ) -> str | None:
         """Write a protocol in a form that runs without Python, or a fixed order as a list in text.
 
@@ -336,15 +373,28 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
             By default, as the suffix of `path` says, or else text.
         features : str or path-like, optional
             A table of wording, units and answer labels.
+        title, closing : str, optional
+            The title of a protocol, and the text on the last page of a form.
+        hide_belief : bool
+            Whether a form keeps its result from the respondent.
+        required : bool
+            Whether every question of a form needs an answer.
 
         Returns
         -------
         str or None
             The content, if there is no `path`.
         """
+        from askless.export.chart import Presentation
         from askless.export.formats import export
 
-        return export(self._model, path, format, features)
+        presentation = Presentation(title, closing, hide_belief)
+        return export(self._model, path, format, features, presentation=presentation, required=required)
+
+
+def _by_case(long_table: Table, layout: LongLayout, columns: Columns) -> Columns:
+    case_of = numbered(long_table, layout.id)[1]
+    return {role: one_row_each(case_of, column, column.names, "case") for role, column in columns.items()}
 
 
 def as_columns(rows: int, **vectors: Any) -> Columns:

@@ -12,8 +12,10 @@ from askless.core.arrays import Floats
 from askless.core.errors import AsklessError
 from askless.core.files import PathLike
 from askless.estimators.base import SHARED_PARAMETERS, Acquirer, as_columns, as_targets, flat, require_target
+from askless.estimators.visit_planner import VisitPlanner, planner_for
 from askless.evaluation.simulation import Simulation
-from askless.fitted.storage import load_model
+from askless.fitted.storage import load_any
+from askless.fitted.visit_model import VisitModel
 from askless.models.trees.frozen import FrozenModel
 from askless.models.trees.importing import StoredTrees
 from askless.tables.table import as_table
@@ -340,7 +342,7 @@ def _logged(outcome: Any, treatment: Any, propensity: Any) -> dict[str, Any]:
 Estimator: TypeAlias = AcquisitionClassifier | AcquisitionRegressor | AcquisitionDecider
 
 
-def load(path: PathLike) -> Estimator:
+def load(path: PathLike) -> Estimator | VisitPlanner:
     """Read a model that `save` or `askless fit` wrote. No code in the file is ever run.
 
     Parameters
@@ -349,15 +351,19 @@ def load(path: PathLike) -> Estimator:
 
     Returns
     -------
-    AcquisitionClassifier, AcquisitionRegressor or AcquisitionDecider
+    AcquisitionClassifier, AcquisitionRegressor, AcquisitionDecider or VisitPlanner
         Fitted. Its parameters are such that a clone fits alike, at the same cost weight.
     """
-    model = load_model(path)
+    if isinstance(model := load_any(path), VisitModel):
+        return planner_for(model)
     task, terms, history = model.task, model.terms, model.history
     parameters = history.parameters | task.parameters()
     parameters.update(costs=terms.prices, given=terms.given, charge_unavailable=terms.charge_unavailable)
     parameters.update(cost_weight=model.cost_weight, random_state=history.seed)
     parameters.update(max_rounds=terms.max_rounds, volunteered=terms.volunteered)
+    parameters["time"] = history.sampled_by.get("time")
+    if history.long:
+        parameters.update(long=(history.long.test, history.long.value), id=history.long.id)
     if isinstance(task, Several):
         parameters.update(scales=task.key(model.schema), max_error=terms.max_error, min_items=terms.min_items)
     if math.isfinite(model.cap):

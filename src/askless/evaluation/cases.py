@@ -1,6 +1,6 @@
 """Recorded cases in and out: their weights, groups and truth, and the file of their results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -145,6 +145,10 @@ def write_cases(assessment: Assessment, path: PathLike, first: Columns, last: Co
     columns = {name: column.text(column.names[0]) for name, column in first.items()} | columns
     for name, column in last.items():
         columns.setdefault(name, column.text(column.names[0]))
+    write_columns(path, columns)
+
+
+def write_columns(path: PathLike, columns: Mapping[str, Iterable[object]]) -> None:
     with csv_file(path, "\t" if ".tsv" in Path(str(path).lower()).suffixes else ",") as write:
         write([list(columns)])
         write(zip(*columns.values(), strict=True))

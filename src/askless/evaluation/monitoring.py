@@ -25,6 +25,11 @@ SMALLEST_SHIFT = 0.15
 WORSE = 1.1
 """A loss is no alarm until it is this many times the expected one."""
 SHORTEST_WINDOW = 30
+SLIGHT_RESCALING, CLEAR_RESCALING = 1.5, 4
+"""Values may be this many times the usual ones because other cases get a test.
+
+The second is too much for that.
+"""
 KINDS = ("answers", "unavailable", "quality", "coverage", "bill", "prediction", "path", "asked")
 """Causes come before their effects."""
 VERBS = {"asked": "is asked for", "unavailable": "comes back unavailable"}
@@ -42,6 +47,8 @@ class Alarm:
     marks: Floats
     """For each case, what was counted; NaN where it does not apply."""
     expected: float
+    rescaling: float = 1.0
+    """How many times the usual ones a feature's values have become, if they seem to have been multiplied."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +65,49 @@ class Watch:
         return self.expectation.tallies["bill "].mean
 
     @cached_property
+    def causes(self) -> list[Alarm]:
+        """The likeliest cause, and any other change in the data that the policy's own choices cannot explain.
+
+        When one feature changes, other cases get the later ones, and the bill and the answers move too.
+        """
+        of_data = [alarm for alarm in self._raised if alarm.kind in ("answers", "unavailable")]
+        of_data.sort(key=lambda alarm: (not _is_rescaled(alarm), -self._share_asking(alarm), alarm.chance))
+        first = (of_data or self._raised)[:1]
+        others = (alarm for alarm in of_data[1:] if alarm.feature != first[0].feature)
+        return first + [alarm for alarm in others if _is_rescaled(alarm) or self._is_asked_of_all(alarm)]
+
+    @property
+    def consequences(self) -> list[Alarm]:
+        return [alarm for alarm in self._raised if alarm not in self.causes]
+
+    @property
     def alarms(self) -> list[Alarm]:
+        return self.causes + self.consequences
+
+    def _share_asking(self, alarm: Alarm) -> float:
+        return round(self.expectation.tallies[f"asked {alarm.feature}"].mean, 2)
+
+    def _is_asked_of_all(self, alarm: Alarm) -> bool:
+        column = self.tested.model.schema.names.index(alarm.feature)
+        return self._share_asking(alarm) == 1 and bool(self.tested.trace.asked[:, column].all())
+
+    @cached_property
+    def _raised(self) -> list[Alarm]:
         own, model = self.tested, self.tested.model
         seen = observe(model.schema, model.market, model.task, own.cases.rows, own.trace, own.beliefs)
         pairs = ((series, self.expectation.tallies.get(f"{series.kind} {series.feature}")) for series in seen)
         checks = [self._shift(series, tally) for series, tally in pairs if tally and _varies(series, tally)]
-        checks += self._outcomes()
+        checks += self._outcome_checks
         alarms = [alarm for alarm in checks if alarm.chance * len(checks) < FALSE_ALARMS]
         return sorted(alarms, key=lambda alarm: (KINDS.index(alarm.kind), alarm.chance))
+
+    @cached_property
+    def _outcome_checks(self) -> list[Alarm]:
+        return list(self._outcomes())
+
+    @property
+    def checks_quality(self) -> bool:
+        return bool(self._outcome_checks)
 
     def _shift(self, series: Series, tally: Tally) -> Alarm:
         cases = np.flatnonzero(~np.isnan(series.values))
@@ -78,6 +120,11 @@ class Watch:
         cut, marks = int(chances.argmin()), np.full(len(series.values), np.nan)
         marks[cases], share = counted[:, cut], shares[cut]
         since = int(cases[_change_point(counted[:, cut], share)])
+        ratio = (
+            _rescaling(series.values[since:], tally)
+            if series.kind == "answers" and series.is_ordered
+            else 1.0
+        )
         if verb := VERBS.get(series.kind):
             marks, share = series.values, tally.mean
             text = f"{series.feature!r} {verb} {_against(marks[since:], share)}"
@@ -85,8 +132,10 @@ class Watch:
             if has_risen := bool(series.is_ordered and np.nanmean(marks[since:]) < share):
                 marks, share = 1 - marks, 1 - share
             finding = f"{self._describe(series, tally, cut, has_risen)} {_against(marks[since:], share)}"
-            text = _text(series, tally, series.values[since:], finding)
-        return Alarm(series.kind, series.feature, chances[cut] * len(chances), since, text, marks, share)
+            text = _text(series, finding, ratio)
+        return Alarm(
+            series.kind, series.feature, chances[cut] * len(chances), since, text, marks, share, ratio
+        )
 
     def _outcomes(self) -> Iterator[Alarm]:
         """Quality against the held-out figures of the fit, and coverage against the promise."""
@@ -124,31 +173,48 @@ class Watch:
         """What the cases that are counted have in common."""
         model, value = self.tested.model, tally.cuts[cut] if cut < len(tally.cuts) else None
         if series.is_ordered:
-            return f"{'over' if has_risen else 'at most'} {value:.4g}"
+            return f"{'over' if has_risen else 'at most'} {_figure(value or 0.0, 4)}"
         if value is None:
             return "something new"
         if series.kind == "path":
             base = len(model.market) + 1
             items = (int(value) // base**place % base for place in range(OPENING))
-            return ", ".join(model.market.names[item - 1] for item in items if item) or "none"
+            names = [model.market.names[item - 1] for item in items if item]
+            if len(names) == OPENING:
+                return f"{', '.join(names)}, in that order, to start with,"
+            return f"{' and then '.join(names)}, and nothing else," if names else "nothing"
         if series.kind == "prediction":
             task = model.task.parts(self.tested.beliefs[:1]).get(series.feature, (model.task,))[0]
             return repr(task.answer_labels[int(value)])
         return repr(model.schema.columns[model.schema.names.index(series.feature)].show(value))
 
 
-def _text(series: Series, tally: Tally, values: Floats, finding: str) -> str:
+def _text(series: Series, finding: str, ratio: float) -> str:
     name = repr(series.feature)
-    if series.kind == "bill":
-        return f"The mean bill is {np.nanmean(values):.4g}; {tally.mean:.4g} was expected. It is {finding}"
     predicted = f"The predicted {name} is" if series.feature else "The prediction is"
-    subject = {"path": "The first requests are", "prediction": predicted}.get(series.kind, f"{name} is")
-    remark = _rescaling(values, tally) if series.kind == "answers" and series.is_ordered else ""
-    return f"{subject} {finding}{remark}"
+    subjects = {"bill": "The bill is", "path": "The policy asks for", "prediction": predicted}
+    text = f"{subjects.get(series.kind, f'{name} is')} {finding}"
+    if ratio == 1:
+        return text
+    size = (
+        f"{_figure(ratio, 2)} times the usual ones"
+        if ratio > 1
+        else f"the usual ones divided by {_figure(1 / ratio, 2)}"
+    )
+    return f"{text} Its values are about {size}: has the unit or the assay changed?"
+
+
+def _figure(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.12f}".rstrip("0").rstrip(".")
+
+
+def _is_rescaled(alarm: Alarm) -> bool:
+    return not 1 / CLEAR_RESCALING < alarm.rescaling < CLEAR_RESCALING
 
 
 def _against(marks: Floats, share: float) -> str:
-    return f"in {np.nanmean(marks):.0%} of the cases; {share:.0%} was expected."
+    among = " that ask for it" if np.isnan(marks).any() else ""
+    return f"in {np.nanmean(marks):.0%} of the cases{among}; {share:.0%} was expected."
 
 
 def _varies(series: Series, tally: Tally) -> bool:
@@ -205,7 +271,7 @@ def _excess(kind: str, what: str, losses: Floats, expected: float, cases: int) -
         else:
             error = max(recent.std(), expected) * math.sqrt(1 / size + 1 / cases)
             chance = ndtr((expected - recent.mean()) / (error or 1))
-        shown = (f"{share:.1%}" if is_share else f"{share:.4g}" for share in (recent.mean(), expected))
+        shown = (f"{share:.1%}" if is_share else _figure(share, 4) for share in (recent.mean(), expected))
         text = "{} is {}; {} was expected.".format(what, *shown)
         found.append(
             (chance * len(sizes) if recent.mean() > WORSE * expected else 1, int(known[-size]), text)
@@ -213,9 +279,8 @@ def _excess(kind: str, what: str, losses: Floats, expected: float, cases: int) -
     return Alarm(kind, "", *min(found), losses, expected)
 
 
-def _rescaling(values: Floats, tally: Tally) -> str:
-    """A sentence if the usual value has been multiplied."""
+def _rescaling(values: Floats, tally: Tally) -> float:
+    """The upper quartile over the usual one, or 1 if the two are near or cannot be compared."""
     usual = tally.cuts[int(np.searchsorted(tally.shares, 0.75).clip(max=len(tally.cuts) - 1))]
-    if usual > 0 and not 1 / 1.5 < (ratio := float(np.nanquantile(values, 0.75)) / usual) < 1.5 and ratio > 0:
-        return f" Its values are about {ratio:.2g} times the usual ones: has the unit or the assay changed?"
-    return ""
+    ratio = float(np.nanquantile(values, 0.75)) / usual if usual > 0 else 1.0
+    return ratio if ratio > 0 and not 1 / SLIGHT_RESCALING < ratio < SLIGHT_RESCALING else 1.0

@@ -100,14 +100,31 @@ class _Path:
         return replace(self, possible=self.possible | {column: values})
 
 
+@dataclass(frozen=True)
+class Presentation:
+    """What the user says about the look of an export."""
+
+    title: str = ""
+    closing: str = ""
+    hide_belief: bool = False
+    """Whether a form keeps its result from the respondent."""
+    model_name: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Chart:
     model: Model
     questions: tuple[Question, ...]
     rules: Rules
+    presentation: Presentation
 
     @classmethod
-    def of(cls, model: Model, questions: dict[str, Question] | None = None) -> "Chart":
+    def of(
+        cls,
+        model: Model,
+        questions: dict[str, Question] | None = None,
+        presentation: Presentation | None = None,
+    ) -> "Chart":
         if model.protocol is None:
             remedy = worded(
                 f"askless fit DATA --target {model.task.target!r} --policy protocol -o MODEL",
@@ -119,7 +136,12 @@ class Chart:
             )
         in_rounds, has_volunteered = model.protocol.orders_sets, bool(model.terms.volunteered)
         rules = Rules(model.schema, model.market, model.protocol.protocol, in_rounds, has_volunteered)
-        return cls(model, tuple((questions or read_questions(model.schema)).values()), rules)
+        return cls(
+            model,
+            tuple((questions or read_questions(model.schema)).values()),
+            rules,
+            presentation or Presentation(),
+        )
 
     @cached_property
     def root(self) -> Node:

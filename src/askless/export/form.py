@@ -25,13 +25,13 @@ from askless.export.conditions import (
     written,
 )
 from askless.export.names import distinct, identifiers
-from askless.export.words import choices
+from askless.export.words import choices, shown
 from askless.tables.cells import PLAIN
 from askless.tables.questions import Question
 
 JOINER = "\u2060"
 """Invisible. Between two signs, it keeps a form from reading them as a reference or as markup."""
-RISK_IN_WORDS = "askless_risk_text"
+SHOWN = "askless_shown_"
 NO_ANSWER = ("undefined",)
 """SurveyJS finds this text equal to a skipped question."""
 
@@ -67,6 +67,13 @@ class Field:
 
 
 @dataclass(frozen=True)
+class Result:
+    name: str
+    title: str
+    expression: str
+
+
+@dataclass(frozen=True)
 class _Request:
     """One column at one place in the chart. In conditions, its index stands in for the column."""
 
@@ -84,7 +91,8 @@ class Form:
         self._collect(chart.root, (*chart.given, *chart.root.orders), ())
         lined_up = self._line_up()
         columns = [self._requests[requests[0]].column for requests in lined_up]
-        taken = [*language.reserved, RISK_IN_WORDS, *(answer.heading for answer in chart.root.answers)]
+        taken = [*language.reserved, *(answer.heading for answer in chart.root.answers)]
+        taken += [f"{SHOWN}{place + 1}" for place in range(len(chart.root.answers))]
         self._outputs = identifiers(chart.model.schema.names, language.unsafe, taken)
         names, kept_as = self._names(columns, taken)
         self._kept_as = {
@@ -108,17 +116,33 @@ class Form:
                 )
         root = self._chart.root
         for place, answer in enumerate(root.answers):
-            merged[answer.heading] = self._at_leaf(root, partial(_answer_at, place))
-        if root.risk:
-            merged[RISK_IN_WORDS] = self._at_leaf(root, lambda leaf: leaf.risk)
+            merged[answer.heading] = self._if_answered(self._at_leaf(root, partial(_answer_at, place)))
         return merged
 
-    def result(self, label: Callable[[str], str]) -> str:
-        """The text of the last page. `label` guards the user's own words."""
-        reference, root = self._language.reference.format, self._chart.root
+    def results(self) -> list[Result]:
+        """What the last page shows: a line for each target, with its figure rounded for people."""
+        root = self._chart.root
+        if self._chart.presentation.hide_belief:
+            return []
         if root.risk:
-            return reference(RISK_IN_WORDS)
-        return ", ".join(f"{label(answer.target)}: {reference(answer.heading)}" for answer in root.answers)
+            return [Result(f"{SHOWN}1", "Result", self._at_leaf(root, lambda leaf: leaf.risk))]
+        texts = (self._at_leaf(root, partial(_shown_at, place)) for place in range(len(root.answers)))
+        return [
+            Result(f"{SHOWN}{place}", answer.target, self._if_answered(text, "no score"))
+            for place, (answer, text) in enumerate(zip(root.answers, texts, strict=True), 1)
+        ]
+
+    def has_answers(self) -> str:
+        """The condition that the respondent has answered anything."""
+        values = dict.fromkeys(self._reference(field.question, field.kept_as) for field in self.fields)
+        return " or ".join(map(self._language.has_value.format, values))
+
+    def _if_answered(self, score: str, otherwise: str = "") -> str:
+        """Someone who skips everything has no score. A class stays, since it may be the cautious one."""
+        if self._chart.model.task.labels or not self.fields:
+            return score
+        nothing = self._literal(otherwise) if otherwise else "''"
+        return f"{self._language.if_}({self.has_answers()}, {score}, {nothing})"
 
     def _collect(self, node: Node, orders: tuple[Order, ...], earlier: tuple[int, ...]) -> None:
         first = len(earlier)
@@ -221,6 +245,10 @@ class Form:
 
 def _answer_at(place: int, leaf: Node) -> str | float:
     return leaf.answers[place].value
+
+
+def _shown_at(place: int, leaf: Node) -> str:
+    return shown(leaf.answers[place])
 
 
 def number_text(number: float) -> str:

@@ -1,26 +1,35 @@
 """A protocol as one page that needs no server: a flow chart to print, and an interview to click through."""
 
+import hashlib
 import math
 from dataclasses import asdict, dataclass, field
+from datetime import date
+from importlib.resources import files
 from typing import Any
 
 import jinja2
 
+import askless
 from askless.export.chart import Chart, Node
-from askless.export.conditions import Condition
+from askless.export.conditions import Comparison, Condition
 from askless.export.text import lines
 from askless.export.words import Words, amount, choices, hint
 from askless.tables.cells import PLAIN
+from askless.tables.questions import usual_range
 
 
 @dataclass(frozen=True)
 class Box:
-    """A box of the flow chart. "Yes" leads to the column on its right, and "no" to the box below."""
+    """A box of the flow chart.
+
+    One answer leads to the column on its right, and the other to the box below.
+    """
 
     node: Node
     test: Condition | None = None
-    if_yes: list["Box"] = field(default_factory=list)
+    aside: list["Box"] = field(default_factory=list)
     fallback: Node | None = None
+    yes_is_aside: bool = True
 
 
 def write_html(chart: Chart) -> str:
@@ -35,7 +44,14 @@ def write_html(chart: Chart) -> str:
     boxes = _column(chart.root, fallbacks)
     notes = [" ".join(lines(words, fallback, figures=False)) for fallback in fallbacks]
     return environment.get_template("protocol.html").render(
-        words=words, boxes=boxes, notes=notes, fallbacks=fallbacks, interview=_interview(chart, words)
+        words=words,
+        boxes=boxes,
+        notes=notes,
+        fallbacks=fallbacks,
+        interview=_interview(chart, words),
+        columns=_width(boxes),
+        provenance=_provenance(chart, words),
+        taps=(files("askless.server") / "page" / "taps.js").read_text(encoding="utf-8"),
     )
 
 
@@ -47,8 +63,26 @@ def _column(node: Node, fallbacks: list[Node]) -> list[Box]:
     fallback = node.branches[2][1] if len(node.branches) > 2 else None
     if fallback and (fallback.orders or fallback.branches):
         fallbacks.append(fallback)
-    (test, aside), (_, below) = ways
-    return [Box(node, test, _column(aside, fallbacks), fallback), *_column(below, fallbacks)]
+    (test, aside), (opposite, below) = ways
+    # "Is it not A?" is hard to answer, so the box then asks the opposite.
+    is_plain = isinstance(test, Comparison) and test.relation != "!="
+    box = Box(node, test if is_plain else opposite, _column(aside, fallbacks), fallback, is_plain)
+    return [box, *_column(below, fallbacks)]
+
+
+def _width(boxes: list[Box]) -> int:
+    return 1 + max((_width(box.aside) for box in boxes if box.aside), default=0)
+
+
+def _provenance(chart: Chart, words: Words) -> dict[str, str]:
+    """What tells one signed protocol from another. The version changes with any test, answer or figure."""
+    rule = "\n".join(lines(words, chart.root))
+    facts = {
+        "Model": chart.presentation.model_name,
+        "Version": hashlib.sha256(rule.encode(errors="replace")).hexdigest()[:8],
+        "Written": f"{date.today():%Y-%m-%d}, by askless {askless.__version__}",
+    }
+    return {title: fact for title, fact in facts.items() if fact}
 
 
 def _size(node: Node) -> int:
@@ -83,6 +117,10 @@ def _interview(chart: Chart, words: Words) -> dict[str, Any]:
             "limits": [
                 limit if math.isfinite(limit) else None for limit in (question.minimum, question.maximum)
             ],
+            "required": question.is_required,
+            "usual": None if question.column.levels else [question.column.low, question.column.high],
+            "usual_text": usual_range(question.column),
+            "other": question.column.levels and len(question.column.levels),
             "markers": [] if question.column.levels else list(map(PLAIN.number, question.column.missing)),
         }
         for column, question in enumerate(chart.questions)

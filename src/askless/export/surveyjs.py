@@ -1,5 +1,6 @@
 """A protocol as a SurveyJS survey."""
 
+import html
 import json
 import math
 import re
@@ -17,17 +18,34 @@ SURVEYJS = Language(
     if_="iif",
     text=lambda text: "'" + re.sub(r"""['"]""", r"\\\g<0>", text) + "'",
     unsafe=r"[^\w -]",
-    reserved=("askless_result", "locale", "pageno", "pagecount", "questioncount", "survey", "self"),
+    reserved=(
+        "askless_result",
+        "askless_unanswered",
+        "locale",
+        "pageno",
+        "pagecount",
+        "questioncount",
+        "survey",
+        "self",
+    ),
     shares_values=True,
 )
+
+_NOTHING_ANSWERED = {"type": "html", "name": "askless_unanswered", "html": "Nothing was answered."}
 
 
 def write_surveyjs(chart: Chart) -> str:
     form = Form(chart, SURVEYJS)
-    last_page = {
-        "title": form.result(_label),
-        "elements": [{"type": "html", "name": "askless_result", "html": "That is all."}],
-    }
+    results = [
+        {"type": "expression", "name": own.name, "title": _label(own.title), "expression": own.expression}
+        for own in form.results()
+    ]
+    closing = _label(html.escape(chart.presentation.closing or "That is all."))
+    ending = {"type": "html", "name": "askless_result", "html": closing}
+    if chart.presentation.closing and form.fields:
+        ending["visibleIf"] = form.has_answers()
+        results.append(_NOTHING_ANSWERED | {"visibleIf": f"!({form.has_answers()})"})
+    last_page = {"elements": [*results, ending]}
     survey = {
         "title": _label(Words(chart).title()),
         "showQuestionNumbers": "off",
@@ -51,6 +69,8 @@ def _question(field: Field) -> dict[str, Any]:
     element: dict[str, Any] = {"name": field.name, "title": _label(question.text)}
     texts = {"description": _label(hint(question)), "visibleIf": field.shown_if}
     element |= {key: text for key, text in texts.items() if text}
+    if question.is_required:
+        element["isRequired"] = True
     if field.kept_as != field.name:
         element["valueName"] = field.kept_as
     if field.choices:

@@ -1,5 +1,6 @@
 """The parts of a chart in words, for the text and the page alike."""
 
+import math
 from collections.abc import Iterator
 
 from askless.export.chart import Answer, Chart, Node, Order
@@ -20,7 +21,7 @@ SCORE_TITLES = {AUROC: "AUROC", BALANCED_ACCURACY: "Balanced accuracy"}
 def choices(question: Question) -> dict[float, str]:
     """All the answers that a form offers, or none if it takes any number."""
     column = question.column
-    if column.levels is not None:
+    if column.levels is not None and not question.is_yes_or_no:
         return question.options | {float(len(column.levels)): column.show(len(column.levels))}
     return question.options if Question.plain(column).options else {}
 
@@ -55,9 +56,10 @@ def promises(model: Model) -> Iterator[str]:
             yield f"Where a test is unavailable, it is reported from {100 * rule.fallback_threshold:.3g}%."
         promise = f"holds with {met.confidence:.0%} confidence" if met.is_promised else "is not promised"
         yield (
-            f"A {met.measure} of {met.share:g} {promise}, from {met.cases:,} such cases that were kept back. "
-            f"The {other} there was {met.other_share:.3f}."
+            f"A {met.measure} of {met.share:g} {promise}, from {met.cases:,} such cases that were kept back."
         )
+        if not math.isnan(met.other_share):
+            yield f"The {other} there was {met.other_share:.3f}."
     if rule.refer_cost is not None:
         worth = (
             f" The spending values an average mistake at {rule.mistake_cost:,.3g}."
@@ -111,6 +113,9 @@ class OrderWords:
     def _atom(self, atom: Atom) -> str:
         question = self.questions[atom.column]
         name, offered = question.column.name, choices(question)
+        if isinstance(atom, Comparison) and atom.relation == "!=" and question.is_yes_or_no:
+            others = tuple(value for value in offered if value not in atom.values)
+            atom = Comparison(atom.column, "=", others) if others else atom
         if not isinstance(atom, Comparison) or not atom.relation:
             return f"{name} has been asked" if isinstance(atom, Asked) else f"{name} is available"
         marked = {value: text for text, value in question.column.marks} | offered
@@ -136,7 +141,8 @@ class Words(OrderWords):
 
     def title(self) -> str:
         task = self.chart.model.task
-        return "Protocol for " + ", ".join(task.parts(self.chart.rules.protocol.beliefs) or [task.target])
+        targets = ", ".join(task.parts(self.chart.rules.protocol.beliefs) or [task.target])
+        return self.chart.presentation.title or f"Protocol for {targets}"
 
     def terms(self) -> list[str]:
         """Sentences that hold for the whole chart."""
@@ -173,8 +179,8 @@ class Words(OrderWords):
         if node.risk:
             return node.risk
         if len(node.answers) == 1:
-            return _shown(node.answers[0])
-        return ", ".join(f"{answer.target} {_shown(answer)}" for answer in node.answers)
+            return shown(node.answers[0])
+        return ", ".join(f"{answer.target} {shown(answer)}" for answer in node.answers)
 
     def figures(self, node: Node) -> list[str]:
         """A leaf's share of the training cases, the support of its answers, and its bill."""
@@ -188,7 +194,7 @@ def _outcomes(node: Node) -> set[tuple[str | float, ...]]:
     return set.union(*below) if below else {tuple(answer.value for answer in node.answers)}
 
 
-def _shown(answer: Answer) -> str:
+def shown(answer: Answer) -> str:
     if isinstance(answer.value, str):
         return answer.value
     return f"{answer.value:,.0f}" if abs(answer.value) >= 1000 else f"{answer.value:.{ANSWER_DIGITS}g}"

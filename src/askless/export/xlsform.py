@@ -24,6 +24,7 @@ SHEETS = {
         "constraint",
         "constraint_message",
         "calculation",
+        "required",
     ),
     "choices": ("list_name", "name", "label"),
     "settings": ("form_title", "form_id", "version", "style"),
@@ -59,7 +60,12 @@ def write_xlsform(chart: Chart) -> bytes:
     survey += [
         {"type": "calculate", "name": name, "calculation": how} for name, how in form.calculations().items()
     ]
-    survey.append({"type": "note", "name": RESULT, "label": form.result(_label)})
+    survey += [
+        {"type": "calculate", "name": own.name, "calculation": own.expression} for own in form.results()
+    ]
+    lines = [f"{_label(own.title)}: ${{{own.name}}}" for own in form.results()]
+    lines += filter(None, [_label(chart.presentation.closing)])
+    survey.append({"type": "note", "name": RESULT, "label": "\n\n".join(lines) or "That is all."})
     choices = [
         {
             "list_name": list_names[name],
@@ -89,6 +95,7 @@ def _question(field: Field, list_name: str | None) -> dict[str, str]:
         "label": _label(question.text),
         "hint": _label(hint(question)),
         "relevant": field.shown_if,
+        "required": "yes" * question.is_required,
         "constraint": " and ".join(f". {test}" for test in tests),
         "constraint_message": ", ".join(tests),
     }

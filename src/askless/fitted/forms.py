@@ -20,10 +20,12 @@ from askless.core.stakes import Stake
 from askless.fitted.expectation import Expectation, Tally
 from askless.fitted.model import Calibration, CandidateScore, History, Model, Plan, Terms
 from askless.fitted.spending import Curve
+from askless.fitted.visit_model import Outcome, Repeats, VisitModel
 from askless.models.blend import Blend
 from askless.models.circuits.bins import Bins
 from askless.models.circuits.circuit import CircuitPredictor, Mixture
 from askless.models.circuits.einsum import EinsumNetwork
+from askless.models.forecast import Forecast
 from askless.models.gaussians import Gaussians
 from askless.models.linear import Linear
 from askless.models.networks.masked_network import MaskedNetwork
@@ -45,6 +47,8 @@ from askless.policies.precision import Precision
 from askless.policies.protocol import Protocol, Protocols
 from askless.policies.rounds import Rounds
 from askless.policies.staged import Staged
+from askless.tables.long import LongLayout
+from askless.tables.ranges import Range
 from askless.tasks.answering import Requirement, Rule
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
@@ -122,7 +126,7 @@ FORMS = {
     "stake": Form(Stake, "name column mean"),
     "price": Form(Price, "feature cost columns group cost_in_group requires mandatory forbidden"),
     "history": Form(
-        History, "policy rows held_out_rows folds seed scores parameters imported_trees sampled_by"
+        History, "policy rows held_out_rows folds seed scores parameters imported_trees sampled_by long"
     ),
     "candidate-score": Form(CandidateScore, "name mean_cost loss accuracy behind error score work"),
     "schema": Form(Schema, "columns set_aside inputs named target_missing"),
@@ -131,6 +135,15 @@ FORMS = {
         "name levels low high whole choices missing reading marks wording question choice pools_rare "
         "unit pair splits_at_spaces",
     ),
+    "long-layout": Form(LongLayout, "id test value time"),
+    # Visits over time
+    "visit-model": Form(
+        VisitModel, "layout is_dated tests given prices aim cost_weight max_cost curve notes"
+    ),
+    "repeats": Form(Repeats, "ranges forecasts accuracy most_risk"),
+    "range": Form(Range, "low high change max_age"),
+    "forecast": Form(Forecast, "knots shift spread residuals"),
+    "outcome": Form(Outcome, "task predictor worths"),
     # Tasks and objectives
     **{name: task_form(task) for name, task in TASKS.items()},
     "target": Form(Target, "task weight scale centre unit"),
@@ -185,7 +198,7 @@ FORMS = {
     "relabelled": Form(Relabelled, "scenarios predictor"),
     # What those are made of
     "sample": Form(Sample, "values targets n_codes classify sampling"),
-    "sampling": Form(Sampling, "weights"),  # no step needs the groups
+    "sampling": Form(Sampling, "weights"),  # no step needs the groups or the times
     "bins": Form(Bins, "starts point_starts points point_bins point_shares"),
     "mixture": Form(Mixture, "bins leaves priors means"),
     "einsum-network": Form(EinsumNetwork, "bins leaves priors means partition layers"),

@@ -131,6 +131,7 @@ _ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
     "log-loss": {"finding": None},
     "classify": {"scoring": None, "rarest": None, "stake": None},
     "terms": {"stake": None},
+    "history": {"long": None},
     "regress": {"scoring": None},
     "decide": {"scoring": None},
     "several": {"scoring": None},

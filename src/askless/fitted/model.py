@@ -24,7 +24,9 @@ from askless.fitted.sweeps import Sweeper, affordable_rows
 from askless.models.gaussians import Gaussians
 from askless.policies.precision import Precision
 from askless.policies.protocol import ProtocolInUse, Protocols
+from askless.tables.long import LongLayout, widened
 from askless.tables.price_lists import build_market
+from askless.tables.table import Table
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
 from askless.tasks.metrics import Cases
@@ -132,7 +134,9 @@ class History:
     """Those of the estimator that nothing else in the model records."""
     imported_trees: bool
     sampled_by: dict[str, str]
-    """The names of the columns that had the roles "group" and "weight", if any did."""
+    """The names of the columns that had the roles "group", "weight" and "time", if any did."""
+    long: LongLayout | None
+    """How the training table was laid out, if it had a row per result."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +212,19 @@ class Model:
         if curve is None or plan != self.chosen or self.mean_cap < np.inf:
             return None
         return curve.at_weight(self.cost_weight, curve.costs)
+
+    @property
+    def table_headings(self) -> tuple[str, ...]:
+        """The names by which the header of a table of cases is found."""
+        return (*self.schema.names, *(self.history.long.names if self.history.long else ()))
+
+    def by_case(self, table: Table) -> Table:
+        """If the model learned from a row per result and this table has the same, with a row per case."""
+        layout = self.history.long
+        if layout is None or not (table.has(layout.test) and table.has(layout.value)):
+            return table
+        layout = LongLayout(*(table.find(name, "The model") for name in layout.names))
+        return widened(table, layout, self.schema.sources)
 
     def parts(self, kind: type[Part]) -> Iterator[Part]:
         """Whatever of a kind the policies and predictors hold, those in use first."""
@@ -397,7 +414,7 @@ class Model:
     def _calibrate(self, mean_cost: float, cases: Cases) -> Calibration:
         lacking = {"group": cases.sampling.groups is None, "weight": cases.sampling.weights is None}
         for role, name in self.history.sampled_by.items():
-            if lacking[role]:
+            if lacking.get(role):
                 warn(
                     f"The fit had the {role} column {name!r}, but the rows to calibrate on come without one."
                 )

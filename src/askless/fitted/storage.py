@@ -5,7 +5,7 @@ import json
 import math
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -24,6 +24,7 @@ from askless.core.protocols import work_of
 from askless.fitted.forms import FORMS, VERSION
 from askless.fitted.migrations import MIGRATIONS, Entry
 from askless.fitted.model import Model
+from askless.fitted.visit_model import VisitModel
 from askless.models.trees.training import PerSubset
 
 FORMAT = "askless-model"
@@ -32,7 +33,7 @@ CHEAP_STEP = 1e7
 """The multiply-adds up to which a model tries a purchase as it loads. AACO's first search is dearer."""
 
 
-def save_model(model: Model, path: PathLike) -> None:
+def save_model(model: Model | VisitModel, path: PathLike) -> None:
     """Write a model, replacing `path` only once the file is whole."""
     packer = _Packer()
     manifest = {"format": FORMAT, "version": VERSION, "writer": askless.__version__}
@@ -88,6 +89,25 @@ class _Packer:
 
 
 def load_model(path: PathLike) -> Model:
+    """As `load_any`, for the commands that work on single cases."""
+    if isinstance(model := load_any(path), VisitModel):
+        raise AsklessError(
+            f"{path} is a model for visits over time. Use it with evaluate, next, serve or info."
+        )
+    return model
+
+
+def holds_visits(path: PathLike) -> bool:
+    """Whether a file is a model for visits over time. Whatever else is wrong with it is left to loading."""
+    if not Path(path).is_file():
+        return False
+    with suppress(Exception), Path(path).open("rb") as file:
+        manifest = _open(file, path)[1]
+        return bool(manifest["objects"][manifest["model"]["object"]]["kind"] == "visit-model")
+    return False
+
+
+def load_any(path: PathLike) -> Model | VisitModel:
     """Read a model file of any format version, or say why it cannot be read."""
     try:
         with Path(path).open("rb") as file:
@@ -99,6 +119,8 @@ def load_model(path: PathLike) -> Model:
                 model = _tried_out(_build(root, {}))
     except OSError as error:
         raise AsklessError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from None
+    if isinstance(model, VisitModel):
+        return model
     if manifest["version"] == 1 and model.market.warn_of_uneven_fees():
         warn(f"{path} was fitted under a lower bill, so its steps and spending have changed. Fit it again.")
     for part in islice(model.parts(PerSubset), 1):
@@ -182,8 +204,11 @@ def _build(value: Any, built: dict[Entry, Any]) -> Any:
     return built[value]
 
 
-def _tried_out(model: Any) -> Model:
+def _tried_out(model: Any) -> Model | VisitModel:
     """Take one step, so that parts that do not fit together fail here."""
+    if isinstance(model, VisitModel):
+        model.warm_up()
+        return model
     if not isinstance(model, Model):
         raise TypeError("the manifest holds no model")
     evidence = Evidence.blank(1, len(model.schema.columns))

@@ -1,19 +1,34 @@
 """What the terminal and the service share: checked answers in, a step out, and a log of those that end."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from askless.core.errors import AsklessError, option
 from askless.core.evidence import Evidence
+from askless.core.files import PathLike
 from askless.fitted.model import Model
 from askless.live.case import AnswerError, by_column, check_stake, doubts, read_case
 from askless.live.exploring import is_explored
 from askless.live.log import Interview, InterviewLog
 from askless.live.steps import Ask, Stop, take_steps
-from askless.tables.questions import Question
+from askless.tables.options import ReadOptions
+from askless.tables.questions import Question, read_questions, requiring
+
+NO_ANSWERS = "no answer was given"
+
+
+def questions_for(
+    model: Model, path: PathLike | None, options: ReadOptions, all_required: bool = False
+) -> dict[str, Question]:
+    """The questions as a feature table words them. A stake is always required, and is never negative."""
+    questions = read_questions(model.schema, path, options)
+    if stake := model.terms.stake:
+        own = questions[stake.name]
+        questions[stake.name] = replace(own, minimum=max(own.minimum, 0.0), is_required=True)
+    return requiring(questions, questions if all_required else ())
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,7 @@ class Survey:
     intro: str = ""
     closing: str = ""
     return_to: str = ""
+    id_parameter: str = ""
 
     def __post_init__(self) -> None:
         if self.return_to and not self.return_to.lower().startswith(("http://", "https://")):
@@ -42,6 +58,7 @@ class Interviewer:
     def read(self, answers: Mapping[str, Any]) -> tuple[Evidence, dict[str, str]]:
         """Check the answers. Also return, by column, a remark on each that is unlike the training rows."""
         evidence, names = read_case(self.model, answers), self.model.schema.names
+        self._refuse_gaps([names[index] for index in np.flatnonzero(evidence.unavailable[0])])
         for index in np.flatnonzero(evidence.observed[0]):
             try:
                 self.questions[names[index]].check(float(evidence.values[0, index]))
@@ -52,6 +69,11 @@ class Interviewer:
             for _, index, remark in doubts(evidence, self.model.schema)
             if evidence.values[0, index] not in self.questions[names[index]].options
         }
+
+    def _refuse_gaps(self, names: Iterable[str]) -> None:
+        for name in names:
+            if self.questions[name].is_required:
+                raise AnswerError(f"{name!r} needs an answer.", name)
 
     def step(
         self,
@@ -65,7 +87,11 @@ class Interviewer:
         evidence, remarks = self.read(answers)
         if finish:
             check_stake(model, evidence)
+            if any(question.is_required for question in self.questions.values()):
+                self._refuse_gaps(getattr(take_steps(model, evidence, explored)[0], "columns", ()))
         step = take_steps(model, evidence, explored, finish)[0]
+        if isinstance(step, Stop) and not evidence.observed.any() and (finish or evidence.asked.any()):
+            step = _unanswered(model, step)
         if self.log and isinstance(step, Stop):
             known = by_column(answers, model.market, model.schema)
             columns = {model.schema.find(str(name), ""): value for name, value in known.items()}
@@ -80,3 +106,11 @@ class Interviewer:
         elif self.log and identifier and isinstance(step, Ask):
             self.log.add_step(identifier, int(evidence.asked.sum()), step)
         return step, remarks
+
+
+def _unanswered(model: Model, stop: Stop) -> Stop:
+    """A case without any answer has no score. It keeps its class, since that may be the cautious one."""
+    stop = replace(stop, reason=NO_ANSWERS)
+    if model.task.labels:
+        return stop
+    return replace(stop, prediction=None, probabilities=None, errors=None, spread=None, interval=None)

@@ -135,6 +135,8 @@ class InterviewLog:
 
     def _result(self, stop: Stop) -> dict[str, object]:
         task = self._model.task
+        if stop.prediction is None:
+            return {}
         cells: dict[str, object] = {"prediction": task.answer_text(stop.prediction), RISK: stop.risk}
         if isinstance(stop.prediction, dict):
             cells |= {f"prediction_{name}": answer for name, answer in stop.prediction.items()}

@@ -10,6 +10,7 @@ from askless.core.market import Market, Offer
 from askless.core.objectives import Objective, class_weights, only_answers_count
 from askless.core.protocols import Predictor, Scores, work_of
 from askless.core.sample import Sample
+from askless.core.sampling import Sampling
 from askless.models.trees.boosting import BinnedTable, Growth, averaged_forest, boost
 from askless.models.trees.forest import Forest
 
@@ -146,7 +147,7 @@ def fit_staged(
         gains = objective.loss(now * stakes, later * stakes) - objective.loss(later * stakes, later * stakes)
         worths = gains.T / stakes
         summary = np.hstack([summarise(now, weights), _stake_column(market, rows.values)])
-        forests.append(_regress(summary, worths, rows, seed))
+        forests.append(regress_worths(summary, worths, rows.sampling, seed))
         means.append(rows.sampling.mean(worths))
         open_leads.append(_open_leads(summary[:, 0], now, later, objective))
     policy = Staged(
@@ -163,13 +164,13 @@ def fit_staged(
     return _with_opening(policy, blocks, beliefs, market)
 
 
-def _regress(summary: Floats, worths: Floats, rows: Sample, seed: int) -> Forest:
+def regress_worths(summary: Floats, worths: Floats, sampling: Sampling, seed: int) -> Forest:
     """A few small trees for all horizons at once, each in units of its own mean."""
-    scales = np.maximum(rows.sampling.mean(worths), 1e-300)
-    sample = Sample(summary, worths / scales, np.zeros(summary.shape[1], int), False, rows.sampling)
+    scales = np.maximum(sampling.mean(worths), 1e-300)
+    sample = Sample(summary, worths / scales, np.zeros(summary.shape[1], int), False, sampling)
     table = BinnedTable.of(sample.values, sample.n_codes)
-    growth = Growth(20, 0.25, 6, least_rows=int(np.clip(len(rows) / 30, 5, 40)), penalty=1.0, cut_share=0.5)
-    run = boost(table, sample, np.arange(len(rows)), np.zeros(0, int), growth, seed)
+    growth = Growth(20, 0.25, 6, least_rows=int(np.clip(len(sample) / 30, 5, 40)), penalty=1.0, cut_share=0.5)
+    run = boost(table, sample, np.arange(len(sample)), np.zeros(0, int), growth, seed)
     forest = averaged_forest(table, [run], classify=False)
     return replace(forest, values=forest.values * scales, base=forest.base * scales)
 

@@ -113,7 +113,7 @@ def template(name: str) -> jinja2.Template:
     ).get_template(name)
 
 
-def _both_widths(
+def both_widths(
     wide: Callable[[Axes], object], narrow: Callable[[Axes], object], height: float, description: str
 ) -> dict[str, Any]:
     return {
@@ -127,14 +127,14 @@ def _curve(assessment: Assessment) -> dict[str, Any] | None:
         return None
     draw, cases = partial(plots.curve, Simulation(assessment)), assessment.curves.cases
     sampled = cases if cases < assessment.metrics["n_scored"] else 0
-    return _both_widths(draw, draw, 3.9, "Quality against mean cost") | {"sampled": sampled}
+    return both_widths(draw, draw, 3.9, "Quality against mean cost") | {"sampled": sampled}
 
 
 def _decision_curve(assessment: Assessment) -> dict[str, Any] | None:
     if not patterns.decision_curves(assessment):
         return None
     draw = partial(plots.decision_curve, Simulation(assessment))
-    return _both_widths(draw, draw, 3.4, "Net benefit against the risk from which one would act")
+    return both_widths(draw, draw, 3.4, "Net benefit against the risk from which one would act")
 
 
 def _paths(assessment: Assessment) -> list[dict[str, Any]]:
@@ -169,7 +169,7 @@ def _purchases(assessment: Assessment) -> dict[str, Any]:
     market = assessment.model.market
     never = [name for name in compress(market.names, market.for_sale) if name not in found.items]
     wide_is_cut, narrow_is_cut = (len(found.shares) > most for most in CLASSES_SHOWN)
-    return _both_widths(wide, narrow, 1.6 + 0.26 * shown, "Purchases by feature and class") | {
+    return both_widths(wide, narrow, 1.6 + 0.26 * shown, "Purchases by feature and class") | {
         "rarer": len(found.items) - shown,
         "never": listing(never, FEATURES_SHOWN) if never else "",
         "wide_is_cut": wide_is_cut,

@@ -35,13 +35,13 @@ _LINES: dict[str, dict[str, Any]] = {
 }
 LETTERS_PER_INCH = 12
 """Of small text, less the share of the width that the names of the rows take."""
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For every text that holds a user's words, in which $ is a currency."""
 
 
 def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """Quality against mean cost, with 95% intervals, for the policy and its baselines."""
-    curves, ax = simulation._assessment.curves, _axes(ax)
+    curves, ax = simulation._assessment.curves, tidy_axes(ax)
     for name, style in _LINES.items():
         if name not in curves.points:
             continue
@@ -57,13 +57,13 @@ def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
     ax.set_ylabel(f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)")
     if metric.is_share:
         _in_percent(ax.yaxis)
-    _legend_above(ax, 3)
+    legend_above(ax, 3)
     return ax
 
 
 def held_out(model: Model, ax: Axes) -> Axes:
     """What the fit measured: the loss of its policies and of the two orders at each mean cost."""
-    ax, task = _axes(ax), model.task
+    ax, task = tidy_axes(ax), model.task
     plans = [model.plans[winner] for winner in model.winners]
     losses = [
         between(plan.losses, plan.curve.position(at)) for plan, at in zip(plans, model.levels, strict=True)
@@ -76,7 +76,7 @@ def held_out(model: Model, ax: Axes) -> Axes:
         ax.axvline(model.usual_cost, color=INK, linewidth=1, label="As set now")
     ax.yaxis.set_major_formatter(lambda loss, _: task.loss_text(loss, model.baseline.losses[0]))
     ax.set(xlabel="Mean cost per case", ylabel=f"{task.loss_name} on held-out rows")
-    _legend_above(ax, 4)
+    legend_above(ax, 4)
     return ax
 
 
@@ -86,7 +86,7 @@ def decision_curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
         raise AsklessError(
             "A decision curve needs true classes and a finding. Simulate with y and positive=."
         )
-    ax, top = _axes(ax), max(found.value for curve in curves.values() for found in curve.values())
+    ax, top = tidy_axes(ax), max(found.value for curve in curves.values() for found in curve.values())
     for (title, points), colour in zip(curves.items(), (BLUE, INK, ORANGE, GREY), strict=False):
         risk, value, low, high = _columns([Point(*pair) for pair in points.items()])
         ax.plot(risk, value, color=colour, label=title, linestyle="-" if colour == BLUE else "--")
@@ -95,17 +95,17 @@ def decision_curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="Risk from which one would act", ylabel="Net true findings in 1,000 cases")
     ax.set_ylim(-0.1 * max(top, 1), 1.25 * max(top, 1))
     _in_percent(ax.xaxis)
-    _legend_above(ax, 4)
+    legend_above(ax, 4)
     return ax
 
 
 def paths(simulation: Simulation, ax: Axes | None = None, count: int = 6) -> Axes:
     """The share of cases that took each of the commonest paths."""
-    found, ax = patterns.commonest_paths(simulation._assessment, count), _axes(ax, grid="x")
-    chains = [[*map(_short, path.purchases), *["\u2026"] * path.goes_on] for path in found]
+    found, ax = patterns.commonest_paths(simulation._assessment, count), tidy_axes(ax, grid="x")
+    chains = [[*map(shortened, path.purchases), *["\u2026"] * path.goes_on] for path in found]
     labels = [textwrap.fill(" \u2192 ".join(chain) or "(nothing)", 40) for chain in chains]
     ax.barh(range(len(found)), [path.share for path in found], color=BLUE, height=0.6)
-    ax.set_yticks(range(len(found)), labels, **_LITERAL)
+    ax.set_yticks(range(len(found)), labels, **LITERAL)
     ax.set_ylim(len(found) - 0.5, -0.5)
     ax.set_xlabel("Share of cases")
     _in_percent(ax.xaxis)
@@ -114,7 +114,7 @@ def paths(simulation: Simulation, ax: Axes | None = None, count: int = 6) -> Axe
 
 def purchases(simulation: Simulation, ax: Axes | None = None, count: int = 15, classes: int = 10) -> Axes:
     """How often each of the `count` commonest features was bought, in all and for the largest `classes`."""
-    found, ax = patterns.purchases(simulation._assessment, classes), _axes(ax, grid=None)
+    found, ax = patterns.purchases(simulation._assessment, classes), tidy_axes(ax, grid=None)
     if not found.items:
         ax.text(0.5, 0.5, "Nothing was bought", ha="center", transform=ax.transAxes)
         ax.set_axis_off()
@@ -126,10 +126,10 @@ def purchases(simulation: Simulation, ax: Axes | None = None, count: int = 15, c
         text = "<1%" if 0 < share < 0.005 else f"{share:.0%}" if share else ""
         colour = "white" if share > 0.65 else INK
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize="small", color=colour)
-    _head_columns(ax, ["All", *map(_short, found.shares)])
-    ax.set_yticks(np.arange(len(shares)) + 0.5, map(_short, found.items[:count]), **_LITERAL)
+    _head_columns(ax, ["All", *map(shortened, found.shares)])
+    ax.set_yticks(np.arange(len(shares)) + 0.5, map(shortened, found.items[:count]), **LITERAL)
     ax.set_ylim(len(shares), 0)
-    ax.set_xlabel(_short(found.segmented_by, 40), **_LITERAL)
+    ax.set_xlabel(shortened(found.segmented_by, 40), **LITERAL)
     ax.xaxis.set_label_position("top")
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
@@ -143,14 +143,12 @@ def _head_columns(ax: Axes, headings: list[str]) -> None:
     texts = (
         [textwrap.fill(heading, room, break_on_hyphens=False) for heading in headings] if fits else headings
     )
-    ax.set_xticks(
-        np.arange(len(texts)) + 0.5, texts, fontsize="small", rotation=0 if fits else 90, **_LITERAL
-    )
+    ax.set_xticks(np.arange(len(texts)) + 0.5, texts, fontsize="small", rotation=0 if fits else 90, **LITERAL)
 
 
 def costs(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """The spread of the cost per case."""
-    bills, sampling, ax = simulation.costs, simulation._assessment.cases.sampling, _axes(ax)
+    bills, sampling, ax = simulation.costs, simulation._assessment.cases.sampling, tidy_axes(ax)
     weights, mean = sampling.row_weights(len(bills)), float(sampling.mean(bills))
     whole = bool((bills == bills.round()).all()) and bills.max() <= 60
     edges = np.arange(bills.max() + 2) - 0.5 if whole else np.linspace(0, bills.max(), 25)
@@ -167,7 +165,7 @@ def calibration(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """What the model stated where it stopped against what happened, with 95% intervals."""
     if not (found := patterns.calibration(simulation._assessment)):
         raise AsklessError("A calibration plot needs true classes or numbers. Simulate with y.")
-    (statements, bins), ax = found, _axes(ax, grid="both")
+    (statements, bins), ax = found, tidy_axes(ax, grid="both")
     stated, value, low, high = _columns([Point(one.stated, one.observed) for one in bins])
     sizes = np.array([one.cases for one in bins])
     ax.axline((stated[0], stated[0]), slope=1, color=GREY, linewidth=1, linestyle="--")
@@ -177,12 +175,12 @@ def calibration(simulation: Simulation, ax: Axes | None = None) -> Axes:
         ax.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
         _in_percent(ax.xaxis)
         _in_percent(ax.yaxis)
-    ax.set_xlabel(_short(statements.titles[0], 48), **_LITERAL)
-    ax.set_ylabel(_short(statements.titles[1], 34), **_LITERAL)
+    ax.set_xlabel(shortened(statements.titles[0], 48), **LITERAL)
+    ax.set_ylabel(shortened(statements.titles[1], 34), **LITERAL)
     return ax
 
 
-def _axes(ax: Axes | None, grid: Any = "y") -> Axes:
+def tidy_axes(ax: Axes | None, grid: Any = "y") -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
@@ -196,7 +194,7 @@ def _axes(ax: Axes | None, grid: Any = "y") -> Axes:
     return ax
 
 
-def _legend_above(ax: Axes, columns: int) -> None:
+def legend_above(ax: Axes, columns: int) -> None:
     place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": columns}
     ax.legend(**place, frameon=False, columnspacing=1, handlelength=1.5, fontsize="small")
 
@@ -210,7 +208,7 @@ def _in_percent(axis: Any) -> None:
     axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):zg}%")
 
 
-def _short(text: str, most: int = 24) -> str:
+def shortened(text: str, most: int = 24) -> str:
     """Cut the middle, since long names often differ at their ends."""
     text = printable(text)
     return text if len(text) <= most else f"{text[: most - 8]}\u2026{text[-7:]}"

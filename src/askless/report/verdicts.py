@@ -16,6 +16,7 @@ from askless.tasks.classify import rule_of
 from askless.tasks.metrics import (
     EVERYTHING,
     MEAN_COST,
+    PRACTICE,
     REFERENCE,
     STAGED,
     TOTAL_COST,
@@ -27,10 +28,16 @@ from askless.tasks.metrics import (
 LEAST_SAVING = 0.005
 FEW_CASES = 200
 FEW_OF_A_CLASS = 20
+NOTABLE_HARM = 0.015
+"""A smaller loss in the recall of a class might not even show in whole percentages."""
 NEARLY_EVERYONE = 0.95
 MOST_NAMED = 3
 MOST_LISTED = 8
-RIVALS = {EVERYTHING: "with all features", REFERENCE: "for the model in use today"}
+RIVALS = {
+    EVERYTHING: "with all features",
+    PRACTICE: "with the panel ordered today",
+    REFERENCE: "for the model in use today",
+}
 SAME_COST, OTHER_COST = 0.02, 0.1
 """Two mean costs are about the same within the first share, and a reader is warned beyond the second."""
 
@@ -67,17 +74,21 @@ def _share_saved(share: float) -> str:
 
 
 def lost(assessment: Assessment) -> Finding:
-    """Against all features and the model in use today. A clear loss in what counts makes the headline."""
+    """Against what the saving is measured against, and against the model in use today.
+
+    The user's own requirement makes the headline, and otherwise any clear loss in what counts.
+    """
     if (main := assessment.main_metric) is None:
         return Finding("Not measured", "These cases have no target to check the answers against.")
     own = assessment.estimates
     task = assessment.model.task
-    runs = {name: run for name, run in assessment.baselines.items() if name in RIVALS}
+    today = EVERYTHING if assessment.today.panel is None else PRACTICE
+    runs = {name: assessment.baselines[name] for name in (today, REFERENCE) if name in assessment.baselines}
     theirs = {name: assessment.estimate(run) for name, run in runs.items()}
     gaps = {name: assessment.gaps(run) for name, run in runs.items()}
     judged = [(name, metric) for metric in own if metric == main or _counts(task, metric) for name in runs]
     losses = [(name, metric) for name, metric in judged if metric.verdict(gaps[name][metric]) == "worse"]
-    rival, metric = losses[0] if losses else (EVERYTHING, main)
+    rival, metric = losses[0] if losses else (today, main)
 
     def compared(metric: Metric, sentence: str) -> str:
         scale, values = own[metric].value, {name: each[metric].value for name, each in theirs.items()}
@@ -96,6 +107,8 @@ def lost(assessment: Assessment) -> Finding:
         lines.append(f"Allowing for chance, the true difference could be anywhere from {bounds}.")
     if assessment.deciding_metric is TOTAL_COST:
         lines.append(compared(TOTAL_COST, "Prices and mistakes together come to {} a case"))
+    if required := _against_requirement(assessment):
+        return Finding(required.headline, " ".join([required.text, *lines]))
     if losses:
         headline = f"{size} than {RIVALS[rival]}" if metric.is_share and metric.unit else size
     elif all(main.verdict(each[main]) == "better" for each in gaps.values()):
@@ -105,6 +118,26 @@ def lost(assessment: Assessment) -> Finding:
             "Too few cases to tell" if assessment.metrics["n_scored"] < FEW_CASES else "No clear loss overall"
         )
     return Finding(headline, " ".join(lines))
+
+
+def _against_requirement(assessment: Assessment) -> Finding | None:
+    requirement = rule_of(assessment.model.task).requirement
+    if requirement is None:
+        return None
+    metric, found = next(pair for pair in assessment.estimates.items() if pair[0].key == requirement.measure)
+    if math.isnan(found.value):
+        return None
+    allowed = 1000 * (1 - requirement.share)
+    failures = 1000 * (1 - found.value)
+    relation = "within the" if round(failures) <= round(allowed) else "over the"
+    text = f"Its {metric.name} is {metric.brief(found)}, where {100 * requirement.share:g}% was set."
+    if found.value < requirement.share:
+        text += (
+            " That is clearly too low." if found.high < requirement.share else " The shortfall may be chance."
+        )
+    if assessment.today.threshold is None:
+        text += f" The figures that follow compare all at that {metric.name}."
+    return Finding(f"{failures:.0f} {metric.unit}, {relation} {allowed:.0f} allowed", text)
 
 
 def _counts(task: Task, metric: Metric) -> bool:
@@ -275,13 +308,21 @@ def _class_cautions(assessment: Assessment) -> list[str]:
     ours, theirs = assessment.recalls(assessment.run), assessment.recalls(in_full)
     gaps = assessment.recalls(assessment.run, less=in_full)
     sizes = {label: int(cases.sum()) for label, cases in assessment.members.items()}
-    harmed = sorted((label for label in gaps if gaps[label].sign < 0), key=lambda label: gaps[label].value)
+    harmed = [label for label in gaps if gaps[label].sign < 0 and gaps[label].value <= -NOTABLE_HARM]
+    harmed.sort(key=lambda label: gaps[label].value)
     missed = [label for label in ours if ours[label].value < 0.5]
-    lines = [
-        f"Where {target} is truly {label}, the policy recognises {ours[label].value:.0%} of the "
-        f"{counted(sizes[label], 'case')}; all features recognise {theirs[label].value:.0%}."
-        for label in list(dict.fromkeys(harmed + missed))[:MOST_NAMED]
-    ]
+    lines = []
+    for label in list(dict.fromkeys(harmed + missed))[:MOST_NAMED]:
+        own, other = f"{ours[label].value:.0%}", f"{theirs[label].value:.0%}"
+        beside = (
+            "all features do no better"
+            if theirs[label].value <= ours[label].value or own == other
+            else f"all features recognise {other}"
+        )
+        lines.append(
+            f"Where {target} is truly {label}, "
+            f"the policy recognises {own} of the {counted(sizes[label], 'case')}; {beside}."
+        )
     if rare := [label for label, size in sizes.items() if size < FEW_OF_A_CLASS]:
         rest = f" and {len(rare) - MOST_NAMED} more" if len(rare) > MOST_NAMED else ""
         named = ", ".join(rare[:MOST_NAMED]) + rest

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from askless.core.errors import listing
 from askless.core.files import PathLike, atomic_write
+from askless.evaluation.expected import expected_figures
 from askless.evaluation.monitoring import FALSE_ALARMS, Alarm, Watch
-from askless.tasks.metrics import MEAN_COST, Grid, counted
+from askless.tasks.metrics import Grid, counted
 from askless.tasks.metrics import record as as_record
 
 if TYPE_CHECKING:
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 DropOuts: TypeAlias = Counter[tuple[int, str]]
 """By the number of answers given and the question that was open."""
 MOST_PLOTS = 12
+MOST_NAMED = 12
 STRETCHES = 20
 
 
@@ -24,15 +28,32 @@ def headline(watch: Watch) -> str:
     cases = counted(len(watch.tested), "case")
     if watch.open_places:
         cases += f", with {len(watch.open_places):,} more still open"
-    return f"{counted(len(watch.alarms), 'alarm')} in {cases}." if watch.alarms else f"No alarm in {cases}."
+    return f"{counted(len(watch.causes), 'alarm')} in {cases}." if watch.alarms else f"No alarm in {cases}."
+
+
+def consequences_heading(watch: Watch) -> str:
+    return f"{counted(len(watch.consequences), 'further change')}, which may follow from the above"
+
+
+def checked(watch: Watch) -> str:
+    """What an alarm could have been about."""
+    test = watch.tested
+    asked = list(compress(test.model.schema.names, np.any(test.trace.asked, axis=0)))
+    parts = ["the bill", "the predictions", "the first requests", "how often each feature is asked for"]
+    parts += [f"the values and gaps of {listing(asked, MOST_NAMED)}"] if asked else []
+    text = f"These were checked: {'; '.join(parts)}."
+    if not test.cases.scored.any():
+        return f"{text} The log has no outcomes, so the quality of the answers was not."
+    return f"{text} So was the quality of the answers." if watch.checks_quality else text
 
 
 def tables(watch: Watch, dropped: DropOuts) -> list[Grid]:
+    expected = expected_figures(watch.tested.model, watch.expectation)
     rows = [
         [
             metric.title,
             metric.brief(found),
-            MEAN_COST.show(watch.expected_cost) if metric == MEAN_COST else "",
+            metric.show(expected[metric.key], found.value) if metric.key in expected else "not recorded",
         ]
         for metric, found in watch.tested.estimates.items()
     ]
@@ -40,7 +61,7 @@ def tables(watch: Watch, dropped: DropOuts) -> list[Grid]:
     unfinished = Grid(
         f"{counted(dropped.total(), 'interview')} not finished", ["Left at", "Answers", "People"], left
     )
-    return [Grid("", ["Measure", "On the log's cases", "Expected"], rows), *[unfinished] * bool(left)]
+    return [Grid("", ["Measure", "Over the whole log", "Expected"], rows), *[unfinished] * bool(left)]
 
 
 def record(watch: Watch, whens: list[str], dropped: DropOuts) -> dict[str, Any]:
@@ -48,6 +69,7 @@ def record(watch: Watch, whens: list[str], dropped: DropOuts) -> dict[str, Any]:
         {"kind": alarm.kind}
         | ({"feature": alarm.feature} if alarm.feature else {})
         | {"since": whens[alarm.since], "since_case": alarm.since + 1, "text": alarm.text}
+        | {"is_consequence": alarm not in watch.causes}
         for alarm in watch.alarms
     ]
     left = [{"feature": name, "answered": answered, "n": n} for (answered, name), n in dropped.most_common()]
@@ -62,13 +84,15 @@ def write_page(
 
     plots = [
         as_svg(partial(_course, alarm), (NARROW, 2), f"alarm {place}", "Its course through the log")
-        for place, alarm in enumerate(watch.alarms[:MOST_PLOTS])
+        for place, alarm in enumerate(watch.causes[:MOST_PLOTS])
     ]
     page = template("monitor.html").render(
         watch=watch,
         source=source,
         headline=headline(watch),
         whens=whens,
+        consequences_heading=consequences_heading(watch),
+        checked=checked(watch),
         caveat=caveat,
         plots=plots,
         tables=tables(watch, dropped),

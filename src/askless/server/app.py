@@ -6,28 +6,30 @@ import logging
 import re
 import secrets
 from collections import Counter
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.security import HTTPBearer
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 import askless
 from askless.core.errors import AsklessError, keeping_wording, option
 from askless.fitted.model import Model
+from askless.fitted.visit_model import VisitModel
 from askless.live.case import AnswerError, acquire
 from askless.live.interviews import Interviewer
-from askless.server.messages import Case, Description, Problem, Step, description, step_message
+from askless.server import visits
+from askless.server.messages import Case, Problem, Step, description, step_message
 
-_PAGE = {
-    "index.html": "text/html",
-    "page.css": "text/css",
-    "page.js": "text/javascript",
-    "view.js": "text/javascript",
+_SCRIPTS = ("page", "view", "questions", "belief", "dom", "storage", "taps")
+_PAGE = {"index.html": "text/html", "page.css": "text/css"} | {
+    f"{name}.js": "text/javascript" for name in _SCRIPTS
 }
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _PAGE_HEADERS = _HEADERS | {
@@ -35,9 +37,10 @@ _PAGE_HEADERS = _HEADERS | {
     "Referrer-Policy": "no-referrer",
 }
 _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem, "description": "A bad request."}}
-_CASE_BODY = {"required": True, "content": {"application/json": {"schema": Case.model_json_schema()}}}
+_ROUTES = ("/v1/next", "/v1/model", "/health", "/openapi.json")
 _LONGEST_MESSAGE = 600
-_EXAMPLE = 'Send a JSON object such as {"answers": {"age": 61}}.'
+_OF_A_CASE = 'Send a JSON object such as {"answers": {"age": 61}}.'
+_OF_A_HISTORY = 'Send a JSON object such as {"history": [{"time": 0, "test": "Na", "value": null}]}.'
 
 
 class Refusal(Exception):
@@ -46,21 +49,47 @@ class Refusal(Exception):
         self.status, self.field = status, field
 
 
+class _Service(NamedTuple):
+    """What differs between serving interviews and serving visits over time."""
+
+    request: type[BaseModel]
+    reply: type[BaseModel]
+    example: str
+    answer: Callable[[Any], BaseModel]
+    description: BaseModel
+    page: Mapping[str, str]
+
+
 def create_app(
-    interviewer: Interviewer, token: str | None = None, max_body: int = 2**20, threads: int = 1
+    served: Interviewer | VisitModel, token: str | None = None, max_body: int = 2**20, threads: int = 1
 ) -> FastAPI:
     """Warm the model and build its service. The page and /health need no token, and tell nothing."""
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise AsklessError("The token must be one or more ASCII letters, digits or signs, with no spaces.")
-    _warm(interviewer.model)
-    # FastAPI's own documentation pages load scripts from other sites.
-    app = FastAPI(title="askless", version=askless.__version__, docs_url=None, redoc_url=None)
+    if isinstance(served, VisitModel):
+        answer_history = partial(_answer_history, served)
+        service = _Service(
+            visits.History, visits.Orders, _OF_A_HISTORY, answer_history, visits.describe(served), {}
+        )
+    else:
+        _warm(served.model)
+        service = _Service(Case, Step, _OF_A_CASE, partial(_answer, served), description(served), _PAGE)
+    # FastAPI's own documentation pages load scripts from other sites. Addresses are relative, so that they
+    # hold behind a proxy's path prefix.
+    app = FastAPI(
+        title="askless",
+        version=askless.__version__,
+        docs_url=None,
+        redoc_url=None,
+        servers=[{"url": "."}],
+        redirect_slashes=False,
+    )
     app.add_exception_handler(Refusal, _refuse)
     app.add_exception_handler(HTTPException, _refuse)
     pool = ThreadPoolExecutor(threads)
-    described = description(interviewer).model_dump_json()
+    described = service.description.model_dump_json()
     # Requests run in other contexts, so the wording is settled here.
-    answer = keeping_wording(_answer)
+    answer = keeping_wording(service.answer)
     too_large = f"The body is over {max_body:,} bytes. Send less, or raise {option('max_body')}."
 
     async def authorise(
@@ -70,16 +99,18 @@ def create_app(
 
     guarded: dict[str, Any] = {"dependencies": [Depends(authorise)] if token else [], "responses": _PROBLEMS}
 
-    @app.post("/v1/next", response_model=Step, openapi_extra={"requestBody": _CASE_BODY}, **guarded)
+    body = {"required": True, "content": {"application/json": {"schema": _schema_of(service.request)}}}
+
+    @app.post("/v1/next", response_model=service.reply, openapi_extra={"requestBody": body}, **guarded)
     async def next_step(request: Request) -> Response:
         """Say what to get next for one case, or give its answer."""
         _check_site(request)
-        case = _parse_case(await _body(request, max_body, too_large))
-        step = await asyncio.get_running_loop().run_in_executor(pool, answer, interviewer, case)
-        return _json(step)
+        case = _parse_case(await _body(request, max_body, too_large), service)
+        step = await asyncio.get_running_loop().run_in_executor(pool, answer, case)
+        return _json(step.model_dump_json())
 
     @app.head("/v1/model", include_in_schema=False, **guarded)
-    @app.get("/v1/model", response_model=Description, **guarded)
+    @app.get("/v1/model", response_model=type(service.description), **guarded)
     async def describe_model() -> Response:
         """List the features, with their wording and their answers."""
         return _json(described)
@@ -90,7 +121,7 @@ def create_app(
         """Answer once the model is warm."""
         return {"status": "ok"}
 
-    for name, kind in _PAGE.items():
+    for name, kind in service.page.items():
         _add_file(app, name, kind)
     return app
 
@@ -121,19 +152,19 @@ def _check_site(request: Request) -> None:
         )
 
 
-def _parse_case(body: bytes) -> Case:
+def _parse_case(body: bytes, service: _Service) -> BaseModel:
     try:
         content = json.loads(body, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
-        raise Refusal(400, f"The body is not JSON ({error}). {_EXAMPLE}", "body") from None
+        raise Refusal(400, f"The body is not JSON ({error}). {service.example}", "body") from None
     if not isinstance(content, dict):
-        raise Refusal(422, f"The body is not an object. {_EXAMPLE}", "body")
+        raise Refusal(422, f"The body is not an object. {service.example}", "body")
     try:
-        return Case.model_validate(content)
+        return service.request.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "body"
-        raise Refusal(422, f"{field}: {first['msg']}. {_EXAMPLE}", field) from None
+        raise Refusal(422, f"{field}: {first['msg']}. {service.example}", field) from None
 
 
 async def _body(request: Request, most: int, too_large: str) -> bytes:
@@ -157,7 +188,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _answer(interviewer: Interviewer, case: Case) -> str:
+def _answer(interviewer: Interviewer, case: Case) -> Step:
     try:
         step, warnings = interviewer.step(case.answers, case.finish, case.id, case.attempt)
     except AnswerError as error:
@@ -165,7 +196,23 @@ def _answer(interviewer: Interviewer, case: Case) -> str:
     except OSError as error:
         logging.getLogger("uvicorn.error").error("Cannot write the log: %s", error)
         raise Refusal(503, "The interview could not be saved. Try again later.") from None
-    return step_message(interviewer, step, warnings).model_dump_json()
+    return step_message(interviewer, step, warnings)
+
+
+def _answer_history(model: VisitModel, case: visits.History) -> visits.Orders:
+    try:
+        return visits.answer(model, case)
+    except AsklessError as error:
+        raise Refusal(422, str(error), "history") from None
+
+
+def _schema_of(request: type[BaseModel]) -> dict[str, Any]:
+    """With its parts written out in place, since a reference to them would not hold inside openapi.json."""
+    schema = request.model_json_schema()
+    text = json.dumps({key: part for key, part in schema.items() if key != "$defs"})
+    for name, part in schema.get("$defs", {}).items():
+        text = text.replace(json.dumps({"$ref": f"#/$defs/{name}"}), json.dumps(part))
+    return dict(json.loads(text))
 
 
 def _add_file(app: FastAPI, name: str, kind: str) -> None:
@@ -182,6 +229,9 @@ def _json(text: str, status: int = 200, headers: dict[str, str] | None = None) -
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
+    path = request.url.path
+    if isinstance(error, HTTPException) and path.endswith("/") and path[:-1] in _ROUTES:
+        return Response(status_code=307, headers={"Location": f"../{path.split('/')[-2]}"})
     if isinstance(error, Refusal):
         status, message, field = error.status, str(error), error.field
         headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}

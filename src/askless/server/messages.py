@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from askless.live.interviews import Interviewer
+from askless.live.interviews import NO_ANSWERS, Interviewer
 from askless.live.steps import Ask, Stop, risk_in_words
 from askless.tables.questions import Question, usual_range, value_text
 from askless.tasks.registry import TASKS
@@ -93,6 +93,7 @@ class Step(BaseModel):
     interval: tuple[float | None, float | None] | None = Field(
         None, description="Likewise; null is unbounded."
     )
+    has_answers: bool = Field(True, description="False if the case ended without any answer at all.")
     because: list[Influence] | None = Field(None, description="At the end: what moved the answer most.")
     warnings: dict[str, str] = Field(description="By column, answers that are unlike the training rows.")
 
@@ -115,6 +116,8 @@ class Feature(BaseModel):
     unit: str
     options: list[Choice] = Field(description="Other answers are accepted too, unless it is closed.")
     closed: bool
+    required: bool = Field(description="Whether the answer cannot be null.")
+    question: str = Field(description="The same for all boxes of a tick-all question, and else the name.")
     takes_text: bool = Field(description="Whether training had results such as <0.01 or 1:80.")
     box_of: str | None = Field(description="For a tick box, the wording of its question.")
     usual: tuple[float, float] | None = Field(description="The range seen in training.")
@@ -139,6 +142,7 @@ class Description(BaseModel):
     intro: str
     closing: str
     return_to: str
+    id_parameter: str = Field(description="The parameter of the link that must hold the identifier, if any.")
 
 
 def step_message(interviewer: Interviewer, step: Ask | Stop, warnings: dict[str, str]) -> Step:
@@ -152,6 +156,7 @@ def step_message(interviewer: Interviewer, step: Ask | Stop, warnings: dict[str,
             parts[name] = dict(zip(labels, parts[name].values(), strict=True))
         elif parts[name]:
             parts[name] = {target: {str(k): p for k, p in own.items()} for target, own in parts[name].items()}
+    parts["has_answers"] = step.reason != NO_ANSWERS
     if interviewer.hide_belief:  # a gain tells how unsure the model still is
         parts |= dict.fromkeys(_BELIEF)
         parts["runners_up"] = [other | {"gain": None} for other in parts["runners_up"]]
@@ -187,7 +192,9 @@ def _feature(question: Question) -> Feature:
             Choice(value=value if numeric else value_text(value, column), label=label)
             for value, label in question.options.items()
         ],
-        closed=question.is_closed,
+        closed=question.is_closed or question.is_yes_or_no,
+        required=question.is_required,
+        question=column.question or column.name,
         takes_text=bool(column.marks or (column.reading and not column.pair)),
         box_of=(column.question and (column.wording or column.question)) or None,
         usual=(column.low, column.high) if numeric else None,

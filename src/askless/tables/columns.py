@@ -199,9 +199,14 @@ def _with_texts_as_numbers(table: Table, name: str, keep: bool) -> list[Column] 
     return _read_as(table, name, columns, keep) if columns else None
 
 
+def holds_dates(table: Table, name: str) -> bool:
+    return table.plain_numbers(name) is None and _unusable(name, _count_categories(table, name)) == "date"
+
+
 def _dates(table: Table, name: str) -> list[Column] | str | None:
-    is_dated = table.plain_numbers(name) is None and _unusable(name, _count_categories(table, name)) == "date"
-    return _read_as(table, name, [Column(name, reading="year")], keep=True) if is_dated else None
+    return (
+        _read_as(table, name, [Column(name, reading="year")], keep=True) if holds_dates(table, name) else None
+    )
 
 
 def _read_as(table: Table, name: str, columns: list[Column], keep: bool) -> list[Column] | str:

@@ -1,12 +1,13 @@
 """How each feature is put to a person: from its type, and from an optional feature table."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.files import PathLike
 from askless.core.schema import Column, Schema
-from askless.tables.cells import PLAIN, fold, tidy, write_number
+from askless.tables.cells import FLAGS, PLAIN, fold, tidy, write_number
 from askless.tables.encoding import encode_value
 from askless.tables.names import FEATURE_HEADERS, find_fields, spellings
 from askless.tables.options import DETECT, ReadOptions
@@ -24,6 +25,7 @@ _HEADERS = {
     "labels": ("labels", "answers", "answer labels", "value labels", "choices"),
     "min": ("min", "minimum"),
     "max": ("max", "maximum"),
+    "required": ("required",),
 }
 
 
@@ -39,6 +41,14 @@ class Question:
     maximum: float = math.inf
     is_closed: bool = False
     """Whether every answer that training had is labelled, so that there are no others."""
+    is_required: bool = False
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether there are just those two answers, so that no other need be offered."""
+        if self.column.levels is None:
+            return self.column.choices == (0, 1) and len(self.options) == 2
+        return sorted(FLAGS.get(fold(level), -1) for level in self.column.levels) == [0, 1]
 
     @classmethod
     def plain(cls, column: Column) -> "Question":
@@ -78,10 +88,9 @@ def read_questions(
     for row, name in enumerate(cells["feature"]):
         if name in schema.compounds:
             seen.add(name)
-            for part in schema.compounds[name] if "text" in cells else ():
-                column = replace(part, wording=cells["text"][row])
-                text = Question.plain(column).text if part.pair else questions[part.name].text
-                questions[part.name] = replace(questions[part.name], column=column, text=text)
+            entry = {field: texts[row] for field, texts in cells.items()}
+            for part in schema.compounds[name]:
+                questions[part.name] = _part_worded(questions[part.name], entry)
             continue
         try:
             index = schema.find(name, "The feature table")
@@ -137,11 +146,32 @@ def _worded(question: Question, entry: dict[str, str], table: Table) -> Question
         text=entry.get("text") or question.text,
         options={value: label for value, label in options if limits["min"] <= value <= limits["max"]},
         help=entry.get("help", ""),
+        is_required=_is_required(entry),
         unit=entry.get("unit") or question.unit,
         minimum=limits["min"],
         maximum=limits["max"],
         is_closed=question.is_closed or (bool(seen) and labels.keys() >= set(seen)),
     )
+
+
+def _part_worded(question: Question, entry: dict[str, str]) -> Question:
+    """A tick box or one number of a pair, by the row of the whole question."""
+    column = replace(question.column, wording=entry.get("text") or question.column.wording)
+    text = Question.plain(column).text if column.pair else question.text
+    return replace(
+        question, column=column, text=text, help=entry.get("help", ""), is_required=_is_required(entry)
+    )
+
+
+def requiring(questions: dict[str, Question], names: Iterable[str]) -> dict[str, Question]:
+    return questions | {name: replace(questions[name], is_required=True) for name in names}
+
+
+def _is_required(entry: dict[str, str]) -> bool:
+    text = entry.get("required", "")
+    if (flag := (FLAGS | {"": 0, "0": 0, "1": 1}).get(fold(text))) is None:
+        raise AsklessError(f"required is {text!r}; write yes or no.")
+    return bool(flag)
 
 
 def _labels(text: str, column: Column) -> dict[float, str]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.evidence import Evidence
+from askless.core.objectives import only_answers_count
 from askless.core.protocols import LearnsFromRows, Policy
 from askless.models.scenarios import CircuitScenarios
 from askless.policies.rounds import Rounds
@@ -118,6 +119,9 @@ def _automatic(problem: Problem) -> list[Candidate]:
     if problem.answers_by_gaussians:
         return [PRECISION] if settings.stops_by_precision else [STATIC, PRECISION]
     candidates = [STATIC, STAGED] if problem.answers_by_blend else [STATIC]
+    if only_answers_count(problem.objective):
+        # Few rows seldom show what stopping the clear cases early gains, but it is there.
+        candidates.reverse()
     candidates += [PRECISION] if isinstance(problem.task, Several) else []
     adaptive = _adaptive(problem)
     # A default model must not carry the training rows.

@@ -6,7 +6,6 @@ import numpy as np
 
 from askless.core.arrays import Bools
 from askless.core.market import Market
-from askless.core.objectives import only_answers_count
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.policies.cuts import BinnedRows
@@ -14,6 +13,7 @@ from askless.policies.growing import Grower
 from askless.policies.interactions import interacting_sets, rows_to_search
 from askless.policies.protocol import Protocols
 from askless.policies.pruning import distil
+from askless.tasks.classify import rule_of
 from askless.training.models import Models
 
 MOST_REAL_ROWS = 40_000
@@ -52,9 +52,10 @@ def fit_protocols(models: Models, searched: Bools, is_taught: bool) -> Protocols
     market = replace(market, charge_unavailable=True) if problem.fills_gaps else market
     grower = Grower(binned, columns, objective, market, problem.terms.max_cost, problem.terms.max_rounds)
     ladder = distil(grower, real, problem.objective, settings.max_leaves, settings.spending.mean_cost)
-    if not only_answers_count(problem.objective):
+    # A test with one answer on both sides is of no use, unless it tells risks apart or awaits a threshold.
+    if not task.labels or task.gives_risk or rule_of(task).requirement:
         return ladder
-    merged = (tree.merged(problem.objective.answer(tree.beliefs)) for tree in ladder.protocols)
+    merged = (tree.merged(task.choices(tree.beliefs, tree.stakes)) for tree in ladder.protocols)
     return replace(ladder, protocols=tuple(tree.trimmed(market) for tree in merged))
 
 

@@ -25,6 +25,7 @@ from askless.tasks.scales import Key, read_key, stray_answers
 from askless.training.settings import Settings, as_names
 
 VOLUNTEERED = "lists what is volunteered"
+_ASKED_FOR = (VOLUNTEERED, "the time", "the id")
 
 
 def read_features(
@@ -176,6 +177,6 @@ def _check_for_features(features: Table, schema: Schema) -> None:
 
 def set_aside_text(schema: Schema, most: int = 6) -> str:
     """The first few columns that were set aside unasked, each with the reason."""
-    reasons = [f"{name!r}: {reason}" for name, reason in schema.set_aside.items() if reason != VOLUNTEERED]
+    reasons = [f"{name!r}: {reason}" for name, reason in schema.set_aside.items() if reason not in _ASKED_FOR]
     rest = [f"and {len(reasons) - most} more"] if len(reasons) > most else []
     return "; ".join(reasons[:most] + rest)

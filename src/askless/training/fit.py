@@ -8,12 +8,15 @@ from askless.calibration.coverage import share_for_coverage, with_coverage
 from askless.calibration.drift import with_drift_baseline
 from askless.calibration.referral import with_mistake_cost
 from askless.calibration.threshold import share_for_threshold, with_threshold
+from askless.calibration.trend import allowing_for_trend, coverage_is_falling, trend_of_requirement
+from askless.core import progress
+from askless.core.errors import option, warn
 from askless.core.market import at_most
 from askless.core.sample import Sample
 from askless.fitted.model import Model
 from askless.training.candidates import candidates_for
 from askless.training.findings import compare_models
-from askless.training.folds import make_folds, rows_kept_back
+from askless.training.folds import latest_rows, make_folds, rows_kept_back
 from askless.training.live_use import for_live_use, misjudges_bill
 from askless.training.plans import Finished, finish
 from askless.training.problem import Problem
@@ -22,21 +25,46 @@ from askless.training.trials import Trial, run_trials
 
 
 def fit_model(whole: Problem) -> Model:
-    """Each stage reads only what those before it have made."""
+    """Each stage reads only what those before it have made. The numbers are rough shares of the work."""
     problem, kept_back = _keep_rows_for_promises(whole)
-    candidates = candidates_for(problem)
-    folds = make_folds(problem)
-    folds = compare_models(problem, folds, candidates)
-    levels, trials = run_trials(problem, folds, candidates)
-    selection = select(levels, trials)
-    finished = finish(problem, folds, levels, trials, selection)
-    if misjudges_bill(finished.model, problem, usual_cost=float(levels.mean_costs[selection.level])):
-        return fit_model(for_live_use(whole))
-    model = _with_spending(finished.model, problem, trials, selection)
-    model = _with_held_out_figures(model, trials)
-    model = with_threshold(model, kept_back, whole.recorded)
-    model = with_coverage(model, kept_back, whole.recorded, problem.settings.coverage)
-    return _with_drift_baseline(model, finished, kept_back)
+    with progress.stages() as begin:
+        begin("Fitting the base models", 0.35)
+        candidates = candidates_for(problem)
+        folds = compare_models(problem, make_folds(problem), candidates)
+
+        begin("Trying the candidates", 0.35)
+        levels, trials = run_trials(problem, folds, candidates)
+        selection = select(levels, trials)
+
+        begin("Fitting the winners to all rows", 0.25)
+        finished = finish(
+            problem, folds, levels, trials, selection, latest_rows(whole) if whole.is_timed else None
+        )
+        if misjudges_bill(finished.model, problem, usual_cost=float(levels.mean_costs[selection.level])):
+            return fit_model(for_live_use(whole))
+
+        begin("Calibrating", 0.05)
+        model = _with_spending(finished.model, problem, trials, selection)
+        model = _with_held_out_figures(model, trials)
+        if kept_back is not None:
+            model = with_threshold(model, kept_back, whole.recorded)
+            model = with_coverage(model, kept_back, whole.recorded, problem.settings.coverage)
+            if whole.is_timed:
+                model = allowing_for_trend(model, kept_back)
+            elif trend_of_requirement(model, kept_back).is_falling or coverage_is_falling(model, kept_back):
+                return fit_model(_in_order_of_dates(whole))
+        return _with_drift_baseline(model, finished, kept_back)
+
+
+def _in_order_of_dates(whole: Problem) -> Problem:
+    assert whole.date_column is not None
+    warn(
+        f"By {whole.date_column!r}, the model does worse on later rows than on earlier ones, "
+        "so a promise from "
+        f"all rows would not hold now. It is fitted again as with {option('time')}, "
+        "and calibrated on the latest."
+    )
+    return replace(whole, sampled_by=whole.sampled_by | {"time": whole.date_column})
 
 
 def _keep_rows_for_promises(whole: Problem) -> tuple[Problem, Sample | None]:

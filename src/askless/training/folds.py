@@ -22,6 +22,7 @@ FROZEN_ROWS = 1000
 LEAST_SHARE_TO_REFIT = 0.1
 """If a smaller share of the rows is held out, the models of the one fold are final."""
 MOST_FOR_COVERAGE = 2000
+FEWEST_LATEST = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ def make_folds(problem: Problem) -> list[Fold]:
     wanted_share = max(enough / len(recorded), ENOUGH_GROUPS / units)
     used = min(count, math.ceil(wanted_share * count - 1e-9))
     # A user's own trees gain nothing from the held-out rows.
-    is_final = used == 1 and (is_imported or 1 / count < LEAST_SHARE_TO_REFIT)
+    is_final = used == 1 and (is_imported or 1 / count < LEAST_SHARE_TO_REFIT) and not problem.is_timed
     order = np.random.default_rng(settings.seed + 1).permutation(len(recorded))
     fold_of = assign_folds(recorded.sampling, recorded.classes, count, settings.seed)[order]
 
@@ -71,18 +72,31 @@ def make_folds(problem: Problem) -> list[Fold]:
 
 
 def rows_kept_back(problem: Problem, share_needed: float) -> Bools:
-    """The rows that take no part in the fit. A guarantee needs them drawn at random, not by class.
+    """The rows that take no part in the fit. They are the latest, or else drawn at random, not by class.
 
     They are a fifth to a half, as `share_needed` says. If that is 0, they are up to a fifth.
     """
     sampling, rows = problem.recorded.sampling, len(problem.recorded)
     seed = problem.settings.seed + 2
+    if problem.is_timed:
+        share = np.clip(share_needed, 0.2, 0.5) if share_needed else 1 / max(5, rows // MOST_FOR_COVERAGE)
+        return np.asarray(sampling.in_time(rows, np.random.default_rng(seed)) >= 1 - share)
     if not share_needed:
         count = max(5, rows // MOST_FOR_COVERAGE)
         return np.equal(assign_folds(sampling, np.zeros(rows, int), count, seed), 0)
     units = sampling.units(rows)
     count = math.ceil(np.clip(share_needed, 0.2, 0.5) * (units.max() + 1))
     return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] < count)
+
+
+def latest_rows(problem: Problem) -> Sample:
+    """The latest quarter of the rows, or more if that is few, in random order."""
+    rows = problem.learned[1]
+    rng = np.random.default_rng(problem.settings.seed + 2)
+    share = max(0.25, FEWEST_LATEST / len(rows))
+    return rows[
+        rng.permutation(np.flatnonzero(problem.recorded.sampling.in_time(len(rows), rng) >= 1 - share))
+    ]
 
 
 def error_factor(folds: int) -> float:

@@ -48,14 +48,23 @@ class Finished:
 
 
 def finish(
-    problem: Problem, folds: list[Fold], levels: Levels, trials: list[Trial], selection: Selection
+    problem: Problem,
+    folds: list[Fold],
+    levels: Levels,
+    trials: list[Trial],
+    selection: Selection,
+    latest: Sample | None,
 ) -> Finished:
-    """Unless the one fold was nearly all of the table, everything that is kept is fitted again."""
+    """Unless the one fold was nearly all of the table, everything that is kept is fitted again.
+
+    The spending is measured on the `latest` rows, if the rows have times.
+    """
     task, everyone = problem.learned
     settings, first = problem.settings, folds[0]
     everyone = everyone[np.random.default_rng(settings.seed).permutation(len(everyone))]
     final = first.models.final_on(everyone)
-    rows = problem.as_live(everyone[: FROZEN_ROWS if settings.uses_frozen_model else MOST_CURVE_ROWS])
+    rows = everyone if latest is None else latest
+    rows = problem.as_live(rows[: FROZEN_ROWS if settings.uses_frozen_model else MOST_CURVE_ROWS])
 
     won = {*selection.by_mean_cost.tolist(), *selection.by_cap.tolist()}
     offered = [
@@ -90,6 +99,7 @@ def finish(
         parameters=settings.history(),
         imported_trees=problem.imported is not None,
         sampled_by=problem.sampled_by,
+        long=problem.long,
     )
     model = Model(
         problem.schema,
@@ -116,7 +126,7 @@ def _repays_refitting(
     problem: Problem, levels: Levels, trial: Trial, selection: Selection, place: int
 ) -> bool:
     """On a large table, what seldom wins keeps the model of the one fold, as a refit would add little."""
-    if len(trial.folds) > 1:
+    if len(trial.folds) > 1 or problem.is_timed:
         return True
     if trial.folds[0].models.is_final:
         return False

@@ -19,11 +19,13 @@ from askless.models.trees.provenance import refuse_sparse_training, refuse_train
 from askless.tables.categories import guess_task
 from askless.tables.copies import LEAST_SHARE, find_copies
 from askless.tables.logs import LOGGED, own_columns
+from askless.tables.long import LongLayout, refuse_long
 from askless.tables.missing_codes import find_codes
 from askless.tables.table import Table
+from askless.tables.times import dates_if_any, read_times
 from askless.tables.volunteered import read_volunteered
 from askless.tasks.base import Columns, Task
-from askless.tasks.classify import Classify
+from askless.tasks.classify import Classify, rule_of
 from askless.tasks.regress import Regress
 from askless.tasks.several import Several
 from askless.tasks.treat import Treat
@@ -48,12 +50,17 @@ def prepare(
     settings: Settings,
     dropped: dict[str, str] | None = None,
     original_labels: Any = None,
+    long: LongLayout | None = None,
 ) -> Problem:
     """Without a `kind`, the task is that of the tree model, or is told from the target.
 
     `dropped` names the other columns of the user's table, with the reason why each is no feature.
     `original_labels` holds the classes or treatments as Python gave them, in which the model is to answer.
+    `long` is the layout of the user's table, if that had a row per result and has been widened.
     """
+    if long is None:
+        others = [columns[role] for role in ("target", "group") if role in columns]
+        refuse_long(features, others, features.own_names((*settings.keep, *settings.categorical)))
     read_trees = cache(lambda: None if settings.trees is None else read_ensemble(settings.trees, features))
     if (
         len(columns["target"].names) != 1
@@ -70,6 +77,8 @@ def prepare(
     dropped = dict.fromkeys(logged, LOGGED) | (dropped or {})
     columns = with_log_weights(columns, features, settings.as_live)
     sampling = read_sampling(columns)
+    if "time" in columns:
+        sampling = replace(sampling, times=read_times(columns["time"], columns["time"].names[0]).values)
     counted = np.flatnonzero(sampling.row_weights(len(features)))
     columns = {role: column.take(counted) for role, column in columns.items()}
     labels = None if original_labels is None else np.asarray(original_labels)[counted]
@@ -100,10 +109,11 @@ def prepare(
         if settings.coverage:
             refuse_training_rows(imported, recorded)
         _warn_of_mismatch(imported, recorded, by_position=ensemble.feature_names is None and features.named)
-    parts = {"group": sampling.groups, "weight": sampling.weights}
+    parts = {"group": sampling.groups, "weight": sampling.weights, "time": sampling.times}
     sampled_by = {role: columns[role].names[0] for role, part in parts.items() if part is not None}
     sampled_by = {role: name for role, name in sampled_by.items() if name not in logged}
-    problem = Problem(settings, schema, task, terms, recorded, usable, imported, sampled_by)
+    problem = Problem(settings, schema, task, terms, recorded, usable, imported, sampled_by, long=long)
+    problem = problem if problem.is_timed else _with_dates_found(problem, features)
     problem = with_gaps_read(problem, features)
     _warn_of_terms(problem)
     problem.market.warn_of_uneven_fees()
@@ -124,6 +134,19 @@ def _with_groups_found(recorded: Sample, features: Table, schema: Schema) -> Sam
         reason = f"{len(groups) - len(np.unique(groups)):,} rows are copies of others. Copies"
     warn(f"{reason} stay together in every split. For other groups, use {worded('--group', 'groups=')}.")
     return replace(recorded, sampling=replace(recorded.sampling, groups=groups))
+
+
+def _with_dates_found(problem: Problem, features: Table) -> Problem:
+    """A promise is checked against the passing of time, if the table shows that without being asked."""
+    if not (problem.settings.coverage or rule_of(problem.task).requirement):
+        return problem
+    names = [
+        name for name, reason in problem.schema.set_aside.items() if reason == "date" and features.has(name)
+    ]
+    if (found := dates_if_any(features, names)) is None:
+        return problem
+    recorded = replace(problem.recorded, sampling=replace(problem.recorded.sampling, times=found[1]))
+    return replace(problem, recorded=recorded, date_column=found[0])
 
 
 def _warn_of_terms(problem: Problem) -> None:

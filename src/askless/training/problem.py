@@ -15,6 +15,7 @@ from askless.fitted.model import Terms
 from askless.models.circuits.fitting import pick_recipes
 from askless.models.circuits.mixture_runs import Recipe
 from askless.models.trees.forest import Forest
+from askless.tables.long import LongLayout
 from askless.tasks.base import Task
 from askless.tasks.regress import Regress
 from askless.tasks.several import Several
@@ -36,9 +37,17 @@ class Problem:
     """Where they are in the user's table."""
     imported: Forest | None = None
     sampled_by: dict[str, str] = field(default_factory=dict)
-    """The names of the columns that group and weight the rows."""
+    """The names of the columns that group, weight and time the rows."""
     fills_gaps: bool = False
     """Whether the cells that were not asked are drawn, so that the fit buys and bills them."""
+    long: LongLayout | None = None
+    date_column: str | None = None
+    """The table's one column of dates, if it gave the rows their times though the user did not name it."""
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the latest rows stand for those to come."""
+        return "time" in self.sampled_by
 
     def on_rows(self, rows: Ints | Bools) -> "Problem":
         return replace(self, recorded=self.recorded[rows], rows=self.rows[rows])

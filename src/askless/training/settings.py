@@ -104,6 +104,9 @@ class Parameters:
     max_leaves: int | None = None
     max_rounds: int | None = None
     volunteered: str | None = None
+    time: str | None = None
+    long: Iterable[str] = ()
+    id: str | None = None
     predictor: str | Predictor = "auto"
     options: Mapping[str, Any] | None = None
     effort: float = 1.0

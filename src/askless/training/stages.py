@@ -83,11 +83,8 @@ def fit_stages(
 ) -> Stages:
     """One stage ends at each of the `budgets`, and the last holds all that may be bought."""
     blocks = _blocks(order, market, budgets, effort)
-    outputs = margins_of(sample)
-    rows = InnerRows.of(sample[: int(max(2000, MOST_TARGET_CELLS * effort / outputs))], seed)
-    cells = RUN_CELLS if sample.classify else RUN_CELLS_FOR_NUMBERS
-    runs = int(np.clip(cells * effort // (len(rows) * outputs), 1, len(rows.folds)))
-    trainer = _StageTrainer(rows, runs, effort)
+    rows = _inner_rows(sample, effort, seed)
+    trainer = _StageTrainer(rows, effort, len(rows))
     columns, patterns, fitted = np.zeros(0, int), [], []
     for block in blocks:
         columns = np.concatenate([columns, *(np.flatnonzero(market.item_of == item) for item in block)])
@@ -95,6 +92,17 @@ def fit_stages(
         fitted.append(trainer.fit(columns))
     experts, beliefs = zip(*fitted, strict=True)
     return Stages(blocks, np.array(patterns), experts, rows.sample, np.array(beliefs), order.importance)
+
+
+def fit_on_columns(sample: Sample, columns: Ints, effort: float, seed: int) -> Predictor:
+    """The model of a single stage, for rows of which each group has many that are nearly alike."""
+    rows = _inner_rows(sample, effort, seed)
+    groups = int(rows.sample.sampling.units(len(rows)).max()) + 1
+    return _StageTrainer(rows, effort, groups).fit(columns)[0]
+
+
+def _inner_rows(sample: Sample, effort: float, seed: int) -> InnerRows:
+    return InnerRows.of(sample[: int(max(2000, MOST_TARGET_CELLS * effort / margins_of(sample)))], seed)
 
 
 def margins_of(sample: Sample) -> int:
@@ -123,11 +131,14 @@ def _blocks(order: Order, market: Market, budgets: list[float], effort: float) -
 class _StageTrainer:
     """Fits ever more columns, each time starting from the margins of the stage before."""
 
-    def __init__(self, rows: InnerRows, runs: int, effort: float) -> None:
-        self._rows = rows
-        self._runs = runs
-        self._effort = effort
+    def __init__(self, rows: InnerRows, effort: float, draws: int) -> None:
+        """`draws` is how many independent rows these count as, which sets the size of the trees."""
         sample = rows.sample
+        cells = RUN_CELLS if sample.classify else RUN_CELLS_FOR_NUMBERS
+        self._rows = rows
+        self._runs = int(np.clip(cells * effort // (len(rows) * margins_of(sample)), 1, len(rows.folds)))
+        self._effort = effort
+        self._draws = draws
         self._targets = sample.targets
         mean = sample.sampling.mean(sample.targets)
         if sample.classify:
@@ -196,7 +207,7 @@ class _StageTrainer:
 
     def _trees(self, columns: Ints) -> tuple[Predictor, Floats]:
         rows, sample = self._rows, self._rows.sample
-        growth = growth_for(len(rows), len(columns), sample.classify, self._effort)
+        growth = growth_for(self._draws, len(columns), sample.classify, self._effort)
         runs = rows.boost(columns, growth, self._runs)
         trees = MaskedTrees(averaged_forest(rows.table.only(columns), runs, sample.classify))
         held_out = beliefs_of(np.vstack([run.check_margins for run in runs]), sample.classify)

@@ -34,9 +34,10 @@ function nextStep() {
 }
 
 function ask(order, column) {
-  const { name, text, hint, choices, limits, markers } = protocol.questions[column];
+  const { name, text, hint, choices, limits, markers, required } = protocol.questions[column];
   const give = (value, label) => {
-    answers.push({ text, label, value: markers.includes(value) ? null : value });
+    const known = markers.includes(value) ? null : value;
+    answers.push({ text, label, value: known, warning: warningAbout(protocol.questions[column], known, label) });
     show();
     if (part("number").offsetParent) part("number").focus();
   };
@@ -51,6 +52,7 @@ function ask(order, column) {
   part("choices").replaceChildren(...choices.map(button));
   part("typing").hidden = choices.length > 0;
   part("number").value = "";
+  part("unavailable").hidden = required;
   part("unavailable").onclick = () => give(null, "unavailable");
   part("asking").onsubmit = (event) => {
     event.preventDefault();
@@ -61,6 +63,12 @@ function ask(order, column) {
     part("fault").textContent = fault;
     if (!fault) give(value, typed);
   };
+}
+
+// As `askless next` does, point out a value that is unlike any in training. A slip of unit would be.
+function warningAbout({ text, usual, usual_text: range, other }, value, label) {
+  if (value !== null && usual && (value < usual[0] || value > usual[1])) return `“${text}” is ${label}, but training had only ${range}.`;
+  return value !== null && value === other ? `“${text}” is none of the answers of training, so it counts as “other”.` : "";
 }
 
 // An input of the type "number" would silently drop the > of >6, and the comma of 4,5.
@@ -76,6 +84,11 @@ function show() {
   part("result").hidden = !result;
   part("back").hidden = part("restart").hidden = !answers.length;
   part("history").replaceChildren(...answers.flatMap(({ text, label }) => [element("dt", text), element("dd", label)]));
+  const warnings = answers.map(({ warning }) => warning);
+  if (result && answers.length && answers.every(({ value }) => value === null)) {
+    warnings.push("Nothing was available, so the answer is that for an unknown case.");
+  }
+  part("warnings").textContent = warnings.filter(Boolean).join(" ");
   if (!result) return ask(order, column);
   part("answer").textContent = result.answer;
   part("figures").textContent = result.figures.join(" · ");

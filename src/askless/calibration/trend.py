@@ -1,0 +1,104 @@
+"""Whether a model does worse on later rows than on earlier ones, so that a promise would not last."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from askless.core.arrays import Floats
+from askless.core.errors import warn
+from askless.core.sample import Sample
+from askless.core.sampling import Sampling
+from askless.fitted.model import Model
+from askless.tasks.answering import SENSITIVITY
+from askless.tasks.classify import Classify, rule_of
+
+CLEAR = 1.645
+"""In standard errors. A trend for the worse is this clear by chance once in twenty times."""
+FEWEST_ROWS = 20
+NEAREST_CERTAINTY = 1e-6
+
+
+class Trend(NamedTuple):
+    slope: float
+    """Per unit of time."""
+    is_falling: bool
+
+    @classmethod
+    def of(cls, scores: Floats, sampling: Sampling) -> "Trend":
+        """The slope is that of least squares. It is tested on ranks, which a few wild scores cannot sway."""
+        from scipy.stats import rankdata
+
+        times = sampling.times
+        if times is None or len(times) < FEWEST_ROWS or not np.ptp(times):
+            return cls(0.0, False)
+
+        def centred(values: Floats) -> Floats:
+            return values - sampling.mean(values)
+
+        products = centred(rankdata(times)) * centred(rankdata(scores))
+        slope = sampling.mean(centred(times) * scores) / sampling.mean(centred(times) ** 2)
+        return cls(float(slope), bool(sampling.mean(products) < -CLEAR * sampling.error(products)))
+
+
+def trend_of_requirement(model: Model, rows: Sample) -> Trend:
+    """In the log odds of a finding among the cases that the requirement is about, where higher is safer."""
+    rule = rule_of(model.task)
+    if rule.requirement is None or rows.sampling.times is None:
+        return Trend(0.0, False)
+    owed = rows[rule.is_owed(rows.targets)]
+    if not len(owed):
+        return Trend(0.0, False)
+    beliefs = model.replay(owed.records, "")[1]
+    return Trend.of(rule.signed(_log_odds(rule.chances(beliefs))), owed.sampling)
+
+
+def coverage_is_falling(model: Model, rows: Sample) -> bool:
+    if model.conformal is None or model.task.regions is None or rows.sampling.times is None:
+        return False
+    beliefs = model.replay(rows.records, "")[1]
+    return Trend.of(-model.task.regions.misses(beliefs, rows.targets), rows.sampling).is_falling
+
+
+def allowing_for_trend(model: Model, latest: Sample) -> Model:
+    """If the model is still getting worse within the latest rows, promise nothing, and aim further ahead."""
+    if coverage_is_falling(model, latest):
+        warn(
+            "The model's errors grow over time even within the latest rows, "
+            "so no coverage can be promised, and "
+            "there are no conformal sets or intervals. Fit on a shorter period, "
+            "or add what drifts as a feature."
+        )
+        model = replace(model, conformal=None)
+    trend = trend_of_requirement(model, latest)
+    if not trend.is_falling:
+        return model
+    assert isinstance(model.task, Classify)
+    assert latest.sampling.times is not None
+    rule = model.task.rule
+    assert rule.requirement is not None
+    # From the middle of these rows to the end of one more period of their length.
+    ahead = 1.5 * float(np.ptp(latest.sampling.times))
+    shift = min(trend.slope, 0) * ahead * (1 if rule.requirement.measure == SENSITIVITY else -1)
+
+    def moved(threshold: float | None) -> float | None:
+        if threshold is None or not 0 < threshold < 1:
+            return threshold
+        return float(1 / (1 + np.exp(-_log_odds(np.array(threshold)) - shift)))
+
+    warn(
+        f"The {rule.requirement.measure} falls over time even within the latest rows, so it is not promised. "
+        "The threshold allows for the same trend over a further period as long as theirs. Fit again by then."
+    )
+    rule = replace(
+        rule,
+        threshold=moved(rule.threshold),
+        fallback_threshold=moved(rule.fallback_threshold),
+        requirement=replace(rule.requirement, is_promised=False, other_share=np.nan),
+    )
+    return replace(model, task=replace(model.task, rule=rule))
+
+
+def _log_odds(chances: Floats) -> Floats:
+    chances = chances.clip(NEAREST_CERTAINTY, 1 - NEAREST_CERTAINTY)
+    return np.log(chances / (1 - chances))

@@ -1,0 +1,201 @@
+"""Learn which repeated tests can be skipped while the promised share of them is told right."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from askless.calibration.bounds import Margin
+from askless.core import history, progress
+from askless.core.anonymity import pooled
+from askless.core.arrays import Bools, Floats, Ints
+from askless.core.errors import option, warn
+from askless.core.evidence import Evidence
+from askless.core.history import FACTS, Visits, fact_columns, facts_of
+from askless.core.parallel import thread_map
+from askless.core.protocols import Predictor
+from askless.core.sampling import Sampling
+from askless.fitted.spending import NEVER
+from askless.fitted.visit_model import Repeats, VisitModel
+from askless.models.forecast import LEAST_SPREAD, Forecast, normal_scores
+from askless.tables.ranges import Range
+from askless.visits.learning import MOST_VISITS, held_out_patients, learn, some_patients, thinned
+
+HELD_OUT_SHARE = 0.5
+"""Mistakes are rare, so the promise needs as many patients as the forecasts do."""
+CONFIDENCE = 0.975
+FEWEST_REPEATS = 50
+COMPANIONS = 12
+"""A test's model also reads the last results of this many of the commonest tests."""
+RISK_FACTOR = 5
+"""One skip may be this many times as likely to be wrong as the promise allows on average."""
+HALVINGS = 9
+QUANTILES = (np.arange(1000) + 0.5) / 1000
+
+
+class Skips(NamedTuple):
+    """A closed-loop run. The arrays have the shape (visits, tests)."""
+
+    is_skipped: Bools
+    levels: Ints
+    """The level that is told for each skipped result."""
+    chances: Floats
+    """Of that level."""
+    last: Floats
+    """The last result that was known."""
+    ages: Floats
+
+    @classmethod
+    def of(cls, model: VisitModel, visits: Visits, done: Bools | None = None) -> "Skips":
+        assert isinstance(model.aim, Repeats)
+        rows, orders = model.run(visits, done)
+        is_skipped = visits.ordered & ~orders & np.isnan(rows[:, : model.width])
+        chances = model.aim.chances(rows, is_skipped)
+        facts = facts_of(rows, model.width)
+        levels = chances.argmax(axis=2)
+        return cls(is_skipped, levels, chances.max(axis=2), facts[:, history.LAST], facts[:, history.AGE])
+
+
+def fit_repeats(
+    model: VisitModel,
+    visits: Visits,
+    ranges: tuple[Range | None, ...],
+    accuracy: float,
+    effort: float,
+    seed: int,
+) -> VisitModel:
+    """The held-out patients take no part in the learning, so the promise holds for others like them."""
+    rng = np.random.default_rng(seed)
+    is_held = held_out_patients(visits, HELD_OUT_SHARE, rng)
+    train, held = (own[some_patients(own, MOST_VISITS, rng)] for own in (visits[~is_held], visits[is_held]))
+    most_risk = min(RISK_FACTOR * (1 - accuracy), 0.5)
+
+    def learned(histories: list[Floats], most_risk: float) -> VisitModel:
+        rows = np.vstack(histories)
+        results = np.tile(train.results, (len(histories), 1))
+        patients = np.tile(train.patient, len(histories))
+
+        def forecast(test: int) -> Forecast | None:
+            if ranges[test] is None:
+                return None
+            return _forecast(model, rows, results[:, test], patients, test, effort, seed)
+
+        forecasts = tuple(thread_map(forecast, range(model.width)))
+        return replace(model, aim=Repeats(ranges, forecasts, accuracy, most_risk))
+
+    with progress.stages() as begin:
+        begin("Learning from thinned histories", 0.25)
+        first = learned([thinned(train, (0.3, 1), rng)], most_risk / 2)
+        # A test that is skipped tends to be skipped again, so its last result grows far older than any did.
+        begin("Learning from the policy's own histories", 0.55)
+        own_histories = replace(first, cost_weight=NEVER).run(train)[0]
+        second = learned([own_histories, thinned(train, (0.3, 1), rng)], most_risk)
+        begin("Calibrating the promise", 0.2)
+        return _calibrated(second, held)
+
+
+def _forecast(
+    model: VisitModel, rows: Floats, values: Floats, patients: Ints, test: int, effort: float, seed: int
+) -> Forecast | None:
+    tests = model.width
+    last = rows[:, fact_columns(test, tests)[history.LAST]]
+    is_repeat = ~np.isnan(values) & ~np.isnan(last)
+    rows, values, last = (array[is_repeat] for array in (rows, values, last))
+    patients = patients[is_repeat]
+    if len(rows) < FEWEST_REPEATS or len(np.unique(patients)) < FEWEST_REPEATS / 5:
+        return None
+    companions = [fact_columns(other, tests)[history.LAST] for other in range(min(tests, COMPANIONS))]
+    rest = np.arange(tests * (1 + len(FACTS)), rows.shape[1])
+    columns = np.array(list(dict.fromkeys([*fact_columns(test, tests), *companions, *rest])))
+
+    def regress(targets: Floats) -> tuple[Predictor, Floats]:
+        predictor = learn(model, rows, targets[:, None], patients, columns, False, effort / 2, seed)
+        return predictor, predictor.predict(Evidence.reveal(rows))[:, 0]
+
+    # Each row has a patient's value, and a patient may have several rows.
+    own_values = np.unique(np.column_stack([patients, values]), axis=0)[:, 1]
+    public = dict(zip(own_values.tolist(), pooled(own_values).tolist(), strict=True))
+    knots = np.array(
+        [public[knot] for knot in np.quantile(values, QUANTILES, method="inverted_cdf").tolist()]
+    )
+    moves = normal_scores(knots, values) - normal_scores(knots, last)
+    shift, shifts = regress(moves)
+    spread, spreads = regress(np.abs(moves - shifts))
+    residuals = np.quantile((moves - shifts) / spreads.clip(LEAST_SPREAD), QUANTILES)
+    return Forecast(knots, shift, spread, residuals)
+
+
+def _calibrated(model: VisitModel, held: Visits) -> VisitModel:
+    """Find the heaviest cost weight at which the held-out patients still bear out the promise."""
+    aim = model.aim
+    assert isinstance(aim, Repeats)
+    prices = model.market.prices_alone[model.market.for_sale]
+    prices = prices[prices > 0] if prices.any() else np.ones(1)
+    # At the light end even the dearest test is run for a slight risk. At the heavy end only `most_risk`
+    # binds.
+    light = (1 - aim.accuracy) / 4 / prices.max()
+    heavy = 2 * aim.most_risk * len(prices) / prices.min()
+    best = None
+    for _ in range(HALVINGS):
+        weight = float(np.sqrt(light * heavy))
+        found = _tally(replace(model, cost_weight=weight), held)
+        if found.keeps(aim.accuracy):
+            best = weight, found
+        # With few skips the margin is wide, so a failure may call for more of them as well as for fewer.
+        if found.keeps(aim.accuracy) or (best is None and found.wrong_share <= (1 - aim.accuracy) / 2):
+            light = weight
+        else:
+            heavy = weight
+    if best is None:
+        warn(
+            f"The {len(np.unique(held.patient)):,} held-out patients do not show that any skipping is "
+            f"{aim.accuracy:.1%} right, so nothing is skipped. Add patients, "
+            f"or lower {option('skip_accuracy')}."
+        )
+        return replace(model, aim=replace(aim, most_risk=-1.0), notes=("Nothing is skipped.",))
+    weight, found = best
+    return replace(model, cost_weight=weight, notes=found.notes(aim.accuracy))
+
+
+class _Tally(NamedTuple):
+    """Counts for each held-out patient."""
+
+    repeats: Floats
+    skipped: Floats
+    wrong: Floats
+
+    @property
+    def wrong_share(self) -> float:
+        return float(self.wrong.sum() / max(self.skipped.sum(), 1))
+
+    def keeps(self, accuracy: float) -> bool:
+        """Each patient is one draw, as the results of one tend to go wrong together."""
+        some = self.skipped > 0
+        if some.sum() < 2:
+            return False
+        patients = np.repeat(np.arange(len(self.skipped)), self.skipped.astype(int))
+        margin = Margin.for_like_draws(CONFIDENCE, Sampling(groups=patients), len(patients))
+        return margin.bound(self.wrong[some], self.skipped[some]) <= 1 - accuracy
+
+    def notes(self, accuracy: float) -> tuple[str, ...]:
+        return (
+            f"Of the {self.repeats.sum():,.0f} repeats of {len(self.repeats):,} held-out patients, it skips "
+            f"{self.skipped.sum() / self.repeats.sum():.1%}, "
+            f"and tells {1 - self.wrong_share:.1%} of those right.",
+            f"At least {100 * accuracy:g}% are told right, with {CONFIDENCE:.1%} confidence, "
+            "for patients like them.",
+        )
+
+
+def _tally(model: VisitModel, visits: Visits) -> _Tally:
+    assert isinstance(model.aim, Repeats)
+    skips = Skips.of(model, visits)
+    is_wrong = np.zeros_like(skips.is_skipped)
+    for test, own in enumerate(model.aim.ranges):
+        if own is not None:
+            values = visits.results[:, test]
+            has_changed = own.has_changed(values, skips.last[:, test])
+            is_wrong[:, test] = (own.levels(values) != skips.levels[:, test]) | has_changed
+    patient = np.unique(visits.patient, return_inverse=True)[1]
+    counted = visits.ordered & ~np.isnan(skips.last), skips.is_skipped, skips.is_skipped & is_wrong
+    return _Tally(*(np.bincount(patient, marks.sum(axis=1)).astype(float) for marks in counted))
