@@ -109,7 +109,8 @@ def peer_path(results, row, peer):
 
 def measure_peers(row, names, results, quick=False):
     """Score each peer from its saved answers, and fit those that have none."""
-    data, records = load_rows(row, quick), {}
+    data = load_rows(row, quick)
+    records = {}
     posed = cache(lambda: peers.pose(data, row.metric, row.spending))
     for peer in names:
         if not (path := peer_path(results, row, peer)).exists():
@@ -132,9 +133,11 @@ def measure_peers(row, names, results, quick=False):
 def measure(row, policy, seed, results, quick=False):
     """Fit on the training rows and simulate on the test rows, as a user would."""
     warnings.simplefilter("ignore", askless.AsklessWarning)
-    data, start = load_rows(row, quick), time.process_time()
+    data = load_rows(row, quick)
+    start = time.process_time()
     model = data.fit(policy=policy, **row.spending, effort=0.02 if quick else 1, random_state=seed)
-    seconds, peak = time.process_time() - start, peak_memory()
+    seconds = time.process_time() - start
+    peak = peak_memory()
     few = max(500, SLOW_POLICY_CELLS // data.x_test.shape[1])
     test = slice(few if policy in ("aaco", "measures") else None)
     groups = None if data.test_groups is None else data.test_groups[test]
@@ -220,7 +223,8 @@ def comparison(row, fits, rivals):
     def lead(peer):
         return lead_of(row, matched[peer])
 
-    best, closest = max(rivals, key=lambda peer: row.sign * rivals[peer]["score"]), min(rivals, key=lead)
+    best = max(rivals, key=lambda peer: row.sign * rivals[peer]["score"])
+    closest = min(rivals, key=lead)
     return [
         f"{best} {cell([rivals[best]])}",
         cell(matched[best]),
@@ -236,9 +240,12 @@ def tables(records, rows):
     def fits(row, policy):
         return [fit for seed in range(row.seeds) if (fit := saved_fit(records, row, policy, seed))]
 
-    gaps, scores, singles = [], [], []
+    gaps = []
+    scores = []
+    singles = []
     for row in rows:
-        auto, rivals = fits(row, "auto"), scored_peers(records, row)
+        auto = fits(row, "auto")
+        rivals = scored_peers(records, row)
         start = [row, row.metric + " in SDs" * (row.unit != 1), cell(auto, row.seeds)]
         if rivals or (auto and row.peers):
             scores.append(start + [cell([rivals[peer]]) if peer in rivals else "" for peer in peers.PEERS])

@@ -56,7 +56,8 @@ class Timing(NamedTuple):
 
 
 def time_job(job, source):
-    command, environment = [sys.executable, "-c", MEASURE], live.environment(source)
+    command = [sys.executable, "-c", MEASURE]
+    environment = live.environment(source)
     done = subprocess.run(
         command, input=pickle.dumps(job), env=environment, stdout=subprocess.PIPE, check=True
     )
@@ -110,7 +111,8 @@ def growth():
 
 def million_rows(source, _):
     compile_kernels(source)
-    (X, y), (x_test, _) = generate(MILLION, seed=0), generate(100, seed=1)
+    (X, y) = generate(MILLION, seed=0)
+    (x_test, _) = generate(100, seed=1)
     job = ("AcquisitionClassifier", {"mean_cost": 5, "n_jobs": 2}, X, y, x_test)
     yield "`fit` on a million rows of CUBE, s", time_job(job, source).fit_seconds
 
@@ -147,7 +149,8 @@ def main(arguments=None):
     parser.add_argument("source", type=Path, help="the src folder of the older askless")
     parser.add_argument("--parts", nargs="+", choices=[*PARTS, "growth"], default=[*PARTS, "growth"])
     parser.add_argument("--sets", nargs="+", choices=SETTINGS, default=list(SETTINGS))
-    options, table = parser.parse_args(arguments), []
+    options = parser.parse_args(arguments)
+    table = []
     if not (options.source / "askless").is_dir():
         parser.error(f"{options.source} holds no askless package; name a src folder")
     for part in (PARTS[name] for name in options.parts if name in PARTS):

@@ -26,7 +26,8 @@ class Results:
     """Named lists of blocks of cases. With a path, each block is saved, and a later run resumes."""
 
     def __init__(self, path, unit="cases"):
-        self.path, self.unit = path, unit
+        self.path = path
+        self.unit = unit
         self.blocks = json.loads(path.read_text()) if path and path.exists() else {}
 
     def extend(self, name, wanted, size, run):

@@ -61,7 +61,8 @@ def load(name: str, tuning: bool = False) -> Dataset:
 
 
 def _from_tables(train: pd.DataFrame, test: pd.DataFrame, target: str, **rest: object) -> Dataset:
-    x_train, x_test = train.drop(columns=target), test.drop(columns=target)
+    x_train = train.drop(columns=target)
+    x_test = test.drop(columns=target)
     return Dataset(x_train, train[target].to_numpy(), x_test, test[target].to_numpy(), **rest)
 
 
@@ -104,7 +105,8 @@ def _mnist() -> Dataset:
 def _context(seed: int = 0, rows: int = 10_000) -> Dataset:
     """After AFABench's CUBE-NM: column 0 says nothing about the label, but says where to look."""
     rng = np.random.default_rng(seed)
-    context, label = rng.integers(5, size=2 * rows), rng.integers(8, size=2 * rows)
+    context = rng.integers(5, size=2 * rows)
+    label = rng.integers(8, size=2 * rows)
     means = np.full((2 * rows, 50), 0.5)
     for bit in range(3):
         means[np.arange(2 * rows), 10 * context + label + bit] = (label >> bit) & 1
@@ -121,7 +123,8 @@ def _heart() -> Dataset:
 
 def _adult() -> Dataset:
     read = partial(pd.read_csv, skipinitialspace=True, na_values="?")
-    train, test = read(DATA / "adult/train.csv.gz"), read(DATA / "adult/test.csv.gz")
+    train = read(DATA / "adult/train.csv.gz")
+    test = read(DATA / "adult/test.csv.gz")
     return _from_tables(train, test.assign(income=test.income.str.rstrip(".")), "income")
 
 
@@ -141,7 +144,8 @@ def _parquet(name: str, target: str, drop: tuple[str, ...] = (), **rest: object)
 def _parity(seed: int = 0, rows: int = 4000) -> Dataset:
     """Column 0 has three values, and says which pair of 12 bits gives the label by their parity."""
     rng = np.random.default_rng(seed)
-    pair, bits = rng.integers(3, size=2 * rows), rng.integers(2, size=(2 * rows, 12))
+    pair = rng.integers(3, size=2 * rows)
+    bits = rng.integers(2, size=(2 * rows, 12))
     first, second = (bits[np.arange(2 * rows), 2 * pair + offset] for offset in (0, 1))
     table = pd.DataFrame(np.column_stack([pair, bits])).add_prefix("x").assign(label=first ^ second)
     return _from_tables(table[:rows], table[rows:], "label")
@@ -159,7 +163,8 @@ def _wide(columns: int, rows: int = 1000) -> Dataset:
 def _triples(seed: int = 0, rows: int = 10_000) -> Dataset:
     """Column 0 says which of four pairs to look at, and neither of a pair says anything alone."""
     rng = np.random.default_rng(seed)
-    values, pair = rng.normal(size=(2 * rows, 30)), rng.integers(4, size=2 * rows)
+    values = rng.normal(size=(2 * rows, 30))
+    pair = rng.integers(4, size=2 * rows)
     first, second = (values[np.arange(2 * rows), 1 + 7 * pair + offset] for offset in (0, 3))
     values[:, 0] = pair
     table = (

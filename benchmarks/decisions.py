@@ -40,7 +40,8 @@ def paper_world(rows, seed):
     The paper does not give the coefficients of its probit model, so these are ours.
     """
     rng = np.random.default_rng(seed)
-    x0, x1 = rng.random(rows), rng.choice([-1.0, 1.0], rows)
+    x0 = rng.random(rows)
+    x1 = rng.choice([-1.0, 1.0], rows)
     x2, x3 = rng.multivariate_normal([0, 0], [[1, 0.3], [0.3, 1]], rows).T
     effect = np.choose((4 * x0).astype(int), [np.ones(rows), x1, x1 * x2, x1 * (x3**2 - 1)])
     treated = (rng.random(rows) < ndtr(0.8 * (x0 - 0.5) + 0.3 * (x1 + x2 - x3))).astype(int)
@@ -50,7 +51,8 @@ def paper_world(rows, seed):
 
 def frontier(decider, rows, measure, levels):
     """Mean features and `measure(choices)` at several spending levels, for a policy and for fixed subsets."""
-    model, points = decider._model, {"policy": [], "fixed": []}
+    model = decider._model
+    points = {"policy": [], "fixed": []}
     for weight in dict.fromkeys(model.plan.curve.weight_for(level) for level in levels):
         trace, beliefs = replace(model, cost_weight=weight).replay(Evidence.reveal(rows))
         points["policy"].append((trace.cost.mean(), *measure(beliefs.argmax(axis=1))))
@@ -76,7 +78,9 @@ def draw(path, lines, panels, title):
 
 def figure_7(options):
     test, _, _, effect = paper_world(50 if options.quick else 20_000, 1000)
-    optimal, lines, table = effect.clip(0).mean(), {}, []
+    optimal = effect.clip(0).mean()
+    lines = {}
+    table = []
 
     def measure(choices):
         # Judged by regret, which varies far less between draws than the value does.
@@ -120,7 +124,8 @@ def figure_8(options):
         # The propensities are among 34 items. Rescaled, they weigh two items' rows up to all users.
         warnings.filterwarnings("ignore", ".*are rescaled", AsklessWarning)
         assessment = decider.fit(*train).simulate(*test)._assessment
-    cases, in_full = assessment.cases, assessment.baseline(EVERYTHING).beliefs.argmax(axis=1)
+    cases = assessment.cases
+    in_full = assessment.baseline(EVERYTHING).beliefs.argmax(axis=1)
 
     def value(choices):
         return cases.truth[np.arange(len(choices)), choices].mean()
@@ -143,7 +148,8 @@ def figure_8(options):
 
 def coverage(options):
     """The estimator of value alone, for the optimal rule, over fresh confounded draws."""
-    truth, rows = paper_world(2_000_000, 1001)[3].clip(0).mean(), 1000
+    truth = paper_world(2_000_000, 1001)[3].clip(0).mean()
+    rows = 1000
     found = []
     for seed in range(3 if options.quick else 200):
         X, y, treated, effect = paper_world(rows, 2000 + seed)
@@ -167,7 +173,8 @@ def trials(options):
         )
         decider = AcquisitionDecider("static" if options.quick else "auto", **options.settings)
         simulation = decider.fit(*train).simulate(*test)
-        found, others = simulation.metrics, {other["baseline"]: other for other in simulation.compare()}
+        found = simulation.metrics
+        others = {other["baseline"]: other for other in simulation.compare()}
         cells.append(
             [
                 name,

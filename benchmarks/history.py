@@ -26,10 +26,12 @@ def hidden(table, rng, by_own_value=False):
 
 
 def measure(name, draws, effort, by_own_value=False):
-    data, rng = load(name), np.random.default_rng(0)
+    data = load(name)
+    rng = np.random.default_rng(0)
     model = askless.AcquisitionClassifier(mean_cost=MEAN_COSTS[name], as_live=True, effort=effort)
     model.fit(hidden(data.x_train, rng, by_own_value), data.y_train)
-    truth, found = model.simulate(data.x_test, data.y_test).metrics, {False: [], True: []}
+    truth = model.simulate(data.x_test, data.y_test).metrics
+    found = {False: [], True: []}
     for _ in range(draws):
         rows = rng.integers(len(data.y_test), size=min(DRAWN_ROWS, len(data.y_test)))
         gappy = hidden(data.x_test.iloc[rows], rng, by_own_value)

@@ -23,7 +23,9 @@ import askless
 from benchmarks import datasets
 
 ASKLESS = [sys.executable, "-m", "askless"]
-CLIENTS, REQUESTS, STAGES = 32, 20_000, 5
+CLIENTS = 32
+REQUESTS = 20_000
+STAGES = 5
 MALFORMED = [b"", b"{", b"[]", b'{"age": 1}', b'{"answers": {"age": "old"}}', b'{"answers": {"nope": 1}}']
 FIT = """
 import pickle, sys, askless
@@ -48,7 +50,9 @@ def fit(data: datasets.Dataset, model: Path, source: Path | None) -> None:
 
 def run(*arguments: object, source: Path | None = None, **variables: str) -> tuple[float, float, float]:
     """Run the command; return its seconds, its CPU seconds and its peak resident megabytes."""
-    start, before, peak = time.perf_counter(), os.times(), 0
+    start = time.perf_counter()
+    before = os.times()
+    peak = 0
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = psutil.Popen([*ASKLESS, *map(str, arguments)], env=environment(source) | variables, **quiet)
     while process.poll() is None:
@@ -110,7 +114,8 @@ def worklist(model: Path, rows: pd.DataFrame, folder: Path, size: int, jobs: int
 
 def interviews(model: Path, rows: pd.DataFrame) -> list[tuple[bytes, object]]:
     """Every request of a whole interview with each row, and the step that Python takes for it."""
-    estimator, pairs = askless.load(model), []
+    estimator = askless.load(model)
+    pairs = []
     for row in rows.to_dict("records"):
         answers = {}
         while True:
@@ -138,12 +143,14 @@ def is_right(status: int, content: bytes, step: object) -> bool:
 
 def client(port: int, pairs: list[tuple[bytes, object]]) -> list[tuple[float, bool, bool]]:
     """Per request on one connection: its milliseconds, whether it was right, and whether it was a 5xx."""
-    connection, results = http.client.HTTPConnection("127.0.0.1", port), []
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    results = []
     for body, step in pairs:
         start = time.perf_counter()
         connection.request("POST", "/v1/next", body, {"Content-Type": "application/json"})
         reply = connection.getresponse()
-        content, elapsed = reply.read(), time.perf_counter() - start
+        content = reply.read()
+        elapsed = time.perf_counter() - start
         results.append((1000 * elapsed, is_right(reply.status, content, step), reply.status >= 500))
     connection.close()
     return results
@@ -177,7 +184,10 @@ def service(model: Path, rows: pd.DataFrame) -> None:
     pairs = interviews(model, rows)
     with serving(model, pairs) as (server, port):
         report(f"one client, {len(pairs):,} requests", summary(client(port, pairs)))
-        rng, results, memory, start = np.random.default_rng(0), [], [], time.perf_counter()
+        rng = np.random.default_rng(0)
+        results = []
+        memory = []
+        start = time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as pool:
             for picks in rng.integers(len(pairs), size=(STAGES, CLIENTS, REQUESTS // STAGES // CLIENTS)):
                 for part in pool.map(lambda own: client(port, [pairs[pick] for pick in own]), picks):
@@ -206,7 +216,8 @@ def main() -> None:
         metavar="SRC",
         help="compare only the worklists, with the src folder of an older askless, which also fits the model",
     )
-    options, data = parser.parse_args(), datasets.load("thyroid", tuning=True)
+    options = parser.parse_args()
+    data = datasets.load("thyroid", tuning=True)
     if options.against and not (options.against / "askless").is_dir():
         parser.error(f"{options.against} holds no askless package; name a src folder")
     with tempfile.TemporaryDirectory() as name:

@@ -20,8 +20,12 @@ def alarms(estimator, cases):
 
 def measure(name, fits, logs, effort):
     """Each fit has a split of its own, as the logs of one test set would all share its luck."""
-    data, rng, false, found = load(name), np.random.default_rng(0), 0, np.zeros(2, int)
-    X, y = pd.concat([data.x_train, data.x_test], ignore_index=True), np.append(data.y_train, data.y_test)
+    data = load(name)
+    rng = np.random.default_rng(0)
+    false = 0
+    found = np.zeros(2, int)
+    X = pd.concat([data.x_train, data.x_test], ignore_index=True)
+    y = np.append(data.y_train, data.y_test)
     for seed in range(fits):
         train, rest = np.split(rng.permutation(len(y)), [len(y) // 2])
         model = askless.AcquisitionClassifier(
@@ -34,7 +38,8 @@ def measure(name, fits, logs, effort):
         ]
         common = [name for name in X if bought.count(name) > len(train) / 4 and X[name].nunique() > 10]
         for _ in range(logs // fits):
-            log, feature = X.iloc[rng.choice(rest, CASES, replace=False)], str(rng.choice(common))
+            log = X.iloc[rng.choice(rest, CASES, replace=False)]
+            feature = str(rng.choice(common))
             false += bool(alarms(model, log))
             for place, start in enumerate((0, CASES // 2)):
                 changed = log.assign(**{feature: log[feature] * np.where(np.arange(CASES) >= start, 10, 1)})

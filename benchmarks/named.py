@@ -42,7 +42,8 @@ def case_row(case, results):
 
 def set_later(name, seed, tuning, effort):
     """The lead of a model whose mean cost or cap was set after its fit, over one that was fitted for it."""
-    data, shared = load(name, tuning), {"random_state": seed, "effort": effort}
+    data = load(name, tuning)
+    shared = {"random_state": seed, "effort": effort}
     unlimited = data.fit(**shared)
 
     def scores(model):

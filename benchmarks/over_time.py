@@ -15,7 +15,9 @@ LAYOUT = {"long": ("test", "value"), "id": "stay", "time": "minute"}
 def results(part, copies=1):
     """With `copies`, each stay occurs that often, under new numbers."""
     table = pd.read_parquet(FOLDER / f"{part}.parquet")
-    return pd.concat([table.assign(stay=table.stay + 10**6 * copy) for copy in range(copies)], ignore_index=True)
+    return pd.concat(
+        [table.assign(stay=table.stay + 10**6 * copy) for copy in range(copies)], ignore_index=True
+    )
 
 
 def timed(work):
@@ -30,12 +32,19 @@ def repeats(seed, copies=1, effort=1):
     figures = f"{fitting:.0f}", f"{testing:.0f}", f"{peak_memory() / 2**20:,.0f}"
     rules = {f"askless, seed {seed}" + f", {copies} times the stays" * (copies > 1): (found, figures)}
     if (seed, copies) == (0, 1):
-        rules |= {f"No repeat within {own['interval']:g} minutes": (own, [""] * 3) for own in found["minimum_intervals"]}
-    return [[name, f"{own['skipped']:.1%}", f"{own['skipped_accuracy']:.2%}", *rest] for name, (own, rest) in rules.items()]
+        rules |= {
+            f"No repeat within {own['interval']:g} minutes": (own, [""] * 3)
+            for own in found["minimum_intervals"]
+        }
+    return [
+        [name, f"{own['skipped']:.1%}", f"{own['skipped_accuracy']:.2%}", *rest]
+        for name, (own, rest) in rules.items()
+    ]
 
 
 def outcome(seed, effort=1):
-    train, test = results("train"), results("test")
+    train = results("train")
+    test = results("test")
     a_third = len(train) / len(train.groupby(["stay", "minute"])) / 3
     planner = askless.VisitPlanner(**LAYOUT, mean_cost=a_third, random_state=seed, effort=effort)
     _, seconds = timed(lambda: planner.fit(train.drop(columns="died"), train.died))
@@ -52,7 +61,14 @@ def main(arguments=None):
     jobs = [(seed, 1, effort) for seed in seeds] + [(0, 10, effort)] * (not options.quick)
     header = ["Rule", "Repeats skipped", "Told right", "Fit, CPU s", "Test, CPU s", "Peak, MB"]
     print(markdown(header, [row for rows in on_two_cores(repeats, jobs) for row in rows]), end="\n\n")
-    header = ["Seed", "Results run", "AUROC at the last visit", "A fixed schedule", "All results", "Fit, CPU s"]
+    header = [
+        "Seed",
+        "Results run",
+        "AUROC at the last visit",
+        "A fixed schedule",
+        "All results",
+        "Fit, CPU s",
+    ]
     print(markdown(header, list(on_two_cores(outcome, [(seed, effort) for seed in seeds]))))
 
 

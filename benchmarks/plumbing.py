@@ -25,7 +25,9 @@ from benchmarks.common import command_line, markdown
 
 POLICIES = ("information", "aaco", "learned", "static")
 THREADS = 2
-LOG_2, LEAST_EXPONENT, EXPONENT_BIAS = math.log(2), -708.0, 1023
+LOG_2 = math.log(2)
+LEAST_EXPONENT = -708.0
+EXPONENT_BIAS = 1023
 EXP_SERIES = np.array([1 / math.factorial(power) for power in range(12, -1, -1)])
 
 
@@ -42,7 +44,8 @@ def _softmax_rows(scores):
         score = flat[index]
         # exp(x) = 2^k exp(x - k log 2), and the series converges fast on that remainder.
         twos = np.floor((score if score > LEAST_EXPONENT else 0.0) * (1 / LOG_2) + 0.5)
-        rest, total = score - twos * LOG_2, 0.0
+        rest = score - twos * LOG_2
+        total = 0.0
         for term in range(len(EXP_SERIES)):
             total = total * rest + EXP_SERIES[term]
         scale = np.int64(np.int64(np.int32(twos) + EXPONENT_BIAS) << kernels.MANTISSA_BITS).view(np.float64)
@@ -110,7 +113,8 @@ def ratio(job, library, repeats, ours=ExitStack):
 
 def pieces_held(version):
     """The most of 500 pieces that wait in memory while a slow writer takes results, as in `askless next`."""
-    taken, most = [], 0
+    taken = []
+    most = 0
     pieces = (taken.append(piece) for piece in range(500))
     with parallel.using(THREADS), version():
         for written, _ in enumerate(parallel.spread(str, pieces)):
@@ -120,7 +124,8 @@ def pieces_held(version):
 
 
 def memory_row(where, library, ours=ExitStack):
-    theirs, own = pieces_held(library), pieces_held(ours)
+    theirs = pieces_held(library)
+    own = pieces_held(ours)
     return f"{where}: pieces in memory ({theirs} against {own})", f"{theirs / own:.0f}"
 
 

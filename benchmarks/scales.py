@@ -18,7 +18,8 @@ LENGTHS = {"big5": (15, 20, 25), "spi": (15, 20, 30), "spi-narrow": (40, 54)}
 def questionnaire(name, tuning=False):
     """The training and test answers, and the key."""
     if name == "big5":
-        data, items = load("big5", tuning), pd.read_csv(DATA / "big5/items.csv")
+        data = load("big5", tuning)
+        items = pd.read_csv(DATA / "big5/items.csv")
         signs = np.where(items.key == "+", 1, -1)
         return (
             data.x_train,
@@ -38,15 +39,19 @@ def signed_sums(answers, keys):
 
 
 def fixed_form(train, test, keys, length):
-    x, y = train.to_numpy(float), signed_sums(train, keys)
-    rest, left, chosen = x - x.mean(axis=0), (y - y.mean(axis=0)) / y.std(axis=0), []
+    x = train.to_numpy(float)
+    y = signed_sums(train, keys)
+    rest = x - x.mean(axis=0)
+    left = (y - y.mean(axis=0)) / y.std(axis=0)
+    chosen = []
     for _ in range(length):
         sizes = (rest**2).sum(axis=0)
         chosen.append(
             int((((rest.T @ left) ** 2).sum(axis=1) / np.where(sizes > 1e-6, sizes, np.inf)).argmax())
         )
         unit = rest[:, [chosen[-1]]] / np.sqrt(sizes[chosen[-1]])
-        rest, left = rest - unit @ (unit.T @ rest), left - unit @ (unit.T @ left)
+        rest = rest - unit @ (unit.T @ rest)
+        left = left - unit @ (unit.T @ left)
     slopes = np.linalg.lstsq(np.insert(x[:, chosen], 0, 1, axis=1), y)[0]
     truth = signed_sums(test, keys)
     misses = np.insert(test.to_numpy(float)[:, chosen], 0, 1, axis=1) @ slopes - truth
@@ -55,9 +60,11 @@ def fixed_form(train, test, keys, length):
 
 def step_milliseconds(model, answers):
     """The slowest step of one interview."""
-    known, slowest = {}, 0
+    known = {}
+    slowest = 0
     while True:
-        start, step = time.perf_counter(), model.next(known)
+        start = time.perf_counter()
+        step = model.next(known)
         slowest = max(slowest, time.perf_counter() - start)
         if step.action == "stop":
             return 1000 * slowest
@@ -67,12 +74,15 @@ def step_milliseconds(model, answers):
 def measure(name, length, options):
     train, test, keys = questionnaire(name, options.tuning)
     train, test = (train[:300], test[:50]) if options.quick else (train, test)
-    spreads, runs = dict(zip(sorted(set(keys.scale)), signed_sums(test, keys).std(axis=0), strict=True)), []
+    spreads = dict(zip(sorted(set(keys.scale)), signed_sums(test, keys).std(axis=0), strict=True))
+    runs = []
     for seed in range(options.seeds):
-        start, effort = time.process_time(), 0.05 if options.quick else 1
+        start = time.process_time()
+        effort = 0.05 if options.quick else 1
         model = askless.AcquisitionRegressor(scales=keys, mean_cost=length, random_state=seed, effort=effort)
         model.fit(train)
-        seconds, found = time.process_time() - start, model.simulate(test).metrics
+        seconds = time.process_time() - start
+        found = model.simulate(test).metrics
         error = np.mean([own["rmse"] / spreads[scale] for scale, own in found["targets"].items()])
         coverage = np.mean([own["coverage"] for own in found["targets"].values()])
         runs.append([error, found["mean_cost"], coverage, seconds, step_milliseconds(model, test.iloc[0])])

@@ -60,7 +60,12 @@ def measure(name, seed, effort):
     seconds = time.process_time() - start
     caps = range(1, data.x_train.shape[1] + 1)
     scores = [model.adjust(max_cost=cap).simulate(data.x_test, data.y_test).metrics[metric] for cap in caps]
-    return {"table": name, "score": float(np.mean(scores)), "seconds": seconds, "by cap": np.round(scores, 3).tolist()}
+    return {
+        "table": name,
+        "score": float(np.mean(scores)),
+        "seconds": seconds,
+        "by cap": np.round(scores, 3).tolist(),
+    }
 
 
 def main(arguments=None):
@@ -71,7 +76,10 @@ def main(arguments=None):
     jobs = [(name, seed, 1) for seed in range(options.seeds) for name in options.tables]
     records = pd.DataFrame(on_two_cores(measure, [("California", 0, 0.02)] if options.quick else jobs))
     means = records.groupby("table", sort=False)[["score", "seconds"]].mean()
-    rows = [[name, *TABLES[name][1:], f"{score:.3f}", f"{seconds:.0f}"] for name, score, seconds in means.itertuples()]
+    rows = [
+        [name, *TABLES[name][1:], f"{score:.3f}", f"{seconds:.0f}"]
+        for name, score, seconds in means.itertuples()
+    ]
     print(markdown(["Table", "Metric", "SEFA", "DIME", "askless", "Fit, CPU s"], rows))
 
 

@@ -13,7 +13,8 @@ TEST_ROWS = 20_000
 
 def measure(rows, jobs, effort):
     """Fit on generated CUBE rows of 20 features, and simulate on fresh ones."""
-    (X, y), (x_test, y_test) = generate(rows, seed=0), generate(min(TEST_ROWS, 2 * rows), seed=1)
+    (X, y) = generate(rows, seed=0)
+    (x_test, y_test) = generate(min(TEST_ROWS, 2 * rows), seed=1)
     start = time.perf_counter()
     model = askless.AcquisitionClassifier(mean_cost=5, effort=effort, n_jobs=jobs).fit(X, y)
     fit_seconds = time.perf_counter() - start

@@ -29,7 +29,8 @@ def lead(name, ours, theirs):
 
 
 def measure(name, seed, effort):
-    data, start = load(name), time.process_time()
+    data = load(name)
+    start = time.process_time()
     model = data.fit(mean_cost=SUITE[name].mean_cost, random_state=seed, effort=effort)
     record = {"table": name, "winner": model.policy_, "seconds": time.process_time() - start}
     run = model.simulate(data.x_test)

@@ -48,10 +48,8 @@ def dataset(name, tuning):
 
 def specificity_at(model, run, truth, positive, sensitivity):
     """With the threshold moved on these very rows until it finds that share."""
-    scores, is_positive = (
-        run.probabilities[:, np.isin(model.classes_, positive)].sum(axis=1),
-        np.isin(truth, positive),
-    )
+    scores = run.probabilities[:, np.isin(model.classes_, positive)].sum(axis=1)
+    is_positive = np.isin(truth, positive)
     return (scores[~is_positive] < np.quantile(scores[is_positive], 1 - sensitivity, method="lower")).mean()
 
 
@@ -59,7 +57,8 @@ def measure(data, terms, seed, effort):
     shared = {"costs": data.costs, "as_recorded": data.as_recorded, "random_state": seed, "effort": effort}
     start = time.process_time()
     model = askless.AcquisitionClassifier(**terms, **shared).fit(data.x_train, data.y_train)
-    seconds, run = time.process_time() - start, model.simulate(data.x_test, data.y_test)
+    seconds = time.process_time() - start
+    run = model.simulate(data.x_test, data.y_test)
     found = {
         key: run.metrics.get(key, np.nan) for key in ("accuracy", "mean_cost", "sensitivity", "specificity")
     }
@@ -74,7 +73,8 @@ def measure(data, terms, seed, effort):
 
 
 def table_row(name, terms, options):
-    data, effort = dataset(name, options.tuning), 0.02 if options.quick else 1
+    data = dataset(name, options.tuning)
+    effort = 0.02 if options.quick else 1
     figures, policies = zip(
         *(measure(data, terms, seed, effort) for seed in range(options.seeds)), strict=True
     )
@@ -86,7 +86,8 @@ def table_row(name, terms, options):
 
 def is_promise_kept(seed):
     """Whether a whole fit on a draw from a known world finds as many of the ill as it promised."""
-    rng, shifts = np.random.default_rng(seed), np.array([2.0, 1.0])
+    rng = np.random.default_rng(seed)
+    shifts = np.array([2.0, 1.0])
     y = rng.random(1000) < 0.3
     terms = {"positive": True, "sensitivity": PROMISED, "mean_cost": 1.5, "effort": 0.01}
     model = askless.AcquisitionClassifier("information", predictor="circuit", **terms)

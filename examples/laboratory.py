@@ -6,7 +6,8 @@ from sklearn.model_selection import train_test_split
 import askless
 
 X, is_benign = load_breast_cancer(return_X_y=True, as_frame=True)
-X, y = X.filter(like="worst"), is_benign.map({0: "malignant", 1: "benign"}).rename("diagnosis")
+X = X.filter(like="worst")
+y = is_benign.map({0: "malignant", 1: "benign"}).rename("diagnosis")
 X_past, X_test, y_past, y_test = train_test_split(X, y, random_state=0)
 
 model = askless.AcquisitionClassifier(positive="malignant", sensitivity=0.9, max_rounds=2, mean_cost=3)

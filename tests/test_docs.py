@@ -2,17 +2,15 @@
 
 import re
 import runpy
-import shlex
 from pathlib import Path
 
 import pytest
 
-from askless.cli.main import run
 from askless.training.settings import Settings
+from tests.pages import BLOCK, pages_of, run_page
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(python|console|csv (\S+))\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = pages_of(ROOT)
 
 
 @pytest.fixture(autouse=True)
@@ -34,16 +32,7 @@ def test_the_scripts_run(script, capsys):
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda p: p.name
 )
 def test_the_examples_run(page):
-    names = {"__name__": "__main__"}
-    for kind, file_name, code in BLOCK.findall(page.read_text()):
-        if file_name:
-            Path(file_name).write_text(code)
-        elif kind == "python":
-            exec(compile(code, str(page), "exec"), names)
-        else:
-            for line in code.splitlines():
-                with pytest.raises(SystemExit, match=r"^0$"):
-                    run(shlex.split(line)[1:])
+    run_page(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,10 +7,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from askless.core.arrays import uniforms
+from askless.core.interfaces import Draws
 from askless.core.kernels import softmax
-from askless.core.protocols import Draws
 
-CLASSES, COLUMNS, INFORMATIVE, SIGMA = 8, 20, 10, 0.3
+CLASSES = 8
+COLUMNS = 20
+INFORMATIVE = 10
+SIGMA = 0.3
 IMPOSSIBLE = -50.0
 """A finite log density, as a case completed by a neighbour's values may fit no class."""
 

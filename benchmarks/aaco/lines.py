@@ -64,7 +64,8 @@ def default(setting, weights):
 
 def bayes(setting, weights, true_scenarios=False, every_subset=True):
     """The rungs of the CUBE ladder that have the true classifier."""
-    truth, market = cube.TrueCube(), setting.market
+    truth = cube.TrueCube()
+    market = setting.market
     if every_subset:
         # It ignores the noise columns, so the best of all 2^20 subsets is among the 2^10 without them.
         market = replace(market, forbidden=np.arange(cube.COLUMNS) >= cube.INFORMATIVE)
@@ -73,7 +74,8 @@ def bayes(setting, weights, true_scenarios=False, every_subset=True):
 
 
 def fixed_count(setting, counts, weight, subsets=SUBSETS):
-    policy, market = NeverStopping(setting.aaco(subsets=subsets)), setting.market
+    policy = NeverStopping(setting.aaco(subsets=subsets))
+    market = setting.market
 
     def buy(rows):
         return _prefixes(
@@ -120,7 +122,8 @@ def rescaling(train, scale, positive, counts):
     def scores(rows, asked):
         return len(scale) * (np.where(positive, rows, 6 - rows) * asked).sum(axis=-1) / asked.sum(axis=-1)
 
-    whole, quartiles = scores(train.values, np.isin(np.arange(len(positive)), scale)), train.targets.argmax(1)
+    whole = scores(train.values, np.isin(np.arange(len(positive)), scale))
+    quartiles = train.targets.argmax(1)
     edges = [whole[quartiles == quartile].max() + 0.5 for quartile in range(quartiles.max())]
 
     def run(rows):

@@ -48,7 +48,11 @@ def variants(setting):
     paper = replace(setting.aaco(search=GreedySearch()), opening=3.0)
     (view,) = paper.views
     network = fit_masked_network(setting.fitting, 0, setting.effort)
-    yield paper, WEIGHTS, {"The paper's setting": setting.trees, "The same purchases, answered by the network": network}
+    yield (
+        paper,
+        WEIGHTS,
+        {"The paper's setting": setting.trees, "The same purchases, answered by the network": network},
+    )
 
     sparse = fit_masked_network(setting.fitting, 0, 2 * setting.effort, masks=sparse_masks(setting.fitting))
     view = View(view.scenarios, sparse)
@@ -75,8 +79,12 @@ def main(arguments=None):
             asked = Sweeper(policy, setting.market, records, MOST_PIXELS).run(np.array(weights))
             pixels = asked.sum(axis=2).mean(axis=1)
             for name, predictor in predictors.items():
-                right = [(predictor.predict(records.only(own)).argmax(axis=1) == labels).mean() for own in asked]
-                points = ", ".join(f"{share:.3f} at {count:.1f}" for share, count in zip(right, pixels, strict=True))
+                right = [
+                    (predictor.predict(records.only(own)).argmax(axis=1) == labels).mean() for own in asked
+                ]
+                points = ", ".join(
+                    f"{share:.3f} at {count:.1f}" for share, count in zip(right, pixels, strict=True)
+                )
                 rows.append([name, f"{np.interp(PIXELS, pixels, right):.3f}", points])
                 print(*rows[-1], flush=True)
     print(markdown(["Change", f"Accuracy at {PIXELS} pixels", "Measured points"], rows))

@@ -50,7 +50,8 @@ def write(experiments, blocks, folder):
             plot_curves(experiment.title, curves).savefig(folder / f"{key}.png")
         name, level = PURCHASES.get(key, (None, None))
         if name in curves:
-            title, index = f"{name} at weight {level} (figure 9)", curves[name].levels.index(level)
+            title = f"{name} at weight {level} (figure 9)"
+            index = curves[name].levels.index(level)
             sections += [f"Features by class, {title}:", class_table(curves[name], index)]
             plot_purchases(title, curves[name], index).savefig(folder / f"{key}_purchases.png")
     save(folder / "tables.md", text := "\n\n".join(sections))
@@ -94,14 +95,16 @@ def class_table(curve, level):
 def plot_curves(title, curves):
     figure = Figure((7, 3.4), dpi=90, layout="constrained")
     axes = figure.subplots()
-    styles, dashes = zip(COLOURS, MARKERS, strict=True), iter(("--", ":"))
+    styles = zip(COLOURS, MARKERS, strict=True)
+    dashes = iter(("--", ":"))
     for name, curve in curves.items():
         estimate = Sampling(groups=curve.groups).estimate_share
         shares, lows, highs = np.transpose([estimate(1.0 * right) for right in curve.right])
         if name.startswith(ALL):
             axes.axhline(shares[0], color="0.35", linestyle=next(dashes), linewidth=1, label=name)
             continue
-        (colour, marker), counts = next(styles), curve.features.mean(axis=1)
+        (colour, marker) = next(styles)
+        counts = curve.features.mean(axis=1)
         # Points that buy nothing stay in the tables; here they would squash the rest.
         shown = counts > 0
         axes.plot(counts[shown], shares[shown], color=colour, marker=marker, markersize=4, label=name)

@@ -23,7 +23,8 @@ BLOCKS = 4
 
 
 def run_block(setting, make, cases):
-    run, labels = make(), setting.labels[cases]
+    run = make()
+    labels = setting.labels[cases]
     started = time.process_time()
     answers, asked = run(setting.rows[cases])
     block = {
@@ -62,10 +63,8 @@ def main(arguments=None):
     experiments = QUICK_EXPERIMENTS if options.quick else EXPERIMENTS
     if options.quick and not options.output:
         (output / "results.json").unlink(missing_ok=True)  # or a second check would run nothing
-    results, setting_of = (
-        Results(output / "results.json"),
-        lru_cache(1)(partial(Setting, quick=options.quick)),
-    )
+    results = Results(output / "results.json")
+    setting_of = lru_cache(1)(partial(Setting, quick=options.quick))
     with threadpool_limits(1):
         for name in options.only or experiments:
             run_experiment(experiments[name], setting_of(experiments[name].data), results, options.scale)

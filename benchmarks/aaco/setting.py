@@ -25,7 +25,8 @@ from benchmarks.aaco import cube
 
 CACHE = Path(__file__).parents[2] / "build" / "aaco"
 """Fitted models are kept here between runs. Delete it to fit them again."""
-NEIGHBOURS, SUBSETS = 5, 10_000
+NEIGHBOURS = 5
+SUBSETS = 10_000
 SHARES = (0.6, 0.92)
 """Where the rows are cut: to train the predictor, to be neighbours, and to demonstrate to clones."""
 
@@ -34,13 +35,17 @@ class Setting:
     """With `quick`, a small generated CUBE and tiny models stand in for whichever set is named."""
 
     def __init__(self, name, quick=False, tuning=False):
-        self.name, self.quick, self.effort = name, quick, 0.02 if quick else 1.0
+        self.name = name
+        self.quick = quick
+        self.effort = 0.02 if quick else 1.0
         values, labels, units, test_values, test_labels, test_units = (
             _generated() if quick else _load(name, tuning)
         )
-        rng, classes = np.random.default_rng(0), np.unique(labels)
+        rng = np.random.default_rng(0)
+        classes = np.unique(labels)
         order = rng.permutation(len(test_labels))
-        self.rows, self.labels = test_values[order], np.searchsorted(classes, test_labels[order])
+        self.rows = test_values[order]
+        self.labels = np.searchsorted(classes, test_labels[order])
         self.groups = None if test_units is None else test_units[order]
         self.train = Sample(values, 1.0 * (labels[:, None] == classes), np.zeros(values.shape[1], int), True)
         units = np.arange(len(labels)) if units is None else np.unique(units, return_inverse=True)[1]
@@ -83,11 +88,15 @@ def _generated():
 def _load(name, tuning):
     """Values, labels and any recordings: of the training rows, then of the test rows."""
     source = "mnist" if name.startswith("mnist") else name
-    data, features = datasets.load(source, tuning), partial(_features, name)
-    values, labels, recordings = features(data.x_train), data.y_train, None
+    data = datasets.load(source, tuning)
+    features = partial(_features, name)
+    values = features(data.x_train)
+    labels = data.y_train
+    recordings = None
     if not tuning and (datasets.DATA / source / "valid.csv.gz").exists():
         valid = datasets.load(source, tuning=True)
-        values, labels = np.vstack([values, features(valid.x_test)]), np.concatenate([labels, valid.y_test])
+        values = np.vstack([values, features(valid.x_test)])
+        labels = np.concatenate([labels, valid.y_test])
     if name == "gas":
         recordings = pd.read_csv(datasets.DATA / "gas/data.csv").recording.to_numpy()[data.x_test.index]
     return values, labels, data.groups, features(data.x_test), data.y_test, recordings

@@ -48,7 +48,8 @@ def timed(work):
 
 
 def measure(setting, cases, twin_cases):
-    policy, model = setting.aaco(), setting.boosters.models[0]
+    policy = setting.aaco()
+    model = setting.boosters.models[0]
 
     def ours(rows):
         requests = replay(policy, setting.market, Evidence.reveal(rows), WEIGHT).requests

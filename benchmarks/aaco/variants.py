@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Draws, Policy, Predictor, Scores
 from askless.core.loop import STOP, replay
-from askless.core.protocols import Draws, Policy, Predictor, Scores
 from askless.core.sample import Sample
 from askless.models.networks.masked_network import fit_masked_network
 from askless.models.trees.masked_trees import MaskedTrees
@@ -75,7 +75,8 @@ def _states(predictor, evidence, weights):
 
 def demonstrate(teacher, market, row, weights):
     """Every step of one row's episodes: the cells seen, the cost weight and the action."""
-    seen, steps = np.full((len(weights), len(row)), np.nan), []
+    seen = np.full((len(weights), len(row)), np.nan)
+    steps = []
 
     def watch(active, moves):
         steps.append((seen[active], weights[active], moves.item))
@@ -88,7 +89,8 @@ def demonstrate(teacher, market, row, weights):
 
 def clone(teacher_of, setting, rows, weights):
     """Behavioural cloning. `teacher_of(case)` may look at the case, which `School` rules out."""
-    market, practice = setting.market, setting.practice[:rows]
+    market = setting.market
+    practice = setting.practice[:rows]
     steps = [
         step
         for index, row in enumerate(practice.values)

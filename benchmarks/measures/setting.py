@@ -31,7 +31,8 @@ class Setting:
             parts = data.x_train.to_numpy(), data.y_train, data.x_test.to_numpy(), data.y_test
         self._images, self._labels = parts[:2]
         order = np.random.default_rng(0).permutation(len(parts[3]))
-        self.images, self.labels = parts[2][order].astype(float), parts[3][order]
+        self.images = parts[2][order].astype(float)
+        self.labels = parts[3][order]
         self.hidden = self.images.shape[1] // 2
         schema = Schema(tuple(Column(f"p{pixel}") for pixel in range(2 * self.hidden)))
         self.market = build_market(schema, given=schema.names[self.hidden :])
@@ -55,7 +56,8 @@ class Setting:
         return self._fit(fit_circuit, 7_500, kind="einsum", effort=0.25, halve=spatial_regions)
 
     def _fit(self, fit, rows, **options):
-        images, labels = self._images[:rows].astype(float), self._labels[:rows]
+        images = self._images[:rows].astype(float)
+        labels = self._labels[:rows]
         sample = Sample(images, np.eye(10)[labels], np.zeros(images.shape[1], dtype=int), classify=True)
         return self._memory.cache(fit)(sample, 0, **options)
 

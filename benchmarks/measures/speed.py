@@ -31,8 +31,10 @@ def first_steps(policy, setting, digits):
 
 
 def measure(setting, digits):
-    mixture, units = setting.mixture, len(setting.mixture.priors)
-    steps, exact = [], None
+    mixture = setting.mixture
+    units = len(setting.mixture.priors)
+    steps = []
+    exact = None
     for components in (units, None):
         policy = Measures(setting.forest, mixture, 0, components=components)
         milliseconds, items = first_steps(policy, setting, digits)

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from askless.core.arrays import uniforms
-from askless.core.protocols import Scores, gain_per_price
+from askless.core.interfaces import Scores, gain_per_price
 from askless.models.circuits.bins import UNSEEN
 from askless.models.circuits.circuit import Mixture
 from askless.models.trees.forest import LEAF, Forest
-from askless.models.trees.frozen import FrozenModel, thin
+from askless.models.trees.frozen_model import FrozenModel, thin
 
 
 def ranked(merits):
@@ -58,7 +58,8 @@ class Kld:
         )
 
     def divergences(self, cells, key):
-        mixture, unknown = self.mixture, cells == UNSEEN
+        mixture = self.mixture
+        unknown = cells == UNSEEN
         posterior = mixture.posterior(mixture.region_logs(cells[None]))[0]
         units, weights = thin(np.flatnonzero(posterior), posterior[posterior > 0], self.components)
         given = replace(mixture, leaves=mixture.leaves[units], priors=weights, means=mixture.means[units])
@@ -80,7 +81,8 @@ class SampleEv:
         return ranked(-np.array([self.variances(case) for case in self.model.expectations.cases(evidence)]))
 
     def variances(self, case):
-        bins, rows = self.model.circuit.bins, case.complete(self.model.seed, self.draws)
+        bins = self.model.circuit.bins
+        rows = case.complete(self.model.seed, self.draws)
         margins = self.model.forest.margins(rows)
         margins -= margins.mean(axis=0)
         members = np.zeros((len(bins), self.draws))
@@ -100,7 +102,8 @@ class SampledMeasures:
     def score(self, evidence, offer):
         gains = np.zeros(offer.available.shape)
         for row, case in enumerate(self.model.expectations.cases(evidence)):
-            variance, drawn = case.moment(2, central=True).sum(), case.complete(self.model.seed, self.draws)
+            variance = case.moment(2, central=True).sum()
+            drawn = case.complete(self.model.seed, self.draws)
             for column in np.flatnonzero(offer.available[row]):
                 values, counts = np.unique(drawn[:, column], return_counts=True)
                 after = [case.given(column, value).moment(2, central=True).sum() for value in values]

@@ -15,7 +15,7 @@ import numpy as np
 
 from askless.core.evidence import Evidence
 from askless.core.loop import STOP, replay
-from askless.models.trees.frozen import FrozenModel
+from askless.models.trees.frozen_model import FrozenModel
 from askless.policies.measures import Measures
 from benchmarks.common import Results, command_line, markdown, share_cell
 from benchmarks.datasets import RESULTS
@@ -23,7 +23,8 @@ from benchmarks.measures.setting import Setting
 from benchmarks.measures.strategies import Kld, Random, SampleEv, Sing
 
 BUDGETS = (0.1, 0.3, 0.5)
-BLOCK, QUICK_DIGITS = 50, 8
+BLOCK = 50
+QUICK_DIGITS = 8
 ANSWERS = {"expected": "Answering with the expected prediction", "zeros": "With zeros for unseen pixels"}
 
 
@@ -53,7 +54,9 @@ def run_block(setting, row, digits):
     """Count the right answers. A greedy run to the largest budget passes through the smaller ones."""
     model = FrozenModel(getattr(setting, row.forest), getattr(setting, row.circuit), 0)
     policy = row.policy(model)
-    started, images, labels = time.process_time(), setting.images[digits], setting.labels[digits]
+    started = time.process_time()
+    images = setting.images[digits]
+    labels = setting.labels[digits]
     caps = [int(budget * setting.hidden) for budget in BUDGETS]
     requests = replay(policy, setting.market, Evidence.reveal(images), 0.0, max(caps)).requests
 

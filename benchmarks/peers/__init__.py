@@ -49,10 +49,12 @@ class Outcome(NamedTuple):
 
 def pose(data, metric, spending):
     """Return the problem, which holds nothing of the test rows, and those rows without their targets."""
-    table, scorer = as_table(data.x_train), Scorer.of(data, metric)
+    table = as_table(data.x_train)
+    scorer = Scorer.of(data, metric)
     schema = infer_schema(table)
     prices = as_prices(data.costs, table.names)
-    values, test_rows = read_rows(table, schema), read_rows(as_table(data.x_test), schema)
+    values = read_rows(table, schema)
+    test_rows = read_rows(as_table(data.x_test), schema)
     targets = scorer.targets(data.y_train)
     train = Sample(values, targets, schema.n_codes, not data.regression, sampling_of(data.groups))
     problem = Problem(train, build_market(schema, prices), scorer, **spending)

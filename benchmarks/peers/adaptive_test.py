@@ -48,7 +48,8 @@ class Bank:
     def administer(self, problem, precision, limit, rows):
         """Ask the most informative item until the trait is known. Return the expected sum of all answers."""
         posterior = np.tile(np.exp(-(TRAIT**2) / 2), (len(rows), 1))
-        asked, going = np.zeros(rows.shape, dtype=bool), np.ones(len(rows), dtype=bool)
+        asked = np.zeros(rows.shape, dtype=bool)
+        going = np.ones(len(rows), dtype=bool)
         while True:
             posterior /= posterior.sum(axis=1, keepdims=True)
             variance = posterior @ TRAIT**2 - (posterior @ TRAIT) ** 2
@@ -70,7 +71,8 @@ class Bank:
 
 def adaptive_test(problem):
     """The item bank sees no target, so it is fitted once, and only the rule for stopping is validated."""
-    bank, validation = Bank.fit(problem.train.values), problem.validation(len(problem.train))
+    bank = Bank.fit(problem.train.values)
+    validation = problem.validation(len(problem.train))
 
     def learn(precision, limit, sample):
         administer = partial(bank.administer, problem, precision, limit)

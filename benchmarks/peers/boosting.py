@@ -52,7 +52,8 @@ def tuned_predictor(sample, validation_rows, folds):
     """Choose the size of the trees and their number on the folds, and refit on all of `sample`."""
 
     def stopped_early(leaves):
-        options, stop = parameters(sample, num_leaves=leaves), lightgbm.early_stopping(20, verbose=False)
+        options = parameters(sample, num_leaves=leaves)
+        stop = lightgbm.early_stopping(20, verbose=False)
         curves = lightgbm.cv(options, dataset(validation_rows), 1000, folds, callbacks=[stop])
         (losses,) = (curve for name, curve in curves.items() if name.endswith("-mean"))
         return losses[-1], leaves, len(losses)
@@ -74,7 +75,8 @@ class CostEfficient:
     """Boosted trees that pay a penalty for each row that first meets a column."""
 
     def __init__(self, problem, penalty, rounds, sample):
-        self.problem, self.prior = problem, sample.targets.mean(axis=0)
+        self.problem = problem
+        self.prior = sample.targets.mean(axis=0)
         prices = problem.prices / problem.prices.mean() * (~np.isnan(sample.values)).mean(axis=0)
         scale = 1 if sample.classify else sample.targets.var()
         lazy = (penalty * scale * prices).tolist()
@@ -86,10 +88,13 @@ class CostEfficient:
         """Yield the answers after each round. A row stops before the round that would break the cap."""
         reached = self.booster.predict(rows, pred_leaf=True).reshape(len(rows), -1)
         outputs = self.booster.num_model_per_iteration()
-        margins, asked = np.zeros((len(rows), outputs)), np.zeros(rows.shape, dtype=bool)
-        going, started = np.ones(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool)
+        margins = np.zeros((len(rows), outputs))
+        asked = np.zeros(rows.shape, dtype=bool)
+        going = np.ones(len(rows), dtype=bool)
+        started = np.zeros(len(rows), dtype=bool)
         for first in range(0, len(self.leaves), outputs):
-            wanted, steps = asked.copy(), np.empty_like(margins)
+            wanted = asked.copy()
+            steps = np.empty_like(margins)
             for output, (values, paths) in enumerate(self.leaves[first : first + outputs]):
                 wanted |= paths[reached[:, first + output]]
                 steps[:, output] = values[reached[:, first + output]]
@@ -103,7 +108,8 @@ class CostEfficient:
 
     def answers(self, rows, cap, rounds):
         """The answers after each of `rounds`. Boosting ends early once no split is worth its penalty."""
-        stages, done = self.stages(rows, cap), 0
+        stages = self.stages(rows, cap)
+        done = 0
         for count in rounds:
             for stage in islice(stages, count - done):
                 latest = stage
@@ -116,7 +122,8 @@ class CostEfficient:
 
 def _leaves(tree, columns):
     """Per leaf, its value and the columns on its path."""
-    values, paths = np.zeros(tree["num_leaves"]), np.zeros((tree["num_leaves"], columns), dtype=bool)
+    values = np.zeros(tree["num_leaves"])
+    paths = np.zeros((tree["num_leaves"], columns), dtype=bool)
     pending = [(tree["tree_structure"], [])]
     while pending:
         node, path = pending.pop()
@@ -126,14 +133,16 @@ def _leaves(tree, columns):
             ]
         else:
             leaf = node.get("leaf_index", 0)
-            values[leaf], paths[leaf, path] = node["leaf_value"], True
+            values[leaf] = node["leaf_value"]
+            paths[leaf, path] = True
     return values, paths
 
 
 def cost_efficient_boosting(problem):
     """Try ever lower penalties, and close in on each point at which the bill crosses the budget."""
     cells_per_row = problem.train.values.shape[1] * max(1, problem.train.targets.shape[1] - 1)
-    validation, trials = problem.validation(max(3000, TUNING_CELLS // cells_per_row)), []
+    validation = problem.validation(max(3000, TUNING_CELLS // cells_per_row))
+    trials = []
 
     @cache
     def appetite(penalty):

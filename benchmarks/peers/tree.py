@@ -18,7 +18,8 @@ TUNING_ROWS = 15_000
 
 class Tree:
     def __init__(self, problem, pruning, dearest, sample):
-        self.problem, self.n_codes = problem, sample.n_codes
+        self.problem = problem
+        self.n_codes = sample.n_codes
         kind = DecisionTreeClassifier if sample.classify else DecisionTreeRegressor
         alpha = pruning * sample.targets.var(axis=0).sum()
         model = kind(min_samples_leaf=3, max_leaf_nodes=2000, ccp_alpha=alpha, random_state=0)
@@ -29,15 +30,19 @@ class Tree:
 
     def answer(self, rows, limit):
         """Walk down, and answer from the node whose question would take the bill past `limit`."""
-        nodes, (design, column_of) = self.nodes, one_hot(rows, self.n_codes)
+        nodes = self.nodes
+        (design, column_of) = one_hot(rows, self.n_codes)
         design = design.astype(np.float32)  # as scikit-learn compares them
-        at, asked, going = np.zeros(len(rows), int), np.zeros(rows.shape, dtype=bool), np.arange(len(rows))
+        at = np.zeros(len(rows), int)
+        asked = np.zeros(rows.shape, dtype=bool)
+        going = np.arange(len(rows))
         while len(going := going[nodes.children_left[at[going]] >= 0]):
             wanted = asked[going]
             wanted[np.arange(len(going)), column_of[nodes.feature[at[going]]]] = True
             can_pay = at_most(self.problem.bills(rows[going], wanted), limit)
             going = going[can_pay]
-            asked[going], node = wanted[can_pay], at[going]
+            asked[going] = wanted[can_pay]
+            node = at[going]
             cells = design[going, nodes.feature[node]]
             left = np.where(np.isnan(cells), nodes.missing_go_to_left[node], cells <= nodes.threshold[node])
             at[going] = np.where(left, nodes.children_left[node], nodes.children_right[node])
@@ -45,7 +50,8 @@ class Tree:
 
 
 def pruned_tree(problem):
-    validation, trials = problem.validation(TUNING_ROWS), []
+    validation = problem.validation(TUNING_ROWS)
+    trials = []
     limits = sorted({min(share * problem.mean_cost, problem.max_cost) for share in LIMITS})
     # A tree is blind to prices, so it is also grown without the columns that alone break the budget.
     ceilings = sorted({min(problem.budget, problem.prices.max()), problem.prices.max()})

@@ -7,20 +7,19 @@ if TYPE_CHECKING:
     from askless.core.errors import AsklessError as AsklessError
     from askless.core.errors import AsklessWarning as AsklessWarning
     from askless.core.evidence import Evidence as Evidence
+    from askless.core.interfaces import Draws as Draws
+    from askless.core.interfaces import Policy as Policy
+    from askless.core.interfaces import Predictor as Predictor
+    from askless.core.interfaces import Scenarios as Scenarios
+    from askless.core.interfaces import Scores as Scores
     from askless.core.market import Offer as Offer
     from askless.core.parallel import on_cluster as on_cluster
-    from askless.core.protocols import Draws as Draws
-    from askless.core.protocols import Policy as Policy
-    from askless.core.protocols import Predictor as Predictor
-    from askless.core.protocols import Scenarios as Scenarios
-    from askless.core.protocols import Scores as Scores
     from askless.core.schema import Price as Price
     from askless.estimators.by_task import AcquisitionClassifier as AcquisitionClassifier
     from askless.estimators.by_task import AcquisitionDecider as AcquisitionDecider
     from askless.estimators.by_task import AcquisitionRegressor as AcquisitionRegressor
     from askless.estimators.by_task import load as load
     from askless.estimators.visit_planner import VisitPlanner as VisitPlanner
-    from askless.evaluation.simulation import Simulation as Simulation
     from askless.live.case import AcquisitionInterrupted as AcquisitionInterrupted
     from askless.live.reasons import Influence as Influence
     from askless.live.steps import Alternative as Alternative
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from askless.live.steps import Stop as Stop
     from askless.report import plots as plots
     from askless.report.page import write_report as write_report
+    from askless.report.simulation import Simulation as Simulation
     from askless.visits.decisions import Decision as Decision
 
 __version__ = "0.2.0"
@@ -38,12 +38,12 @@ _NAMES = {
     "core.evidence": ("Evidence",),
     "core.market": ("Offer",),
     "core.parallel": ("on_cluster",),
-    "core.protocols": ("Draws", "Policy", "Predictor", "Scenarios", "Scores"),
+    "core.interfaces": ("Draws", "Policy", "Predictor", "Scenarios", "Scores"),
     "core.schema": ("Price",),
     "estimators.by_task": ("AcquisitionClassifier", "AcquisitionDecider", "AcquisitionRegressor", "load"),
     "estimators.visit_planner": ("VisitPlanner",),
     "visits.decisions": ("Decision",),
-    "evaluation.simulation": ("Simulation",),
+    "report.simulation": ("Simulation",),
     "live.case": ("AcquisitionInterrupted",),
     "live.reasons": ("Influence",),
     "live.steps": ("Alternative", "Ask", "Stop"),

@@ -11,7 +11,7 @@ from askless.calibration.bounds import Margin, lowest_kept
 from askless.calibration.threshold import main_rule
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
-from askless.tasks.answering import CONFIDENCE, Requirement, Rule
+from askless.tasks.decision_rule import CONFIDENCE, Requirement, Rule
 
 pytestmark = pytest.mark.filterwarnings("ignore::askless.AsklessWarning")
 DRAWS = 600

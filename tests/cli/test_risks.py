@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from askless import AcquisitionClassifier
-from askless.tasks.answering import Rule
+from askless.tasks.decision_rule import Rule
 from askless.tasks.risk import percent, risk_text
 from tests.released.models import command
 from tests.server.test_app import connect, post

@@ -7,7 +7,7 @@ from tests.live import clinic
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch, capsys):
-    monkeypatch.setattr("askless.cli.interviewing.find_spec", lambda _: None)
+    monkeypatch.setattr("askless.cli.interviews.find_spec", lambda _: None)
     assert clinic.command("serve", "any") == 2
     assert 'pip install "askless[serve]"' in capsys.readouterr().err
 

@@ -10,7 +10,7 @@ import pytest
 
 import askless
 from askless import AcquisitionClassifier, AsklessWarning
-from askless.live.exploring import is_explored
+from askless.live.exploration import is_explored
 from tests.released.models import command
 
 pytestmark = pytest.mark.filterwarnings("ignore::askless.AsklessWarning")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 import askless
 from askless.evaluation.assessment import Assessment, Pooled
 from askless.evaluation.baselines import Baselines
-from askless.evaluation.today import Today
+from askless.evaluation.current_practice import Today
 from askless.fitted.spending import Spending
 from askless.policies.baselines import Random
 from askless.report import verdicts, words

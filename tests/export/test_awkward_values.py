@@ -13,7 +13,7 @@ import pytest
 from askless import AcquisitionClassifier
 from askless.core.evidence import Evidence
 from askless.live.steps import take_steps
-from askless.policies.protocol import LEAF, Protocol, Protocols
+from askless.policies.protocols.tree import LEAF, Protocol, Protocols
 from askless.tables.cells import MISSING, plain
 from askless.tables.encoding import encode_value
 from tests.export.engines import results

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askless.core.evidence import Evidence
-from askless.core.protocols import predict_one_by_one
+from askless.core.interfaces import predict_one_by_one
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.models.linear import _dense, fit_linear

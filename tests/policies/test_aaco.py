@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from askless import AcquisitionClassifier, Evidence, Price
+from askless.core.interfaces import gain_per_price
 from askless.core.loop import STOP, replay, step
 from askless.core.objectives import LogLoss
-from askless.core.protocols import gain_per_price
 from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
 from askless.tables.price_lists import build_market
 from tests.tiny_worlds import World, numbered_schema

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from askless.core.objectives import SquaredError
 from askless.core.sample import Sample
 from askless.core.schema import Column, Schema
-from askless.policies.cuts import BinnedRows, roundest
-from askless.policies.protocol import LEAF, Protocol
+from askless.policies.protocols.cuts import BinnedRows, roundest
+from askless.policies.protocols.tree import LEAF, Protocol
 from askless.tables.price_lists import build_market
 
 CODES = 5

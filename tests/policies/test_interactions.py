@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from askless import AcquisitionClassifier
-from askless.policies import interactions
-from askless.policies.interactions import interacting_sets
+from askless.policies.protocols import interactions
+from askless.policies.protocols.interactions import interacting_sets
 
 
 def test_the_scan_equals_grouping_the_rows():

@@ -13,7 +13,7 @@ from askless.core.objectives import ErrorCosts
 from askless.core.schema import Column, Price, Schema
 from askless.models.circuits.circuit import Mixture
 from askless.models.trees.forest import LEAF, Forest, Tree
-from askless.policies import memory
+from askless.policies import recent_results
 from askless.policies.measures import Measures
 from askless.tables.price_lists import build_market
 from tests.models.trees.worlds import BINS, Enumeration, random_circuit, random_evidence, random_forest
@@ -75,7 +75,7 @@ def test_a_case_with_panels_is_worked_out_once_for_each_way_of_selling_its_colum
     gains(pickle.loads(pickle.dumps(policy)), market)
     assert worked_out
     np.testing.assert_array_equal(gains(policy, other), gains(replace(policy), other))
-    monkeypatch.setattr(memory, "MOST_NUMBERS", 1)
+    monkeypatch.setattr(recent_results, "MOST_NUMBERS", 1)
     gains(policy, other)
     assert worked_out
 

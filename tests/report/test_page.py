@@ -11,7 +11,7 @@ import askless
 from askless.core.sampling import Estimate
 from askless.evaluation import patterns
 from askless.evaluation.cases import write_cases
-from askless.report import stories, verdicts
+from askless.report import example_cases, verdicts
 from askless.tasks.metrics import MEAN_COST, number
 from tests.evaluation.worlds import QUICK, cautious_classifier, classifier, clinic, regressor
 
@@ -124,7 +124,7 @@ def test_patterns_equal_plain_counts(simulation):
 
 def test_a_story_retraces_its_case(simulation):
     case = int(simulation.costs.argmax())
-    story = stories.tell(simulation._assessment, case, "")
+    story = example_cases.tell(simulation._assessment, case, "")
     assert tuple(row[0] for row in story.steps.rows[1:]) == simulation.acquired[case]
     assert float(story.steps.rows[-1][2]) == simulation.costs[case]
     assert story.ending.endswith(f"answers {simulation.predictions[case]}. The truth was {STATE[case]}.")

@@ -198,7 +198,8 @@ def test_a_request_that_hangs_is_told_of_and_can_be_made_again(browser, files):
         settle(page)
         page.evaluate(
             "() => "
-            "{ const after = AbortSignal.timeout.bind(AbortSignal); AbortSignal.timeout = () => after(3000); }"
+            "{ const after = AbortSignal.timeout.bind(AbortSignal);"
+            "AbortSignal.timeout = () => after(3000); }"
         )
         held = []
         page.route("**/v1/next", lambda route: held.append(route), times=1)

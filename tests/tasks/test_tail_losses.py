@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askless.core.sampling import Sampling
-from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Requirement, Rule
+from askless.tasks.decision_rule import SENSITIVITY, SPECIFICITY, Requirement, Rule
 
 
 def tail_losses(chances, ill, measure=SENSITIVITY, share=0.9, weights=None):

@@ -13,8 +13,9 @@ from askless.fitted.model import Model
 from askless.tasks.conformal import Conformal
 
 HIDDEN_SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
-USUAL_SHARE, MOST_SHARE = 0.2, 0.5
-"""Of the rows, to be kept back."""
+USUAL_SHARE = 0.2
+MOST_SHARE = 0.5
+"""The usual and the largest share of the rows that is kept back for calibration."""
 SPARE = 2.0
 """With just the draws that a coverage needs, the radius is their largest miss. Twice as many narrow it."""
 
@@ -73,7 +74,8 @@ def _widened(conformal: Conformal, model: Model, kept_back: Sample, whole: Sampl
     """Add the radii for cases with more gaps than is usual, by hiding answers of the calibration rows."""
     assert model.task.regions is not None
     gaps = model.gaps(kept_back.records.only(asked))
-    shares, radii = [float(np.quantile(gaps, 0.95))], [conformal.radius]
+    shares = [float(np.quantile(gaps, 0.95))]
+    radii = [conformal.radius]
     lots = np.random.default_rng(model.history.seed).random(asked.shape) + model.market.known_at_start(
         kept_back.records
     )

@@ -17,7 +17,8 @@ def with_drift_baseline(model: Model, rows: Sample, optimism: float) -> Model:
     """
     most = MOST_FROZEN_ROWS if model.history.imported_trees else len(rows)
     rows = rows[: min(most, affordable_rows(model.policy))]
-    stand_in, curve = model, model.plan.curve
+    stand_in = model
+    curve = model.plan.curve
     if optimism > 1 and model.usual_cost is not None:
         optional = model.usual_cost - curve.costs[0]
         stand_in = replace(model, cost_weight=curve.weight_near(curve.costs[0] + optimism * optional))

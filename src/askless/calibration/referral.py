@@ -20,7 +20,8 @@ def with_mistake_cost(model: Model, spent: float, costs: Floats, accuracies: Flo
     if not isinstance(task, Classify) or task.rule.refer_cost is None or task.prices_mistakes:
         return model
     assert accuracies is not None
-    costs, accuracies = np.maximum.accumulate(costs), np.maximum.accumulate(accuracies)
+    costs = np.maximum.accumulate(costs)
+    accuracies = np.maximum.accumulate(accuracies)
     for low, high in ((spent / 2, spent), (costs[0], spent), (costs[0], costs[-1])):
         if (avoided := np.diff(np.interp([low, high], costs, accuracies))[0]) > 0:
             rule = replace(task.rule, mistake_cost=float((high - low) / avoided))

@@ -12,10 +12,10 @@ from askless.core.errors import warn
 from askless.core.evidence import Evidence
 from askless.core.sample import Sample
 from askless.fitted.model import Model, Plan
-from askless.policies.protocol import Protocols
-from askless.tasks.answering import SENSITIVITY, SPECIFICITY, Requirement, Rule
+from askless.policies.protocols.tree import Protocols
 from askless.tasks.base import Task
 from askless.tasks.classify import Classify, rule_of
+from askless.tasks.decision_rule import SENSITIVITY, SPECIFICITY, Requirement, Rule
 
 SPARE = 1.1
 """Rows are kept back at random, so a few more than the promise needs."""

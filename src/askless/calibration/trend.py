@@ -10,8 +10,8 @@ from askless.core.errors import warn
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.fitted.model import Model
-from askless.tasks.answering import SENSITIVITY
 from askless.tasks.classify import Classify, rule_of
+from askless.tasks.decision_rule import SENSITIVITY
 
 CLEAR = 1.645
 """In standard errors. A trend for the worse is this clear by chance once in twenty times."""

@@ -20,8 +20,7 @@ PRICES = {"radius": 4, "perimeter": 6, "area": 6, "texture": 10, "smoothness": 1
 PRICES |= {"compactness": 15, "concavity": 20, "concave points": 20, "fractal dimension": 25}
 """Made up, as the data come without any."""
 MEAN_COST = 12
-TRAINING = Training(target=[TARGET], positive=["malignant"], policy="information", predictor="circuit")
-"""One policy and one model, so that few kernels are compiled before a newcomer sees a result."""
+TRAINING = Training(target=[TARGET], positive=["malignant"])
 FILES = ("train.csv", "test.csv", "prices.csv", "model.askless", "report.html", "worklist.csv")
 MARK = ".askless-demo"
 
@@ -37,7 +36,7 @@ def demo(
     from askless.evaluation.assessment import Assessment
     from askless.evaluation.cases import read_cases, read_records
     from askless.fitted.storage import save_model
-    from askless.report import stories
+    from askless.report import example_cases
     from askless.report.page import write_page
     from askless.tables.reading import read_table
     from askless.training.fit import fit_model
@@ -57,9 +56,11 @@ def demo(
         assessment = Assessment.of(model, read_cases(model, read_records(model, table), truth))
         write_page(assessment, report, test.name, examples=True, breakdowns={})
         _write_worklist(assessment, worklist)
-    bills = assessment.trace.cost
-    for title, case in (("A clear case", bills.argmin()), ("A hard case", bills.argmax())):
-        story = stories.tell(assessment, int(case), title)
+    by_bill = assessment.trace.cost.argsort(kind="stable")
+    # The very dearest case buys almost everything, which says little about the policy.
+    hard = by_bill[len(by_bill) * 9 // 10]
+    for title, case in (("A clear case", by_bill[0]), ("A hard case", hard)):
+        story = example_cases.tell(assessment, int(case), title)
         results.show_grid(replace(story.steps, caption=title))
         console.say(story.ending)
     results.show_comparison(assessment)

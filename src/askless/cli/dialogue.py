@@ -28,7 +28,9 @@ class Command(Enum):
 
 class Dialogue:
     def __init__(self, interviewer: Interviewer, identifier: str | None = None) -> None:
-        self._interviewer, self._model, self._identifier = interviewer, interviewer.model, identifier
+        self._interviewer = interviewer
+        self._model = interviewer.model
+        self._identifier = identifier
         self._attempt = new_attempt()
         self._answers: dict[str, Any] = {}
         self._trail: list[tuple[Ask, str]] = []
@@ -59,7 +61,8 @@ class Dialogue:
         self._conclude(step)
 
     def _take_volunteered(self, key: str) -> None:
-        model, names = self._model, None
+        model = self._model
+        names = None
         console.say()
         console.say("What is known already? Name it, with ';' between, or press Enter.", "bold")
         while names is None:
@@ -120,7 +123,8 @@ class Dialogue:
 
     def _understand(self, text: str, question: Question) -> str | Command:
         """An answer wins over a command of the same name; with a slash, the command does."""
-        column, word = question.column, fold(text)
+        column = question.column
+        word = fold(text)
         labelled = [value for value, label in question.options.items() if fold(label) == word]
         is_value = word in (fold(column.show(value)) for value in question.options)
         if not labelled and not is_value and word.removeprefix("/") in [command.value for command in Command]:
@@ -148,7 +152,9 @@ class Dialogue:
         return text if step.spread is None else f"{text} ± {step.spread:.3g}"
 
     def _conclude(self, stop: Stop) -> None:
-        task, conformal, closing = self._model.task, self._model.conformal, self._interviewer.survey.closing
+        task = self._model.task
+        conformal = self._model.conformal
+        closing = self._interviewer.survey.closing
         console.say()
         if stop.reason == NO_ANSWERS and (stop.prediction is None or self._interviewer.hide_belief):
             console.say("Nothing was answered, so there is no result.", "bold")

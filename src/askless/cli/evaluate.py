@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from askless.core.market import Market
     from askless.core.schema import Schema
     from askless.evaluation.assessment import Assessment
-    from askless.evaluation.today import Today
+    from askless.evaluation.current_practice import Today
     from askless.fitted.model import Model
     from askless.tables.table import Table
     from askless.tasks.base import Columns, Task
@@ -49,7 +49,7 @@ class Testing:
     def today(
         self, table: "Table", task: "Task", schema: "Schema", market: "Market", is_imported: bool
     ) -> "Today":
-        from askless.evaluation.today import Today, read_panel, read_reference
+        from askless.evaluation.current_practice import Today, read_panel, read_reference
 
         column = column_of(table, self.reference, "reference") if self.reference else None
         answers = read_reference(task, column, self.threshold, is_imported)
@@ -146,7 +146,7 @@ def evaluate(
     with console.working(jobs, cluster):
         recorded = read_cases(fitted, read_records(fitted, table.drop(used)), columns)
         recorded = with_unavailable(recorded, table.drop(used), fitted, as_live, as_recorded)
-        assessment = AsLive.or_as_recorded(fitted, recorded, today, as_live).warn_if_doubtful()
+        assessment = AsLive.or_as_recorded(fitted, recorded, today, as_live).warn_of_caveats()
         is_named = bool(testing.practice or testing.reference)
         wanted = compare or is_named or (not as_json and recorded.truth is not None)
         more = {"baselines": assessment.compare()} if wanted else {}
@@ -178,14 +178,16 @@ def _role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) 
             raise AsklessError("This model has several targets. Name their columns as in training.")
         columns["target"] = targets
     # A model fitted in Python calls an unnamed target "y", which may also be the name of a feature.
-    others, can_score = table.drop(set(table.names) & set(model.schema.inputs)), True
+    others = table.drop(set(table.names) & set(model.schema.inputs))
+    can_score = True
     for role, usual in task.columns.items():
         if role in columns or usual is None or (role in task.optional_roles and not can_score):
             continue
         if others.has(usual):
             columns[role] = column_of(others, usual, role)
             continue
-        can_score, so = False, task.optional_roles.get(role, "there are only costs and predictions")
+        can_score = False
+        so = task.optional_roles.get(role, "there are only costs and predictions")
         warn(
             f"{table.source} has no {role} column {usual!r}, so {so}.{suggest(usual, others.names)} "
             f"If it has another name, pass --{role} COL."

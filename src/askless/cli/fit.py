@@ -37,7 +37,8 @@ class Training:
         str,
         Option(
             metavar="NAME",
-            help="auto, protocol, aaco, measures, information, learned, staged, static or random.",
+            help="auto, protocol (a rule to read), staged, static, information, precision, measures, "
+            "aaco, learned or random.",
         ),
     ] = "auto"
     scoring: Annotated[
@@ -135,7 +136,8 @@ class Training:
         from askless.tables.reading import read_table
         from askless.training.prepare import prepare
 
-        kind, settings = self._task(), self._settings(buying, reading)
+        kind = self._task()
+        settings = self._settings(buying, reading)
         if not self.target and not self.scales:
             raise AsklessError("Name what to predict: --target COL, --scales KEYS.csv or --ranges FILE.")
         table = read_table(
@@ -275,7 +277,7 @@ def estimate(
         baselines = crossed.compare()
     table = table.take(tested)
     parts = {name: segments(table, name) for name in by_columns}
-    crossed.warn_if_doubtful()
+    crossed.warn_of_caveats()
     roles = {role: column_of(table, name, role) for role, name in problem.task.columns.items() if name}
     testing.write_cases(crossed, table, roles)
     if as_json:

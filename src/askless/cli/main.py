@@ -12,7 +12,8 @@ from askless.cli.demo import demo
 from askless.cli.evaluate import evaluate
 from askless.cli.export import export
 from askless.cli.fit import estimate, fit, info
-from askless.cli.interviewing import ask, serve
+from askless.cli.help import FIT_EXAMPLE, GroupedHelp
+from askless.cli.interviews import ask, serve
 from askless.cli.monitor import monitor
 from askless.cli.next import next_steps
 from askless.core.errors import AsklessError, on_command_line
@@ -22,8 +23,13 @@ USER_ERROR = 2
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, fit, evaluate, estimate, next_steps, ask, serve, export, monitor, info):
-    app.command("next" if command is next_steps else None)(command)
+app.command()(demo)
+app.command(cls=GroupedHelp, help=FIT_EXAMPLE)(fit)
+app.command()(evaluate)
+app.command(cls=GroupedHelp)(estimate)
+app.command("next")(next_steps)
+for command in (ask, serve, export, monitor, info):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

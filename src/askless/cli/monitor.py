@@ -48,7 +48,7 @@ def monitor(
     from askless.evaluation.assessment import Assessment
     from askless.evaluation.cases import read_cases, read_records
     from askless.evaluation.monitoring import Watch
-    from askless.report import watching
+    from askless.report import drift_report
     from askless.tables.encoding import encode
     from askless.tables.reading import read_table
 
@@ -76,15 +76,15 @@ def monitor(
         if caveat := _other_bill(table, float(watch.tested.trace.cost.mean())):
             warn(caveat)
         if report:
-            watching.write_page(watch, report, log.name, whens, dropped, caveat)
+            drift_report.write_page(watch, report, log.name, whens, dropped, caveat)
     if as_json:
-        print(json.dumps(watching.record(watch, whens, dropped), allow_nan=False))
+        print(json.dumps(drift_report.record(watch, whens, dropped), allow_nan=False))
     else:
-        console.say(watching.headline(watch), "bold")
+        console.say(drift_report.headline(watch), "bold")
         for alarm in watch.causes:
             console.say(f"Since {whens[alarm.since]}: {alarm.text}")
         if watch.consequences:
-            console.say(f"{watching.consequences_heading(watch)}:", "dim")
+            console.say(f"{drift_report.consequences_heading(watch)}:", "dim")
         for alarm in watch.consequences[:MOST_SHOWN]:
             console.say(f"  Since {whens[alarm.since]}: {alarm.text}", "dim")
         if len(watch.consequences) > MOST_SHOWN:
@@ -92,8 +92,8 @@ def monitor(
                 f"  The other {len(watch.consequences) - MOST_SHOWN} are in --json and --report.", "dim"
             )
         if not watch.alarms:
-            console.say(watching.checked(watch))
-        for grid in watching.tables(watch, dropped):
+            console.say(drift_report.checked(watch))
+        for grid in drift_report.tables(watch, dropped):
             results.show_grid(grid)
     if report:
         console.note(f"Wrote {report}.")
@@ -161,7 +161,8 @@ def _finished(table: "Table") -> tuple["Table", list[int]]:
 
 
 def _outcomes(model: "Model", table: "Table", target: str | None) -> dict[str, "Table"]:
-    task, name = model.task, target or model.task.target
+    task = model.task
+    name = target or model.task.target
     if dict(task.columns) == {"target": task.target}:
         is_there = target or (table.has(name) and name not in model.schema.names)
         return {"target": options.column_of(table, name, "target")} if is_there else {}

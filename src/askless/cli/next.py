@@ -78,7 +78,7 @@ def next_steps(
         from askless.core.loop import CELLS_PER_CHUNK
         from askless.core.parallel import spread
         from askless.fitted.storage import holds_visits
-        from askless.live.exploring import check_share
+        from askless.live.exploration import check_share
         from askless.live.worklists import Identifiers, Requests, Totals, answer_chunk, lay_out
         from askless.tables.reading import read_chunks, read_table
 
@@ -112,7 +112,8 @@ def next_steps(
     first = next(chunks)
     destination = _Destination(output, cases, source, first, reading)
     layout = lay_out(fitted, first, Requests(batch, names(not_asked), names(pending), identifier, explore))
-    totals, identifiers = Totals(), Identifiers(layout.identifier)
+    totals = Totals()
+    identifiers = Identifiers(layout.identifier)
     # Nothing is written until all is read: an identifier's repeat, or a mistake, may be in the last row.
     with _spool() as spool:
         with console.working(jobs, cluster):
@@ -191,13 +192,11 @@ class _Destination:
     ) -> None:
         from askless.tables.workbooks import SUFFIXES
 
-        self._output, self._cases, self._source, self._first, self._reading = (
-            output,
-            cases,
-            source,
-            first,
-            reading,
-        )
+        self._output = output
+        self._cases = cases
+        self._source = source
+        self._first = first
+        self._reading = reading
         suffix = output.suffix.lower() if output else ""
         self._in_place = output is not None and output.resolve() == cases.resolve()
         self._is_workbook = suffix in SUFFIXES
@@ -210,11 +209,13 @@ class _Destination:
             )
 
     def write(self, layout: "Layout", chunks: Iterable["Answered"]) -> None:
-        from askless.tables.amending import amend_text
+        from askless.tables.in_place import amend_text
         from askless.tables.workbooks import amend_workbook, new_workbook
         from askless.tables.writing import Amendment
 
-        first, output, source = self._first, self._output, self._source
+        first = self._first
+        output = self._output
+        source = self._source
         if output and source and (self._in_place or (self._is_workbook and self._is_copy)):
             outdated = tuple(name for name in first.names if name not in (*layout.kept, *layout.ours))
             empty = len(outdated) + len(layout.added)
@@ -239,7 +240,9 @@ class _Destination:
         """Write as the input was written, so that the same spreadsheet and options read it again."""
         from askless.tables.writing import csv_columns, text_file
 
-        first, output, reading = self._first, self._output, self._reading
+        first = self._first
+        output = self._output
+        reading = self._reading
         separator = (first.separator if reading.separator or first.separator == ";" else None) or ","
         if output is None:
             opened = _printing(reading.encoding or "utf-8")
@@ -308,11 +311,12 @@ def _report(totals: "Totals", layout: "Layout", repeated: int, source: str) -> N
     see = f"see {layout.results['warning']}"
     if totals.unreadable:
         warn(f"Cells that cannot be read: {totals.unreadable_cells:,}; {see}. {totals.unreadable[0]}")
-    if totals.doubts:
-        warn(f"Cases with a doubtful value: {totals.doubtful_cases:,}; {see}. In {totals.doubts[0]}")
+    if totals.warnings:
+        warn(f"Cases with a doubtful value: {totals.flagged_cases:,}; {see}. In {totals.warnings[0]}")
     if repeated:
         warn(f"Identifiers in {layout.identifier!r} that are repeated: {repeated:,}; {see}.")
-    actions, labels = totals.actions, {"wait": "Waiting", "check": "To check"}
+    actions = totals.actions
+    labels = {"wait": "Waiting", "check": "To check"}
     held = "".join(f" {label}: {actions[action]:,}." for action, label in labels.items() if actions[action])
     console.note(
         f"Cases: {actions.total():,}. Finished: {actions['stop']:,}.{held} "

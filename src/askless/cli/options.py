@@ -124,7 +124,8 @@ class Overrides(Buying):
         from askless.tables.price_lists import as_prices
         from askless.tables.reading import read_table
 
-        spending, model = self.spending(), load_model(path)
+        spending = self.spending()
+        model = load_model(path)
         prices = as_prices(self.costs, model.schema.inputs, reading.options().for_prices())
         given = None if self.given is None else names(self.given)
         if self.calibrate is None:

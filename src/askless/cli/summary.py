@@ -12,7 +12,7 @@ from askless.export.text import as_text
 from askless.export.words import held_out_figure, promises, score_title, tells_accuracy
 from askless.fitted.model import CandidateScore, Model
 from askless.fitted.spending import NEVER, between
-from askless.policies.pruning import READABLE_LEAVES
+from askless.policies.protocols.pruning import READABLE_LEAVES
 from askless.report.verdicts import same_answer_in_fit
 from askless.tables.columns import describe
 from askless.tasks.base import Task
@@ -42,7 +42,8 @@ def show_columns(task: Task, schema: Schema, market: Market, rows: int, most: in
     """Say how the target and each column were read, and what each costs."""
     console.say(f"Task: {task.goal()}, from {rows:,} rows and {len(schema.columns):,} features.", "bold")
     console.say()
-    readings, width = describe(schema), len(schema.columns)
+    readings = describe(schema)
+    width = len(schema.columns)
     priced = [(*reading, _price(market, column)) for column, reading in enumerate(readings[:width])]
     aside = [(*reading, "") for reading in readings[width:] if reading[0] != task.target]
     console.table(["Column", "Read as", "Price"], _shortened(priced, most) + _shortened(aside, most), texts=3)
@@ -72,7 +73,8 @@ def _price(market: Market, column: int) -> str:
 
 def show_choice(model: Model, chosen_for_user: bool = False) -> None:
     """Say what won and by how much, and what the model spends."""
-    history, task = model.history, model.task
+    history = model.history
+    task = model.task
     winner = f", won by {model.plan.name}" if history.policy != model.plan.name else ""
     crossed = f", in {history.folds} folds" if history.folds > 1 else ""
     console.say()
@@ -157,7 +159,8 @@ def _show_list(model: Model) -> None:
 
 
 def _price_of_readability(model: Model) -> str:
-    own, best = model.history.scores[0], min(model.history.scores[1:], key=lambda score: score.behind)
+    own = model.history.scores[0]
+    best = min(model.history.scores[1:], key=lambda score: score.behind)
     if best.behind >= -best.error:
         return "Readability costs nothing that these rows can show."
     if tells_accuracy(model) and own.accuracy and best.accuracy and best.accuracy > own.accuracy:
@@ -177,10 +180,8 @@ def _show_range(model: Model) -> None:
     )
     gains = (losses[0] - losses) / (np.ptp(losses) or 1)
     knee = int((gains - levels / levels[-1]).argmax())
-    name, texts = (
-        model.task.loss_name,
-        [model.task.loss_text(one, model.baseline.losses[0]) for one in losses],
-    )
+    name = model.task.loss_name
+    texts = [model.task.loss_text(one, model.baseline.losses[0]) for one in losses]
     if best := texts.index(texts[losses.argmin()]):
         console.say(
             f"{name} is {texts[0]} with nothing optional, and {texts[best]} at its best, with "
@@ -246,7 +247,8 @@ def show_levels(model: Model, count: int = 8) -> None:
     for index in np.linspace(0, len(model.levels) - 1, count).round().astype(int):
         plan = model.plans[model.winners[index]]
         point = int(plan.curve.position(float(model.levels[index])))
-        cost, weight = f"{plan.curve.costs[point]:,.2f}", plan.curve.weights[point]
+        cost = f"{plan.curve.costs[point]:,.2f}"
+        weight = plan.curve.weights[point]
         loss = model.task.loss_text(plan.losses[point], model.baseline.losses[0])
         rows[cost] = [plan.name, cost, loss, f"{weight:.3g}" if point else ""]
     console.say()

@@ -34,7 +34,8 @@ def is_personal(number: float, numbers: Floats) -> bool:
 
 def outer_bounds(numbers: Floats) -> tuple[float, float]:
     """The smallest and the largest number. One that is personal gives way to a round number beyond it."""
-    low, high = float(numbers.min()), float(numbers.max())
+    low = float(numbers.min())
+    high = float(numbers.max())
     return (
         0.0 - _round_above(-low, high - low) if is_personal(low, numbers) else low,
         _round_above(high, high - low) if is_personal(high, numbers) else high,
@@ -44,7 +45,8 @@ def outer_bounds(numbers: Floats) -> tuple[float, float]:
 def public_span(ordered: Floats, start: int, stop: int) -> tuple[float, float]:
     """The ends of `ordered[start:stop]`. One that is personal gives way to a number before its neighbour."""
     lowest, highest = outer_bounds(ordered)
-    low, high = float(ordered[start]), float(ordered[stop - 1])
+    low = float(ordered[start])
+    high = float(ordered[stop - 1])
     if is_personal(low, ordered):
         low = _round_between(ordered[start - 1], low) if start else lowest
     if is_personal(high, ordered):

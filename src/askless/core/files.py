@@ -47,7 +47,8 @@ class Snapshot:
         """The content, as clocks can be coarse, and after it the size and time, which are quick to get."""
         try:
             with self.path.open("rb") as file:
-                digest, facts = hashlib.file_digest(file, "sha256").digest(), self.path.stat()
+                digest = hashlib.file_digest(file, "sha256").digest()
+                facts = self.path.stat()
         except OSError:
             return ()
         return digest, facts.st_ino, facts.st_size, facts.st_mtime_ns

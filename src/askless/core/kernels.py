@@ -84,9 +84,13 @@ def total_entropies(masses: Floats, floor: float) -> Floats:
 def spherical_totals(masses: Floats, of_sum: float, of_length: float, of_largest: float) -> Floats:
     """Along the middle of three axes, a weighted sum of the masses' sum, their length and their largest."""
     totals = np.empty((len(masses), masses.shape[2]))
-    sums, squares, largest = np.empty(masses.shape[2]), np.empty(masses.shape[2]), np.empty(masses.shape[2])
+    sums = np.empty(masses.shape[2])
+    squares = np.empty(masses.shape[2])
+    largest = np.empty(masses.shape[2])
     for case in range(len(masses)):
-        sums[:], squares[:], largest[:] = 0.0, 0.0, 0.0
+        sums[:] = 0.0
+        squares[:] = 0.0
+        largest[:] = 0.0
         for kind in range(masses.shape[1]):
             for place in range(masses.shape[2]):
                 mass = masses[case, kind, place]
@@ -120,7 +124,8 @@ def _log(value: float, floor: float) -> float:
     bits = np.float64(floor if value < floor else value).view(np.int64)
     twos = (bits - ROOT_HALF_BITS) >> MANTISSA_BITS
     rest = np.int64(bits - (twos << MANTISSA_BITS)).view(np.float64)
-    ratio, total = (rest - 1) / (rest + 1), 0.0
+    ratio = (rest - 1) / (rest + 1)
+    total = 0.0
     for term in range(len(ATANH_SERIES)):
         total = total * (ratio * ratio) + ATANH_SERIES[term]
     return value if np.isnan(value) else float(2 * ratio * total + np.int32(twos) * LOG_2)

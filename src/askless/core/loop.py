@@ -11,9 +11,9 @@ import numpy as np
 from askless.core.arrays import Bools, Floats, Ints, Rows
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Policy, orders_sets, work_of
 from askless.core.market import Market, Offer
 from askless.core.parallel import chunks, spread, thread_count
-from askless.core.protocols import Policy, orders_sets, work_of
 
 STOP = -1
 CELLS_PER_CHUNK = 2**18
@@ -59,7 +59,8 @@ def step(
     free = offer.available & (market.given if in_rounds else offer.prices == 0)
     is_free = np.any(free, axis=1)
     forced = np.where(is_free[:, None], free, offer.available & market.mandatory & (not in_rounds))
-    is_forced, has_options = np.any(forced, axis=1), np.any(offer.available, axis=1)
+    is_forced = np.any(forced, axis=1)
+    has_options = np.any(offer.available, axis=1)
 
     priority, gain = _consult(policy, evidence, offer, has_options & ~is_forced)
     best = priority.max(axis=1, keepdims=True)
@@ -90,7 +91,8 @@ def step(
 
 
 def _consult(policy: Policy, evidence: Evidence, offer: Offer, cases: Bools) -> tuple[Floats, Floats]:
-    priority, gain = np.full(offer.prices.shape, -np.inf), np.full(offer.prices.shape, np.nan)
+    priority = np.full(offer.prices.shape, -np.inf)
+    gain = np.full(offer.prices.shape, np.nan)
     if cases.any():
         everyone = cases.all()
         scores = policy.score(evidence, offer) if everyone else policy.score(evidence[cases], offer[cases])
@@ -139,7 +141,8 @@ class Trace:
             np.pad(trace.requests, ((0, 0), (0, width - trace.requests.shape[1])), constant_values=STOP)
             for trace in traces
         ]
-        asked, cost = np.concatenate([t.asked for t in traces]), np.concatenate([t.cost for t in traces])
+        asked = np.concatenate([t.asked for t in traces])
+        cost = np.concatenate([t.cost for t in traces])
         return cls(asked, cost, np.concatenate(requests), np.concatenate([t.rounds for t in traces]))
 
 

@@ -228,7 +228,8 @@ class Market:
         """State the terms of each case's next purchase. The weight and the cap may differ by case."""
         paid = self.paid(evidence)
         unasked = self.per_item(~evidence.asked, np.logical_or)
-        available, prices = self.obtainable(evidence), self.next_prices(paid)
+        available = self.obtainable(evidence)
+        prices = self.next_prices(paid)
         for item in dict(self.prerequisites):
             chain = self.with_prerequisites(np.arange(len(self)) == item, unasked)
             waits = chain.sum(axis=1) > 1

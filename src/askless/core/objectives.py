@@ -164,10 +164,12 @@ class SphericalLoss:
 
     def loss(self, beliefs: Floats, targets: Floats) -> Floats:
         if self.weights is not None:
-            beliefs, targets = beliefs * self.weights, targets * self.weights
+            beliefs = beliefs * self.weights
+            targets = targets * self.weights
         smooth = _dot(beliefs, targets) / np.sqrt(_dot(beliefs, beliefs))
         right = _dot(np.eye(beliefs.shape[-1])[beliefs.argmax(axis=-1)], targets)
-        total, (of_spherical, of_mistakes) = targets.sum(axis=-1), self.scales
+        total = targets.sum(axis=-1)
+        (of_spherical, of_mistakes) = self.scales
         return np.asarray(of_spherical * (total - smooth) + of_mistakes * (total - right))
 
     @property

@@ -94,7 +94,8 @@ class Sampling:
 
     def error(self, values: Floats) -> Floats:
         """The standard error of the mean along the last axis, by the jackknife that leaves out each draw."""
-        weights, units = self.row_weights(values.shape[-1]), self.units(values.shape[-1])
+        weights = self.row_weights(values.shape[-1])
+        units = self.units(values.shape[-1])
         shares = weights / weights.sum()
         excess = (values - self.mean(values, -1)[..., None]) * shares
         if self.groups is not None:
@@ -111,8 +112,10 @@ class Sampling:
 
         if not (known := self._counted(scores)).any():
             return Estimate(math.nan, math.nan, math.nan)
-        scores, sampling = scores[known], self[known]
-        mean, degrees = float(sampling.mean(scores)), sampling.units(len(scores)).max()
+        scores = scores[known]
+        sampling = self[known]
+        mean = float(sampling.mean(scores))
+        degrees = sampling.units(len(scores)).max()
         margin = float(stdtrit(degrees, UPPER) * sampling.error(scores))
         return Estimate(mean, mean - margin, mean + margin)
 
@@ -122,8 +125,10 @@ class Sampling:
 
         if not (known := self._counted(hits)).any():
             return Estimate(math.nan, math.nan, math.nan)
-        hits, sampling = hits[known], self[known]
-        share, error = float(sampling.mean(hits)), float(sampling.error(hits))
+        hits = hits[known]
+        sampling = self[known]
+        share = float(sampling.mean(hits))
+        error = float(sampling.error(hits))
         units = sampling.units(len(hits))
         size = effective_size(sampling.draw_weights(len(hits)))
         if error > 0 and (self.groups is not None or self.weights is not None):
@@ -154,7 +159,8 @@ class Sampling:
         folds = self.assign_folds(strata, max(2, round(len(strata) / max(count, 1))), rng)
         # Groups differ in size, and so do the folds.
         held = folds == np.abs(np.bincount(folds) - count).argmin()
-        units, needed = self.units(len(strata)), ~np.isin(strata, strata[~held])
+        units = self.units(len(strata))
+        needed = ~np.isin(strata, strata[~held])
         held &= ~np.isin(units, units[needed]) & (count > 0)
         order = rng.permutation(len(strata))
         return order[~held[order]], order[held[order]]

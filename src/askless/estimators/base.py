@@ -16,8 +16,7 @@ from askless.core.evidence import Evidence
 from askless.core.files import PathLike
 from askless.evaluation.as_live import AsLive, for_calibration
 from askless.evaluation.cases import read_cases, read_records
-from askless.evaluation.simulation import Simulation
-from askless.evaluation.today import Today, read_panel, read_reference
+from askless.evaluation.current_practice import Today, read_panel, read_reference
 from askless.evaluation.unasked import with_unavailable
 from askless.fitted.held_rows import warn_if_rows_are_held
 from askless.fitted.model import Model
@@ -25,6 +24,7 @@ from askless.fitted.spending import Spending
 from askless.fitted.storage import save_model
 from askless.live.case import acquire, acquire_async, evidence_from
 from askless.live.steps import Ask, Stop, take_steps
+from askless.report.simulation import Simulation
 from askless.tables.encoding import read_rows
 from askless.tables.long import LongLayout, numbered, one_row_each, rows_that_speak_for, widened
 from askless.tables.price_lists import as_prices
@@ -174,7 +174,8 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _table(self, X: Any) -> Table:
-        schema, table = self._model.schema, as_table(X)
+        schema = self._model.schema
+        table = as_table(X)
         if not table.named and len(table.names) != len(schema.inputs):
             raise AsklessError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
@@ -194,7 +195,8 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         return read_cases(model, read_records(model, wide), columns)
 
     def _columns(self, table: Table, target: Any = None, **vectors: Any) -> Columns:
-        columns, task = as_columns(len(table), **vectors), self._model.task
+        columns = as_columns(len(table), **vectors)
+        task = self._model.task
         if not isinstance(task, Several):
             return {**as_columns(len(table), target=target), **columns}
         names = [own.name for own in task.targets if not own.scale]
@@ -220,7 +222,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
             column = as_columns(len(cases), reference=reference).get("reference")
             answers = read_reference(model.task, column, threshold, model.history.imported_trees)
             today = Today(panel, answers, threshold)
-            return Simulation(AsLive.or_as_recorded(model, cases, today, as_live).warn_if_doubtful())
+            return Simulation(AsLive.or_as_recorded(model, cases, today, as_live).warn_of_caveats())
 
     def _replay(self, X: Any) -> tuple[Evidence, Floats]:
         """Each row's evidence and belief where it stops."""
@@ -323,9 +325,12 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         """
         if calibrate is None and (groups is not None or sample_weight is not None):
             raise AsklessError("groups= and sample_weight= describe the rows of calibrate=. Pass those too.")
-        spending, model = Spending(max_cost, mean_cost, cost_weight), self._model
-        prices, known = as_prices(costs, model.schema.inputs), None if given is None else as_names(given)
-        other, cases = copy.copy(self), None
+        spending = Spending(max_cost, mean_cost, cost_weight)
+        model = self._model
+        prices = as_prices(costs, model.schema.inputs)
+        known = None if given is None else as_names(given)
+        other = copy.copy(self)
+        cases = None
         with parallel.using(self.n_jobs):
             if calibrate is not None:
                 table = self._table(calibrate)
@@ -403,7 +408,8 @@ def as_columns(rows: int, **vectors: Any) -> Columns:
     for role, values in vectors.items():
         if values is None:
             continue
-        name, own_name = _ARGUMENTS.get(role, role), getattr(values, "name", None)
+        name = _ARGUMENTS.get(role, role)
+        own_name = getattr(values, "name", None)
         cells = flat(values, name)
         if len(cells) != rows:
             raise AsklessError(

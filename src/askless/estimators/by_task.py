@@ -13,11 +13,11 @@ from askless.core.errors import AsklessError
 from askless.core.files import PathLike
 from askless.estimators.base import SHARED_PARAMETERS, Acquirer, as_columns, as_targets, flat, require_target
 from askless.estimators.visit_planner import VisitPlanner, planner_for
-from askless.evaluation.simulation import Simulation
 from askless.fitted.storage import load_any
 from askless.fitted.visit_model import VisitModel
-from askless.models.trees.frozen import FrozenModel
+from askless.models.trees.frozen_model import FrozenModel
 from askless.models.trees.importing import StoredTrees
+from askless.report.simulation import Simulation
 from askless.tables.table import as_table
 from askless.tasks.classify import Classify
 from askless.tasks.regress import Regress
@@ -246,7 +246,8 @@ class AcquisitionDecider(Acquirer):
         -------
         self
         """
-        features, logged = as_table(X), _logged(y, treatment, propensity)
+        features = as_table(X)
+        logged = _logged(y, treatment, propensity)
         columns = as_columns(len(features), **logged, group=groups, weight=sample_weight)
         if (name := columns["treatment"].names[0]) in features.names:
             raise AsklessError(f"X holds the treatment {name!r}, which is no feature. Drop it from X.")
@@ -356,7 +357,9 @@ def load(path: PathLike) -> Estimator | VisitPlanner:
     """
     if isinstance(model := load_any(path), VisitModel):
         return planner_for(model)
-    task, terms, history = model.task, model.terms, model.history
+    task = model.task
+    terms = model.terms
+    history = model.history
     parameters = history.parameters | task.parameters()
     parameters.update(costs=terms.prices, given=terms.given, charge_unavailable=terms.charge_unavailable)
     parameters.update(cost_weight=model.cost_weight, random_state=history.seed)

@@ -16,8 +16,8 @@ from askless.core.sample import Sample
 from askless.core.sampling import UPPER, Estimate, Sampling
 from askless.core.schema import Price
 from askless.evaluation.assessment import Alternative, Assessment
+from askless.evaluation.current_practice import Today
 from askless.evaluation.gaps import BlindSpot, Completer, blind_spot_texts, blind_spots
-from askless.evaluation.today import Today
 from askless.evaluation.unasked import (
     FEWEST_ROWS,
     MATTERING_SHARE,
@@ -50,10 +50,12 @@ class AsLive(Assessment):
     @classmethod
     def around(cls, model: Model, cases: Cases, test: Callable[[Cases], Assessment]) -> Assessment:
         """`test` runs the policy on completed cases."""
-        gaps, rng = unasked_cells(model.market, cases), np.random.default_rng(model.history.seed)
+        gaps = unasked_cells(model.market, cases)
+        rng = np.random.default_rng(model.history.seed)
         if not gaps.any():
             return test(cases)
-        draws, redraws = [], []
+        draws = []
+        redraws = []
         with progress.task("Filling the gaps", DRAWS) as advance:
             for _ in range(DRAWS):
                 draws.append(test(first := _completed(model, cases, cases.rows, rng)))
@@ -129,13 +131,12 @@ class AsLive(Assessment):
         """Rubin's rules, on estimates that are corrected by what a second completion changes."""
         from scipy.special import stdtrit
 
-        once, twice = list(map(measure, self.draws)), list(map(measure, self.redraws))
+        once = list(map(measure, self.draws))
+        twice = list(map(measure, self.redraws))
         pooled = {}
         for metric in once[0]:
-            (values, lows, highs), again = (
-                np.array([own[metric] for own in once]).T,
-                [own[metric].value for own in twice],
-            )
+            (values, lows, highs) = np.array([own[metric] for own in once]).T
+            again = [own[metric].value for own in twice]
             bias = float(np.mean(again) - values.mean())
             noise = values.var(ddof=1) + (2 * values - again).var(ddof=1) / DRAWS
             margin = math.sqrt(
@@ -156,7 +157,8 @@ class AsLive(Assessment):
         return {spot: count for spot, count in found.items() if count}
 
     def _gaps_in_the_data(self) -> dict[str, Any]:
-        schema, market = self.model.schema, self.model.market
+        schema = self.model.schema
+        market = self.model.market
         bought = self.trace.asked & market.columns_of(market.for_sale)
         spots = [
             {
@@ -170,7 +172,7 @@ class AsLive(Assessment):
         return super()._gaps_in_the_data() | {"imputed_share": drawn, "blind_spots": spots}
 
     @cached_property
-    def doubts(self) -> list[str]:
+    def caveats(self) -> list[str]:
         lines = []
         if self.on_record is not None:
             lines.append(
@@ -179,7 +181,7 @@ class AsLive(Assessment):
                 f"{MEAN_COST.show(self.on_record.estimates[MEAN_COST].value)}. If the empty cells cannot be "
                 f"had live either, use {option('as_recorded')}."
             )
-        lines += self.draws[0].doubts
+        lines += self.draws[0].caveats
         return lines + [
             f"{blind_spot_texts([spot], self.model.schema)[0]}, "
             f"yet the policy buys it for {counted(count, 'other case')}. "
@@ -202,8 +204,9 @@ def for_calibration(
 
 
 def _completed(model: Model, cases: Cases, rows: Floats, rng: np.random.Generator) -> Cases:
-    """Random weights on the rows stand for the doubt about the model that fills them."""
-    units, has_truth = cases.sampling.units(len(cases)), cases.truth is not None
+    """Random weights on the rows stand for the uncertainty of the model that fills them."""
+    units = cases.sampling.units(len(cases))
+    has_truth = cases.truth is not None
     weights = (rng.exponential(size=units.max() + 1)[units] + 1e-3) * (
         cases.sampling.row_weights(len(cases)) + 1e-9
     )

@@ -15,9 +15,9 @@ from askless.core.evidence import Evidence
 from askless.core.loop import STOP, Trace
 from askless.core.sampling import Estimate
 from askless.evaluation.baselines import Baselines, Curves, as_run, trace_curves
+from askless.evaluation.current_practice import Today
 from askless.evaluation.fairness import Findings, findings_by_group
 from askless.evaluation.orders import baseline_name
-from askless.evaluation.today import Today
 from askless.evaluation.unasked import FEWEST_ROWS, MATTERING_SHARE, unasked_cells
 from askless.fitted.model import Model
 from askless.tasks import metrics
@@ -38,7 +38,7 @@ from askless.tasks.metrics import (
 )
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-DOUBTFUL_SHARE = 0.1
+NOTABLE_GAP_SHARE = 0.1
 """When more requests than this meet a cell that was not asked, the estimate says little about live cases."""
 LADDER = (0.0, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 3.0)
 """The multiples of the policy's mean cost at which the simple alternatives are tried."""
@@ -103,7 +103,8 @@ class Assessment:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        cases, bills = self.cases, self.trace.cost
+        cases = self.cases
+        bills = self.trace.cost
         found: dict[str, Any] = {"n": len(self), "n_scored": int(cases.scored.sum()), "seconds": self.seconds}
         found |= record(self.estimates) | {"max_cost": float(bills.max())}
         quantiles = np.quantile(bills, QUANTILES, method="inverted_cdf", weights=cases.sampling.weights)
@@ -289,7 +290,8 @@ class Assessment:
     @cached_property
     def practice(self) -> tuple[Estimate, Estimate]:
         """The mean bill of current practice, and the saving on it in a thousand cases, less any referrals."""
-        bills, sampling = self.model.market.bill(self._practice), self.cases.sampling
+        bills = self.model.market.bill(self._practice)
+        sampling = self.cases.sampling
         savings = bills - self.trace.cost - self.model.task.referral_fees(self.run.choices)
         return MEAN_COST.estimate(bills, sampling), sampling.estimate_mean(1000 * savings)
 
@@ -298,7 +300,8 @@ class Assessment:
         """Per answer of the model in use today, how the policy answers those cases."""
         if not self.has_reference or not self.model.task.labels:
             return {}
-        theirs, found = self.baseline(REFERENCE).choices, {}
+        theirs = self.baseline(REFERENCE).choices
+        found = {}
         for label, (own, alike) in self.model.task.alike(theirs, self.run.choices).items():
             share = self.cases.sampling[own].estimate_share(alike[own] * 1.0)
             found[label] = Decisions(int(own.sum()), int(alike[own].sum()), share)
@@ -329,7 +332,8 @@ class Assessment:
 
     def gaps(self, other: Run) -> dict[Metric, Estimate]:
         """Each metric of this policy less that of another run, paired case by case."""
-        ours, theirs = self._score(self.run, self.cases), self._score(other, self.cases)
+        ours = self._score(self.run, self.cases)
+        theirs = self._score(other, self.cases)
         return {metric: metrics.paired(ours[metric], theirs[metric], self.cases.sampling) for metric in ours}
 
     def _score(self, run: Run, cases: Cases) -> Scored:
@@ -345,10 +349,12 @@ class Assessment:
         """The share of each class that a run recognises, or the paired difference from another run's."""
         if not self.members:
             return {}
-        hits, sampling = self._score(run, self.cases)[ACCURACY], self.cases.sampling
+        hits = self._score(run, self.cases)[ACCURACY]
+        sampling = self.cases.sampling
         if less is None:
             return {label: sampling[own].estimate_share(hits[own]) for label, own in self.members.items()}
-        theirs, members = self._score(less, self.cases)[ACCURACY], self.members.items()
+        theirs = self._score(less, self.cases)[ACCURACY]
+        members = self.members.items()
         return {label: metrics.paired(hits[own], theirs[own], sampling[own]) for label, own in members}
 
     @cached_property
@@ -364,16 +370,19 @@ class Assessment:
         return np.asarray((self.trace.requests != STOP) & ~self.answered)
 
     @cached_property
-    def doubts(self) -> list[str]:
-        """Why the estimates are doubtful, if they are."""
-        model, market, lines = self.model, self.model.market, []
-        cases, mean = self.cases, self.cases.sampling.mean
+    def caveats(self) -> list[str]:
+        """Any reasons not to take the estimates at face value."""
+        model = self.model
+        market = self.model.market
+        lines = []
+        cases = self.cases
+        mean = self.cases.sampling.mean
         lacked = market.per_item(self.trace.asked & unasked_cells(market, cases), np.logical_and)
         share = mean(lacked.sum(axis=1)) / (mean((self.trace.requests != STOP).sum(axis=1)) or 1)
         paid = market.paid(cases.reveal(self.trace.asked))
         in_full = float(mean(market.subset_prices(paid | lacked)))
         is_dear = len(cases) < FEWEST_ROWS and in_full > (1 + MATTERING_SHARE) * mean(self.trace.cost)
-        if share > DOUBTFUL_SHARE or is_dear:
+        if share > NOTABLE_GAP_SHARE or is_dear:
             lines.append(
                 f"{share:.0%} of the requests met an empty cell, and were taken to be unavailable. Paying "
                 f"for them would have cost {in_full:,.2f} a case. To estimate their answers, use "
@@ -385,10 +394,10 @@ class Assessment:
                 f"These cases cost {spent.value:.3g} on average, though the model was set to a mean cost of "
                 f"{model.mean_cost:.3g}. To meet that, calibrate it on rows like them."
             )
-        return lines + model.task.doubts(self)
+        return lines + model.task.caveats(self)
 
-    def warn_if_doubtful(self) -> "Assessment":
-        for line in self.doubts:
+    def warn_of_caveats(self) -> "Assessment":
+        for line in self.caveats:
             warn(line)
         return self
 
@@ -398,7 +407,9 @@ class Assessment:
         return [tuple(names[item] for item in row if item != STOP) for row in rows]
 
     def _conformal_metrics(self) -> dict[str, Any]:
-        form, conformal, cases = self.model.task.regions, self.model.conformal, self.cases
+        form = self.model.task.regions
+        conformal = self.model.conformal
+        cases = self.cases
         if self.regions is None or form is None or conformal is None:
             return {}
         sizes = form.sizes(self.regions)
@@ -410,7 +421,8 @@ class Assessment:
         return found | metrics.COVERAGE.estimate(hits, cases.sampling).record(metrics.COVERAGE.key)
 
     def _gaps_in_the_data(self) -> dict[str, Any]:
-        requests, refused = (self.trace.requests != STOP).sum(axis=1), self.refused.sum(axis=1)
+        requests = (self.trace.requests != STOP).sum(axis=1)
+        refused = self.refused.sum(axis=1)
         weights = self.cases.sampling.row_weights(len(self))
         strangers = {
             column.name: int((self.cases.rows[:, index] == len(column.levels)).sum())

@@ -11,16 +11,16 @@ import numpy as np
 from askless.core import progress
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor, orders_sets
 from askless.core.loop import CELLS_PER_CHUNK, roll_out
 from askless.core.market import ROUNDING, at_most
 from askless.core.parallel import chunks, thread_map
-from askless.core.protocols import Predictor, orders_sets
 from askless.core.sampling import Estimate
 from askless.evaluation.orders import baseline_name, order_of
 from askless.fitted.model import CALIBRATION_POINTS, Model, Plan
 from askless.fitted.spending import Curve
 from askless.fitted.sweeps import Sweeper, affordable_rows
-from askless.models.trees.frozen import FrozenModel
+from askless.models.trees.frozen_model import FrozenModel
 from askless.policies.baselines import Random, Static
 from askless.policies.staged import Staged
 from askless.tasks.metrics import EVERYTHING, FIXED, RANDOM, STAGED, Cases, Metric, Run
@@ -28,7 +28,8 @@ from askless.tasks.metrics import EVERYTHING, FIXED, RANDOM, STAGED, Cases, Metr
 SEEDS = 64
 """Cases that start alike share their first random draw, so they are spread over this many seeds."""
 PROBE_ROWS = 1000
-POLICY, IN_USE = "policy", "in_use"
+POLICY = "policy"
+IN_USE = "in_use"
 LEVELS = 9
 STAGE_TOLERANCE = 0.125
 """A fixed subset may miss a mean cost by this share to end with a stage. A stage adds up to a quarter."""
@@ -146,7 +147,10 @@ class Baselines:
 
     def random_budget(self, mean_cost: float) -> float:
         """The budget at which random purchases spend about `mean_cost`. Uneven prices set the two apart."""
-        misses, budget, low, high = {}, mean_cost, 0.0, np.inf
+        misses = {}
+        budget = mean_cost
+        low = 0.0
+        high = np.inf
         for _ in range(8):
             spent = self._mean_bill(self._asked_at_random(budget, self._probe))
             misses[budget] = abs(spent - mean_cost)
@@ -178,7 +182,8 @@ class Baselines:
     @cached_property
     def _order(self) -> Ints:
         """The fixed order, less the items that would take the bill past the cap."""
-        market, kept = self.model.market, list[int]()
+        market = self.model.market
+        kept = list[int]()
         for item in cast(Static, self.model.baseline.policy).items(market)[0].tolist():
             if at_most(market.subset_prices(self._wanted([*kept, item])), self.model.terms.max_cost):
                 kept.append(item)
@@ -202,11 +207,13 @@ class Baselines:
         return asked
 
     def _asked_at_random(self, budget: float, cases: Cases) -> Bools:
-        model, asked = self.model, np.empty(cases.rows.shape, dtype=bool)
+        model = self.model
+        asked = np.empty(cases.rows.shape, dtype=bool)
         parts = np.array_split(self._shuffled(len(cases)), min(SEEDS, len(cases)))
 
         def play(part: int) -> None:
-            policy, own = Random(budget, model.history.seed * SEEDS + part), cases[parts[part]]
+            policy = Random(budget, model.history.seed * SEEDS + part)
+            own = cases[parts[part]]
             trace = roll_out(policy, model.market, own.records, 1.0, model.terms.max_cost)
             asked[parts[part]] = trace.asked
 
@@ -214,7 +221,8 @@ class Baselines:
         return asked
 
     def _answered(self, asked: Bools, predictor: Predictor | None = None) -> Run:
-        rows, predict = self.cases.rows, (predictor or self.model.baseline.predictor).predict
+        rows = self.cases.rows
+        predict = (predictor or self.model.baseline.predictor).predict
 
         def answer(part: slice) -> Run:
             evidence = self.cases[part].reveal(asked[part])
@@ -243,7 +251,8 @@ def trace_curves(model: Model, cases: Cases, in_use: Run, metric: Metric) -> Cur
     most = min(affordable_rows(plan.policy) for plan in model.plans)
     shuffled = np.random.default_rng(model.history.seed).permutation(np.flatnonzero(cases.scored))
     picks = np.sort(shuffled[:most])
-    cases, in_use = cases[picks], in_use[picks]
+    cases = cases[picks]
+    in_use = in_use[picks]
     baselines = Baselines(model, cases)
 
     def point(run: Run) -> Point:

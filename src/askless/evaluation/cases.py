@@ -124,7 +124,8 @@ def check_name(path: PathLike) -> None:
 
 def write_cases(assessment: Assessment, path: PathLike, first: Columns, last: Columns) -> None:
     """Columns of the input, as typed and under their keys, come `first` and `last` in each row."""
-    task, beliefs = assessment.model.task, assessment.beliefs
+    task = assessment.model.task
+    beliefs = assessment.beliefs
     answers = task.answer_columns(assessment.run.choices, beliefs, assessment.errors)
     columns: dict[str, Iterable[object]] = {name: cells.tolist() for name, cells in answers.items()}
     if (risks := task.risks(beliefs)) is not None:

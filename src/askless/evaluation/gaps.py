@@ -9,9 +9,9 @@ import numpy as np
 from askless.core.arrays import Bools, Floats, Ints, counters
 from askless.core.errors import listing
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor
 from askless.core.market import Market, Prerequisite
 from askless.core.parallel import chunks
-from askless.core.protocols import Predictor
 from askless.core.sample import Sample
 from askless.core.schema import Price, Schema
 from askless.models.circuits.circuit import CircuitPredictor
@@ -24,7 +24,8 @@ EFFORT = 0.3
 ALMOST_NEVER = 0.02
 FEWEST_OWED = 20
 """A kind of case is blind only if it would have had this many values at the rate of the others."""
-PROPOSALS, LEAST_CHANCE = 12, 0.01
+PROPOSALS = 12
+LEAST_CHANCE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,8 @@ class Completer:
 
         Cells that are `unavailable` stay empty.
         """
-        joint, drawn = np.hstack([values, _outcomes(targets, self.has_classes)]), []
+        joint = np.hstack([values, _outcomes(targets, self.has_classes)])
+        drawn = []
         judge = judge if self.has_classes else None
         for part in chunks(len(values), 256):
             known = Evidence.reveal(joint[part], ~np.isnan(joint[part]))
@@ -111,7 +113,8 @@ class BlindSpot(NamedTuple):
         """As a price list writes a prerequisite."""
         if self.rule is None:
             return ""
-        column, value = schema.columns[self.rule.column], self.rule.values[0]
+        column = schema.columns[self.rule.column]
+        value = self.rule.values[0]
         return (
             f"{column.name}{self.rule.relation}{column.show(value) if column.levels else write_number(value)}"
         )
@@ -136,8 +139,10 @@ def blind_spot_texts(spots: list[BlindSpot], schema: Schema) -> list[str]:
 def blind_spots(values: Floats, schema: Schema, market: Market) -> list[BlindSpot]:
     """For each feature on sale, the largest kind of case, told by one other feature, that lacks it."""
     values = values[:: 1 + len(values) // MOST_ROWS]
-    recorded, on_sale = ~np.isnan(values), market.columns_of(market.for_sale)
-    counts, best = recorded.sum(axis=0), dict[int, tuple[float, Prerequisite]]()
+    recorded = ~np.isnan(values)
+    on_sale = market.columns_of(market.for_sale)
+    counts = recorded.sum(axis=0)
+    best = dict[int, tuple[float, Prerequisite]]()
     never = on_sale & (counts < min(10, ALMOST_NEVER * len(values)))
     gappy = np.flatnonzero(on_sale & ~never & (counts < len(values) - FEWEST_OWED))
     has = recorded[:, gappy].astype(np.float32)
@@ -150,7 +155,9 @@ def blind_spots(values: Floats, schema: Schema, market: Market) -> list[BlindSpo
             rules = [Prerequisite(by, relation, (cut,)) for cut in cuts for relation in (">", "<")]
         allowed = np.array([rule.holds(values) for rule in rules]).reshape(len(rules), len(values))
         barred = recorded[:, by] & ~allowed
-        sizes, inside, outside = barred.sum(axis=1)[:, None], barred @ has, allowed @ has
+        sizes = barred.sum(axis=1)[:, None]
+        inside = barred @ has
+        outside = allowed @ has
         owed = sizes * outside / np.maximum(allowed.sum(axis=1), 1)[:, None]
         is_blind = (inside <= ALMOST_NEVER * sizes) & (owed >= FEWEST_OWED + 10 * inside)
         # The deciding feature is the more often recorded, so the rules cannot go round in a circle.

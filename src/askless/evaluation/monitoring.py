@@ -25,11 +25,10 @@ SMALLEST_SHIFT = 0.15
 WORSE = 1.1
 """A loss is no alarm until it is this many times the expected one."""
 SHORTEST_WINDOW = 30
-SLIGHT_RESCALING, CLEAR_RESCALING = 1.5, 4
-"""Values may be this many times the usual ones because other cases get a test.
-
-The second is too much for that.
-"""
+SLIGHT_RESCALING = 1.5
+"""A feature's values may be this many times the usual ones merely because other cases now get the test."""
+CLEAR_RESCALING = 4
+"""From this factor on, the values themselves must have changed, as with a new unit."""
 KINDS = ("answers", "unavailable", "quality", "coverage", "bill", "prediction", "path", "asked")
 """Causes come before their effects."""
 VERBS = {"asked": "is asked for", "unavailable": "comes back unavailable"}
@@ -93,7 +92,8 @@ class Watch:
 
     @cached_property
     def _raised(self) -> list[Alarm]:
-        own, model = self.tested, self.tested.model
+        own = self.tested
+        model = self.tested.model
         seen = observe(model.schema, model.market, model.task, own.cases.rows, own.trace, own.beliefs)
         pairs = ((series, self.expectation.tallies.get(f"{series.kind} {series.feature}")) for series in seen)
         checks = [self._shift(series, tally) for series, tally in pairs if tally and _varies(series, tally)]
@@ -111,14 +111,14 @@ class Watch:
 
     def _shift(self, series: Series, tally: Tally) -> Alarm:
         cases = np.flatnonzero(~np.isnan(series.values))
-        counted, shares = (
-            hits(series.values[cases], np.array(tally.cuts), series.is_ordered),
-            np.array(tally.shares),
-        )
+        counted = hits(series.values[cases], np.array(tally.cuts), series.is_ordered)
+        shares = np.array(tally.shares)
         open_from = len(self.open_places) - np.searchsorted(self.open_places, np.append(0, cases[:-1] + 1))
         chances = _chances(counted, shares, tally.cases, open_from)
-        cut, marks = int(chances.argmin()), np.full(len(series.values), np.nan)
-        marks[cases], share = counted[:, cut], shares[cut]
+        cut = int(chances.argmin())
+        marks = np.full(len(series.values), np.nan)
+        marks[cases] = counted[:, cut]
+        share = shares[cut]
         since = int(cases[_change_point(counted[:, cut], share)])
         ratio = (
             _rescaling(series.values[since:], tally)
@@ -126,11 +126,13 @@ class Watch:
             else 1.0
         )
         if verb := VERBS.get(series.kind):
-            marks, share = series.values, tally.mean
+            marks = series.values
+            share = tally.mean
             text = f"{series.feature!r} {verb} {_against(marks[since:], share)}"
         else:
             if has_risen := bool(series.is_ordered and np.nanmean(marks[since:]) < share):
-                marks, share = 1 - marks, 1 - share
+                marks = 1 - marks
+                share = 1 - share
             finding = f"{self._describe(series, tally, cut, has_risen)} {_against(marks[since:], share)}"
             text = _text(series, finding, ratio)
         return Alarm(
@@ -139,10 +141,14 @@ class Watch:
 
     def _outcomes(self) -> Iterator[Alarm]:
         """Quality against the held-out figures of the fit, and coverage against the promise."""
-        own, model, truth = self.tested, self.tested.model, self.tested.cases.truth
+        own = self.tested
+        model = self.tested.model
+        truth = self.tested.cases.truth
         if truth is None or not own.cases.scored.any():
             return
-        task, scored, history = model.task, own.cases.scored, model.history
+        task = model.task
+        scored = own.cases.scored
+        history = model.history
         watched = [miss for miss in task.misses(own) if not np.isnan(miss[1]).all()]
         yield from (_excess("quality", *miss, history.held_out_rows) for miss in watched)
         if truth.shape != own.beliefs.shape:
@@ -162,16 +168,22 @@ class Watch:
         if model.expectation is None or task.targets_are_estimates:
             warn("The model does not record what quality to expect here, so that can raise no alarm.")
             return
-        right, fitted = task.hits(own.beliefs, truth), history.scores[0]
+        right = task.hits(own.beliefs, truth)
+        fitted = history.scores[0]
         if right is not None and fitted.accuracy is not None:
-            what, losses, expected = "The share of wrong answers", 1 - right, 1 - fitted.accuracy
+            what = "The share of wrong answers"
+            losses = 1 - right
+            expected = 1 - fitted.accuracy
         else:
-            what, losses, expected = "The mean loss", task.objective.loss(own.beliefs, truth), fitted.loss
+            what = "The mean loss"
+            losses = task.objective.loss(own.beliefs, truth)
+            expected = fitted.loss
         yield _excess("quality", what, np.where(scored, losses, np.nan), expected, history.held_out_rows)
 
     def _describe(self, series: Series, tally: Tally, cut: int, has_risen: bool) -> str:
         """What the cases that are counted have in common."""
-        model, value = self.tested.model, tally.cuts[cut] if cut < len(tally.cuts) else None
+        model = self.tested.model
+        value = tally.cuts[cut] if cut < len(tally.cuts) else None
         if series.is_ordered:
             return f"{'over' if has_risen else 'at most'} {_figure(value or 0.0, 4)}"
         if value is None:
@@ -236,7 +248,8 @@ def _chances(counted: Floats, shares: Floats, cases: int, open_from: Ints) -> Fl
     Cheap cases finish first, so those still open in a window count as whatever makes its gap smallest.
     """
     finished = np.array(_windows(len(counted)))
-    now, then = counted[::-1].cumsum(axis=0)[finished - 1], (shares * cases).round()
+    now = counted[::-1].cumsum(axis=0)[finished - 1]
+    then = (shares * cases).round()
     sizes = (finished + open_from[-finished])[:, None]
     now = np.clip((shares * sizes).round(), now, now + open_from[-finished, None])
     is_large = (
@@ -249,11 +262,9 @@ def _chances(counted: Floats, shares: Floats, cases: int, open_from: Ints) -> Fl
 
 def _change_point(marks: Floats, share: float) -> int:
     """The start of the last stretch that the expected share explains worst."""
-    sizes, counts, share = (
-        np.arange(len(marks), 0, -1),
-        marks[::-1].cumsum()[::-1],
-        min(max(share, 1e-4), 1 - 1e-4),
-    )
+    sizes = np.arange(len(marks), 0, -1)
+    counts = marks[::-1].cumsum()[::-1]
+    share = min(max(share, 1e-4), 1 - 1e-4)
     ratios = xlogy(counts, counts / sizes / share) + xlogy(sizes - counts, (1 - counts / sizes) / (1 - share))
     return int(ratios.argmax())
 

@@ -1,6 +1,6 @@
 """Which plans keep to one order for all cases."""
 
-from askless.core.protocols import Policy
+from askless.core.interfaces import Policy
 from askless.fitted.model import Model, Plan
 from askless.policies.baselines import Static
 from askless.policies.rounds import Rounds

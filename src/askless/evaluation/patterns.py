@@ -68,7 +68,8 @@ def purchases(assessment: Assessment, most_segments: int = 10) -> Purchases:
 
 def decision_curves(assessment: Assessment) -> dict[str, dict[float, Estimate]]:
     """Per way to decide, the net benefit at each risk from which one would act, if the task has findings."""
-    task, cases = assessment.model.task, assessment.cases
+    task = assessment.model.task
+    cases = assessment.cases
     if not (own := task.net_benefits(assessment.beliefs, cases)):
         return {}
     names = [EVERYTHING, REFERENCE] if assessment.today.answers else [EVERYTHING]
@@ -87,7 +88,8 @@ class Bin(NamedTuple):
 def calibration(assessment: Assessment) -> tuple[Statements, list[Bin]] | None:
     """What the model stated beside what happened, in bins of like statements, if the task can tell."""
     scored = assessment.cases.scored
-    cases, beliefs = assessment.cases[scored], assessment.beliefs[scored]
+    cases = assessment.cases[scored]
+    beliefs = assessment.beliefs[scored]
     if cases.truth is None or (found := assessment.model.task.statements(beliefs, cases.truth)) is None:
         return None
     count = int(np.clip(np.sqrt(len(cases)) / 4, 4, 10))

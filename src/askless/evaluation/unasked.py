@@ -82,7 +82,8 @@ def gaps_move_bill(model: Model, cases: Cases, trace: Trace | None = None) -> bo
         return False
     rng = np.random.default_rng(model.history.seed)
     picks = rng.permutation(counted)[: min(MOST_ROWS, affordable_rows(model.policy))]
-    probe, unasked = cases[picks], unasked[picks]
+    probe = cases[picks]
+    unasked = unasked[picks]
     gappy = np.flatnonzero(unasked.any(axis=1))
     if not len(gappy):
         return False

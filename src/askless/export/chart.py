@@ -22,7 +22,7 @@ from askless.export.conditions import (
 )
 from askless.export.rules import Rules
 from askless.fitted.model import Model
-from askless.policies.protocol import LEAF, UNAVAILABLE
+from askless.policies.protocols.tree import LEAF, UNAVAILABLE
 from askless.tables.questions import Question, read_questions
 from askless.tasks.base import Task
 from askless.tasks.risk import RISK, risk_text, rounded
@@ -134,7 +134,8 @@ class Chart:
                 f"Only a protocol can be exported this way, and this model uses the {model.plan.name} "
                 f"policy. Fit one with: {remedy}"
             )
-        in_rounds, has_volunteered = model.protocol.orders_sets, bool(model.terms.volunteered)
+        in_rounds = model.protocol.orders_sets
+        has_volunteered = bool(model.terms.volunteered)
         rules = Rules(model.schema, model.market, model.protocol.protocol, in_rounds, has_volunteered)
         return cls(
             model,
@@ -157,7 +158,8 @@ class Chart:
     @cached_property
     def given(self) -> tuple[Order, ...]:
         """The given columns on which something depends. A form has to ask for these first."""
-        market, nodes = self.model.market, list(self.root.walk())
+        market = self.model.market
+        nodes = list(self.root.walk())
         conditions = [order.when for node in nodes for order in node.orders]
         conditions += [test for node in nodes for test, _ in node.branches]
         used = {int(market.item_of[atom.column]) for condition in conditions for atom in atoms(condition)}
@@ -165,7 +167,8 @@ class Chart:
 
     def answers(self, node: int) -> tuple[Answer, ...]:
         """What a case gets if it ends at a node of the protocol."""
-        task, beliefs = self.model.task, self.rules.protocol.beliefs[[node]]
+        task = self.model.task
+        beliefs = self.rules.protocol.beliefs[[node]]
         stake = float(self.rules.protocol.stakes[node])
         task = task.for_fallbacks if self.rules.protocol.lacks_evidence[node] else task
         if parts := task.parts(beliefs):
@@ -256,7 +259,8 @@ class Chart:
         """No value, and values on and beside each number or category with which the column is compared."""
         if codes := self.model.schema.n_codes[column]:
             return np.append(np.arange(codes), np.nan)
-        protocol, prerequisites = self.rules.protocol, self.model.market.prerequisites
+        protocol = self.rules.protocol
+        prerequisites = self.model.market.prerequisites
         limits = [value for _, rule in prerequisites if rule.column == column for value in rule.values]
         edges = np.array([0, *limits, *protocol.threshold[protocol.column == column]])
         return np.concatenate([np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf), [np.nan]])

@@ -28,7 +28,8 @@ class Logic:
 
 Atom: TypeAlias = Comparison | Asked | Volunteered
 Condition: TypeAlias = Atom | Logic
-ALWAYS, NEVER = Logic("and", ()), Logic("or", ())
+ALWAYS = Logic("and", ())
+NEVER = Logic("or", ())
 
 
 def all_of(*parts: Condition) -> Condition:

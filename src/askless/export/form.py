@@ -84,7 +84,8 @@ class _Request:
 
 class Form:
     def __init__(self, chart: Chart, language: Language) -> None:
-        self._chart, self._language = chart, language
+        self._chart = chart
+        self._language = language
         self._requests: list[_Request] = []
         self._own: dict[Node, tuple[int, ...]] = {}
         self._ways: dict[Node, list[tuple[Condition, Node]]] = {}
@@ -102,13 +103,12 @@ class Form:
 
     def calculations(self) -> dict[str, str]:
         """By name, the expressions for each feature that has several fields, and for each answer."""
-        language, merged = self._language, dict[str, str]()
+        language = self._language
+        merged = dict[str, str]()
         outputs = dict(zip(self._chart.model.schema.names, self._outputs, strict=True))
         for field in reversed(self.fields):
-            output, value = (
-                outputs[field.question.column.name],
-                self._reference(field.question, field.kept_as),
-            )
+            output = outputs[field.question.column.name]
+            value = self._reference(field.question, field.kept_as)
             if output != field.kept_as:
                 has_value = language.has_value.format(value)
                 merged[output] = (
@@ -172,7 +172,8 @@ class Form:
 
     def _line_up(self) -> list[list[int]]:
         """Group the requests into fields. Next comes a column for which no path has to ask anything first."""
-        waiting, fields = dict(enumerate(self._requests)), []
+        waiting = dict(enumerate(self._requests))
+        fields = []
         while waiting:
             ready = [
                 n
@@ -203,7 +204,8 @@ class Form:
         return names, [names[n] if column in apart else outputs[n] for n, column in enumerate(columns)]
 
     def _field(self, name: str, kept_as: str, column: int, requests: list[int]) -> Field:
-        question, when = self._chart.questions[column], self._reaches(self._chart.root, set(requests))
+        question = self._chart.questions[column]
+        when = self._reaches(self._chart.root, set(requests))
         offered = {_kept(question, value): label for value, label in choices(question).items()}
         return Field(name, kept_as, question, offered, "" if when == ALWAYS else self._written(when))
 

@@ -40,7 +40,8 @@ def write_html(chart: Chart) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    words, fallbacks = Words(chart), list[Node]()
+    words = Words(chart)
+    fallbacks = list[Node]()
     boxes = _column(chart.root, fallbacks)
     notes = [" ".join(lines(words, fallback, figures=False)) for fallback in fallbacks]
     return environment.get_template("protocol.html").render(
@@ -51,7 +52,7 @@ def write_html(chart: Chart) -> str:
         interview=_interview(chart, words),
         columns=_width(boxes),
         provenance=_provenance(chart, words),
-        taps=(files("askless.server") / "page" / "taps.js").read_text(encoding="utf-8"),
+        taps=(files("askless.export") / "templates" / "taps.js").read_text(encoding="utf-8"),
     )
 
 

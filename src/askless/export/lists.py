@@ -9,8 +9,8 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.errors import listing
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Policy
 from askless.core.loop import STOP, replay
-from askless.core.protocols import Policy
 from askless.evaluation.orders import order_of
 from askless.export.chart import Order
 from askless.export.conditions import Comparison, all_of

@@ -11,7 +11,9 @@ LONGEST = 50
 
 def distinct(texts: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
     """Number the texts that repeat an earlier or a taken one, whatever their letter case."""
-    seen, own, names = set(map(str.casefold, taken)), set(map(str.casefold, texts)), []
+    seen = set(map(str.casefold, taken))
+    own = set(map(str.casefold, texts))
+    names = []
     for text in texts:
         numbered = (name for number in count(2) if (name := f"{text}_{number}").casefold() not in own | seen)
         names.append(next(numbered) if text.casefold() in seen else text)

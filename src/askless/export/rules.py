@@ -18,7 +18,7 @@ from askless.export.conditions import (
     any_of,
     negated,
 )
-from askless.policies.protocol import LEAF, Protocol
+from askless.policies.protocols.tree import LEAF, Protocol
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,8 @@ class Rules:
 
     def branches(self, node: int) -> list[tuple[Condition, int]]:
         """The ways on from a node, each with the node that it leads to. Exactly one of them holds."""
-        column, threshold = int(self.protocol.column[node]), float(self.protocol.threshold[node])
+        column = int(self.protocol.column[node])
+        threshold = float(self.protocol.threshold[node])
         tests: list[Condition] = [Comparison(column, relation, (threshold,)) for relation in ("<=", ">")]
         if np.isnan(threshold):
             members = self.protocol.members[node, : self.schema.n_codes[column]]
@@ -49,7 +50,8 @@ class Rules:
 
     def wanted(self, node: int) -> dict[int, Condition]:
         """The items of a node's orders, each with the condition that a case still waits for it."""
-        ordered, above = self.protocol.orders[node], node
+        ordered = self.protocol.orders[node]
+        above = node
         while above:
             above = int(self.protocol.parents[above])
             ordered = ordered & ~self.protocol.orders[above]

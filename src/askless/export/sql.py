@@ -24,7 +24,7 @@ from askless.export.conditions import (
 from askless.export.names import identifiers
 from askless.export.sql_cells import LAYERS, CellReader
 from askless.export.sql_syntax import FALSE, Cases, Layers, case, cell, indented, literal, quoted, select
-from askless.policies.protocol import LEAF
+from askless.policies.protocols.tree import LEAF
 from askless.tables.cells import fold
 
 HEADER = """\
@@ -143,7 +143,8 @@ class _Query:
         links = {link for item in wanted for link in self.rules.chain(item)}
         names = []
         for item in sorted(links):
-            name, tests = self.market.names[item], []
+            name = self.market.names[item]
+            tests = []
             if item in takes:
                 tests.append(" AND ".join([takes[item], *fits]))
             if fits or len(links) > len(wanted):  # the step's first request goes ahead in any event
@@ -153,7 +154,8 @@ class _Query:
 
     def _fits(self, items: dict[int, Condition] | dict[int, str]) -> list[str]:
         """The test, if one is needed, that items fit under a cap, which values from elsewhere can use up."""
-        market, cap = self.market, self.chart.model.cap
+        market = self.market
+        cap = self.chart.model.cap
         if cap >= market.full_price:
             return []
         paid = {item: self._condition(self.rules.paid(item)) for item in range(len(market))}
@@ -181,7 +183,8 @@ class _Query:
         return written(condition, self._atom, ("AND", "OR", "NOT "))
 
     def _atom(self, atom: Atom) -> str:
-        model, alias = self.chart.model, self.aliases[atom.column]
+        model = self.chart.model
+        alias = self.aliases[atom.column]
         if isinstance(atom, Volunteered):
             return self.layers.define("known", f"{alias}_brought", self._is_listed(atom.column, True))
         if isinstance(atom, Asked) and self.market.given[self.market.item_of[atom.column]]:

@@ -79,7 +79,8 @@ class CellReader:
         def is_one_of(codes: Iterable[float]) -> str:
             return self._is_spelled(column, alias, (one for code in codes for one in spellings[int(code)]))
 
-        spellings, gaps = _category_spellings(column), list(_gap_spellings(column))
+        spellings = _category_spellings(column)
+        gaps = list(_gap_spellings(column))
         has_value = f"NOT {self._is_spelled(column, alias, gaps)}"
         texts = enumerate(decomposed(fold(level)) for level in column.levels or ())
         if like_gaps := [code for code, text in texts if _Spelling("folded", text) in gaps]:

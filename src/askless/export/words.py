@@ -8,8 +8,8 @@ from askless.export.conditions import ALWAYS, Asked, Atom, Comparison, Condition
 from askless.fitted.model import CandidateScore, Model
 from askless.tables.cells import tidy, write_number
 from askless.tables.questions import Question
-from askless.tasks.answering import SENSITIVITY, SPECIFICITY
 from askless.tasks.classify import rule_of
+from askless.tasks.decision_rule import SENSITIVITY, SPECIFICITY
 from askless.tasks.metrics import counted
 from askless.tasks.scoring import ACCURACY, AUROC, BALANCED_ACCURACY
 
@@ -42,7 +42,8 @@ def share_text(share: float) -> str:
 
 def promises(model: Model) -> Iterator[str]:
     """What the model was asked to keep to, in sentences."""
-    rule, terms = rule_of(model.task), model.terms
+    rule = rule_of(model.task)
+    terms = model.terms
     if terms.max_rounds:
         yield f"At most {counted(terms.max_rounds, 'round')} a case."
     if terms.stake:
@@ -112,7 +113,8 @@ class OrderWords:
 
     def _atom(self, atom: Atom) -> str:
         question = self.questions[atom.column]
-        name, offered = question.column.name, choices(question)
+        name = question.column.name
+        offered = choices(question)
         if isinstance(atom, Comparison) and atom.relation == "!=" and question.is_yes_or_no:
             others = tuple(value for value in offered if value not in atom.values)
             atom = Comparison(atom.column, "=", others) if others else atom
@@ -146,7 +148,8 @@ class Words(OrderWords):
 
     def terms(self) -> list[str]:
         """Sentences that hold for the whole chart."""
-        model, sentences = self.chart.model, []
+        model = self.chart.model
+        sentences = []
         if self.chart.given:
             sentences.append(f"Known at the start: {'; '.join(map(self.purchase, self.chart.given))}.")
         if model.usual_cost is not None:

@@ -38,7 +38,8 @@ def observe(
     for name, (own, part) in (task.parts(beliefs) or {"": (task, beliefs)}).items():
         yield Series("prediction", name, own.choices(part, market.stakes(rows)) * 1.0, not own.labels)
     for index, column in enumerate(schema.columns):
-        asked, cells = trace.asked[:, index], rows[:, index]
+        asked = trace.asked[:, index]
+        cells = rows[:, index]
         yield Series("asked", column.name, asked * 1.0, False)
         yield Series("unavailable", column.name, np.where(asked, np.isnan(cells), np.nan), False)
         yield Series("answers", column.name, np.where(asked, cells, np.nan), column.levels is None)
@@ -64,7 +65,8 @@ class Expectation:
         tallies = {}
         for series in observed:
             known = ~np.isnan(series.values)
-            values, own = series.values[known], weights[known]
+            values = series.values[known]
+            own = weights[known]
             if len(values) < (2 if series.kind == "answers" else 1):  # the mean of one answer is that answer
                 continue
             cuts, counts = np.unique(values, return_counts=True)
@@ -73,7 +75,8 @@ class Expectation:
                 cuts = np.unique(np.quantile(pooled(values), [0.02, *DECILES, 0.98], method="inverted_cdf"))
                 cuts = np.append(np.nextafter(cuts[0], -np.inf), cuts)
             shares = np.average(hits(values, cuts, series.is_ordered), axis=0, weights=own)
-            size, mean = int(own.sum() ** 2 / (own**2).sum() + 0.5), float(np.average(values, weights=own))
+            size = int(own.sum() ** 2 / (own**2).sum() + 0.5)
+            mean = float(np.average(values, weights=own))
             tallies[f"{series.kind} {series.feature}"] = Tally(tuple(cuts), tuple(shares), size, mean)
         return cls(tallies)
 

@@ -34,7 +34,7 @@ from askless.models.ridge import Ridge
 from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
 from askless.models.specialists import Specialists
 from askless.models.trees.forest import CalibratedForest, Curves, Forest
-from askless.models.trees.frozen import FrozenModel
+from askless.models.trees.frozen_model import FrozenModel
 from askless.models.trees.masked_trees import MaskedTrees
 from askless.models.trees.training import PerSubset
 from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
@@ -44,14 +44,14 @@ from askless.policies.information import Information
 from askless.policies.learned import Imitator, Planner, StudentInputs
 from askless.policies.measures import Measures
 from askless.policies.precision import Precision
-from askless.policies.protocol import Protocol, Protocols
+from askless.policies.protocols.tree import Protocol, Protocols
 from askless.policies.rounds import Rounds
 from askless.policies.staged import Staged
 from askless.tables.long import LongLayout
 from askless.tables.ranges import Range
-from askless.tasks.answering import Requirement, Rule
 from askless.tasks.base import Task
 from askless.tasks.conformal import Conformal
+from askless.tasks.decision_rule import Requirement, Rule
 from askless.tasks.registry import TASKS
 from askless.tasks.scales import Scale
 from askless.tasks.several import Target
@@ -68,7 +68,8 @@ class Form:
     """A class and its stored fields. `renamed` has the attributes whose names differ from the file's."""
 
     def __init__(self, cls: type, fields: str = "", **renamed: str) -> None:
-        self.cls, self.attributes = cls, {name: renamed.get(name, name) for name in fields.split()}
+        self.cls = cls
+        self.attributes = {name: renamed.get(name, name) for name in fields.split()}
 
     def fields_of(self, part: object) -> dict[str, Any]:
         return {name: getattr(part, attribute) for name, attribute in self.attributes.items()}
@@ -84,7 +85,8 @@ class Form:
 
 
 def _conforms(value: Any, hint: Any) -> bool:
-    origin, members = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    members = get_args(hint)
     if hint in _ARRAY_KINDS:
         return isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS[hint]
     if origin in (Union, UnionType):
@@ -171,7 +173,7 @@ FORMS = {
         "forest circuit seed flip_risk objective components step_work fewest_components panel_outcomes "
         "flip_draws",
     ),
-    "aaco": Form(Aaco, "views objective search draws columns first_draws first_work size_penalty"),
+    "aaco": Form(Aaco, "views objective search draws columns first_draws first_work size_penalty opening"),
     "protocols": Form(Protocols, "weights protocols orders_sets"),
     "protocol": Form(Protocol, "orders column threshold members children beliefs shares errors stakes"),
     "rounds": Form(Rounds, "policy scenarios count worlds"),

@@ -57,7 +57,8 @@ def from_format_1(entries: list[Entry]) -> None:
         fields = {_RENAMED_FIELDS.get(name, name): value for name, value in entry.fields.items()}
         fields |= _CONSTANTS.get(kind, {})
         if kind == "task":
-            kind, treatments = fields.pop("kind"), fields.pop("treatments").fields
+            kind = fields.pop("kind")
+            treatments = fields.pop("treatments").fields
             fields |= {"treatment": treatments.pop("column"), **treatments} if kind == "decide" else {}
             fields |= (
                 {"rule": Entry("rule", _PLAIN_RULE | _ADDED_IN_FORMAT_3["rule"])}
@@ -80,14 +81,16 @@ def from_format_1(entries: list[Entry]) -> None:
             by_remark = {remark: name for name, remark in fields["schema"].fields["set_aside"].items()}
             group = by_remark.get("groups the rows")
             fields["history"].fields["sampled_by"] = {"group": group} if group else {}
-        entry.kind, entry.fields = _RENAMED_KINDS.get(kind, kind), fields
+        entry.kind = _RENAMED_KINDS.get(kind, kind)
+        entry.fields = fields
 
 
 def _mean_cost(model: dict[str, Any]) -> float | None:
     """A fit added its mean cost to 60 geometric levels. It holds if the model still has its weight."""
     if model["mean_cap"] < np.inf:
         return float(model["mean_cap"])
-    levels, curve = model["levels"][1:], Curve(**model["plans"][model["chosen"]].fields["curve"].fields)
+    levels = model["levels"][1:]
+    curve = Curve(**model["plans"][model["chosen"]].fields["curve"].fields)
     for place, level in enumerate(levels.tolist() if len(levels) == 61 else []):
         others = np.delete(levels, place)
         is_added = np.allclose(others, np.geomspace(others[0], others[-1], 60), rtol=1e-9, atol=0)
@@ -98,7 +101,9 @@ def _mean_cost(model: dict[str, Any]) -> float | None:
 
 def _per_subset(sample: dict[str, Any], seed: int) -> dict[str, Any]:
     """The split and the booster's settings, which format 1 derived from the seed."""
-    values, targets, classify = sample["values"], sample["targets"], sample["classify"]
+    values = sample["values"]
+    targets = sample["targets"]
+    classify = sample["classify"]
     order = np.random.default_rng(seed).permutation(len(values))
     needed = np.zeros(len(order), dtype=bool)
     if classify:
@@ -129,6 +134,7 @@ def _per_subset(sample: dict[str, Any], seed: int) -> dict[str, Any]:
 
 _ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
     "log-loss": {"finding": None},
+    "aaco": {"opening": 1.0},
     "classify": {"scoring": None, "rarest": None, "stake": None},
     "terms": {"stake": None},
     "history": {"long": None},
@@ -156,7 +162,8 @@ def from_format_2(entries: list[Entry]) -> None:
         entry.fields |= _ADDED_IN_FORMAT_3.get(entry.kind, {})
         fields = entry.fields
         if entry.kind in ("information", "lookahead", "guided"):
-            entry.kind, entry.fields = "information", _one_information_policy(entry)
+            entry.kind = "information"
+            entry.fields = _one_information_policy(entry)
         elif entry.kind == "specialists":
             entry.fields = _specialists(fields)
         elif entry.kind == "model":
@@ -188,7 +195,8 @@ def _one_information_policy(entry: Entry) -> dict[str, Any]:
 
 def _specialists(fields: dict[str, Any]) -> dict[str, Any]:
     """Each forest of format 2 numbered only the columns of its own pattern."""
-    patterns, experts = fields["patterns"], []
+    patterns = fields["patterns"]
+    experts = []
     for pattern, forest in zip(patterns, fields["forests"], strict=True):
         narrow = forest.fields["column"]
         column = np.where(narrow < 0, narrow, np.flatnonzero(pattern)[narrow]).astype(narrow.dtype)

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, option, warn
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Policy, Predictor, TiedToPrices
 from askless.core.loop import Moves, Trace, chunk_size, replay, roll_out, step
 from askless.core.market import ROUNDING, TIE, Market, at_most
 from askless.core.parallel import chunks, spread
-from askless.core.protocols import Policy, Predictor, TiedToPrices
 from askless.core.schema import Price, Schema, fold_name
 from askless.core.stakes import Stake
 from askless.fitted.expectation import Expectation, observe
@@ -23,7 +23,7 @@ from askless.fitted.spending import Curve, Spending
 from askless.fitted.sweeps import Sweeper, affordable_rows
 from askless.models.gaussians import Gaussians
 from askless.policies.precision import Precision
-from askless.policies.protocol import ProtocolInUse, Protocols
+from askless.policies.protocols.tree import ProtocolInUse, Protocols
 from askless.tables.long import LongLayout, widened
 from askless.tables.price_lists import build_market
 from askless.tables.table import Table

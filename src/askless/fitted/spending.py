@@ -100,7 +100,8 @@ class Curve:
         return np.union1d(np.arange(len(self.costs)), within)
 
     def _weight_at(self, position: float) -> float:
-        low, share = int(position), position % 1
+        low = int(position)
+        share = position % 1
         return float(self.weights[low] ** (1 - share) * self.weights[math.ceil(position)] ** share)
 
     def setting_for(self, mean_cost: float, most_useful: float) -> tuple[float, float]:
@@ -108,7 +109,8 @@ class Curve:
 
         Spending more than `most_useful` is known to gain nothing.
         """
-        costs, point = self.costs, int(self.position(mean_cost))
+        costs = self.costs
+        point = int(self.position(mean_cost))
         if not at_most(costs[0], mean_cost):
             warn(f"Mandatory features alone cost {costs[0]:.3g} a case, more than {mean_cost:g}.")
         elif self.weights[-1] > 0 and costs[-1] < 0.9 * min(mean_cost, most_useful):

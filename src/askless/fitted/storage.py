@@ -20,7 +20,7 @@ from askless.core import limits
 from askless.core.errors import AsklessError, warn
 from askless.core.evidence import Evidence
 from askless.core.files import PathLike, atomic_write
-from askless.core.protocols import work_of
+from askless.core.interfaces import work_of
 from askless.fitted.forms import FORMS, VERSION
 from askless.fitted.migrations import MIGRATIONS, Entry
 from askless.fitted.model import Model

@@ -8,14 +8,14 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, Rows
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Policy, StopsByThreshold, work_of
 from askless.core.loop import CELLS_PER_CHUNK, STOP, WORK_PER_CHUNK, Moves, Trace, chunk_size, replay
 from askless.core.market import Market, at_most
 from askless.core.parallel import chunks, thread_map
-from askless.core.protocols import Policy, StopsByThreshold, work_of
 from askless.core.sampling import Sampling
 from askless.fitted.spending import NEVER, WIDEST_STEP, Curve
 from askless.policies.baselines import Static
-from askless.policies.protocol import Protocols
+from askless.policies.protocols.tree import Protocols
 
 PROBE_ROWS = 32
 MOST_FIXED_PURCHASES = 40
@@ -109,7 +109,8 @@ class Sweeper:
     # A policy whose path a heavier weight only ends sooner
 
     def _of_one_path(self, sampling: Sampling, mean_cost: float | None, label: str) -> Sweep:
-        plenty, lightest = self.plenty(mean_cost), 0.0
+        plenty = self.plenty(mean_cost)
+        lightest = 0.0
         if 1.5 * plenty < min(self.market.full_price, self.max_cost):
             probe = self.on(slice(PROBE_ROWS), 2.5 * plenty)
             weights, costs = probe._paths(0.0).steps(Sampling())
@@ -162,7 +163,8 @@ class Sweeper:
             if len(finer := _finer_weights(Curve.of(weights, self.bills(asked), sampling), mean_cost)):
                 weights = np.concatenate([weights, finer])
                 order = np.argsort(-weights, kind="stable")
-                weights, asked = weights[order], np.concatenate([asked, self.run(finer)])[order]
+                weights = weights[order]
+                asked = np.concatenate([asked, self.run(finer)])[order]
         # Of a run of points at which every row buys the same, the two ends say all.
         bills = self.bills(asked)
         changes = np.diff(bills, axis=0).any(axis=1)
@@ -193,7 +195,8 @@ class Sweeper:
         floor = self._mean_bills(np.array([NEVER]))[0]
         # One purchase is enough to tell, so the cap cuts the rest short.
         few = self.on(slice(4), floor + self.market.prices_alone.max())
-        heavy, light = NEVER, 1 / NEVER
+        heavy = NEVER
+        light = 1 / NEVER
         # A step costs a quick policy hardly more for many weights than for one.
         at_once = 15 if work_of(self.policy) <= MOST_QUICK_WORK else 1
         while heavy > 2 * light:

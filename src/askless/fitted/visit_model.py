@@ -13,10 +13,10 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, option
 from askless.core.evidence import Evidence
 from askless.core.history import Visits, closed_loop, fact_columns, facts_of, history_names, settled
+from askless.core.interfaces import Predictor
 from askless.core.loop import step
 from askless.core.market import Market
 from askless.core.parallel import chunks, thread_map
-from askless.core.protocols import Predictor
 from askless.core.schema import Column, Price, Schema
 from askless.fitted.spending import Curve, Spending
 from askless.models.forecast import Forecast

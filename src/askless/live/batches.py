@@ -9,9 +9,9 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, uniforms
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Scenarios
 from askless.core.loop import STOP, Moves
 from askless.core.market import Offer
-from askless.core.protocols import Scenarios
 from askless.core.schema import Column
 from askless.fitted.model import Model
 from askless.models.circuits.circuit import Circuit

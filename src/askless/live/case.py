@@ -17,7 +17,7 @@ from askless.fitted.model import Model
 from askless.live.steps import Ask, Stop, revealed_by, take_steps
 from askless.tables.cells import PLAIN, cell_text
 from askless.tables.encoding import encode_value
-from askless.tables.ordered import read_ordered
+from askless.tables.numeric_texts import read_ordered
 from askless.tables.questions import usual_range
 from askless.tables.tick_boxes import read_box, unknown_choices
 from askless.tables.volunteered import SEPARATOR, named_cells
@@ -43,7 +43,8 @@ def read_answers(answers: Mapping[str, Any], schema: Schema) -> Evidence:
         raise AsklessError(
             f"The answers are a {type(answers).__name__}; use a mapping of column names to values."
         )
-    row, asked = np.full((1, len(schema.columns)), np.nan), np.zeros((1, len(schema.columns)), dtype=bool)
+    row = np.full((1, len(schema.columns)), np.nan)
+    asked = np.zeros((1, len(schema.columns)), dtype=bool)
     for name, value in answers.items():
         try:
             column = schema.find(str(name), "An answer")
@@ -52,7 +53,8 @@ def read_answers(answers: Mapping[str, Any], schema: Schema) -> Evidence:
             if asked[0, column]:
                 raise AsklessError(f"There are two answers for {schema.names[column]!r}; keep one.")
             _check_length(value, schema.columns[column])
-            row[0, column], asked[0, column] = encode_value(value, schema.columns[column]), True
+            row[0, column] = encode_value(value, schema.columns[column])
+            asked[0, column] = True
         except AsklessError as error:
             raise AnswerError(str(error), str(name)) from None
     return Evidence.reveal(row, asked)
@@ -132,20 +134,21 @@ def check_stake(model: Model, evidence: Evidence) -> None:
 
 
 def evidence_from(model: Model, answers: Mapping[str, Any]) -> Evidence:
-    """Like `read_case`, with a warning for each doubtful value."""
+    """Like `read_case`, with a warning for each value that is unlike the training rows."""
     evidence = read_case(model, answers)
-    for _, _, remark in doubts(evidence, model.schema):
+    for _, _, remark in unusual_values(evidence, model.schema):
         warn(remark)
     return evidence
 
 
-def doubts(evidence: Evidence, schema: Schema) -> Iterator[tuple[int, int, str]]:
+def unusual_values(evidence: Evidence, schema: Schema) -> Iterator[tuple[int, int, str]]:
     """The case, the column and a remark for each value unlike any in training, as a slip of unit would be."""
     for index in np.flatnonzero(evidence.observed.any(axis=0)).tolist():
-        column, values = schema.columns[index], evidence.values[:, index]
+        column = schema.columns[index]
+        values = evidence.values[:, index]
         low, high = (column.low, column.high) if column.levels is None else (0, len(column.levels) - 1)
-        is_doubtful = (values < low - _PRECISION * abs(low)) | (values > high + _PRECISION * abs(high))
-        for case in np.flatnonzero(is_doubtful).tolist():
+        is_unusual = (values < low - _PRECISION * abs(low)) | (values > high + _PRECISION * abs(high))
+        for case in np.flatnonzero(is_unusual).tolist():
             if column.levels is None:
                 remark = f"is {values[case]:g}, but training had only {usual_range(column)}."
             else:
@@ -216,7 +219,8 @@ class _Case:
 
     def record(self, feature: str, result: Any) -> None:
         """Keep every value that can be read before complaining of any that cannot."""
-        model, self._unread = self._model, {feature: result}
+        model = self._model
+        self._unread = {feature: result}
         if feature in model.schema.compounds and not inspect.isawaitable(result):
             result = by_column(self._unread, model.market, model.schema)
         asked = read_answers(self._answers, model.schema).asked[0]

@@ -10,8 +10,8 @@ from askless.core.errors import AsklessError, option
 from askless.core.evidence import Evidence
 from askless.core.files import PathLike
 from askless.fitted.model import Model
-from askless.live.case import AnswerError, by_column, check_stake, doubts, read_case
-from askless.live.exploring import is_explored
+from askless.live.case import AnswerError, by_column, check_stake, read_case, unusual_values
+from askless.live.exploration import is_explored
 from askless.live.log import Interview, InterviewLog
 from askless.live.steps import Ask, Stop, take_steps
 from askless.tables.options import ReadOptions
@@ -57,7 +57,8 @@ class Interviewer:
 
     def read(self, answers: Mapping[str, Any]) -> tuple[Evidence, dict[str, str]]:
         """Check the answers. Also return, by column, a remark on each that is unlike the training rows."""
-        evidence, names = read_case(self.model, answers), self.model.schema.names
+        evidence = read_case(self.model, answers)
+        names = self.model.schema.names
         self._refuse_gaps([names[index] for index in np.flatnonzero(evidence.unavailable[0])])
         for index in np.flatnonzero(evidence.observed[0]):
             try:
@@ -66,7 +67,7 @@ class Interviewer:
                 raise AnswerError(str(error), names[index]) from None
         return evidence, {
             names[index]: remark
-            for _, index, remark in doubts(evidence, self.model.schema)
+            for _, index, remark in unusual_values(evidence, self.model.schema)
             if evidence.values[0, index] not in self.questions[names[index]].options
         }
 
@@ -83,7 +84,8 @@ class Interviewer:
         attempt: str | None = None,
     ) -> tuple[Ask | Stop, dict[str, str]]:
         """Take one step, or with `finish` end the case now. A case that ends is logged."""
-        model, explored = self.model, is_explored(identifier, self.explore)
+        model = self.model
+        explored = is_explored(identifier, self.explore)
         evidence, remarks = self.read(answers)
         if finish:
             check_stake(model, evidence)

@@ -57,7 +57,9 @@ class InterviewLog:
         if taken := set(self._own).intersection(model.schema.names):
             raise AsklessError(f"The log has a column {listing(taken)} of its own. Rename that feature.")
         check_writable(path)
-        self._path, self._model, self._lock = Path(path), model, threading.Lock()
+        self._path = Path(path)
+        self._model = model
+        self._lock = threading.Lock()
         self._model_name = model_name
         lists = [model.terms.volunteered] if model.terms.volunteered else []
         answers = [LOG + name for name in model.task.answer_headings if name != "prediction"]
@@ -114,7 +116,8 @@ class InterviewLog:
         return all(last.get(name) == new[name] for name in _cells(_line([*self._features, LOG + "reason"])))
 
     def _answers(self, evidence: Evidence, typed: Mapping[str, str]) -> dict[str, object]:
-        schema, cells = self._model.schema, dict[str, object]()
+        schema = self._model.schema
+        cells = dict[str, object]()
 
         def text(column: Column) -> str:
             index = schema.names.index(column.name)
@@ -177,7 +180,8 @@ class InterviewLog:
         if lacking := [name for name in _cells(_line(self._headings)) if name not in found]:
             warn(f"{self._path} keeps its columns, which lack {listing(lacking)}. A new log has those.")
         with self._path.open("r+b") as file:
-            end, torn = file.seek(0, os.SEEK_END), b""
+            end = file.seek(0, os.SEEK_END)
+            torn = b""
             while end and b"\n" not in torn:
                 start = file.seek(max(0, end - _BLOCK))
                 end, torn = start, file.read(end - start) + torn

@@ -20,7 +20,7 @@ from askless.core.evidence import Evidence
 from askless.core.parallel import chunks
 from askless.core.schema import Column
 from askless.fitted.model import Model
-from askless.policies.protocol import YES, Protocol
+from askless.policies.protocols.tree import YES, Protocol
 
 MOST_REASONS = 4
 SLIGHT = 0.05

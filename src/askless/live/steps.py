@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from askless.core.arrays import Bools, Floats, Ints, rows_of
 from askless.core.evidence import Evidence
+from askless.core.interfaces import TellsSpread
 from askless.core.loop import STOP, Moves, Reason
-from askless.core.protocols import TellsSpread
 from askless.fitted.model import Model
-from askless.live.exploring import with_the_rest
+from askless.live.exploration import with_the_rest
 from askless.live.reasons import Influence, explain
 from askless.tasks.base import Task
 from askless.tasks.risk import risk_text
@@ -144,13 +144,15 @@ class Standing:
     def of(cls, model: Model, evidence: Evidence, explore: bool = False, finish: bool = False) -> Self:
         """Step each case once. With `finish`, the cases that would go on end too."""
         predictor = model.predictor
-        moves, beliefs = model.step(evidence), predictor.predict(evidence)
+        moves = model.step(evidence)
+        beliefs = predictor.predict(evidence)
         choices = model.choices(evidence, beliefs, is_open=moves.item != STOP)
         moves = with_the_rest(model, evidence, moves) if explore else moves
         reasons = [REASONS[reason] for reason in moves.reason.tolist()]
         costs = model.market.bill(evidence).tolist()
         spreads = predictor.spread(evidence).tolist() if isinstance(predictor, TellsSpread) else None
-        errors, regions = model.errors(evidence, beliefs), model.regions(evidence, beliefs)
+        errors = model.errors(evidence, beliefs)
+        regions = model.regions(evidence, beliefs)
         because: dict[int, tuple[Influence, ...]] = {}
         if len(ended := np.flatnonzero((moves.item == STOP) | finish)):
             found = explain(model, evidence[ended], beliefs[ended], choices[ended])
@@ -159,7 +161,8 @@ class Standing:
 
     def orders(self) -> tuple[Ints, Floats]:
         """Each case's items, the main one first and padded with `STOP`, and what they add to its bill."""
-        order, offer = self.moves.order, self.moves.offer
+        order = self.moves.order
+        offer = self.moves.offer
         if (width := int(order.sum(axis=1).max())) <= 1:
             return self.moves.item[:, None], offer.prices[np.arange(len(order)), self.moves.item]
         is_main = self.moves.item[:, None] == np.arange(order.shape[1])
@@ -233,15 +236,14 @@ def revealed_by(model: Model, item: int, asked: Bools) -> tuple[str, ...]:
 
 
 def _request(model: Model, asked: Bools, moves: Moves, case: int, order: list[int]) -> dict[str, Any]:
-    names, priority, gains, prices = (
-        model.market.names,
-        moves.priority[case],
-        moves.gain[case],
-        moves.offer.prices[case],
-    )
+    names = model.market.names
+    priority = moves.priority[case]
+    gains = moves.gain[case]
+    prices = moves.offer.prices[case]
 
     def terms(item: int) -> Alternative:
-        price, gain = round(float(prices[item]), 10), float(gains[item])
+        price = round(float(prices[item]), 10)
+        gain = float(gains[item])
         return Alternative(names[item], price, gain if math.isfinite(gain) else None)
 
     # In single precision, ties that another processor would round otherwise stay ties.

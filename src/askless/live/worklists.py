@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing, warn
 from askless.core.evidence import Evidence
+from askless.core.interfaces import TellsSpread
 from askless.core.loop import STOP
-from askless.core.protocols import TellsSpread
 from askless.core.schema import Schema
 from askless.core.stakes import REMEDY
 from askless.fitted.model import Model
 from askless.live.batches import extend_to_batches
-from askless.live.case import doubts
-from askless.live.exploring import is_explored
+from askless.live.case import unusual_values
+from askless.live.exploration import is_explored
 from askless.live.reasons import Influence
 from askless.live.steps import Standing, revealed_by
 from askless.tables.cells import fold
@@ -59,7 +59,8 @@ _DETAILS = (
     EXPLORED,
 )
 """What an earlier run may have written, with this model or another."""
-_UNDER_WAY, _UNREADABLE = "an order is under way", "a cell cannot be read"
+_UNDER_WAY = "an order is under way"
+_UNREADABLE = "a cell cannot be read"
 _IDENTIFIER = re.compile(
     r"(?:^| )(?:id|identifier|mrn|barcode)$"
     r"|^(?:patient|case|sample|specimen|subject|respondent|accession) ?(?:id|no|nr|number|name)?$"
@@ -108,8 +109,8 @@ class Totals:
 
     actions: Counter[str] = field(default_factory=Counter)
     price: float = 0.0
-    doubtful_cases: int = 0
-    doubts: tuple[str, ...] = ()
+    flagged_cases: int = 0
+    warnings: tuple[str, ...] = ()
     unreadable_cells: int = 0
     unreadable: tuple[str, ...] = ()
     strange_cells: int = 0
@@ -122,7 +123,7 @@ class Totals:
         total = Totals(*map(operator.add, vars(self).values(), vars(other).values()))
         return replace(
             total,
-            doubts=total.doubts[:MOST_REMEMBERED],
+            warnings=total.warnings[:MOST_REMEMBERED],
             unreadable=total.unreadable[:MOST_REMEMBERED],
             unseen=Counter(dict(total.unseen.most_common(MOST_REMEMBERED))),
         )
@@ -137,7 +138,8 @@ class Answered(NamedTuple):
 
 def lay_out(model: Model, first: Table, requests: Requests) -> Layout:
     """Settle the layout on a worklist's first chunk."""
-    schema, market = model.schema, model.market
+    schema = model.schema
+    market = model.market
     main = ("action", "feature", *model.task.answer_headings)
     details = list(_details(model, explores=bool(requests.explore) or RESULT + EXPLORED in first.names))
     ours = {RESULT + name for name in (*_MAIN, *main, *_DETAILS, *details)}
@@ -212,7 +214,8 @@ def _details(model: Model, explores: bool) -> Iterator[str]:
 
 def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     """Step each row. Arguments and result can be pickled, and nothing else is read or changed."""
-    requests, market = layout.requests, model.market
+    requests = layout.requests
+    market = model.market
     chances = _chances_of_exploring(layout, chunk)
     markers = chunk.missing + requests.not_asked + requests.pending
     chunk = replace(chunk.drop(set(chunk.names) - set(layout.kept)), missing=markers)
@@ -256,8 +259,8 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
     totals = Totals(
         actions=Counter(filter(None, results["action"].tolist())),
         price=float(np.nansum(results["price"])),
-        doubtful_cases=len(flagged),
-        doubts=tuple(f"row {chunk.row_numbers[row]}: {results['warning'][row]}" for row in flagged[:1]),
+        flagged_cases=len(flagged),
+        warnings=tuple(f"row {chunk.row_numbers[row]}: {results['warning'][row]}" for row in flagged[:1]),
         unreadable_cells=len(unreadable),
         unreadable=tuple(encoded.unreadable[cell] for cell in sorted(encoded.unreadable)),
         strange_cells=sum(unseen.values()),
@@ -269,7 +272,8 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
 
 def _chances_of_exploring(layout: Layout, chunk: Table) -> Floats:
     """NaN for a case that is not explored. The mark of an earlier run stays, as a refit needs it."""
-    share, name = layout.requests.explore, RESULT + EXPLORED
+    share = layout.requests.explore
+    name = RESULT + EXPLORED
     chances = chunk.numbers(name) if name in chunk.names else np.full(len(chunk), np.nan)
     if share and layout.identifier:
         is_drawn = np.array([is_explored(text, share) for text in chunk.text(layout.identifier)])
@@ -291,7 +295,9 @@ def _read_marks(
     under_way = set(map(fold, layout.requests.pending))
     unasked = {"", *map(fold, layout.requests.not_asked), *under_way}
     expected = {*unasked, UNAVAILABLE, "?", *(fold(marker.rpartition("=")[2]) for marker in chunk.missing)}
-    asked, pending, spellings = ~valueless, np.zeros_like(valueless), Counter[str]()
+    asked = ~valueless
+    pending = np.zeros_like(valueless)
+    spellings = Counter[str]()
     for column, source in enumerate(layout.sources):
         if source and (marked := valueless[:, column] & filled[source]).any():
             cells = list(compress(chunk.text(source), marked.tolist()))
@@ -304,7 +310,8 @@ def _read_marks(
 
 
 def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = False) -> Results:
-    task, now = model.task, Standing.of(model, evidence, explore)
+    task = model.task
+    now = Standing.of(model, evidence, explore)
     is_batched = batch > 1 and not model.terms.max_rounds
     items, prices = extend_to_batches(model, evidence, now.moves, batch) if is_batched else now.orders()
     asks = now.moves.item != STOP
@@ -354,7 +361,8 @@ def _orders(model: Model, evidence: Evidence, items: Ints) -> Results:
 
 def _wait(model: Model, results: Results, pending: Bools) -> None:
     """A case with an order under way orders nothing more, since that result may settle it."""
-    rows, market = np.flatnonzero(pending.any(axis=1)), model.market
+    rows = np.flatnonzero(pending.any(axis=1))
+    market = model.market
     task = model.task
     so_far = (*task.answer_headings, RISK, "cost", "spread", task.wording.worklist_column)
     orders = {name: cells for name, cells in results.items() if name not in so_far}
@@ -368,9 +376,15 @@ def _wait(model: Model, results: Results, pending: Bools) -> None:
 def _warnings(
     model: Model, layout: Layout, chunk: Table, evidence: Evidence, unreadable: list[tuple[int, int]]
 ) -> NDArray[Any]:
-    schema, texts, warnings = model.schema, cache(chunk.text), np.full(len(chunk), "", dtype=object)
+    schema = model.schema
+    texts = cache(chunk.text)
+    warnings = np.full(len(chunk), "", dtype=object)
     cannot_read = [(row, column, f"{schema.names[column]!r} cannot be read.") for row, column in unreadable]
-    for row, column, remark in (*cannot_read, *doubts(evidence, schema), *_open_ends(model, layout, chunk)):
+    for row, column, remark in (
+        *cannot_read,
+        *unusual_values(evidence, schema),
+        *_open_ends(model, layout, chunk),
+    ):
         if not evidence.observed[row, column] or schema.columns[column].levels:
             remark += f" It is {texts(layout.sources[column])[row][:60]!r}."
         warnings[row] = f"{warnings[row]} {remark}".lstrip()
@@ -378,7 +392,7 @@ def _warnings(
 
 
 def _open_ends(model: Model, layout: Layout, chunk: Table) -> Iterator[tuple[int, int, str]]:
-    """As `doubts`, for each result beyond a limit that could lie on either side of a protocol's threshold."""
+    """The row, column and warning of each result such as ">5" that spans a threshold of the protocol."""
     if model.protocol is None:
         return
     tree = model.protocol.protocol
@@ -408,7 +422,8 @@ class Identifiers:
     """Finds the identifiers that more than one row has. It keeps 8 bytes for each row."""
 
     def __init__(self, column: str | None) -> None:
-        self._column, self._hashes = column, array("q")
+        self._column = column
+        self._hashes = array("q")
 
     def add(self, cases: Table) -> None:
         if self._column:

@@ -6,8 +6,8 @@ import numpy as np
 
 from askless.core.arrays import Floats, Ints
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor, work_of
 from askless.core.kernels import softmax
-from askless.core.protocols import Predictor, work_of
 from askless.core.sampling import Sampling
 
 NEGLIGIBLE = 0.05
@@ -66,7 +66,8 @@ def fit_blend(
     """
     from scipy.optimize import minimize
 
-    experts, scores = len(opinions), np.log(opinions + FLOOR) if classify else opinions
+    experts = len(opinions)
+    scores = np.log(opinions + FLOOR) if classify else opinions
     sampling = Sampling(weights)
     shares = sampling.row_weights(len(targets))[:, None]
     shares = shares / shares.sum()
@@ -74,7 +75,8 @@ def fit_blend(
     if not classify:
         # In units of the error that is left, the loss is a log likelihood, as it is for classes.
         scale = max(float(np.sqrt(sampling.mean((scores.mean(axis=0) - targets) ** 2).mean())), 1e-3 * scale)
-    scores, targets = (scores - centre) / scale, (targets - centre) / scale
+    scores = (scores - centre) / scale
+    targets = (targets - centre) / scale
     plain = np.concatenate([np.full(experts, 1 / experts), np.zeros(targets.shape[1])])
 
     def loss_and_slope(settings: Floats) -> tuple[float, Floats]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from askless.core.arrays import Floats
 from askless.core.evidence import Evidence
-from askless.core.protocols import Predictor
+from askless.core.interfaces import Predictor
 
 LEAST_SPREAD = 0.02
 
@@ -21,7 +21,8 @@ def normal_scores(
     """
     from scipy.special import ndtri
 
-    left, right = np.searchsorted(knots, values, "left"), np.searchsorted(knots, values, "right")
+    left = np.searchsorted(knots, values, "left")
+    right = np.searchsorted(knots, values, "right")
     places = {"left": left, "right": right, "middle": (left + right) / 2}[side]
     return np.where(np.isinf(values), values, ndtri((places + 0.5) / (len(knots) + 1)))
 

@@ -12,7 +12,9 @@ from askless.core.parallel import chunks
 from askless.core.sample import Sample, random_masks
 from askless.core.sampling import effective_size
 
-MOST_INPUTS, MOST_CODES, MOST_ROWS = 300, 8, 20_000
+MOST_INPUTS = 300
+MOST_CODES = 8
+MOST_ROWS = 20_000
 COMPONENTS = (1, 2, 4, 8, 16)
 MOST_NUMBERS = 150_000
 """In all the covariances together, which sets the time of a step."""
@@ -67,7 +69,8 @@ class Gaussians:
 
     def unexplained(self, masks: Bools) -> Floats:
         """Per mask over the columns, the outputs' total variance about their best linear estimate."""
-        priors, outputs = np.exp(self.log_priors), len(self.inflation)
+        priors = np.exp(self.log_priors)
+        outputs = len(self.inflation)
         gaps = self.means - priors @ self.means
         pooled = np.tensordot(priors, self.covariances, 1) + (priors * gaps.T) @ gaps
         left = np.full(len(masks), np.trace(pooled[-outputs:, -outputs:]))
@@ -78,11 +81,14 @@ class Gaussians:
         return left
 
     def moments(self, evidence: Evidence, with_inputs: bool = False) -> Moments:
-        inputs, outputs = self.inputs(evidence.values), len(self.inflation)
+        inputs = self.inputs(evidence.values)
+        outputs = len(self.inflation)
         width = outputs + len(self.column_of) * with_inputs
-        shown, count = ~np.isnan(inputs), len(inputs)
+        shown = ~np.isnan(inputs)
+        count = len(inputs)
         found = Moments(np.empty((count, width)), np.empty((count, width)), np.empty((count, outputs, width)))
-        keys, sizes = as_keys(np.packbits(shown, axis=1)), shown.sum(axis=1)
+        keys = as_keys(np.packbits(shown, axis=1))
+        sizes = shown.sum(axis=1)
         for size in np.unique(sizes).tolist():
             alike = np.flatnonzero(sizes == size)
             alike = alike[np.argsort(keys[alike])]
@@ -94,7 +100,8 @@ class Gaussians:
 
     def _given(self, inputs: Floats, size: int, width: int) -> Moments:
         """For cases that each show `size` inputs. Those that show the same ones share their matrices."""
-        shown, outputs = ~np.isnan(inputs), len(self.inflation)
+        shown = ~np.isnan(inputs)
+        outputs = len(self.inflation)
         _, first, pattern = np.unique(as_keys(shown), return_index=True, return_inverse=True)
         seen = np.nonzero(shown[first])[1].reshape(len(first), size)
         roots = np.linalg.cholesky(self.covariances[:, seen[:, :, None], seen[:, None]])
@@ -109,7 +116,8 @@ class Gaussians:
         weights = softmax(logs.T + self.log_priors)
         means = self.means[:, None, -width:] + (surprises.swapaxes(2, 3) @ links[:, pattern])[:, :, 0]
         mean = np.einsum("ck,kcw->cw", weights, means)
-        gaps, rest = means - mean, self.covariances[:, None, -width:, -width:]
+        gaps = means - mean
+        rest = self.covariances[:, None, -width:, -width:]
         within = (np.einsum("kpww->kpw", rest) - (links**2).sum(axis=2))[:, pattern]
         cross = (rest[:, :, -outputs:] - links[..., -outputs:].swapaxes(2, 3) @ links)[:, pattern]
         cross += gaps[..., -outputs:, None] * gaps[:, :, None]
@@ -122,11 +130,14 @@ def fit_gaussians(sample: Sample, loadings: Floats, offsets: Floats, seed: int, 
     """An output that has `loadings` (columns, outputs) is exactly that sum of columns, plus its offset."""
     rng = np.random.default_rng(seed)
     sample = sample[rng.permutation(len(sample))[:MOST_ROWS]]
-    blank, is_sum = _choose_inputs(sample, np.any(loadings != 0, axis=1)), np.any(loadings != 0, axis=0)
-    inputs, free = len(blank.column_of), int(np.count_nonzero(~is_sum))
+    blank = _choose_inputs(sample, np.any(loadings != 0, axis=1))
+    is_sum = np.any(loadings != 0, axis=0)
+    inputs = len(blank.column_of)
+    free = int(np.count_nonzero(~is_sum))
     # The mixture models the inputs and the other outputs. This maps those to the inputs and all outputs.
     into = np.zeros((inputs + free, len(is_sum)))
-    into[:inputs], into[inputs:, ~is_sum] = loadings[blank.column_of] * blank.scales[:, None], np.eye(free)
+    into[:inputs] = loadings[blank.column_of] * blank.scales[:, None]
+    into[inputs:, ~is_sum] = np.eye(free)
     into = np.hstack([np.eye(inputs + free, inputs), into])
     shift = np.append(np.zeros(inputs), is_sum * (offsets + blank.centres @ loadings[blank.column_of]))
     points = _filled(np.hstack([blank.inputs(sample.values), sample.targets[:, ~is_sum]]), rng)
@@ -134,14 +145,16 @@ def fit_gaussians(sample: Sample, loadings: Floats, offsets: Floats, seed: int, 
 
     def fit(rows: Ints | slice, count: int) -> Gaussians:
         priors, means, covariances = _mixture(points[rows], weights[rows], count, rng)
-        means, covariances = means @ into + shift, into.T @ covariances @ into
+        means = means @ into + shift
+        covariances = into.T @ covariances @ into
         return replace(blank, log_priors=np.log(priors), means=means, covariances=covariances)
 
     train, check = sample.sampling.hold_out(sample.classes, min(len(sample) // 5, 1500), rng)
     if len(check) < 10:
         return fit(slice(None), 1)
     held = sample[check].masked(random_masks(sample.values.shape[1]), rng)[:3000]
-    evidence, best = Evidence.reveal(held.values), (np.inf, 1, blank.inflation)
+    evidence = Evidence.reveal(held.values)
+    best = (np.inf, 1, blank.inflation)
     for count in COMPONENTS:
         if count > 1 and (count * len(shift) ** 2 > MOST_NUMBERS * effort or 50 * count > len(train)):
             break
@@ -167,10 +180,12 @@ def _choose_inputs(sample: Sample, needed: Bools) -> Gaussians:
         common = codes[np.argsort(-counts, kind="stable")][1 : MOST_CODES + 1]
         pairs += [(column, code) for code in (common if sample.n_codes[column] else [np.nan])]
     column_of, code_of = np.array(pairs or [(0, np.nan)]).T
-    none, outputs = np.empty(0), np.ones(sample.targets.shape[1])
+    none = np.empty(0)
+    outputs = np.ones(sample.targets.shape[1])
     raw = Gaussians(column_of.astype(int), code_of, np.zeros(1), np.ones(1), none, none, none, outputs)
     cells = np.ma.masked_invalid(raw.inputs(sample.values))
-    centres, spreads = cells.mean(axis=0).filled(0), cells.std(axis=0).filled(0)
+    centres = cells.mean(axis=0).filled(0)
+    spreads = cells.std(axis=0).filled(0)
     scales = np.where(spreads > 0, spreads, 1.0)
     merits = np.abs(((cells - centres) / scales).filled(0).T @ sample.targets).max(axis=1)
     order = np.lexsort((-merits, ~needed[raw.column_of]))
@@ -182,12 +197,14 @@ def _choose_inputs(sample: Sample, needed: Bools) -> Gaussians:
 
 def _filled(points: Floats, rng: np.random.Generator) -> Floats:
     """Draw each gap given the rest of its row, under one Gaussian, a few times over."""
-    gaps, points = np.isnan(points), np.nan_to_num(points)
+    gaps = np.isnan(points)
+    points = np.nan_to_num(points)
     for _ in range(6 * int(gaps.any())):
         centre = points.mean(axis=0)
         precision = np.linalg.inv(np.cov(points.T, bias=True) + 0.01 * np.eye(len(centre)))
         for column in np.flatnonzero(gaps.any(axis=0)):
-            rows, own = gaps[:, column], precision[column, column]
+            rows = gaps[:, column]
+            own = precision[column, column]
             noise = rng.normal(size=rows.sum()) / np.sqrt(own)
             points[rows, column] += noise - (points[rows] - centre) @ precision[column] / own
     return points

@@ -6,9 +6,9 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, as_keys
 from askless.core.evidence import Evidence
+from askless.core.interfaces import predict_one_by_one
 from askless.core.kernels import softmax
 from askless.core.parallel import chunks
-from askless.core.protocols import predict_one_by_one
 from askless.core.sample import Sample
 from askless.core.sampling import effective_size
 from askless.models.networks.network import Encoder
@@ -47,7 +47,7 @@ class Linear:
         return softmax(scores) if self.classify else scores
 
     def predict_masked(self, rows: Floats, masks: Bools) -> Floats:
-        """As `core.protocols.predict_masked`. Whole rows of one case share the slopes of each mask."""
+        """As `core.interfaces.predict_masked`. Whole rows of one case share the slopes of each mask."""
         if len(rows) > 1 or np.isnan(rows).any():
             return predict_one_by_one(self, rows, masks)
         slopes, offsets = self._lines(masks[0])
@@ -67,7 +67,8 @@ class Linear:
     def _lines(self, patterns: Bools) -> tuple[Floats, Floats]:
         """For each set of columns, the slopes (outputs, patterns, inputs) and offsets (patterns, outputs)."""
         shown = patterns[:, self.column_of] & (self.column_of >= 0)
-        slopes, sizes = np.zeros((len(self.base), *shown.shape)), shown.sum(axis=1)
+        slopes = np.zeros((len(self.base), *shown.shape))
+        sizes = shown.sum(axis=1)
         offsets = np.tile(self.base, (len(shown), 1))
         for size in np.unique(sizes[sizes > 0]):
             alike = np.flatnonzero(sizes == size)
@@ -91,12 +92,15 @@ def _column_of(n_codes: Ints) -> Ints:
 
 def fit_linear(sample: Sample) -> Linear:
     sample = sample[:MOST_ROWS]
-    encoder, column_of = Encoder.fit(sample.values, sample.n_codes), _column_of(sample.n_codes)
+    encoder = Encoder.fit(sample.values, sample.n_codes)
+    column_of = _column_of(sample.n_codes)
     weights = sample.sampling.row_weights(len(sample))[:, None]
-    known, inputs = ~np.isnan(sample.values)[:, column_of], _dense(encoder, sample.values)
+    known = ~np.isnan(sample.values)[:, column_of]
+    inputs = _dense(encoder, sample.values)
     counted = known * weights
     centre = (counted * inputs).sum(axis=0) / np.maximum(counted.sum(axis=0), 1e-9)
-    centred, mean = (inputs - centre) * known, sample.sampling.mean(sample.targets)
+    centred = (inputs - centre) * known
+    mean = sample.sampling.mean(sample.targets)
     varies = np.abs(centred).max(axis=0) > 1e-6
     if sample.classify:
         # A class with few rows stays near the others.

@@ -7,8 +7,8 @@ import numpy as np
 
 from askless.core.arrays import Floats, Ints, Keys, counters, scramble, uniforms
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Draws, Predictor, Scenarios
 from askless.core.kernels import kernel
-from askless.core.protocols import Draws, Predictor, Scenarios
 from askless.core.sample import Sample
 from askless.models.circuits.circuit import Circuit
 
@@ -24,7 +24,8 @@ class CircuitScenarios:
         return self.draw_by(evidence.keys(self.seed), evidence, count)
 
     def draw_by(self, keys: Keys, evidence: Evidence, count: int) -> Draws:
-        circuit, columns = self.circuit, self.circuit.bins.columns
+        circuit = self.circuit
+        columns = self.circuit.bins.columns
         cells = circuit.sample(circuit.bins.encode(evidence.values), keys, count)
         values = circuit.bins.values_at(cells, uniforms(keys, count * columns).reshape(cells.shape))
         targets = circuit.expect(cells.reshape(-1, columns))
@@ -94,7 +95,8 @@ def _find_nearest(
 ) -> None:
     """`gaps` holds what a different category counts in each column, or NaN if that is numeric."""
     distances = np.empty(by_column.shape[1], np.float32)
-    best, best_lots = np.empty(nearest.shape[1], np.float32), np.zeros(nearest.shape[1], np.uint64)
+    best = np.empty(nearest.shape[1], np.float32)
+    best_lots = np.zeros(nearest.shape[1], np.uint64)
     for case in range(len(cases)):
         distances[:] = 0
         for column in range(cases.shape[1]):
@@ -102,17 +104,21 @@ def _find_nearest(
                 _add_gaps(cases[case, column], by_column[column], gaps[column], distances)
         best[:] = np.inf
         for row in range(len(distances)):
-            distance, place = distances[row], len(best)
+            distance = distances[row]
+            place = len(best)
             if distance > best[-1]:
                 continue
             lot = (lots[row] ^ keys[case]) * np.uint64(0x9E3779B97F4A7C15)
             while place and (distance, lot) < (best[place - 1], best_lots[place - 1]):
                 place -= 1
                 if place + 1 < len(best):
-                    best[place + 1], best_lots[place + 1] = best[place], best_lots[place]
+                    best[place + 1] = best[place]
+                    best_lots[place + 1] = best_lots[place]
                     nearest[case, place + 1] = nearest[case, place]
             if place < len(best):
-                best[place], best_lots[place], nearest[case, place] = distance, lot, row
+                best[place] = distance
+                best_lots[place] = lot
+                nearest[case, place] = row
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
-from askless.core.protocols import Predictor, work_of
+from askless.core.interfaces import Predictor, work_of
 
 GENERAL = -1
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, counters, scramble
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Draws, Predictor, Scenarios, Scores, predict_masked, work_of
 from askless.core.market import Offer
 from askless.core.objectives import Objective
 from askless.core.parallel import chunks
-from askless.core.protocols import Draws, Predictor, Scenarios, Scores, predict_masked, work_of
 
 
 class Candidates(NamedTuple):
@@ -40,7 +40,8 @@ class Judge:
 
     def complete(self, subsets: Bools) -> tuple[Bools, Floats]:
         """Drop what cannot be bought, add prerequisites, and price the subsets."""
-        market, available = self.offer.market, self.offer.available[:, None]
+        market = self.offer.market
+        available = self.offer.available[:, None]
         subsets = market.with_prerequisites(subsets & available, available)
         return subsets, market.subset_prices(subsets, self.offer.paid[:, None])
 
@@ -81,7 +82,8 @@ class SampledSearch:
         subsets[0][:, available] = pool
         prices = judge.complete(subsets)[1][0]
         # No loss is negative, so a subset whose price alone exceeds a total in hand cannot win.
-        weight, budget = judge.offer.cost_weight[0], judge.offer.budget[0]
+        weight = judge.offer.cost_weight[0]
+        budget = judge.offer.budget[0]
         worthwhile = (weight * prices <= basics.losses[0, 0]) & (prices <= budget)
         return Candidates.join([basics, judge(subsets[:, worthwhile])]) if worthwhile.any() else basics
 
@@ -139,7 +141,8 @@ def _as_subsets(items: Ints, count: int) -> Bools:
 
 def _walk(judge: Judge, here: Candidates, moves: Ints) -> list[Candidates]:
     """Toggle the items of `moves` one at a time, each time taking the best change of loss per price."""
-    cases, found = np.arange(len(moves)), []
+    cases = np.arange(len(moves))
+    found = []
     while moves.shape[1] > 1:
         tried = judge(here.subsets ^ _as_subsets(moves, here.subsets.shape[2]))
         found.append(tried)
@@ -177,6 +180,12 @@ class Aaco:
     """The most scenarios times subsets that it takes."""
     size_penalty: float = 1e-6
     """A hair of the loss per member, which settles ties in favour of the smaller subset."""
+    opening: float = 1.0
+    """The first purchase is made at a cost weight up to this many times what its gain would repay.
+
+    Where a first feature says little and later ones say more, as pixels do, the mean cost would
+    otherwise leap from nothing to a dozen purchases.
+    """
 
     @property
     def work(self) -> float:
@@ -184,12 +193,15 @@ class Aaco:
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         scores = Scores(np.empty(offer.prices.shape), np.empty(offer.prices.shape))
+        discount = np.where(np.any(evidence.observed, axis=1), 1.0, self.opening)
+        offer = replace(offer, cost_weight=offer.cost_weight / discount)
         # Cases that differ in their cost weight alone share a search, pruned for the lowest weight.
         keys = evidence.keys() + scramble(offer.budget.view(np.uint64))
         _, first, state_of = np.unique(keys, return_index=True, return_inverse=True)
         lowest = np.full(len(first), np.inf)
         np.minimum.at(lowest, state_of, offer.cost_weight)
-        states, terms = evidence[first], replace(offer[first], cost_weight=lowest)
+        states = evidence[first]
+        terms = replace(offer[first], cost_weight=lowest)
         cases_of = np.split(np.argsort(state_of, kind="stable"), np.cumsum(np.bincount(state_of))[:-1])
 
         informed = np.any(states.observed, axis=1)
@@ -217,7 +229,8 @@ class Aaco:
         return {}
 
     def _explore_first(self, evidence: Evidence, offer: Offer) -> Candidates:
-        market, remembered = offer.market, self._first_searches
+        market = offer.market
+        remembered = self._first_searches
         of_case = (evidence.unavailable, offer.available, offer.prices, offer.budget)
         of_market = (market.prices, market.item_of, *market.groups)
         key = b"".join(array.tobytes() for array in of_case + of_market) + repr(market.prerequisites).encode()

@@ -6,9 +6,9 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, uniforms
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor, Scores, predict_masked
 from askless.core.market import Market, Offer, at_most
 from askless.core.objectives import Objective
-from askless.core.protocols import Predictor, Scores, predict_masked
 from askless.core.sample import Sample
 from askless.models.gaussians import Gaussians
 
@@ -45,7 +45,8 @@ class Static:
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         items, gains, prices = self.items(offer.market)
         rate, gain = np.zeros((2, len(offer.market)))
-        place, (wide, narrow) = np.arange(len(items)), self.spacing
+        place = np.arange(len(items))
+        (wide, narrow) = self.spacing
         decay = wide ** np.minimum(place, self.widely_spaced) * narrow**place
         rate[items] = np.minimum.accumulate(falling_rates(gains, prices) / decay) * decay
         gain[items] = gains
@@ -59,7 +60,9 @@ def falling_rates(gains: Floats, prices: Floats) -> Floats:
         count = 1
         while runs and gain / price > runs[-1][0] / runs[-1][1]:
             before = runs.pop()
-            gain, price, count = gain + before[0], price + before[1], count + before[2]
+            gain = gain + before[0]
+            price = price + before[1]
+            count = count + before[2]
         runs.append((gain, price, count))
     return np.repeat([gain / price for gain, price, _ in runs], [count for _, _, count in runs])
 
@@ -87,9 +90,11 @@ class FeatureRanker:
 
     def forward_selection(self, max_cost: float = np.inf, first: Bools | None = None) -> Static:
         """Keep adding the item with the best gain per price: `first` ones, then any within the cap."""
-        market, singles = self.market, np.eye(len(self.market), dtype=bool)
+        market = self.market
+        singles = np.eye(len(self.market), dtype=bool)
         chosen = market.for_sale & (market.mandatory | (market.prices_alone == 0))
-        order, rates = list(np.flatnonzero(chosen)), np.full(len(market), np.inf)
+        order = list(np.flatnonzero(chosen))
+        rates = np.full(len(market), np.inf)
         loss = self.losses(chosen[None])[0]
         for place in range(self.longest):
             left = np.flatnonzero(market.for_sale & ~chosen)
@@ -106,7 +111,8 @@ class FeatureRanker:
             rates[left] = (loss - losses) / np.maximum(market.subset_prices(subsets, chosen), 1e-12)
             best = rates[left].argmax()
             order += list(np.flatnonzero(subsets[best] & ~chosen))
-            chosen, loss = subsets[best], losses[best]
+            chosen = subsets[best]
+            loss = losses[best]
         rest = np.flatnonzero(market.for_sale & ~chosen)
         return self._along(np.array([*order, *rest[np.argsort(-rates[rest], kind="stable")]], dtype=int))
 
@@ -138,12 +144,14 @@ class FeatureRanker:
         losses = np.interp(np.arange(len(items) + 1), lengths, self.losses(place < lengths[:, None]))
         columns = np.unique(self.market.item_of, return_index=True)[1]
         others, gains = self._not_for_sale()
-        order, gains = columns[np.append(others, items)], np.append(gains, -np.diff(losses))
+        order = columns[np.append(others, items)]
+        gains = np.append(gains, -np.diff(losses))
         return Static(order, gains, widely_spaced=self.longest)
 
     def _not_for_sale(self) -> tuple[Ints, Floats]:
         """The given and forbidden items and their gains, best first, in case they come up for sale."""
-        market, others = self.market, np.flatnonzero(~self.market.for_sale)
+        market = self.market
+        others = np.flatnonzero(~self.market.for_sale)
         if not len(others):
             return others, np.empty(0)
         toggled = np.vstack([market.given, market.given ^ np.eye(len(market), dtype=bool)[others]])
@@ -165,7 +173,8 @@ class ExactRanker(FeatureRanker):
 
     def exchanged(self, fixed: Static, budget: float) -> Bools:
         """The items of `fixed` that the budget affords, each in turn traded for any that does better."""
-        market, singles = self.market, np.eye(len(self.market), dtype=bool)
+        market = self.market
+        singles = np.eye(len(self.market), dtype=bool)
         items, _, prices = fixed.items(market)
         chosen = singles[items[at_most(np.cumsum(prices), budget)][: self.longest]].any(axis=0)
         for _ in range(2):

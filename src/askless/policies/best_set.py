@@ -6,8 +6,8 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor, Scores
 from askless.core.market import Offer
-from askless.core.protocols import Predictor, Scores
 
 
 @dataclass(frozen=True, eq=False)

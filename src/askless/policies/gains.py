@@ -45,7 +45,8 @@ class CircuitGains:
         cells = self.circuit.bins.encode(evidence.values)
         binned = Evidence(np.where(cells == UNSEEN, np.nan, cells), evidence.unavailable)
         keys, first, index = np.unique(binned.keys(self.seed), return_index=True, return_inverse=True)
-        cells, unasked = cells[first], ~evidence.asked[first]
+        cells = cells[first]
+        unasked = ~evidence.asked[first]
         of_columns, is_open = self._column_gains(cells, unasked & ~market.columns_of(market.forbidden))
         gains = market.per_item(of_columns * unasked, np.maximum)
         for item in np.flatnonzero(np.bincount(market.item_of) > 1):
@@ -77,7 +78,8 @@ class CircuitGains:
         return total_uncertainty(self.objective, joint[:, 0], joint[:, 1:])
 
     def _panel_gains(self, cells: Ints, keys: Keys, columns: Ints) -> Floats:
-        circuit, gains = self.circuit, np.empty(len(cells))
+        circuit = self.circuit
+        gains = np.empty(len(cells))
         for part in chunks(len(cells), CHUNK_NUMBERS // (self.panel_outcomes * cells.shape[1])):
             outcomes, chances = self._outcomes(cells[part], keys[part], columns)
             beliefs = circuit.expect(outcomes.reshape(-1, cells.shape[1])).reshape(*chances.shape, -1)

@@ -8,13 +8,13 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, as_keys
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor, Scores, work_of
 from askless.core.market import Offer
 from askless.core.parallel import chunks
-from askless.core.protocols import Predictor, Scores, work_of
 from askless.models.circuits.bins import UNSEEN
 from askless.models.circuits.circuit import CHUNK_NUMBERS, CircuitPredictor
 from askless.policies.gains import CircuitGains
-from askless.policies.memory import Memory
+from askless.policies.recent_results import Memory
 
 SMALLEST_PRICE = 1e-12
 SMALLEST_UNCERTAINTY = 1e-9
@@ -78,7 +78,8 @@ class Information:
 
     def _best_plans(self, alone: Floats, evidence: Evidence, offer: Offer) -> Floats:
         """The expected gain and price of the best plan that starts with each item: (2, cases, items)."""
-        bins, market = self.gains.circuit.bins, offer.market
+        bins = self.gains.circuit.bins
+        market = offer.market
         plans = np.array([alone, offer.prices])
         steps = (offer.paid & (market.prices_alone > 0)).sum(axis=1)
         widths = np.append(self.widths, 0).astype(np.int64)[np.minimum(steps, len(self.widths))]
@@ -107,13 +108,15 @@ class Information:
 
     def _extend(self, plans: Floats, evidence: Evidence, offer: Offer, widths: Ints) -> None:
         """Add the follow-up purchases to the gains and prices in `plans` (2, cases, items)."""
-        bins, market = self.gains.circuit.bins, offer.market
+        bins = self.gains.circuit.bins
+        market = offer.market
         cells = bins.encode(evidence.values)
         searched = market.columns_of(self._shortlist(cells, plans[0], offer, widths))
         case, cell = np.nonzero(searched[:, bins.column_of])
         if not len(case):
             return
-        column, item = bins.column_of[cell], market.item_of[bins.column_of[cell]]
+        column = bins.column_of[cell]
+        item = market.item_of[bins.column_of[cell]]
         chances = self.gains.circuit.joint(cells, self.gains.keep)[case, 0, cell]
         values = evidence.values[case]
         values[np.arange(len(case)), column] = bins.typical[cell]
@@ -146,18 +149,22 @@ class Information:
 
 def _crowded_out(gains: Floats, offer: Offer, packed_items: int) -> Bools:
     """Mark each case's most valuable item, if buying by rate would leave no room for it and so gain less."""
-    marked, cases = np.zeros(gains.shape, dtype=bool), np.flatnonzero(np.isfinite(offer.budget))
-    offer, rows = offer[cases], np.arange(len(cases))
+    marked = np.zeros(gains.shape, dtype=bool)
+    cases = np.flatnonzero(np.isfinite(offer.budget))
+    offer = offer[cases]
+    rows = np.arange(len(cases))
     profits = np.where(offer.available, gains[cases] - offer.cost_weight[:, None] * offer.prices, 0).clip(0)
     order = np.argsort(-profits / np.maximum(offer.prices, SMALLEST_PRICE), kind="stable")[:, :packed_items]
     prize = profits.argmax(axis=1)
 
     def pack(budget: Floats, without_prize: bool) -> tuple[Floats, Bools]:
-        total, has_prize = np.zeros(len(cases)), np.zeros(len(cases), dtype=bool)
+        total = np.zeros(len(cases))
+        has_prize = np.zeros(len(cases), dtype=bool)
         for item in order.T:
             fits = (offer.prices[rows, item] <= budget) & (profits[rows, item] > 0)
             fits &= (item != prize) | (not without_prize)
-            total, budget = total + profits[rows, item] * fits, budget - offer.prices[rows, item] * fits
+            total = total + profits[rows, item] * fits
+            budget = budget - offer.prices[rows, item] * fits
             has_prize |= fits & (item == prize)
         return total, has_prize | (offer.prices[rows, prize] <= budget)
 

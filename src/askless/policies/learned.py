@@ -13,12 +13,12 @@ import numpy as np
 from askless.core import progress
 from askless.core.arrays import Bools, Floats, Ints, uniforms
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Policy, Predictor, Scores, work_of
 from askless.core.kernels import softmax
 from askless.core.loop import STOP, Reason, roll_out, step
 from askless.core.market import Market, Offer
 from askless.core.objectives import Objective
 from askless.core.parallel import chunks, spread, thread_map
-from askless.core.protocols import Policy, Predictor, Scores, work_of
 from askless.core.sample import Sample
 from askless.models.networks.network import Encoder, Network, Trainer
 from askless.models.trees.forest import Forest
@@ -159,7 +159,8 @@ class StudentTrainer:
     def imitate(self, teacher: Policy, states: int, rounds: int, trees: bool) -> Imitator:
         """Behavioural cloning of the teacher's own episodes; further rounds are DAgger, on the student's."""
         rng = np.random.default_rng(self.seed)
-        driver, batches = teacher, list[Examples]()
+        driver = teacher
+        batches = list[Examples]()
         trainer = self._trainer(self.sample.values.shape[1] + 1, rng)
         for _ in range(rounds):
             visited = self._visit(driver, states // rounds, rng)
@@ -184,7 +185,8 @@ class StudentTrainer:
         """
         rng = np.random.default_rng(self.seed)
         trainer = self._trainer(self.sample.values.shape[1], rng)
-        planner, batches = Planner(self.inputs, trainer.network(), worth / 5), list[Examples]()
+        planner = Planner(self.inputs, trainer.network(), worth / 5)
+        batches = list[Examples]()
         with progress.task("Learning to plan", PLANNING_ROUNDS) as advance:
             for stage in range(PLANNING_ROUNDS):
                 explorer = _Explorer(planner, 0.15 if stage else 0.8, self.seed + stage)
@@ -202,7 +204,8 @@ class StudentTrainer:
 
     def _visit(self, driver: Policy, count: int, rng: np.random.Generator) -> States:
         """Run episodes at random spending levels, and pick about `count` of their moments."""
-        episodes, inputs = max(1, count // STATES_PER_EPISODE), self.inputs
+        episodes = max(1, count // STATES_PER_EPISODE)
+        inputs = self.inputs
         rows = self.sample[self.sample.sampling.resample(len(self.sample), episodes, rng)]
         weights = np.exp(rng.uniform(np.log(inputs.lightest), np.log(inputs.heaviest), episodes))
         # Some episodes have other caps, as the cap can be changed after the fit.
@@ -213,7 +216,8 @@ class StudentTrainer:
         episode, age = np.nonzero(np.arange(requests.shape[1] + 1) < moments[:, None])
         chances = moments[episode] ** -0.5  # or long episodes would crowd out the short
         picked = rng.choice(len(age), min(count, len(age)), replace=False, p=chances / chances.sum())
-        episode, age = episode[picked], age[picked]
+        episode = episode[picked]
+        age = age[picked]
         bought = np.zeros((len(age), len(self.market) + 1), dtype=bool)
         past = np.where(np.arange(requests.shape[1]) < age[:, None], requests[episode], STOP)
         np.put_along_axis(bought, past, True, axis=1)
@@ -234,9 +238,11 @@ class StudentTrainer:
     def _try_purchases(
         self, planner: Planner, objective: Objective, states: States, lots: Floats
     ) -> Examples:
-        market, predictor = self.market, self.inputs.predictor
+        market = self.market
+        predictor = self.inputs.predictor
         evidence = states.evidence()
-        offer, beliefs = market.offer(evidence, states.weights, states.caps), predictor.predict(evidence)
+        offer = market.offer(evidence, states.weights, states.caps)
+        beliefs = predictor.predict(evidence)
         priority = planner.score_given(beliefs, evidence, offer).priority
         case, item = _worth_trying(priority, offer.available, lots)
 

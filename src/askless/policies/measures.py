@@ -11,14 +11,14 @@ import numpy as np
 from askless.core.arrays import Floats, Ints, as_keys
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Scores, gain_per_price
 from askless.core.kernels import softmax
 from askless.core.market import Market, Offer
 from askless.core.objectives import LogLoss, Objective
-from askless.core.protocols import Scores, gain_per_price
 from askless.models.circuits.circuit import Circuit, Mixture
 from askless.models.trees.forest import Forest
-from askless.models.trees.frozen import Conditional, FrozenModel
-from askless.policies.memory import Memory
+from askless.models.trees.frozen_model import Conditional, FrozenModel
+from askless.policies.recent_results import Memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,8 @@ class Measures:
     @property
     def work(self) -> int:
         """The multiply-adds of one step for a case of which nothing is known, panels aside."""
-        nodes, units = len(self.forest.column), len(self.circuit.priors)
+        nodes = len(self.forest.column)
+        units = len(self.circuit.priors)
         is_flat = isinstance(self.circuit, Mixture)
         scoring = self.kept * self._unit_work if is_flat else (nodes // 2 + 1) * self.circuit.work
         sampling = self._flip_draws * (8 * len(self.forest.roots) + len(self.circuit.bins))

@@ -8,9 +8,9 @@ import numpy as np
 from askless.core.arrays import Bools, Floats
 from askless.core.errors import AsklessError, option
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Scores, gain_per_price
 from askless.core.market import Offer
 from askless.core.parallel import chunks
-from askless.core.protocols import Scores, gain_per_price
 from askless.models.gaussians import Gaussians
 
 CHUNK_NUMBERS = 2**21
@@ -62,13 +62,15 @@ class Precision:
 
     def _gains(self, evidence: Evidence) -> Floats:
         """Per case and column, the variance of the outputs that it would explain."""
-        model, inputs = self.gaussians, len(self.gaussians.column_of)
+        model = self.gaussians
+        inputs = len(self.gaussians.column_of)
         moments = model.moments(evidence, with_inputs=True)
         counts: Floats = np.ones((len(evidence), len(self.spreads)))
         if self.max_error is not None:
             counts = (model.errors(moments) / self.spreads > self.max_error) * 1.0
             counts[:, np.isinf(self.spreads)] = counts.any(axis=1, keepdims=True)
         explained = np.einsum("co,coi->ci", counts, moments.covariances[..., :inputs] ** 2)
-        variances, gains = moments.variances[:, :inputs], np.zeros(evidence.values.shape)
+        variances = moments.variances[:, :inputs]
+        gains = np.zeros(evidence.values.shape)
         np.add.at(gains.T, model.column_of, (explained / np.where(variances > 0, variances, np.inf)).T)
         return gains

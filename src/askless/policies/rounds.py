@@ -7,9 +7,9 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Policy, Scenarios, Scores, TiedToPrices, work_of
 from askless.core.loop import STOP
 from askless.core.market import Offer
-from askless.core.protocols import Policy, Scenarios, Scores, TiedToPrices, work_of
 from askless.policies.purchase_sets import Additions, Worlds, by_mean_priority, grow
 
 TYPICAL_LOOKS = 3

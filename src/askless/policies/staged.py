@@ -6,9 +6,9 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor, Scores, work_of
 from askless.core.market import Market, Offer
 from askless.core.objectives import Objective, class_weights, only_answers_count
-from askless.core.protocols import Predictor, Scores, work_of
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.models.trees.boosting import BinnedTable, Growth, averaged_forest, boost
@@ -133,14 +133,17 @@ def fit_staged(
     `blocks` has the items that each stage adds, and the first holds those that every case has anyway.
     """
     picks = np.random.default_rng(seed).permutation(len(rows))[:MOST_ROWS]
-    rows, beliefs = rows[picks], beliefs[:, picks]
+    rows = rows[picks]
+    beliefs = beliefs[:, picks]
     items = np.concatenate(blocks) if len(blocks) > 1 else np.zeros(0, int)
     stage_of = np.repeat(np.arange(len(blocks)) - 1, [len(block) for block in blocks])[: len(items)].clip(0)
     is_filled = market.per_item(~np.isnan(rows.values), np.logical_or) | market.charge_unavailable
     horizons = np.array(HORIZONS)
     weights = class_weights(objective, beliefs.shape[2])
     stakes = market.stakes(rows.values)[:, None]
-    forests, means, open_leads = [], [], []
+    forests = []
+    means = []
+    open_leads = []
     for stage, now in enumerate(beliefs[:-1]):
         later = beliefs[np.minimum(stage + horizons, len(beliefs) - 1)]
         # Judging by the later belief rather than the label has the same mean and far less noise.

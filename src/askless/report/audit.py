@@ -13,7 +13,8 @@ from askless.tasks.metrics import Grid, amount, counted
 
 
 def conditions(assessment: Assessment, files: Mapping[str, Path]) -> list[tuple[str, str]]:
-    model, terms = assessment.model, assessment.model.terms
+    model = assessment.model
+    terms = assessment.model.terms
     facts = {
         "Written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by askless {version('askless')}",
         **{title: _fingerprint(path) for title, path in files.items()},
@@ -45,7 +46,8 @@ def prices(model: Model) -> Grid | None:
     """The price list, with the features of like terms in one row."""
     if model.terms.prices is None:
         return None
-    market, alike = model.market, dict[tuple[str, ...], list[str]]()
+    market = model.market
+    alike = dict[tuple[str, ...], list[str]]()
     for item, name in enumerate(market.names):
         rules = [rule for rule in ("given", "forbidden", "mandatory") if getattr(market, rule)[item]]
         rules += [

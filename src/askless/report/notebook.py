@@ -3,10 +3,10 @@
 from functools import partial
 
 from askless.evaluation.assessment import Assessment
-from askless.evaluation.simulation import Simulation
 from askless.fitted.model import Model
 from askless.report import plots, verdicts
 from askless.report.page import as_svg, template
+from askless.report.simulation import Simulation
 from askless.tasks.metrics import MEAN_COST, counted
 
 INCHES = (6.4, 3.2)

@@ -23,14 +23,15 @@ from askless.core.files import PathLike, atomic_write
 from askless.evaluation import patterns
 from askless.evaluation.assessment import Assessment
 from askless.evaluation.orders import baseline_name
-from askless.evaluation.simulation import Simulation
-from askless.report import audit, plots, stories, verdicts, words
+from askless.report import audit, example_cases, plots, verdicts, words
 from askless.report.plots import INK, printable
+from askless.report.simulation import Simulation
 from askless.tasks.metrics import FIXED, MEAN_COST, STAGED, counted, number
 from askless.tasks.risk import product_text, risk_text
 
-WIDE, NARROW = 9.0, 4.2
-"""Inches. A wide plot is drawn twice, as its text would be too small if a phone only scaled it."""
+WIDE = 9.0
+NARROW = 4.2
+"""Widths of plots in inches. A wide plot is drawn at both, as a phone would shrink its text too far."""
 FEATURES_SHOWN = 15
 CLASSES_SHOWN = (10, 4)
 """In the wide and in the narrow drawing."""
@@ -90,7 +91,7 @@ def write_page(
             ),
             spread=words.spread(assessment),
             calibration=_calibration(assessment),
-            stories=stories.examples(assessment) if examples else [],
+            stories=example_cases.examples(assessment) if examples else [],
             remarks=words.remarks(assessment),
             conditions=audit.conditions(assessment, files or {}),
             prices=audit.prices(assessment.model),
@@ -125,7 +126,8 @@ def both_widths(
 def _curve(assessment: Assessment) -> dict[str, Any] | None:
     if assessment.cases.truth is None:
         return None
-    draw, cases = partial(plots.curve, Simulation(assessment)), assessment.curves.cases
+    draw = partial(plots.curve, Simulation(assessment))
+    cases = assessment.curves.cases
     sampled = cases if cases < assessment.metrics["n_scored"] else 0
     return both_widths(draw, draw, 3.9, "Quality against mean cost") | {"sampled": sampled}
 
@@ -138,7 +140,8 @@ def _decision_curve(assessment: Assessment) -> dict[str, Any] | None:
 
 
 def _paths(assessment: Assessment) -> list[dict[str, Any]]:
-    task, rows = assessment.model.task, []
+    task = assessment.model.task
+    rows = []
     for path in patterns.commonest_paths(assessment):
         answers = assessment.run.choices[path.cases]
         mean = assessment.cases.sampling[path.cases].mean

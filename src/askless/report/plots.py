@@ -18,9 +18,9 @@ from matplotlib.ticker import MaxNLocator
 from askless.core.errors import AsklessError
 from askless.evaluation import patterns
 from askless.evaluation.baselines import IN_USE, POLICY, Point, rivals_of_curve
-from askless.evaluation.simulation import Simulation
 from askless.fitted.model import Model
 from askless.fitted.spending import between
+from askless.report.simulation import Simulation
 from askless.tasks.metrics import BASELINE_TITLES, EVERYTHING, FIXED, MEAN_COST, RANDOM, STAGED
 
 __all__ = ["calibration", "costs", "curve", "decision_curve", "paths", "purchases"]
@@ -41,14 +41,16 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """Quality against mean cost, with 95% intervals, for the policy and its baselines."""
-    curves, ax = simulation._assessment.curves, tidy_axes(ax)
+    curves = simulation._assessment.curves
+    ax = tidy_axes(ax)
     for name, style in _LINES.items():
         if name not in curves.points:
             continue
         cost, value, low, high = _columns(curves.points[name])
         ax.fill_between(cost, low, high, color=style["color"], alpha=0.13, linewidth=0)
         ax.plot(cost, value, markersize=3.5, **style)
-    (cost_in_full, in_full), (spent, own) = curves.points[EVERYTHING][0], curves.points[IN_USE][0]
+    (cost_in_full, in_full) = curves.points[EVERYTHING][0]
+    (spent, own) = curves.points[IN_USE][0]
     label = f"All features, at {MEAN_COST.show(cost_in_full)}"
     ax.axhline(in_full.value, color=INK, linewidth=1, linestyle=(0, (6, 3)), label=label)
     ax.plot(spent, own.value, "o", markersize=11, mfc="none", mec=INK, mew=1.6, zorder=5, label="As set now")
@@ -63,7 +65,8 @@ def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
 
 def held_out(model: Model, ax: Axes) -> Axes:
     """What the fit measured: the loss of its policies and of the two orders at each mean cost."""
-    ax, task = tidy_axes(ax), model.task
+    ax = tidy_axes(ax)
+    task = model.task
     plans = [model.plans[winner] for winner in model.winners]
     losses = [
         between(plan.losses, plan.curve.position(at)) for plan, at in zip(plans, model.levels, strict=True)
@@ -86,7 +89,8 @@ def decision_curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
         raise AsklessError(
             "A decision curve needs true classes and a finding. Simulate with y and positive=."
         )
-    ax, top = tidy_axes(ax), max(found.value for curve in curves.values() for found in curve.values())
+    ax = tidy_axes(ax)
+    top = max(found.value for curve in curves.values() for found in curve.values())
     for (title, points), colour in zip(curves.items(), (BLUE, INK, ORANGE, GREY), strict=False):
         risk, value, low, high = _columns([Point(*pair) for pair in points.items()])
         ax.plot(risk, value, color=colour, label=title, linestyle="-" if colour == BLUE else "--")
@@ -101,7 +105,8 @@ def decision_curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
 
 def paths(simulation: Simulation, ax: Axes | None = None, count: int = 6) -> Axes:
     """The share of cases that took each of the commonest paths."""
-    found, ax = patterns.commonest_paths(simulation._assessment, count), tidy_axes(ax, grid="x")
+    found = patterns.commonest_paths(simulation._assessment, count)
+    ax = tidy_axes(ax, grid="x")
     chains = [[*map(shortened, path.purchases), *["\u2026"] * path.goes_on] for path in found]
     labels = [textwrap.fill(" \u2192 ".join(chain) or "(nothing)", 40) for chain in chains]
     ax.barh(range(len(found)), [path.share for path in found], color=BLUE, height=0.6)
@@ -114,7 +119,8 @@ def paths(simulation: Simulation, ax: Axes | None = None, count: int = 6) -> Axe
 
 def purchases(simulation: Simulation, ax: Axes | None = None, count: int = 15, classes: int = 10) -> Axes:
     """How often each of the `count` commonest features was bought, in all and for the largest `classes`."""
-    found, ax = patterns.purchases(simulation._assessment, classes), tidy_axes(ax, grid=None)
+    found = patterns.purchases(simulation._assessment, classes)
+    ax = tidy_axes(ax, grid=None)
     if not found.items:
         ax.text(0.5, 0.5, "Nothing was bought", ha="center", transform=ax.transAxes)
         ax.set_axis_off()
@@ -148,8 +154,11 @@ def _head_columns(ax: Axes, headings: list[str]) -> None:
 
 def costs(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """The spread of the cost per case."""
-    bills, sampling, ax = simulation.costs, simulation._assessment.cases.sampling, tidy_axes(ax)
-    weights, mean = sampling.row_weights(len(bills)), float(sampling.mean(bills))
+    bills = simulation.costs
+    sampling = simulation._assessment.cases.sampling
+    ax = tidy_axes(ax)
+    weights = sampling.row_weights(len(bills))
+    mean = float(sampling.mean(bills))
     whole = bool((bills == bills.round()).all()) and bills.max() <= 60
     edges = np.arange(bills.max() + 2) - 0.5 if whole else np.linspace(0, bills.max(), 25)
     ax.hist(bills, edges.tolist(), weights=weights / weights.sum(), color=BLUE, rwidth=0.88)
@@ -165,7 +174,8 @@ def calibration(simulation: Simulation, ax: Axes | None = None) -> Axes:
     """What the model stated where it stopped against what happened, with 95% intervals."""
     if not (found := patterns.calibration(simulation._assessment)):
         raise AsklessError("A calibration plot needs true classes or numbers. Simulate with y.")
-    (statements, bins), ax = found, tidy_axes(ax, grid="both")
+    (statements, bins) = found
+    ax = tidy_axes(ax, grid="both")
     stated, value, low, high = _columns([Point(one.stated, one.observed) for one in bins])
     sizes = np.array([one.cases for one in bins])
     ax.axline((stated[0], stated[0]), slope=1, color=GREY, linewidth=1, linestyle="--")

@@ -38,8 +38,10 @@ RIVALS = {
     PRACTICE: "with the panel ordered today",
     REFERENCE: "for the model in use today",
 }
-SAME_COST, OTHER_COST = 0.02, 0.1
-"""Two mean costs are about the same within the first share, and a reader is warned beyond the second."""
+SAME_COST = 0.02
+"""Two mean costs are called about the same if they differ by less than this share."""
+OTHER_COST = 0.1
+"""Beyond this share, the reader is told that a baseline does not spend what the policy does."""
 
 
 class Finding(NamedTuple):
@@ -91,7 +93,8 @@ def lost(assessment: Assessment) -> Finding:
     rival, metric = losses[0] if losses else (today, main)
 
     def compared(metric: Metric, sentence: str) -> str:
-        scale, values = own[metric].value, {name: each[metric].value for name, each in theirs.items()}
+        scale = own[metric].value
+        values = {name: each[metric].value for name, each in theirs.items()}
         others = [
             f"{metric.show(value, scale)} {RIVALS[name]}"
             for name, value in values.items()
@@ -263,7 +266,8 @@ def _same_answer(task: Task, choice: int, share: float, count: int, cases: str) 
 
 def cautions(assessment: Assessment) -> list[str]:
     """What an average hides, and what weakens the evidence."""
-    found, lines = assessment.metrics, _class_cautions(assessment)
+    found = assessment.metrics
+    lines = _class_cautions(assessment)
     if same := same_answer_in_test(assessment):
         lines.insert(0, same)
     if 0 < found["n_scored"] < FEW_CASES:
@@ -284,7 +288,7 @@ def cautions(assessment: Assessment) -> list[str]:
             f"The conformal guarantee of {found['coverage_promised']:.1%} held for only "
             f"{found['coverage']:.1%} of these cases. They may differ from the training rows."
         )
-    return lines + assessment.doubts
+    return lines + assessment.caveats
 
 
 def _beaten_by_orders(assessment: Assessment) -> list[str]:
@@ -304,8 +308,10 @@ def _beaten_by_orders(assessment: Assessment) -> list[str]:
 
 
 def _class_cautions(assessment: Assessment) -> list[str]:
-    target, in_full = assessment.model.task.target, assessment.baseline(EVERYTHING)
-    ours, theirs = assessment.recalls(assessment.run), assessment.recalls(in_full)
+    target = assessment.model.task.target
+    in_full = assessment.baseline(EVERYTHING)
+    ours = assessment.recalls(assessment.run)
+    theirs = assessment.recalls(in_full)
     gaps = assessment.recalls(assessment.run, less=in_full)
     sizes = {label: int(cases.sum()) for label, cases in assessment.members.items()}
     harmed = [label for label in gaps if gaps[label].sign < 0 and gaps[label].value <= -NOTABLE_HARM]
@@ -313,7 +319,8 @@ def _class_cautions(assessment: Assessment) -> list[str]:
     missed = [label for label in ours if ours[label].value < 0.5]
     lines = []
     for label in list(dict.fromkeys(harmed + missed))[:MOST_NAMED]:
-        own, other = f"{ours[label].value:.0%}", f"{theirs[label].value:.0%}"
+        own = f"{ours[label].value:.0%}"
+        other = f"{theirs[label].value:.0%}"
         beside = (
             "all features do no better"
             if theirs[label].value <= ours[label].value or own == other

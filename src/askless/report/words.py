@@ -41,7 +41,8 @@ Breakdowns = Mapping[str, Mapping[str, Bools]]
 def overview(assessment: Assessment) -> Grid:
     """Every metric of the policy, beside the baselines if there are targets to compare them on."""
     runs = assessment.rivals if assessment.main_metric else {}
-    others, rows = [assessment.estimate(run) for run in runs.values()], []
+    others = [assessment.estimate(run) for run in runs.values()]
+    rows = []
     for metric, own in assessment.estimates.items():
         theirs = (metric.show(other[metric].value, own.value) for other in others)
         rows.append([metric.title, metric.show(own.value), metric.span(own), *theirs])
@@ -53,10 +54,13 @@ def overview(assessment: Assessment) -> Grid:
 def differences(assessment: Assessment) -> Grid | None:
     if (metric := assessment.deciding_metric) is None:
         return None
-    rows, scale, spent = [], assessment.estimates[metric].value, assessment.estimates[MEAN_COST].value
+    rows = []
+    scale = assessment.estimates[metric].value
+    spent = assessment.estimates[MEAN_COST].value
     for name, run in assessment.rivals.items():
         gaps = assessment.gaps(run)
-        cost, gap = MEAN_COST.show(gaps[MEAN_COST].value, spent, "+"), gaps[metric]
+        cost = MEAN_COST.show(gaps[MEAN_COST].value, spent, "+")
+        gap = gaps[metric]
         figures = metric.show(gap.value, scale, "+"), metric.span(gap, scale, "+")
         rows.append([metrics.BASELINE_TITLES.get(name, name), cost, *figures, metric.verdict(gap)])
     headings = ["Against", "Mean cost", metric.title, "95% interval", "The policy is"]
@@ -66,12 +70,14 @@ def differences(assessment: Assessment) -> Grid | None:
 def recalls(assessment: Assessment) -> Grid | None:
     if not assessment.members:
         return None
-    ours, in_full = assessment.recalls(assessment.run), assessment.recalls(assessment.baseline(EVERYTHING))
+    ours = assessment.recalls(assessment.run)
+    in_full = assessment.recalls(assessment.baseline(EVERYTHING))
     present = [label for label, cases in assessment.members.items() if cases.any()]
     lowest = sorted(present, key=lambda label: ours[label].value)[:MOST_CLASSES]
     rows = []
     for label in filter(lowest.__contains__, present):
-        own, count = ours[label], assessment.members[label].sum()
+        own = ours[label]
+        count = assessment.members[label].sum()
         with_all = RECALL.show(in_full[label].value)
         rows.append([label, f"{count:,}", RECALL.show(own.value), RECALL.span(own), with_all])
     cut = f" (the {len(lowest)} lowest)" if len(lowest) < len(present) else ""
@@ -80,7 +86,8 @@ def recalls(assessment: Assessment) -> Grid | None:
 
 
 def breakdown(assessment: Assessment, name: str, parts: Mapping[str, Bools]) -> Grid:
-    overall, rows = assessment.estimates, []
+    overall = assessment.estimates
+    rows = []
     shown = [MEAN_COST, *(m for m in overall if m.meaning or m == assessment.main_metric)]
     for label, part in parts.items():
         found = assessment.estimate(assessment.run, part)
@@ -177,7 +184,9 @@ def spread(assessment: Assessment) -> str:
 
 def remarks(assessment: Assessment) -> list[str]:
     """The rounds, the conformal guarantee, and what was irregular about the cases."""
-    found, task, weights = assessment.metrics, assessment.model.task, assessment.cases.sampling.weights
+    found = assessment.metrics
+    task = assessment.model.task
+    weights = assessment.cases.sampling.weights
     lines = []
     if "mean_rounds" in found:
         lines.append(
@@ -252,7 +261,8 @@ def saving_on_alternative(assessment: Assessment) -> str:
 
 
 def _guarantee(found: Mapping[str, Any], form: Regions) -> str:
-    promised, size = found["coverage_promised"], found[form.size_key]
+    promised = found["coverage_promised"]
+    size = found[form.size_key]
     text = f"The {100 * promised:g}% conformal {form.noun} {form.describe(size)}"
     if "coverage" not in found:
         return f"{text}."

@@ -46,7 +46,8 @@ _OF_A_HISTORY = 'Send a JSON object such as {"history": [{"time": 0, "test": "Na
 class Refusal(Exception):
     def __init__(self, status: int, message: str, field: str | None = None) -> None:
         super().__init__(message)
-        self.status, self.field = status, field
+        self.status = status
+        self.field = field
 
 
 class _Service(NamedTuple):
@@ -216,7 +217,9 @@ def _schema_of(request: type[BaseModel]) -> dict[str, Any]:
 
 
 def _add_file(app: FastAPI, name: str, kind: str) -> None:
-    content = (files("askless.server") / "page" / name).read_bytes()
+    # The exported protocol page guards against double taps with the same script.
+    folder = files("askless.export") / "templates" if name == "taps.js" else files("askless.server") / "page"
+    content = (folder / name).read_bytes()
 
     async def send(_: Request) -> Response:
         return Response(content, media_type=kind, headers=_PAGE_HEADERS)
@@ -233,11 +236,15 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and path.endswith("/") and path[:-1] in _ROUTES:
         return Response(status_code=307, headers={"Location": f"../{path.split('/')[-2]}"})
     if isinstance(error, Refusal):
-        status, message, field = error.status, str(error), error.field
+        status = error.status
+        message = str(error)
+        field = error.field
         headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     else:
         assert isinstance(error, HTTPException)
-        status, field, headers = error.status_code, None, dict(error.headers or {})
+        status = error.status_code
+        field = None
+        headers = dict(error.headers or {})
         message = f"{error.detail}. The routes are POST /v1/next, GET /v1/model and GET /health."
     # json.dumps, unlike pydantic, can write the broken Unicode that a message may quote.
     problem = {"error": message[:_LONGEST_MESSAGE], "field": field and field[:_LONGEST_MESSAGE]}

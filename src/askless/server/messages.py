@@ -146,7 +146,8 @@ class Description(BaseModel):
 
 
 def step_message(interviewer: Interviewer, step: Ask | Stop, warnings: dict[str, str]) -> Step:
-    labels, parts = interviewer.model.task.labels, dict(vars(step))
+    labels = interviewer.model.task.labels
+    parts = dict(vars(step))
     parts["runners_up"] = [asdict(other) for other in parts.get("runners_up", ())]
     if isinstance(step, Stop):
         parts["because"] = [asdict(influence) for influence in step.because]
@@ -164,7 +165,8 @@ def step_message(interviewer: Interviewer, step: Ask | Stop, warnings: dict[str,
 
 
 def description(interviewer: Interviewer) -> Description:
-    model, hidden = interviewer.model, interviewer.hide_belief
+    model = interviewer.model
+    hidden = interviewer.hide_belief
     outcomes = () if hidden else zip(model.task.originals, model.task.labels, strict=True)
     return Description(
         task=model.task.name,
@@ -181,7 +183,8 @@ def description(interviewer: Interviewer) -> Description:
 
 
 def _feature(question: Question) -> Feature:
-    column, numeric = question.column, question.column.levels is None
+    column = question.column
+    numeric = question.column.levels is None
     return Feature(
         name=column.name,
         type="number" if numeric else "category",

@@ -53,7 +53,8 @@ def merge_spellings(counts: Mapping[str, int], where: str = "") -> Counter[str]:
 
     With `where`, which names the column, say what was folded.
     """
-    merged, folded = Counter(counts), []
+    merged = Counter(counts)
+    folded = []
     stages: list[tuple[Callable[[str], str], Callable[[Groups], Iterable[Counter[str]]]]]
     stages = [(_typed, dict.values), (_bare, _are_one_word), (_unfloated, _are_one_number)]
     for key, are_one in stages:
@@ -226,7 +227,7 @@ def guess_task(table: Table, name: str) -> Literal["classify", "regress"]:
     if numbers is None:
         words, codes = table.words(name)
         read = [
-            0.5 if table.notation.is_doubtful(w) else read_number(w, table.notation, False) for w in words
+            0.5 if table.notation.is_ambiguous(w) else read_number(w, table.notation, False) for w in words
         ]
         numbers = np.array(read, dtype=float)[codes]
         if np.array([number is None for number in read])[codes].sum() >= np.isfinite(numbers).sum():

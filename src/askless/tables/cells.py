@@ -113,13 +113,13 @@ class Notation:
     """How a table writes numbers. It matters only for the likes of 1,234, since 1,5 has one reading."""
 
     decimal: str = "."
-    doubtful: str = ","
+    ambiguous: str = ","
     """The marks of which it is unknown whether they group thousands."""
 
     @property
     def is_plain(self) -> bool:
         """Whether a point means what it does in Python."""
-        return self.decimal == "." and "." not in self.doubtful
+        return self.decimal == "." and "." not in self.ambiguous
 
     def number(self, text: str) -> float | None:
         """Read a number, perhaps with a currency, a percent sign or an accountant's minus."""
@@ -131,13 +131,13 @@ class Notation:
             return number
         return -number if scale == -1 else float(f"{number * scale:.15g}")
 
-    def is_doubtful(self, text: str) -> bool:
+    def is_ambiguous(self, text: str) -> bool:
         """Whether the text is a number with two readings."""
         return self._has_two_readings(_without_signs(plain(text))[0])
 
     def complaint(self, text: str, remedy: str = "") -> str:
         """How a message goes on that has cited a text which should be a number."""
-        if self.is_doubtful(text):
+        if self.is_ambiguous(text):
             remedy = worded(
                 "Give the decimal mark: --decimal . or --decimal ,",
                 "Write the likes of 1,234 as 1234 or as 1.2340.",
@@ -163,7 +163,7 @@ class Notation:
 
     def _has_two_readings(self, text: str) -> bool:
         match = _EITHER_WAY.fullmatch(text)
-        return match is not None and match[1] in self.doubtful
+        return match is not None and match[1] in self.ambiguous
 
     def _with_point(self, text: str) -> str | None:
         if not self._has_two_readings(text):
@@ -193,9 +193,11 @@ def read_number(text: str, notation: Notation, flags: bool) -> float | None:
 def _without_signs(text: str) -> tuple[str, float]:
     scale = 1.0
     if text.startswith("(") and text.endswith(")"):
-        text, scale = text[1:-1].strip(), -1.0
+        text = text[1:-1].strip()
+        scale = -1.0
     elif text.endswith("-"):
-        text, scale = text[:-1], -1.0
+        text = text[:-1]
+        scale = -1.0
     if text.endswith("%"):
         return text[:-1].rstrip(), scale / 100
     money = _MONEY.fullmatch(text)

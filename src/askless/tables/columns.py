@@ -13,7 +13,7 @@ from askless.core.schema import Column, Schema
 from askless.tables import categories, survey_tools, tick_boxes
 from askless.tables.cells import MISSING, PLAIN, fold, read_number, real_categories
 from askless.tables.names import name_words
-from askless.tables.ordered import MOST_CHOICES, find_readings, read_ordered
+from askless.tables.numeric_texts import MOST_CHOICES, find_readings, read_ordered
 from askless.tables.quantities import beyond_limit, read_quantity, singular
 from askless.tables.ratings import NO_ANSWER, in_answer_order, rating_codes
 from askless.tables.table import NotANumberError, Table
@@ -64,8 +64,10 @@ def infer_schema(
     def named(names: Iterable[str], setting: str) -> set[str]:
         return {table.find(name, option(setting)) for name in names if fold(name) not in questions}
 
-    as_categories, as_numbers = named(categorical, "categorical"), named(numeric, "numeric")
-    as_lists, kept = named(tick_all, "tick_all"), named(keep, "keep") | as_categories | as_numbers
+    as_categories = named(categorical, "categorical")
+    as_numbers = named(numeric, "numeric")
+    as_lists = named(tick_all, "tick_all")
+    kept = named(keep, "keep") | as_categories | as_numbers
     if both := sorted(as_categories & as_numbers):
         raise AsklessError(
             f"{listing(both)} cannot be in both {option('categorical')} and {option('numeric')}. Choose one."
@@ -93,7 +95,8 @@ def infer_schema(
             return _dates(table, name) or _numeric(table, name, table.numbers(name), keep=True)
         return tick_boxes.of_lists(table, name, is_named=False) or _infer(table, name, name in kept)
 
-    columns, set_aside = list[Column](), {}
+    columns = list[Column]()
+    set_aside = {}
     for name in (name for name in table.names if name not in dropped):
         if isinstance(found := read(name), str):
             set_aside[name] = found
@@ -252,10 +255,12 @@ def with_missing(
     schema: Schema, values: Floats, markers: Mapping[str, Iterable[str]]
 ) -> tuple[Schema, Floats]:
     """A schema and its encoded rows, once these further markers of some numeric columns mean missing."""
-    columns, values = list(schema.columns), values.copy() if markers else values
+    columns = list(schema.columns)
+    values = values.copy() if markers else values
     for name, texts in markers.items():
         index = schema.names.index(name)
-        column, cells = columns[index], values[:, index]
+        column = columns[index]
+        cells = values[:, index]
         missing = tuple(sorted({*column.missing, *map(PLAIN.key, texts)}))
         numbers = [number for number in map(PLAIN.number, missing) if number is not None]
         cells[np.isin(cells, numbers)] = np.nan
@@ -268,7 +273,8 @@ def with_missing(
 
 def _is_serial(name: str, present: Floats, distinct: Floats) -> bool:
     """Whether whole numbers label the rows. Being distinct is not enough: so are incomes."""
-    count, words = len(present), name_words(name)
+    count = len(present)
+    words = name_words(name)
     if _ID_NAME.search(words):
         return len(distinct) > count / 2 or len(distinct) > MOST_LEVELS
     if len(distinct) < count:
@@ -322,12 +328,14 @@ def _check_for_numbers(table: Table, name: str, counts: Counter[str], mostly_dis
     words, codes = table.words(name)
     read = [read_number(word, table.notation, flags=False) for word in words]
     values = np.array(read, dtype=float)
-    is_number, is_stray = ~np.isnan(values), np.array([number is None for number in read])
+    is_number = ~np.isnan(values)
+    is_stray = np.array([number is None for number in read])
     is_quantity = is_stray & [bool(_QUANTITY.fullmatch(fold(word))) for word in words]
-    is_doubtful = is_stray & [table.notation.is_doubtful(word) for word in words]
-    numbers, strays = is_number[codes].sum(), is_stray[codes].sum()
-    if is_doubtful.any() and (is_number | is_doubtful)[codes].sum() > counts.total() / 2:
-        raise table.not_a_number(name, int(is_doubtful[codes].argmax()))
+    is_ambiguous = is_stray & [table.notation.is_ambiguous(word) for word in words]
+    numbers = is_number[codes].sum()
+    strays = is_stray[codes].sum()
+    if is_ambiguous.any() and (is_number | is_ambiguous)[codes].sum() > counts.total() / 2:
+        raise table.not_a_number(name, int(is_ambiguous[codes].argmax()))
     if mostly_distinct and (is_stray & ~is_quantity).sum() > max(20, is_number.sum() / 10):
         return  # ticket numbers, some with letters
     mostly_numbers = numbers > strays or (is_number.sum() > MOST_CHOICES and is_stray.sum() <= 3)

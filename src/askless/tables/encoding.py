@@ -13,7 +13,7 @@ from askless.core.schema import Column, Schema
 from askless.tables.categories import MISSING_CODE, UNSEEN_CODE, matcher
 from askless.tables.cells import LARGEST, PLAIN, Notation, cell_text, fold
 from askless.tables.names import name_key
-from askless.tables.ordered import read_ordered
+from askless.tables.numeric_texts import read_ordered
 from askless.tables.quantities import read_quantity
 from askless.tables.single_precision import as_decimal, as_decimals
 from askless.tables.table import Table
@@ -45,7 +45,8 @@ def encode(table: Table, schema: Schema, is_open: bool = False) -> Encoded:
     encoded = Encoded(np.empty((len(table), len(names))))
 
     def column_values(index: int) -> Floats:
-        name, column = names[index], schema.columns[index]
+        name = names[index]
+        column = schema.columns[index]
         if name is None:
             return np.full(len(table), np.nan)
         column = (
@@ -60,7 +61,8 @@ def encode(table: Table, schema: Schema, is_open: bool = False) -> Encoded:
         words, codes = table.words(name)
         values, faults = _encode_words(words, column, table.notation, is_open)
         if strangers := _strangers(words, values, column, schema, table.notation):
-            counts, unseen = np.bincount(codes), Counter[str]()
+            counts = np.bincount(codes)
+            unseen = Counter[str]()
             for word, text in strangers:
                 unseen[text] += int(counts[word])
             encoded.unseen[column.source] = dict(unseen)
@@ -96,7 +98,8 @@ def _encode_words(
         return np.select(
             [codes == MISSING_CODE, codes == UNSEEN_CODE], [np.nan, len(column.levels)], codes
         ), {}
-    values, faults = np.full(len(words), np.nan), {}
+    values = np.full(len(words), np.nan)
+    faults = {}
     for index, word in enumerate(words):
         if column.question:
             number = np.nan if is_open and not word.strip() else read_box(word, column)
@@ -160,7 +163,7 @@ def encode_value(value: object, column: Column) -> float:
         return math.nan
     values, faults = _encode_words([text], _as_found(column, has_own_column=True), PLAIN, is_open=True)
     if faults:
-        advice = "write it without the comma" if PLAIN.is_doubtful(text) else "use a number"
+        advice = "write it without the comma" if PLAIN.is_ambiguous(text) else "use a number"
         advice += f" in {column.unit}" * bool(column.unit)
         ending = faults[0] if "%" in faults[0] or column.question else f"; {advice}."
         raise AsklessError(f"{column.name!r} is {text[:60]!r}{ending}")

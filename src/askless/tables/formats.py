@@ -39,7 +39,8 @@ def delimited_rows(
     if head:
         head[0] = head[0].lstrip("\ufeff")
         if declared := _SEPARATOR_LINE.fullmatch(head[0]):
-            head[0], separator = "\n", separator or declared[1]
+            head[0] = "\n"
+            separator = separator or declared[1]
     above = (options.header_row or 1) - 1
     head[:above] = ["\n"] * len(head[:above])
     separator = separator or _detect_separator(head, expected)
@@ -120,7 +121,8 @@ def records(lines: Iterable[str], separator: str, source: str, first: int = 1) -
             pending.append(line)
             yield line
 
-    number, width = first, 0
+    number = first
+    width = 0
     try:
         for cells in _parsed(remembered(), separator):
             if len(pending) > 1:  # A stray quote would swallow rows, so such a record must be flawless.
@@ -169,7 +171,7 @@ def workbook_rows(
             )
     typed = (cell for row in values[:1000] for cell in row if isinstance(cell, str))
     notation = Notation(options.decimal, "") if options.decimal else detect_notation(typed)
-    if notation is None or notation.doubtful:
+    if notation is None or notation.ambiguous:
         notation = PLAIN
 
     def write(value: object) -> str:
@@ -197,7 +199,9 @@ def _check_size(stream: IO[bytes], source: str) -> None:
         limits.UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()), source)
         for name in archive.namelist():
             if "worksheets/" in name and name.endswith(".xml"):
-                height, width, tail = 0, 0, b""
+                height = 0
+                width = 0
+                tail = b""
                 with archive.open(name) as sheet:
                     while block := sheet.read(2**20):
                         addresses = _ADDRESS.findall(tail + block)

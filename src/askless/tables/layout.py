@@ -98,7 +98,8 @@ def header_block(header: Row, below: list[Row]) -> tuple[Row, list[str], int]:
     rest = [row for row in below if row not in ids]
     if len(rest) < 2:
         return header, [], len(ids)
-    names, second = map(tidy, header.cells), list(map(tidy, rest[0].cells))
+    names = map(tidy, header.cells)
+    second = list(map(tidy, rest[0].cells))
     pairs = list(zip_longest(names, second, fillvalue=""))
     has_parts = any(part and not name for name, part in pairs[1:]) or bool(_SUBHEADINGS & set(second))
     is_wordy = sum(" " in text or "?" in text for text in second) >= _filled(second) / 2
@@ -111,7 +112,8 @@ def header_block(header: Row, below: list[Row]) -> tuple[Row, list[str], int]:
         return header, [], len(ids)
     if not has_parts:
         return header, second, len(ids) + 1
-    cells, question = [], ""
+    cells = []
+    question = ""
     for (name, part), (following, _) in zip(pairs, [*pairs[1:], ("end", "")], strict=True):
         question = name or question
         is_part = part and part not in _SUBHEADINGS and not (name and following)
@@ -179,7 +181,9 @@ def body_rows(
     rows: Iterable[Row], header: Row, width: int, source: str, keep_empty_rows: bool
 ) -> Iterator[Row]:
     """Yield the rows that hold cases, each `width` cells wide."""
-    warned, first_name, other_names = False, tidy(header.cells[0]), header.cells[1:]
+    warned = False
+    first_name = tidy(header.cells[0])
+    other_names = header.cells[1:]
     can_repeat = not all(map(_is_number, filter(str.strip, header.cells)))
     for row in rows:
         cells = row.cells
@@ -215,7 +219,8 @@ def without_total(
     alone = True
     for row in rows:
         yield last
-        last, alone = row, False
+        last = row
+        alone = False
     index, label = next(((i, fold(cell)) for i, cell in enumerate(last.cells) if cell.strip()), (0, ""))
     others = (row.cells[index] for row in head if row.number != last.number and index < len(row.cells))
     is_labelled = re.sub(r" ?(?::|\(.*\))$", "", label) in _TOTALS

@@ -10,18 +10,20 @@ import numpy as np
 from askless.core.arrays import Floats, Ints
 from askless.core.schema import Column, Schema
 from askless.tables.categories import MOST_NUMBERED_CLASSES, guess_task, read_labels
-from askless.tables.ordered import MOST_CHOICES
+from askless.tables.numeric_texts import MOST_CHOICES
 from askless.tables.table import NotANumberError, Table
 
-FEWEST_ROWS, MOST_ROWS = 40, 4000
+FEWEST_ROWS = 40
+MOST_ROWS = 4000
 FEWEST_EXCEPTIONS = 5
 """So many rows must differ from the commonest value before a match counts as more than chance."""
 AGREEMENT = 0.97
 """The share of a blind guess's mistakes that a copy avoids. It allows for a few cells that were mistyped."""
 SAME_WAY = 0.95
 """The share of a copy's steps that go one way as the target rises."""
-NEARBY_GAPS, WIDE_GAP = 21, 8
-"""A gap between targets is wide from this many times the median of those around it."""
+NEARBY_GAPS = 21
+WIDE_GAP = 8
+"""A gap between targets is wide from `WIDE_GAP` times the median of the `NEARBY_GAPS` around it."""
 SERIAL_UNEXPLAINED = 0.1
 FEWEST_EXPECTED_TIES = 5
 
@@ -69,7 +71,8 @@ def _is_copy(column: Column, cells: Floats, target: Target) -> bool:
         return True
     if is_filled.sum() < max(FEWEST_ROWS, len(cells) / 2):
         return False
-    own, theirs = cells[is_filled], target.cells[is_filled]
+    own = cells[is_filled]
+    theirs = target.cells[is_filled]
     if _match(own, theirs) or (not target.has_classes and _are_bands(own, theirs)):
         return True
     return column.levels is None and target.is_number and _move_together(own, theirs)
@@ -94,7 +97,8 @@ def _tells(given: Ints, wanted: Ints) -> bool:
 def _move_together(cells: Floats, target: Floats) -> bool:
     """Whether the column is the target in other units, or rounded. The rows come in random order."""
     steps = np.diff(cells[np.argsort(target, kind="stable")])
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    rises = np.count_nonzero(steps > 0)
+    falls = np.count_nonzero(steps < 0)
     return bool(rises + falls > MOST_CHOICES and max(rises, falls) >= SAME_WAY * (rises + falls))
 
 

@@ -10,12 +10,15 @@ from askless.core.errors import option, warn
 from askless.tables.cells import tidy
 from askless.tables.table import Table
 
-LOG, RESULT = "interview_", "askless_"
-"""How those columns' names start."""
+LOG = "interview_"
+"""How the names of a log's own columns start."""
+RESULT = "askless_"
+"""How the names of the columns that `next` adds to a worklist start."""
 LOGGED = "written by askless"
 ESSENTIAL = ("id", "time", "prediction", "cost", "reason")
 """What a log of any release has, besides the features."""
-ATTEMPT, EXPLORED = "attempt", "explored"
+ATTEMPT = "attempt"
+EXPLORED = "explored"
 FEWEST_EXPLORED = 20
 UNAVAILABLE = "unavailable"
 """What to write in a cell that was asked for and cannot be had. "?" is short for it."""

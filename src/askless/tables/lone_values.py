@@ -19,7 +19,9 @@ def without_lone_values(
 
     The columns in `needed` keep every category, and all columns those whose folded text is `known_anyway`.
     """
-    columns, set_aside, revealing = [], dict(schema.set_aside), []
+    columns = []
+    set_aside = dict(schema.set_aside)
+    revealing = []
     for column, cells in zip(schema.columns, values.T, strict=True):
         known = cells[~np.isnan(cells)]
         if column.levels is not None:

@@ -8,19 +8,23 @@ import numpy as np
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, option, warn, worded
 from askless.tables.cells import write_number
-from askless.tables.ordered import MOST_CHOICES
+from askless.tables.numeric_texts import MOST_CHOICES
 from askless.tables.table import NotANumberError, Table
 
 _CODE = re.compile(r"-[1-9]|-?(?:9+[0-8]?|6{2,}|7+|8+)(?:\.[6-9]+)?")
 """The customary codes. Any other number may as well be a real one."""
-NEAR, FAR, REMOTE = 0.5, 2.0, 10.0
-"""Gaps, in widths of the other values: for a customary code, for any number, and where widths say little."""
+# How far a code must lie from the column's other values, in widths of their range.
+NEAR = 0.5  # for a customary code, such as 999
+FAR = 2.0  # for any other number
+REMOTE = 10.0  # where the width of the range says little
 LEAST_SURPRISE = 10
 """Were the value real, about this many cells would lie in the gap that leads up to it."""
-FEWEST_REPEATS, LEAST_SHARE = 5, 0.005
-"""How often a number that is no customary code must occur to be suspected."""
-STRAYS_PER_CELL, MOST_STRAYS = 0.2, 0.01
-"""Entry errors may lie in a gap: this many for each cell of the code, up to this share of the column."""
+# A number that is no customary code is suspected only if it occurs this often, and in this share of rows.
+FEWEST_REPEATS = 5
+LEAST_SHARE = 0.005
+# Entry errors may lie in a gap: this many for each cell of the code, up to this share of the column.
+STRAYS_PER_CELL = 0.2
+MOST_STRAYS = 0.01
 
 
 def find_codes(table: Table, are_classes: bool = False) -> dict[str, list[str]]:
@@ -83,7 +87,8 @@ def _lies_apart(value: float, count: int, rest: Floats, counts: Ints) -> bool:
         return False
     strays = int(min(STRAYS_PER_CELL * count, MOST_STRAYS * counts.sum())) if len(rest) > MOST_CHOICES else 0
     low, high = rest[np.searchsorted(counts.cumsum(), [strays + 1, counts.sum() - strays])]
-    gap, step = max(value - high, low - value), float(np.median(np.diff(rest)))
+    gap = max(value - high, low - value)
+    step = float(np.median(np.diff(rest)))
     is_customary = bool(_CODE.fullmatch(write_number(float(value))))
     is_varied = len(rest) > MOST_CHOICES
     is_scale = bool((np.diff(rest) == 1).all())  # unlike a few doses or prices

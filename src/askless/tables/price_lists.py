@@ -185,7 +185,7 @@ def _amounts(table: Table, name: str) -> list[float | None]:
     amounts: list[float | None] = []
     for row, text in enumerate(table.text(name)):
         amount = 0.0 if fold(text) == "free" else table.notation.number(text)
-        if table.notation.is_doubtful(text):
+        if table.notation.is_ambiguous(text):
             raise table.not_a_number(name, row)
         if "%" in text or (fold(text) not in MISSING if amount is None else math.isinf(amount)):
             raise AsklessError(f"{table.cite(name, row)}; use a number, zero or more.")

@@ -99,7 +99,7 @@ def read_quantity(text: str, notation: Notation) -> Quantity | None:
 
 def _number(text: str, notation: Notation) -> float | None:
     """In "$5,000" and "9,999" the comma can only group thousands."""
-    if notation.is_doubtful(text) and _ROUND_AMOUNT.search(text):
+    if notation.is_ambiguous(text) and _ROUND_AMOUNT.search(text):
         return notation.number(re.sub("[.,]", "", text))
     return notation.number(text)
 

@@ -83,7 +83,9 @@ def read_questions(
     if path is None:
         return questions
     table = read_table(path, options, spellings(_HEADERS))
-    headers, strangers, seen = _find_headers(table), [], set()
+    headers = _find_headers(table)
+    strangers = []
+    seen = set()
     cells = {field: [tidy(text) for text in table.text(name)] for field, name in headers.items()}
     for row, name in enumerate(cells["feature"]):
         if name in schema.compounds:
@@ -99,7 +101,8 @@ def read_questions(
             continue
         if index is None:
             continue
-        name, entry = schema.names[index], {field: texts[row] for field, texts in cells.items()}
+        name = schema.names[index]
+        entry = {field: texts[row] for field, texts in cells.items()}
         try:
             if name in seen:
                 raise AsklessError(f"{name!r} is listed twice; keep one row.")
@@ -128,7 +131,8 @@ def _find_headers(table: Table) -> dict[str, str]:
 
 
 def _worded(question: Question, entry: dict[str, str], table: Table) -> Question:
-    column, limits = question.column, {"min": -math.inf, "max": math.inf}
+    column = question.column
+    limits = {"min": -math.inf, "max": math.inf}
     for field in limits:
         if text := entry.get(field):
             number = table.notation.number(text)
@@ -138,7 +142,8 @@ def _worded(question: Question, entry: dict[str, str], table: Table) -> Question
     if limits["min"] > limits["max"]:
         raise AsklessError("min is above max; swap them.")
     labels = _labels(entry.get("labels", ""), column)
-    options, seen = sorted((question.options | labels).items()), column.choices or question.options
+    options = sorted((question.options | labels).items())
+    seen = column.choices or question.options
     if column.levels:  # categories come in the order of their labels
         options = list((labels | question.options | labels).items())
     return replace(

@@ -33,7 +33,9 @@ _UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[..., Any]] = {
     tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15"
+_ZIP = b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_PARQUET = b"PAR1\x15"
 _HEAD_CELLS = 100_000
 """The layout and the decimal mark are settled on this many cells, whatever the size of the chunks."""
 _CHUNK_CELLS = 500_000
@@ -48,7 +50,8 @@ def read_table(
     `expected` are column names that help to find the header. With `keep_empty_rows`, a row of empty cells
     is a case of which nothing is known; a line without separators never is.
     """
-    pieces, length = [], 0
+    pieces = []
+    length = 0
     for chunk in read_chunks(path, options, expected, None, keep_empty_rows):
         length += len(chunk)
         limits.check_shape(length, len(chunk.names), chunk.source)
@@ -84,7 +87,11 @@ def read_chunks(
             if start.startswith(_PARQUET):
                 yield from _parquet_chunks(stream, source, options, rows)
                 return
-            notation, separator, encoding, sheet, length = None, None, None, None, 0
+            notation = None
+            separator = None
+            encoding = None
+            sheet = None
+            length = 0
             if start.startswith((_ZIP, _OLD_EXCEL)):
                 lines, notation, sheet = workbook_rows(
                     stream, source, options, expected, is_worklist=keep_empty_rows
@@ -202,7 +209,7 @@ def _notation(rows: list[Row], is_expected: list[int], separator: str | None) ->
         own = detect_notation(cell for row in rows for cell in compress(row.cells, is_expected))
     found = own or detect_notation(cell for row in rows for cell in row.cells) or usual
     is_weak = separator == "," or (sum(is_expected) > 1 and own is None)
-    return Notation(",", found.doubtful or ".") if is_weak and found.decimal == "," else found
+    return Notation(",", found.ambiguous or ".") if is_weak and found.decimal == "," else found
 
 
 def _text_chunks(empty: Table, rows: Iterator[Row], size: int) -> Iterator[Table]:

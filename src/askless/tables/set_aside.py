@@ -13,17 +13,20 @@ from askless.tables import survey_tools
 from askless.tables.cells import SPREADSHEET_ERRORS, fold
 from askless.tables.columns import has_identifying_name
 from askless.tables.leaks import read_target
-from askless.tables.ordered import MOST_CHOICES
+from askless.tables.numeric_texts import MOST_CHOICES
 from askless.tables.table import JOINT, Table
 
-MOST_ROWS, MOST_WORDS, BINS = 5000, 200, 5
+MOST_ROWS = 5000
+MOST_WORDS = 200
+BINS = 5
 LEAST_SHARE = 0.05
 """A column predicts a target if it explains this share of the variance,"""
 BY_CHANCE = 25
 """and this many rows' worth of it, beyond three for each group that it makes."""
 _GUESSES = ("identifier", "free text", "date", "constant", "empty")
 _ERROR = re.compile(f"{JOINT} *(?:{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})", re.IGNORECASE)
-_DIGITS, _WORD = re.compile(r"\d+(?:\.\d+)?"), re.compile(r"[^\W\d_]+")
+_DIGITS = re.compile(r"\d+(?:\.\d+)?")
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 def refuse_losses(

@@ -42,7 +42,8 @@ def as_decimal(value: object) -> object:
 
 def cuts_for_decimals(cuts: Floats, values: Floats) -> Floats:
     """Raise each cut that lies exactly on a single, so that its decimal among `values` still passes it."""
-    decimals, is_single = cuts.copy(), _are_singles(cuts)
+    decimals = cuts.copy()
+    is_single = _are_singles(cuts)
     decimals[is_single] = _shortest(cuts[is_single].astype(np.float32))
     is_raised = decimals > cuts
     is_raised[is_raised] = np.isin(decimals[is_raised], values)

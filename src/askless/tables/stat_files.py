@@ -48,7 +48,8 @@ def read(path: Path, encoding: str | None) -> Table:
             f"The text in {path} is not {encoding or 'UTF-8'}. Name its encoding with {option('encoding')}, "
             "such as latin1."
         ) from None
-    table, sets = from_frame(columns, str(path)), facts.value_labels | sets
+    table = from_frame(columns, str(path))
+    sets = facts.value_labels | sets
     labels = {
         name: {float(code): text for code, text in sets.get(own, {}).items() if not isinstance(code, str)}
         for name, own in facts.variable_to_label.items()

@@ -82,7 +82,8 @@ def with_records_joined(table: Table) -> Table:
     identifiers, records = table.words(table.names[0])
     if len(identifiers) == len(table) or "" in identifiers:
         return table
-    own, columns = tool_columns(table), []
+    own = tool_columns(table)
+    columns = []
     for name in table.names:
         words, codes = np.unique([text.strip() for text in table.text(name)], return_inverse=True)
         is_filled = words[codes] != ""

@@ -154,13 +154,14 @@ class Table:
         if not isinstance(cells, str):
             return as_decimals(cells)
         if not self.notation.is_plain:
-            if "." in cells or ("," in cells and "," in self.notation.doubtful):
+            if "." in cells or ("," in cells and "," in self.notation.ambiguous):
                 return None
             cells = cells.replace(",", ".")
         if _NOT_PLAIN.search(cells) or not len(self):
             return None
         ends = np.flatnonzero(np.frombuffer((cells + JOINT).encode(), np.uint8) == ord(JOINT))
-        is_filled, numbers = np.diff(ends, prepend=-1) > 1, np.full(len(ends), np.nan)
+        is_filled = np.diff(ends, prepend=-1) > 1
+        numbers = np.full(len(ends), np.nan)
         try:
             numbers[is_filled] = np.fromiter(map(float, filter(None, cells.split(JOINT))), np.float64)
         except ValueError:
@@ -274,7 +275,8 @@ def from_frame(data: Any, source: str) -> Table:
         return _from_mapping(data, source)
     import narwhals as nw
 
-    pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    pandas = sys.modules.get("pandas")
+    arrow = sys.modules.get("pyarrow")
     if arrow and isinstance(data, arrow.RecordBatch):
         data = arrow.table(data)
     if pandas and isinstance(data, pandas.DataFrame):
@@ -321,7 +323,8 @@ def _from_pandas(frame: Any, source: str) -> Table:
     """Not through narwhals, which takes neither repeated nor numeric names, nor columns of mixed objects."""
     _check_shape(frame.shape, source)
     names = tuple(" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame)
-    columns, declared = [], set()
+    columns = []
+    declared = set()
     for name, (_, series) in zip(names, frame.items(), strict=True):
         if series.dtype.name == "category":
             declared.add(name)

@@ -71,7 +71,8 @@ def unknown_choices(text: str, boxes: Sequence[Column]) -> list[str]:
 
 def of_columns(table: Table) -> dict[str, Column]:
     """By name, the columns that are boxes of a question which has several."""
-    found, logged = dict[str, Column](), logged_purchases(table)
+    found = dict[str, Column]()
+    logged = logged_purchases(table)
     for name in table.names:
         parts = {reading: pattern.fullmatch(name) for reading, pattern in _BOX_NAMES.items()}
         if not any(parts.values()) or table.variety(name) > 4:
@@ -129,7 +130,8 @@ def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
     words, codes = table.words(name)
     if separator == " " and not _are_joined_by_spaces(words, is_named):
         separator = ";"
-    counts, lists = Counter[str](), set()
+    counts = Counter[str]()
+    lists = set()
     spelled: dict[str, str] = {}
     for listed, count in zip(_split(words, separator), np.bincount(codes).tolist(), strict=True):
         parts = [spelled.setdefault(fold(part), tidy(part)) for part in listed]
@@ -187,7 +189,7 @@ def _split(words: list[str], separator: str) -> list[list[str]]:
 def _are_no_numbers(table: Table, name: str, words: list[str]) -> bool:
     """1,4 may be two codes or a number. Codes always rise, and take either place."""
     joined = [word.strip() for word in words if re.search(f"[{SEPARATORS}]", word)]
-    if sum(PLAIN.number(word) is None and not PLAIN.is_doubtful(word) for word in joined) > len(joined) / 10:
+    if sum(PLAIN.number(word) is None and not PLAIN.is_ambiguous(word) for word in joined) > len(joined) / 10:
         return True
     pairs = [(int(pair[1]), int(pair[2])) for word in joined if (pair := _CODE_PAIR.fullmatch(word))]
     firsts, seconds = ({pair[place] for pair in pairs} for place in (0, 1))
@@ -197,11 +199,11 @@ def _are_no_numbers(table: Table, name: str, words: list[str]) -> bool:
         or not firsts & seconds
     ):
         return False
-    doubt = f"Column {name!r} of {table.source} holds the likes of {joined[0]!r}"
+    finding = f"Column {name!r} of {table.source} holds the likes of {joined[0]!r}"
     if len(pairs) < 6:
         raise AsklessError(
-            f"{doubt}, which may be a number or a list of ticked codes. Name the column with "
+            f"{finding}, which may be a number or a list of ticked codes. Name the column with "
             f"{option('numeric')} or {option('tick_all')}."
         )
-    warn(f"{doubt}, which was read as ticked codes. If it is a number, use {option('numeric')}.")
+    warn(f"{finding}, which was read as ticked codes. If it is a number, use {option('numeric')}.")
     return True

@@ -50,11 +50,11 @@ def _is_day_first(words: list[str], table: Table, name: str) -> bool:
     found = [match for word in words if (match := _DAY_AND_MONTH.match(word))]
     day_first = any(int(match[1]) > 12 or match[2] == "." for match in found)
     month_first = any(int(match[3]) > 12 for match in found)
-    doubtful = [match.string for match in found if int(match[1]) != int(match[3])]
-    if doubtful and day_first == month_first:
+    ambiguous = [match.string for match in found if int(match[1]) != int(match[3])]
+    if ambiguous and day_first == month_first:
         raise AsklessError(
             f"{table.source}: the column {name!r} does not show whether the day or the month comes first, as "
-            f"in {doubtful[0]!r}. Write its dates as year-month-day."
+            f"in {ambiguous[0]!r}. Write its dates as year-month-day."
         )
     return day_first
 

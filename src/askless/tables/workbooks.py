@@ -24,7 +24,8 @@ Edits: TypeAlias = dict[int, dict[int, object]]
 """By row and column, both from 1: a number or a text. An empty text or NaN clears the cell."""
 
 SUFFIXES = (".xlsx", ".xlsm")
-MOST_ROWS, MOST_COLUMNS = 2**20, 2**14
+MOST_ROWS = 2**20
+MOST_COLUMNS = 2**14
 _BOOK = "xl/workbook.xml"
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -61,7 +62,8 @@ def new_workbook(path: Path, parts: Iterable[Sequence[Column]], notation: Notati
 
 def amend_workbook(source: Snapshot, target: Path, amendment: Amendment) -> None:
     """Write a copy of a workbook, perhaps in its place, with the amendment in the sheet that was read."""
-    table, columns = amendment.table, [place + 1 for place in amendment.places]
+    table = amendment.table
+    columns = [place + 1 for place in amendment.places]
     edits: Edits = {table.header_row: dict(enumerate(amendment.added, len(table.names) + 1))}
     for numbers, cells in amendment.parts:
         for number, row in zip(numbers.tolist(), zip(*cells, strict=True), strict=True):
@@ -104,7 +106,8 @@ def unseen_cells(stream: IO[bytes], sheet: str) -> Unseen:
     xml = book.read(part).decode(errors="replace")
     for number, row in _by_place(_ROW, xml if _ERROR_OR_FORMULA.search(xml) else "").items():
         for column, cell in _by_place(_CELL, row[3] if _ERROR_OR_FORMULA.search(row[0]) else "").items():
-            kind, value = _attribute("t", cell[2]), _VALUE.search(cell[3] or "")
+            kind = _attribute("t", cell[2])
+            value = _VALUE.search(cell[3] or "")
             if kind == "e" and value:
                 unseen.errors.append((number, column, value[3]))
             elif _FORMULA.search(cell[0]) and not (value and (value[3] or kind == "str")):
@@ -118,7 +121,8 @@ def _sheet_part(book: zipfile.ZipFile, name: str | None) -> str:
 
 
 def _changed_parts(book: zipfile.ZipFile, edits: Edits, amendment: Amendment) -> Iterator[tuple[str, str]]:
-    index, name = book.read(_BOOK).decode(), _sheet_part(book, amendment.table.sheet)
+    index = book.read(_BOOK).decode()
+    name = _sheet_part(book, amendment.table.sheet)
     sheet = _edited(book.read(name).decode(), edits, amendment.table.source)
     yield name, _widened(sheet, amendment)
     for part in _links(book, name).values():
@@ -141,8 +145,10 @@ def _links(book: zipfile.ZipFile, part: str) -> dict[str, str]:
 
 def _widened(xml: str, amendment: Amendment) -> str:
     """Take the added columns into a filter or table, or sorting it would part them from their cases."""
-    table, added = amendment.table, amendment.added
-    old_end, new_end = _letters(len(table.names)), _letters(len(table.names) + len(added))
+    table = amendment.table
+    added = amendment.added
+    old_end = _letters(len(table.names))
+    new_end = _letters(len(table.names) + len(added))
     area = rf'(<(?:\w+:)?(?:autoFilter|table)\b[^>]*\sref="[A-Z]+{table.header_row}:){old_end}(?=\d)'
     xml, count = re.subn(area, rf"\g<1>{new_end}", xml)
     if not count or not (found := _element("tableColumns").search(xml)):
@@ -161,7 +167,8 @@ def _edited(sheet: str, edits: Edits, source: object) -> str:
     sheet = _element("dimension").sub("", sheet, count=1)  # optional, and now too small
     if not (data := _DATA.search(sheet)):
         raise KeyError("the sheet has no cells")
-    prefix, rows = data[1], _by_place(_ROW, data[3])
+    prefix = data[1]
+    rows = _by_place(_ROW, data[3])
     written = {number: row[0] for number, row in rows.items()}
     for number, values in edits.items():
         attributes, content = rows[number].group(2, 3) if number in rows else ("", "")
@@ -181,7 +188,8 @@ def _edited(sheet: str, edits: Edits, source: object) -> str:
 
 def _by_place(pattern: re.Pattern[str], xml: str | None) -> dict[int, re.Match[str]]:
     """Rows by their numbers, or cells by their columns. One without an address follows the last."""
-    found, place = {}, 0
+    found = {}
+    place = 0
     for element in pattern.finditer(xml or ""):
         address = _attribute("r", element[2]) or str(place + 1)
         found[place := column_number(address.rstrip("0123456789")) or int(address)] = element

@@ -8,8 +8,10 @@ COMMON_SHARE = 0.02
 """An answer is common from this share of the cells."""
 RARER = 20
 """An end that is so many times rarer than the nearest common answer is suspect."""
-LIKELY, CLEAR, CERTAIN = 2.0, 3.0, 5.0
-"""In standard errors. Least is asked against a zero, which is the usual code for no answer."""
+# Degrees of evidence, in standard errors. A zero needs the least, being the usual code for no answer.
+LIKELY = 2.0
+CLEAR = 3.0
+CERTAIN = 5.0
 
 
 def answer_range(items: Floats, signs: Ints, labelled: Floats) -> tuple[float, float]:
@@ -35,7 +37,8 @@ def _top_is_stray(items: Floats, signs: Ints, answers: Floats, is_labelled: bool
     top, top_error = _mean_and_error(leanings, items == answers[-1])
     below, below_error = _mean_and_error(leanings, items == answers[inner])
     is_scale = counts[is_common].sum() >= 0.9 * counts.sum()
-    gap, step = answers[-1] - answers[-2], np.median(np.diff(answers[:-1]))
+    gap = answers[-1] - answers[-2]
+    step = np.median(np.diff(answers[:-1]))
     if top > max(CLEAR * top_error, below):
         return False
     if gap > max(1.5 * step, (answers[-2] - answers[0]) / (4 if is_scale else 2)):

@@ -239,7 +239,8 @@ class Task(ABC):
             if self.labels:
                 return {"prediction": np.array(self.answer_labels, dtype=object)[choices]}
             return {"prediction": np.array([float(f"{number:.10g}") for number in choices.tolist()])}
-        columns, stated = {}, {} if errors is None else self.standard_errors(errors)
+        columns = {}
+        stated = {} if errors is None else self.standard_errors(errors)
         for name, (task, own) in parts.items():
             columns[f"prediction_{name}"] = task.answer_columns(task.choices(own), own, None)["prediction"]
             if name in stated:
@@ -403,7 +404,7 @@ class Task(ABC):
         """What to watch instead of the fit's loss: a name, each case's miss or NaN, and the usual share."""
         return iter(())
 
-    def doubts(self, tested: Tested) -> list[str]:
+    def caveats(self, tested: Tested) -> list[str]:
         """Why the figures of a test deserve a second look."""
         return []
 

@@ -60,7 +60,7 @@ class Counterfactuals:
         weights = self.weights.T * sampling.row_weights(len(self.outcome))
         return np.array([effective_size(of_treatment) for of_treatment in weights])
 
-    def doubts(self) -> list[str]:
+    def caveats(self) -> list[str]:
         """How the choice of treatments in these rows weakens any estimate."""
         lines = []
         if (share := self.lopsided.mean()) > OFTEN:
@@ -93,8 +93,10 @@ class Study:
 
     def _levels(self) -> Floats:
         """Each treatment's mean outcome. One that few rows speak for is drawn towards the others."""
-        found, sampling = self.counterfactuals[self.teaching], self.sampling[self.teaching]
-        means, usual = sampling.mean(found.doubly_robust), sampling.mean(found.outcome)
+        found = self.counterfactuals[self.teaching]
+        sampling = self.sampling[self.teaching]
+        means = sampling.mean(found.doubly_robust)
+        usual = sampling.mean(found.outcome)
         noise = sampling.mean(np.square(found.outcome - found.expected[found.weights > 0]))
         signal = means.var(ddof=1) * found.effective_sizes(sampling)
         levels: Floats = usual + (means - usual) * signal / np.maximum(signal + noise, 1e-300)
@@ -104,7 +106,8 @@ class Study:
         """How each row's effects depart from the average, as far as doubly robust scores bear that out."""
         from scipy.optimize import nnls
 
-        rows, sampling = self.teaching, self.sampling[self.teaching]
+        rows = self.teaching
+        sampling = self.sampling[self.teaching]
         claims = np.stack([_departures(opinion, self.folds, self.sampling) for opinion in self.opinions])
         scores = _departures(self.counterfactuals.doubly_robust[rows], self.folds[rows], sampling)
         roots = np.sqrt(sampling.row_weights(len(scores)))[:, None]
@@ -121,9 +124,12 @@ def study(recorded: Sample, treatments: int, seed: int, teaching: int | None = N
 
     If `teaching` is a number, the outcome models learn from that many of the first rows alone.
     """
-    outcome, logged = recorded.targets[:, OUTCOME], recorded.targets[:, PROPENSITY]
-    given, sampling = recorded.targets[:, GIVEN].astype(int), recorded.sampling
-    sample, is_given = replace(recorded, targets=outcome[:, None]), np.eye(treatments)[given]
+    outcome = recorded.targets[:, OUTCOME]
+    logged = recorded.targets[:, PROPENSITY]
+    given = recorded.targets[:, GIVEN].astype(int)
+    sampling = recorded.sampling
+    sample = replace(recorded, targets=outcome[:, None])
+    is_given = np.eye(treatments)[given]
     folds = sampling.assign_folds(given, FOLDS, np.random.default_rng(seed + 4))
     opinions = outcome_opinions(sample, given, treatments, folds, seed, teaching)
 
@@ -133,7 +139,8 @@ def study(recorded: Sample, treatments: int, seed: int, teaching: int | None = N
     shares = sampling.mean(is_given)
     if np.isnan(logged).all():
         chances = treatment_chances(sample, given, treatments, folds, seed)
-        own, lopsided = chances[np.arange(len(sample)), given], np.any(chances < RARE * shares, axis=1)
+        own = chances[np.arange(len(sample)), given]
+        lopsided = np.any(chances < RARE * shares, axis=1)
     else:
         own = logged * averages(is_given / logged[:, None])[given]
         lopsided = (own < RARE * shares[given]) | (1 - own < RARE * (1 - shares[given]))
@@ -160,7 +167,8 @@ def outcome_opinions(
 
     def opinions(train: Ints, test: Ints) -> Floats:
         train = train[train < (teaching or len(sample))]
-        rows, new = sample[train], sample.values[test]
+        rows = sample[train]
+        new = sample.values[test]
         if len(train) < FEWEST_FOR_LINES:
             return np.full((3, len(test), treatments), rows.targets.mean() if len(train) else 0.0)
         linear = _linear_outcomes(rows, given[train], treatments, new)
@@ -189,7 +197,8 @@ def treatment_chances(sample: Sample, given: Ints, treatments: int, folds: Ints,
     shares = sample.sampling.mean(choices.targets)
 
     def opinions(train: Ints, test: Ints) -> Floats:
-        rows, new = choices[train], sample.values[test]
+        rows = choices[train]
+        new = sample.values[test]
         if len(train) < FEWEST_FOR_LINES or len(np.unique(given[train])) < 2:
             return np.tile(shares, (2, len(test), 1))
         linear = _linear_chances(rows, new)
@@ -218,9 +227,11 @@ def _design(train: Sample) -> Callable[[Floats], Floats]:
     """Rows as a linear model's inputs: standardised numbers, and flags for gaps and common categories."""
     numeric = train.n_codes == 0
     numbers = np.ma.masked_invalid(train.values[:, numeric])
-    centre, spread = np.ma.filled(numbers.mean(axis=0), 0), np.ma.filled(numbers.std(axis=0), 0)
+    centre = np.ma.filled(numbers.mean(axis=0), 0)
+    spread = np.ma.filled(numbers.std(axis=0), 0)
     gappy = np.isnan(train.values).any(axis=0)
-    columns, codes = list[int](), list[float]()
+    columns = list[int]()
+    codes = list[float]()
     for column in np.flatnonzero(~numeric):
         seen, counts = np.unique(train.values[:, column], return_counts=True)
         codes += seen[np.argsort(-counts, kind="stable")[:MOST_LEVELS]].tolist()
@@ -237,13 +248,15 @@ def _linear_outcomes(train: Sample, given: Ints, treatments: int, new: Floats) -
     """Slopes that all treatments share, and for each a departure from them, with a penalty of its own."""
     from sklearn.linear_model import RidgeCV
 
-    encode, outcome = _design(train), train.targets[:, 0]
+    encode = _design(train)
+    outcome = train.targets[:, 0]
     inputs = encode(train.values)
     # Large flags leave the treatments' own levels all but unpenalised.
     with_flags = np.hstack([inputs, 10 * np.eye(treatments)[given]])
     shared = RidgeCV(PENALTIES).fit(with_flags, outcome, train.sampling.weights)
     slopes = np.tile(shared.coef_[:-treatments], (treatments, 1))
-    levels, rest = shared.intercept_ + 10 * shared.coef_[-treatments:], outcome - shared.predict(with_flags)
+    levels = shared.intercept_ + 10 * shared.coef_[-treatments:]
+    rest = outcome - shared.predict(with_flags)
     for treatment in np.flatnonzero(np.bincount(given) >= FEWEST_FOR_LINES):
         rows = given == treatment
         own = RidgeCV(PENALTIES).fit(inputs[rows], rest[rows], train.sampling[rows].weights)
@@ -254,7 +267,8 @@ def _linear_outcomes(train: Sample, given: Ints, treatments: int, new: Floats) -
 
 def _boosted_outcomes(train: Sample, given: Ints, treatments: int, new: Floats, seed: int) -> Floats:
     """One ensemble with the treatment as a feature, so that treatments differ only where a split pays."""
-    values, n_codes = np.column_stack([train.values, given]), np.append(train.n_codes, treatments)
+    values = np.column_stack([train.values, given])
+    n_codes = np.append(train.n_codes, treatments)
     forest = fit_forest(replace(train, values=values, n_codes=n_codes), seed, leaves=LEAVES)
     treated = (np.column_stack([new, np.full(len(new), treatment)]) for treatment in range(treatments))
     return np.hstack([forest.predict(rows) for rows in treated])

@@ -17,14 +17,15 @@ from askless.core.stakes import Stake
 from askless.tables.categories import UNSEEN_CODE, match_labels, read_labels
 from askless.tables.table import NotANumberError, Table
 from askless.tasks import scoring
-from askless.tasks.answering import Rule, find_positive
 from askless.tasks.base import Statements, Task, Tested, numbers_of
+from askless.tasks.decision_rule import Rule, find_positive
 from askless.tasks.metrics import TOTAL_COST, UNBOUNDED, Cases, Grid, Metric, Run, Scored, amount
 from askless.tasks.risk import risk_subject
 
 MOST_CONFUSED = 12
-FINDING, NO_FINDING = -1, -2
-"""The choices of a model whose scores do not say which of several classes it means."""
+# The choices of a model whose scores do not say which of several classes it means.
+FINDING = -1
+NO_FINDING = -2
 RISKS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 """The points of the decision curve."""
 
@@ -163,8 +164,11 @@ class ScoredClasses(Task, ABC):
 
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
         """A referred case is neither right nor wrong."""
-        count, rule, known = len(self.labels), self.rule, truth.sum(axis=1) == 1
-        is_referred, is_class = run.choices == count, (run.choices >= 0) & (run.choices < count)
+        count = len(self.labels)
+        rule = self.rule
+        known = truth.sum(axis=1) == 1
+        is_referred = run.choices == count
+        is_class = (run.choices >= 0) & (run.choices < count)
         classes = np.where(is_class, run.choices, 0)
         scores = self._costs(run, truth * self._stakes(cases)[:, None], classes, known & (run.choices >= 0))
         scores[ACCURACY] = np.where(is_class, truth[np.arange(len(truth)), classes], np.nan)
@@ -177,7 +181,8 @@ class ScoredClasses(Task, ABC):
         weights = cases.sampling.row_weights(len(truth))
         if rule.positive or count == 2:
             ranking = Rule(rule.positive or (1,))
-            chances, present = ranking.chances(run.beliefs), ranking.chances(truth) == 1
+            chances = ranking.chances(run.beliefs)
+            present = ranking.chances(truth) == 1
             ranked = known & ~np.isnan(chances)
             scores[AUROC] = auroc_components(chances, ranked & ~present, ranked & present, weights)
         if self.scoring == scoring.BALANCED_ACCURACY:
@@ -217,14 +222,16 @@ class ScoredClasses(Task, ABC):
         return both | {ERROR_COST: errors, TOTAL_COST: run.cost + errors + referrals}
 
     def _findings(self, choices: Ints, truth: Floats) -> Scored:
-        present, found = self.rule.chances(truth) == 1, np.isin(choices, (*self.rule.positive, FINDING))
+        present = self.rule.chances(truth) == 1
+        found = np.isin(choices, (*self.rule.positive, FINDING))
         counts = (truth.sum(axis=1) == 1) & (choices != len(self.labels))
         among = {SENSITIVITY: present, SPECIFICITY: ~present, PPV: found, NPV: ~found}
         return {metric: np.where(counts & own, present == found, np.nan) for metric, own in among.items()}
 
     def matched(self, run: Run, policy: Run, cases: Cases) -> Run:
         """Move the run's threshold until it just reaches what the policy does of the required measure."""
-        truth, requirement = cases.truth, self.rule.requirement
+        truth = cases.truth
+        requirement = self.rule.requirement
         if requirement is None or truth is None or np.isnan(run.beliefs).any():
             return run
         required = _REQUIRED[requirement.measure][0]
@@ -246,7 +253,8 @@ class ScoredClasses(Task, ABC):
     def alike(self, theirs: Ints, ours: Ints) -> dict[str, tuple[Bools, Bools]]:
         if (theirs >= 0).all():
             return super().alike(theirs, ours)
-        found, is_answered = np.isin(ours, self.rule.positive), ours < len(self.labels)
+        found = np.isin(ours, self.rule.positive)
+        is_answered = ours < len(self.labels)
         return {
             "finding": (theirs == FINDING, found),
             "no finding": (theirs != FINDING, is_answered & ~found),
@@ -256,7 +264,9 @@ class ScoredClasses(Task, ABC):
         return dict(zip(self.labels, truth.T == 1, strict=True))
 
     def figures(self, tested: Tested) -> dict[str, Any]:
-        run, cases, rule = tested.run, tested.cases, self.rule
+        run = tested.run
+        cases = tested.cases
+        rule = self.rule
         found: dict[str, Any] = {"positive": [self.labels[k] for k in rule.positive]} if rule.positive else {}
         if rule.refer_cost is not None and cases.truth is None:
             is_referred = run.choices == len(self.labels)
@@ -283,8 +293,10 @@ class ScoredClasses(Task, ABC):
         """Per thousand cases, the true findings less the false ones, weighted by the odds of the risk."""
         if cases.truth is None or not self.rule.positive or not (beliefs >= 0).all():
             return {}
-        chances, present = self.rule.chances(beliefs), self.rule.chances(cases.truth) == 1
-        known, curve = cases.truth.sum(axis=1) == 1, {}
+        chances = self.rule.chances(beliefs)
+        present = self.rule.chances(cases.truth) == 1
+        known = cases.truth.sum(axis=1) == 1
+        curve = {}
         for risk in RISKS:
             gains = 1000 * np.where(present, 1, -risk / (1 - risk)) * (chances >= risk)
             curve[risk] = cases.sampling.estimate_mean(np.where(known, gains, np.nan))
@@ -348,7 +360,8 @@ class ScoredClasses(Task, ABC):
         return f"The answer need not be the likeliest class: {reason}."
 
     def remarks(self, tested: Tested, figures: Mapping[str, Any]) -> list[str]:
-        rule, lines = self.rule, []
+        rule = self.rule
+        lines = []
         if rule.positive and tested.cases.truth is not None:
             start = "" if rule.threshold is None else f", from a chance of {100 * rule.threshold:.3g}%"
             if rule.fallback_threshold is not None:
@@ -369,8 +382,9 @@ class ScoredClasses(Task, ABC):
             )
         return lines
 
-    def doubts(self, tested: Tested) -> list[str]:
-        requirement, cases = self.rule.requirement, tested.cases
+    def caveats(self, tested: Tested) -> list[str]:
+        requirement = self.rule.requirement
+        cases = tested.cases
         if requirement is None or cases.truth is None:
             return []
         metric = _REQUIRED[requirement.measure][0]
@@ -407,7 +421,8 @@ def auroc_components(chances: Floats, negative: Bools, positive: Bools, weights:
         return scores
     for own, other, ranked in ((positive, negative, chances), (negative, positive, -chances)):
         order = np.argsort(ranked[other])
-        rivals, below = ranked[other][order], np.append(0, weights[other][order].cumsum())
+        rivals = ranked[other][order]
+        below = np.append(0, weights[other][order].cumsum())
         beaten = below[np.searchsorted(rivals, ranked[own], "left")]
         beaten_or_tied = below[np.searchsorted(rivals, ranked[own], "right")]
         shares = (beaten + beaten_or_tied) / (2 * below[-1])

@@ -17,10 +17,10 @@ from askless.core.stakes import Stake
 from askless.tables.categories import MISSING_CODE
 from askless.tables.error_costs import as_error_costs
 from askless.tasks import base, scoring
-from askless.tasks.answering import REFER, SENSITIVITY, Rule, read_rule
 from askless.tasks.base import Columns, Records, Task, Wording
 from askless.tasks.class_scores import ScoredClasses, auroc_components, balanced_hits
 from askless.tasks.conformal import Sets
+from askless.tasks.decision_rule import REFER, SENSITIVITY, Rule, read_rule
 from askless.tasks.risk import classes_text
 
 TINY_CLASS = 5
@@ -59,7 +59,8 @@ class Classify(ScoredClasses):
             warn(f"Fewer than {TINY_CLASS} rows have {target!r} equal to {listing(tiny)}, too few to learn.")
         # scikit-learn's scorers assume the order of np.unique.
         order = np.argsort(np.array(originals), kind="stable")
-        labels, originals = tuple(labels[old] for old in order), tuple(originals[old] for old in order)
+        labels = tuple(labels[old] for old in order)
+        originals = tuple(originals[old] for old in order)
         objective: Objective = LogLoss()
         if (error_costs := parameters.get("error_costs")) is not None:
             objective = ErrorCosts(as_error_costs(error_costs, labels, parameters["read_options"], originals))

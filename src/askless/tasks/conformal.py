@@ -16,8 +16,11 @@ from askless.tasks.metrics import number
 class Sets:
     """The classes within a radius of each belief, as a mask."""
 
-    noun, field, size_key = "sets", "prediction_set", "mean_set_size"
-    worklist_columns, case_columns = ("set",), ("prediction_set",)
+    noun = "sets"
+    field = "prediction_set"
+    size_key = "mean_set_size"
+    worklist_columns = ("set",)
+    case_columns = ("prediction_set",)
 
     def misses(self, beliefs: Floats, targets: Floats) -> Floats:
         return np.asarray(1 - (beliefs * targets).sum(axis=1))
@@ -47,8 +50,11 @@ class Sets:
 class Intervals:
     """The numbers within a radius of each belief, as two ends."""
 
-    noun, field, size_key = "intervals", "interval", "mean_interval_width"
-    worklist_columns, case_columns = ("low", "high"), ("interval_low", "interval_high")
+    noun = "intervals"
+    field = "interval"
+    size_key = "mean_interval_width"
+    worklist_columns = ("low", "high")
+    case_columns = ("interval_low", "interval_high")
 
     def misses(self, beliefs: Floats, targets: Floats) -> Floats:
         return np.abs(beliefs - targets)[:, 0]

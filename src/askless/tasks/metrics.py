@@ -16,9 +16,13 @@ from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
 from askless.core.evidence import Evidence
 from askless.core.sampling import Estimate, Sampling
 
-FIXED, RANDOM, EVERYTHING, SINGLE = "fixed_subset", "random", "all_features", "single_treatment"
-STAGED, PRACTICE, REFERENCE = "staged", "current_practice", "reference"
-"""The baselines, as the JSON output names them."""
+FIXED = "fixed_subset"
+RANDOM = "random"
+EVERYTHING = "all_features"
+SINGLE = "single_treatment"
+STAGED = "staged"
+PRACTICE = "current_practice"
+REFERENCE = "reference"
 BASELINE_TITLES = {
     STAGED: "Staged order",
     FIXED: "Fixed subset",
@@ -170,7 +174,8 @@ COVERAGE = Metric("coverage", "Coverage", higher_is_better=True, is_share=True)
 
 def paired(ours: Floats, theirs: Floats, sampling: Sampling) -> Estimate:
     """The difference of two means. They may be over different cases, as two runs' PPVs are."""
-    weights, either = sampling.row_weights(len(ours)), ~(np.isnan(ours) & np.isnan(theirs))
+    weights = sampling.row_weights(len(ours))
+    either = ~(np.isnan(ours) & np.isnan(theirs))
 
     def influences(scores: Floats) -> Floats:
         own = ~np.isnan(scores)

@@ -13,9 +13,9 @@ from askless.core.objectives import SquaredError
 from askless.core.sample import Sample
 from askless.tables.categories import bands
 from askless.tasks import scoring
-from askless.tasks.answering import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.base import Columns, Records, Statements, Task, Wording, check_present, numbers_of
 from askless.tasks.conformal import Intervals
+from askless.tasks.decision_rule import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.metrics import Cases, Metric, Run, Scored
 
 RMSE = Metric("rmse", "RMSE", sentence="Its typical error (RMSE) is {}", unit="in typical error")

@@ -99,7 +99,8 @@ def stray_answers(key: Key, schema: Schema, values: Floats) -> dict[str, set[str
     strays = defaultdict[str, set[str]](set)
     for name, items in key.items():
         columns = _columns_of(name, items, schema)
-        cells, labelled = values[:, columns], _labelled(columns, schema)
+        cells = values[:, columns]
+        labelled = _labelled(columns, schema)
         ends = [item.ends for item in items.values()]
         if None in ends:
             found = answer_range(cells, np.array([item.sign for item in items.values()]), labelled)
@@ -132,14 +133,16 @@ def read_key(key: Any, options: ReadOptions) -> Key:
         key = [
             {"scale": name, "item": item, "sign": sign} for name in key for item, sign in key[name].items()
         ]
-    is_path, headers = isinstance(key, str | os.PathLike), _HEADERS | _END_HEADERS
+    is_path = isinstance(key, str | os.PathLike)
+    headers = _HEADERS | _END_HEADERS
     table = read_table(key, options, spellings(headers)) if is_path else as_table(key, "The key")
     fields = {field: next(iter(own)) for field, own in find_fields(table.names, headers).items()}
     if absent := [field for field in _HEADERS if field not in fields]:
         raise AsklessError(
             f"{table.source} has no column {listing(absent)}. A key has the header scale,item,sign."
         )
-    scales, ends = Key(), _read_ends(table, fields)
+    scales = Key()
+    ends = _read_ends(table, fields)
     spelled: dict[str, str] = {}
     for row, (scale, item, sign) in enumerate(zip(*(table.text(fields[f]) for f in _HEADERS), strict=True)):
         own = scales.setdefault(spelled.setdefault(fold(scale), tidy(scale)), {})

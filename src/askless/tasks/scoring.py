@@ -4,7 +4,7 @@ from typing import Any
 
 from askless.core.arrays import Floats
 from askless.core.errors import AsklessError, listing, option, suggest
-from askless.tasks.answering import Rule
+from askless.tasks.decision_rule import Rule
 
 ACCURACY = "accuracy"
 BALANCED_ACCURACY = "balanced_accuracy"

@@ -21,9 +21,9 @@ from askless.models.gaussians import NORMAL_95, fit_gaussians
 from askless.tables.categories import bands, guess_task
 from askless.tables.table import Table
 from askless.tasks import metrics, scoring
-from askless.tasks.answering import RULE_PARAMETERS
 from askless.tasks.base import Columns, Records, Task, Tested, Wording
 from askless.tasks.classify import Classify
+from askless.tasks.decision_rule import RULE_PARAMETERS
 from askless.tasks.metrics import COVERAGE, FIXED, Cases, Grid, Metric, Run, Scored
 from askless.tasks.regress import Regress
 from askless.tasks.scales import Scale, read_key
@@ -103,10 +103,8 @@ class Several(Task):
         names = [target.name for target in targets]
         if len(set(map(fold_name, names))) < len(names):
             raise AsklessError(f"Two of the targets and scales {listing(names)} have one name. Rename one.")
-        weights, task = (
-            _read_weights(parameters.get("target_weights"), names),
-            replace(self, targets=tuple(targets)),
-        )
+        weights = _read_weights(parameters.get("target_weights"), names)
+        task = replace(self, targets=tuple(targets))
         for place, (target, truth) in enumerate(task._split(task._whole(recorded))):
             sampling = recorded.sampling[known := ~np.isnan(truth[:, 0])]
             if known.sum() < 2 or not np.ptp(truth[known], axis=0).any():
@@ -186,7 +184,8 @@ class Several(Task):
 
     def sums(self, columns: int) -> tuple[Floats, Floats]:
         """The outputs of the scales as loadings (columns, outputs) and offsets; zero for the others."""
-        loadings, offsets = np.zeros((columns, len(self._owners))), np.zeros(len(self._owners))
+        loadings = np.zeros((columns, len(self._owners)))
+        offsets = np.zeros(len(self._owners))
         for output, target in enumerate(self._owners):
             if target.scale:
                 loadings[target.scale.columns, output] = target.scale.signs / target.unit
@@ -209,11 +208,13 @@ class Several(Task):
 
     def _learned(self, recorded: Sample, train: Ints, seed: int) -> Sample:
         """A target that a row lacks is drawn given its features, by a model of the `train` rows."""
-        parts, rng = [], np.random.default_rng(seed)
+        parts = []
+        rng = np.random.default_rng(seed)
         for target, truth in self._split(self._whole(recorded)):
             outputs = (truth - target.centre) / target.unit
             if (lacking := np.isnan(outputs[:, 0])).any():
-                known, width = train[~lacking[train]], outputs.shape[1]
+                known = train[~lacking[train]]
+                width = outputs.shape[1]
                 rows = replace(recorded, targets=outputs)[
                     known if len(known) > 1 else np.flatnonzero(~lacking)
                 ]
@@ -282,7 +283,9 @@ class Several(Task):
 
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
         """For classes, the error is the root of the Brier score over that of guessing."""
-        is_scored, total, weight = ~np.isnan(truth[:, 0]), np.zeros(len(truth)), 0.0
+        is_scored = ~np.isnan(truth[:, 0])
+        total = np.zeros(len(truth))
+        weight = 0.0
         for target, own, right in self._each(run, truth):
             losses = ((own.beliefs - right) ** 2).sum(axis=1) / target.unit**2 / target.weight
             if (root := math.sqrt(cases.sampling.estimate_mean(losses).value)) >= 0:
@@ -292,11 +295,13 @@ class Several(Task):
                     * is_scored.sum()
                     / np.isfinite(losses).sum()
                 )
-                total, weight = total + target.weight * (root + influence), weight + target.weight
+                total = total + target.weight * (root + influence)
+                weight = weight + target.weight
         return {ERROR: np.where(is_scored, total / (weight or np.nan), np.nan)}
 
     def _per_target(self, run: Run, cases: Cases, errors: Floats | None) -> dict[str, dict[Metric, Any]]:
-        found, stated = {}, {} if errors is None else self.standard_errors(errors)
+        found = {}
+        stated = {} if errors is None else self.standard_errors(errors)
         for target, own, right in self._each(run, cases.truth) if cases.truth is not None else ():
             if not (known := ~np.isnan(right[:, 0])).any():
                 continue
@@ -319,7 +324,8 @@ class Several(Task):
     def tables(self, tested: Tested) -> list[Grid]:
         if not (ours := self._per_target(tested.run, tested.cases, tested.errors)):
             return []
-        fixed, rows = self._per_target(tested.baseline(FIXED), tested.cases, None), []
+        fixed = self._per_target(tested.baseline(FIXED), tested.cases, None)
+        rows = []
         for name, own in ours.items():
             main = next(iter(own))
             more = (
@@ -338,10 +344,12 @@ class Several(Task):
             if target.scale or (lacking := np.isnan(right[:, 0])).all():  # a log has only some items
                 continue
             if target.task.labels:
-                what, is_miss = "wrong", own.beliefs.argmax(axis=1) != right.argmax(axis=1)
+                what = "wrong"
+                is_miss = own.beliefs.argmax(axis=1) != right.argmax(axis=1)
                 expected = 1 - own.beliefs[~lacking].max(axis=1).mean()
             else:
-                what, expected = "off by over 1.96 standard errors", 0.05
+                what = "off by over 1.96 standard errors"
+                expected = 0.05
                 is_miss = np.abs(own.beliefs - right)[:, 0] > NORMAL_95 * stated[target.name]
             marks = np.where(lacking, np.nan, is_miss)
             yield f"The share of {target.name!r} that is {what}", marks, expected + OVERCONFIDENCE

@@ -18,9 +18,9 @@ from askless.tables.categories import matcher
 from askless.tables.cells import PLAIN, cell_text
 from askless.tables.table import Table
 from askless.tasks import base, metrics
-from askless.tasks.answering import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.base import Columns, Records, Task, Tested, Wording, numbers_of
 from askless.tasks.causal import GIVEN, OUTCOME, PROPENSITY, Counterfactuals, study
+from askless.tasks.decision_rule import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.metrics import SINGLE, Cases, Grid, Metric, Run, Scored
 
 FEWEST_PER_TREATMENT = 5
@@ -134,7 +134,7 @@ class Treat(Task):
         found = study(recorded, len(self.labels), seed)
         benefits = self._benefits(found.outcomes())
         best = int(recorded.sampling.mean(benefits).argmax())
-        for line in found.counterfactuals.doubts():
+        for line in found.counterfactuals.caveats():
             warn(line)
         sizes = found.counterfactuals.effective_sizes(recorded.sampling)
         if scarce := list(compress(self.labels, sizes < FEW_EFFECTIVE)):
@@ -153,7 +153,8 @@ class Treat(Task):
         self, recorded: Sample, train: Ints, held: Ints, seed: int
     ) -> tuple[Sample, Sample, Floats]:
         """No held-out outcome reaches a target, or noise that was learned would pass for gain."""
-        both, first = recorded[np.concatenate([train, held])], len(train)
+        both = recorded[np.concatenate([train, held])]
+        first = len(train)
         found = study(both, len(self.labels), seed, teaching=first)
         both = replace(both, targets=self._benefits(found.outcomes()))
         return both[:first], both[first:], self._benefits(found.counterfactuals.doubly_robust[first:])
@@ -179,7 +180,8 @@ class Treat(Task):
     def _warn_if_unbalanced(self, recorded: Sample) -> None:
         """Each treatment's inverse propensities should average 1 over all rows."""
         is_given = recorded.targets[:, GIVEN] == np.arange(len(self.labels))[:, None]
-        weights, sampling = is_given / recorded.targets[:, PROPENSITY], recorded.sampling
+        weights = is_given / recorded.targets[:, PROPENSITY]
+        sampling = recorded.sampling
         off = np.abs(sampling.mean(weights, axis=1) - 1) > np.maximum(4 * sampling.error(weights), 0.1)
         if labels := list(compress(self.labels, off & (is_given.sum(axis=1) >= 30))):
             warn(
@@ -207,7 +209,8 @@ class Treat(Task):
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
         """Three estimates of the mean outcome under the run's choices, net of the treatments' costs."""
         assert isinstance(cases, LoggedCases)
-        found, chosen = cases.counterfactuals, (np.arange(len(truth)), run.choices)
+        found = cases.counterfactuals
+        chosen = (np.arange(len(truth)), run.choices)
         weighted = found.weights * found.outcome[:, None]
         return {
             replace(metric, higher_is_better=not self.lower_is_better): self._net(outcomes)[chosen]
@@ -226,7 +229,8 @@ class Treat(Task):
         return Run(np.zeros(count), np.zeros(count, dtype=int), np.eye(len(self.labels))[choices], choices)
 
     def figures(self, tested: Tested) -> dict[str, Any]:
-        cases, choices = tested.cases, tested.run.choices
+        cases = tested.cases
+        choices = tested.run.choices
         shares = cases.sampling.mean(choices[:, None] == np.arange(len(self.labels)))
         agrees = choices == tested.baseline(metrics.EVERYTHING).choices
         found: dict[str, Any] = {"treatment_shares": dict(zip(self.labels, shares.tolist(), strict=True))}
@@ -234,7 +238,8 @@ class Treat(Task):
         if not isinstance(cases, LoggedCases):
             return found
         metric, _, gap = self._against(tested.baseline(SINGLE), tested)
-        scored, arms = cases[cases.scored], self._arms(tested).items()
+        scored = cases[cases.scored]
+        arms = self._arms(tested).items()
         return found | {
             **gap.record("lift"),
             "treatments": {
@@ -291,12 +296,14 @@ class Treat(Task):
             notes.append("The held-out rows do not show that buying any feature leads to better treatment.")
         return notes
 
-    def doubts(self, tested: Tested) -> list[str]:
+    def caveats(self, tested: Tested) -> list[str]:
         if not isinstance(cases := tested.cases, LoggedCases):
             return []
         choices = tested.run.choices
-        found, weights = cases.counterfactuals[cases.scored], cases.weights_followed(choices)
-        lines, followed = found.doubts(), np.count_nonzero(weights)
+        found = cases.counterfactuals[cases.scored]
+        weights = cases.weights_followed(choices)
+        lines = found.caveats()
+        followed = np.count_nonzero(weights)
         chosen = np.unique(choices[cases.scored])
         if untried := [self.labels[index] for index in chosen if not found.weights[:, index].any()]:
             lines.append(f"No row here was given {listing(untried)}, so the value of choosing it is a guess.")

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from askless.core.arrays import Bools
+from askless.core.interfaces import Policy, Predictor, Scenarios, work_of
 from askless.core.objectives import ErrorCosts, Objective, SphericalLoss, class_weights, only_answers_count
 from askless.core.parallel import thread_map
-from askless.core.protocols import Policy, Predictor, Scenarios, work_of
 from askless.core.sample import Sample
 from askless.models.networks.network import Encoder
 from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
@@ -21,7 +21,7 @@ from askless.policies.measures import Measures
 from askless.policies.precision import Precision
 from askless.policies.staged import fit_staged
 from askless.tasks.several import Several
-from askless.training.distilling import fit_protocols
+from askless.training.distillation import fit_protocols
 from askless.training.folds import assign_folds
 from askless.training.models import Models
 
@@ -35,6 +35,8 @@ MOST_SHARED_STARTS = 16
 PANEL_OUTCOMES = 24
 MOST_NEIGHBOURS = 20_000
 MOST_SEARCHED = 64
+AACO_OPENING = 3.0
+"""See `Aaco.opening`. On MNIST, later pixels gain up to about this many times as much as the first."""
 FEW_ITEMS = 7
 """Up to here, trying every subset is no dearer than a local search."""
 MOST_PLANNED = 200
@@ -46,7 +48,8 @@ def static(models: Models) -> Policy:
 
 
 def staged(models: Models) -> Policy:
-    problem, stages = models.problem, models.stages
+    problem = models.problem
+    stages = models.stages
     predictor = stages.predictor(models.sole_answerer or models.general, problem.market)
     seed = problem.settings.seed
     return fit_staged(
@@ -88,28 +91,33 @@ def _planning_objective(objective: Objective) -> Objective:
 
 
 def _widths(models: Models, greedy: Information) -> tuple[int, ...]:
-    market, asked = models.problem.market, models.problem.settings.options.lookahead
+    market = models.problem.market
+    asked = models.problem.settings.options.lookahead
     known = market.known_at_start(models.train.records)
     known |= market.columns_of(market.for_sale & (market.prices_alone == 0))
     cells = models.circuit.bins.encode(np.where(known, models.train.values, np.nan)[:1000])
     if len(np.unique(cells, axis=0)) <= MOST_SHARED_STARTS:
-        widths, work = WIDTHS, replace(greedy, widths=WIDTHS).work
+        widths = WIDTHS
+        work = replace(greedy, widths=WIDTHS).work
     else:
         branches = len(models.circuit.bins) / models.circuit.bins.columns
-        widths, work = OWN_WIDTHS, greedy.work * OWN_WIDTHS[0] * branches
+        widths = OWN_WIDTHS
+        work = greedy.work * OWN_WIDTHS[0] * branches
     # Among hundreds of items, a short list would seldom hold the few that only help together.
     is_worthwhile = work <= MOST_STEP_WORK and len(market) <= MOST_PLANNED
     return widths if asked is True or (asked == "auto" and is_worthwhile) else ()
 
 
 def measures(models: Models) -> Policy:
-    settings, objective = models.problem.settings, models.problem.task.objective
+    settings = models.problem.settings
+    objective = models.problem.task.objective
     flip_risk = settings.options.flip_risk
     return Measures(models.forest, models.circuit, settings.seed, flip_risk, objective, panel_outcomes=32)
 
 
 def precision(models: Models) -> Policy:
-    task, terms = models.problem.task, models.problem.terms
+    task = models.problem.task
+    terms = models.problem.terms
     assert isinstance(task, Several)
     assert models.gaussians is not None
     members = task.sums(len(models.train.n_codes))[0] != 0
@@ -123,16 +131,21 @@ def protocol(models: Models, is_taught: bool = True) -> Policy:
 def aaco(models: Models, keeps_rows: bool = True) -> Policy:
     """Unless it `keeps_rows` as neighbours, it draws its scenarios from the circuit."""
     problem = models.problem
-    options, market = problem.settings.options, problem.market
+    options = problem.settings.options
+    market = problem.market
     search: SampledSearch | LocalSearch = SampledSearch(options.subsets, problem.settings.seed)
     if options.search == "local" or (options.search == "auto" and len(market) > FEW_ITEMS):
         search = LocalSearch(_searched_columns(models))
     source = options.scenarios if keeps_rows or "scenarios" in options.changed() else "circuit"
-    return Aaco(_views(models, source), problem.objective, search, options.neighbours, len(market))
+    views = _views(models, source)
+    # A cost weight that the user states keeps the paper's meaning.
+    opening = 1.0 if problem.settings.spending.mean_cost is None else AACO_OPENING
+    return Aaco(views, problem.objective, search, options.neighbours, len(market), opening=opening)
 
 
 def _views(models: Models, source: str | Scenarios) -> tuple[View, ...]:
-    settings, train = models.problem.settings, models.train
+    settings = models.problem.settings
+    train = models.train
     labels = settings.options.labels
     is_predicted = labels == "predicted" or (labels == "auto" and isinstance(source, str))
 
@@ -166,7 +179,8 @@ def _searched_columns(models: Models) -> Bools:
 
 
 def imitator(build_teacher: Callable[[Models], Policy], rounds: int, models: Models) -> Policy:
-    settings, teacher = models.problem.settings, build_teacher(models)
+    settings = models.problem.settings
+    teacher = build_teacher(models)
     # A student's states share no searches, which makes looking ahead too dear on a wide table.
     if isinstance(teacher, Information) and len(models.problem.market) > MOST_PLANNED:
         teacher = replace(teacher, widths=())
@@ -187,8 +201,10 @@ def _states(models: Models) -> int:
 
 
 def _student_trainer(models: Models) -> StudentTrainer:
-    problem, train = models.problem, models.train
-    market, worth = problem.market, _worth(models)
+    problem = models.problem
+    train = models.train
+    market = problem.market
+    worth = _worth(models)
     _, gains, prices = models.fixed_order.items(market)
     paid = prices > 0
     typical = float(prices[paid].mean()) if paid.any() else 1.0

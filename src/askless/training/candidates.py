@@ -7,16 +7,16 @@ from typing import Literal, NamedTuple
 
 from askless.core.errors import AsklessError, listing, option, warn
 from askless.core.evidence import Evidence
+from askless.core.interfaces import LearnsFromRows, Policy
 from askless.core.objectives import only_answers_count
-from askless.core.protocols import LearnsFromRows, Policy
 from askless.models.scenarios import CircuitScenarios
 from askless.policies.rounds import Rounds
 from askless.tasks.base import Task
 from askless.tasks.classify import rule_of
 from askless.tasks.several import Several
 from askless.training import builders
-from askless.training.answers import Answers, answers_for_any, answers_for_order
-from askless.training.distilling import has_interactions
+from askless.training.distillation import has_interactions
+from askless.training.final_predictors import Answers, answers_for_any, answers_for_order
 from askless.training.models import Models
 from askless.training.problem import Problem
 from askless.training.settings import Settings, pick
@@ -45,7 +45,8 @@ class Candidate:
     """Its place in the model even if it wins nowhere: as one of the two baselines, or among the plans."""
 
     def fit(self, models: Models) -> Entrant:
-        policy, problem = self.build(models), models.problem
+        policy = self.build(models)
+        problem = models.problem
         if problem.terms.max_rounds and not self.plans_own_rounds:
             scenarios = CircuitScenarios(models.circuit, problem.settings.seed)
             policy = Rounds(policy, scenarios, problem.terms.max_rounds)
@@ -149,7 +150,8 @@ def _students(problem: Problem) -> list[Candidate]:
             PLANNER, name=name, build=build, options=(*PLANNER.options, "teacher", *teacher.options)
         )
 
-    cloning, dagger = imitator("cloning", 1), imitator("dagger", 4)
+    cloning = imitator("cloning", 1)
+    dagger = imitator("dagger", 4)
     if options.student == "trees":  # trees imitate, and do not plan
         return [dagger if options.training == "dagger" else cloning]
     can_plan = len(problem.market) <= builders.MOST_PLANNED

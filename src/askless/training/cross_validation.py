@@ -10,7 +10,7 @@ from askless.core.arrays import Ints
 from askless.core.errors import AsklessError, warn
 from askless.evaluation.as_live import AsLive
 from askless.evaluation.assessment import Assessment, Pooled
-from askless.evaluation.today import Today
+from askless.evaluation.current_practice import Today
 from askless.tasks.metrics import Cases
 from askless.training.fit import fit_model
 from askless.training.folds import assign_folds, check_enough

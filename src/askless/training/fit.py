@@ -15,9 +15,9 @@ from askless.core.market import at_most
 from askless.core.sample import Sample
 from askless.fitted.model import Model
 from askless.training.candidates import candidates_for
-from askless.training.findings import compare_models
 from askless.training.folds import latest_rows, make_folds, rows_kept_back
 from askless.training.live_use import for_live_use, misjudges_bill
+from askless.training.model_comparison import compare_models
 from askless.training.plans import Finished, finish
 from askless.training.problem import Problem
 from askless.training.selection import Selection, candidate_scores, select

@@ -50,7 +50,8 @@ def assign_folds(sampling: Sampling, strata: Ints, count: int, seed: int) -> Int
 
 def make_folds(problem: Problem) -> list[Fold]:
     """All four folds of a small table, and fewer of a larger one."""
-    recorded, settings = problem.recorded, problem.settings
+    recorded = problem.recorded
+    settings = problem.settings
     units = recorded.sampling.units(len(recorded)).max() + 1
     is_imported = problem.imported is not None
     enough, most = (FROZEN_ROWS, FROZEN_ROWS) if is_imported else (ENOUGH_HELD_OUT, MOST_HELD_OUT)
@@ -63,7 +64,8 @@ def make_folds(problem: Problem) -> list[Fold]:
     fold_of = assign_folds(recorded.sampling, recorded.classes, count, settings.seed)[order]
 
     def fold(number: int) -> Fold:
-        learning, held_out = order[fold_of != number], order[fold_of == number]
+        learning = order[fold_of != number]
+        held_out = order[fold_of == number]
         train, held, truth = problem.task.fold_targets(recorded, learning, held_out, settings.seed)
         models = Models(problem, train, is_final)
         return Fold(models, problem.as_live(held[:MOST_HELD_OUT]), truth[:MOST_HELD_OUT])
@@ -76,7 +78,8 @@ def rows_kept_back(problem: Problem, share_needed: float) -> Bools:
 
     They are a fifth to a half, as `share_needed` says. If that is 0, they are up to a fifth.
     """
-    sampling, rows = problem.recorded.sampling, len(problem.recorded)
+    sampling = problem.recorded.sampling
+    rows = len(problem.recorded)
     seed = problem.settings.seed + 2
     if problem.is_timed:
         share = np.clip(share_needed, 0.2, 0.5) if share_needed else 1 / max(5, rows // MOST_FOR_COVERAGE)

@@ -67,7 +67,8 @@ class InnerRows:
 
     def boost(self, columns: Ints, growth: Growth, runs: int) -> list[Boosted]:
         """Boost trees without each of the first `runs` folds, and check them on that fold."""
-        table, everyone = self.table.only(columns), np.arange(len(self))
+        table = self.table.only(columns)
+        everyone = np.arange(len(self))
 
         def without(fold: slice) -> Boosted:
             others = np.delete(everyone, fold)

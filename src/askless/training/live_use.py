@@ -24,7 +24,8 @@ LATER_PURCHASES = 10
 
 def with_gaps_read(problem: Problem, features: Table) -> Problem:
     """Note the cells that cannot be had, and prepare for live use if the others plainly matter."""
-    settings, recorded = problem.settings, problem.recorded
+    settings = problem.settings
+    recorded = problem.recorded
     marks = read_unavailable(
         features, problem.schema, recorded.values, settings.as_live, settings.as_recorded
     )

@@ -10,8 +10,8 @@ import numpy as np
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor
 from askless.core.objectives import class_weights
-from askless.core.protocols import Predictor
 from askless.core.sample import MaskSource, Sample, random_masks
 from askless.core.sampling import Sampling
 from askless.fitted.sweeps import MOST_FIXED_PURCHASES
@@ -23,7 +23,7 @@ from askless.models.linear import fit_linear, suits_linear
 from askless.models.networks.masked_network import MaskedNetwork, fit_masked_network
 from askless.models.scenarios import CircuitScenarios
 from askless.models.trees.forest import Forest
-from askless.models.trees.frozen import FrozenModel
+from askless.models.trees.frozen_model import FrozenModel
 from askless.models.trees.masked_trees import fit_masked_trees
 from askless.models.trees.training import fit_forest, fit_per_subset
 from askless.policies.baselines import ExactRanker, FeatureRanker, Static
@@ -110,7 +110,8 @@ class Models:
     @lazy
     def gaussians(self) -> Gaussians | None:
         """Only for several targets."""
-        task, settings = self.problem.task, self.problem.settings
+        task = self.problem.task
+        settings = self.problem.settings
         if not isinstance(task, Several):
             return None
         return fit_gaussians(self.train, *task.sums(len(self.train.n_codes)), settings.seed, settings.effort)
@@ -118,7 +119,8 @@ class Models:
     @lazy
     def adder(self) -> Gaussians | None:
         """If the target is a sum, a model that counts the known columns exactly and estimates the others."""
-        settings, found = self.problem.settings, self.problem.target_as_sum
+        settings = self.problem.settings
+        found = self.problem.target_as_sum
         return found and fit_gaussians(self.train, *found, settings.seed, settings.effort)
 
     @lazy
@@ -164,7 +166,8 @@ class Models:
 
     @lazy
     def order(self) -> Order:
-        problem, rows = self.problem, self._buyable
+        problem = self.problem
+        rows = self._buyable
         if rows.classify:
             # A class that the scoring stresses counts for more in what is bought.
             stress = rows.targets @ class_weights(problem.objective.smoothed(), rows.targets.shape[1])
@@ -172,12 +175,14 @@ class Models:
             rows = replace(rows, sampling=replace(rows.sampling, weights=weights / weights.mean()))
         reach = max(problem.budgets, default=0) / (problem.market.typical_price or 1)
         length = int(max(MOST_FIXED_PURCHASES, 1.5 * reach))
-        cap, seed = problem.terms.max_cost, problem.settings.seed
+        cap = problem.terms.max_cost
+        seed = problem.settings.seed
         return find_order(rows, problem.market, cap, length, self.effort, seed)
 
     @lazy
     def stages(self) -> Stages:
-        problem, rows = self.problem, self._buyable
+        problem = self.problem
+        rows = self._buyable
         seed = problem.settings.seed
         stages = fit_stages(rows, self.order, problem.market, problem.budgets, self.effort, seed)
         if self.adder and stages.patterns[-1].all():
@@ -187,7 +192,8 @@ class Models:
     @lazy
     def ranker(self) -> FeatureRanker:
         """Orders the items by what they do for `predictor`."""
-        problem, effort = self.problem, self.problem.settings.effort
+        problem = self.problem
+        effort = self.problem.settings.effort
         rows = int(np.clip(effort * 60_000 / len(problem.market), 400 * min(1, effort) + 100, 4000))
         objective = problem.objective if problem.task.targets_are_estimates else problem.objective.smoothed()
         if isinstance(self.predictor, Gaussians):
@@ -197,7 +203,8 @@ class Models:
     @lazy
     def fixed_order(self) -> Static:
         """The order of the stages, unless the settings say what answers: then the best one for that."""
-        problem, settings = self.problem, self.problem.settings
+        problem = self.problem
+        settings = self.problem.settings
         if settings.options.selection == "permutation":
             return self.ranker.by_importance(settings.seed)
         if problem.answers_by_blend:
@@ -219,7 +226,8 @@ class Models:
     @lazy
     def predictor(self) -> Predictor:
         """What searches and students consult: the user's choice, if that can be called by the million."""
-        problem, settings = self.problem, self.problem.settings
+        problem = self.problem
+        settings = self.problem.settings
         if problem.answers_by_gaussians and self.gaussians:
             return self.gaussians
         if settings.predictor not in ("auto", "per-subset"):
@@ -261,7 +269,8 @@ class Models:
     @lazy
     def network_rows(self) -> tuple[Ints, Ints]:
         """The rows that networks learn from, and the tenth on which they stop early."""
-        rows, rng = self.train, np.random.default_rng(self.problem.settings.seed)
+        rows = self.train
+        rng = np.random.default_rng(self.problem.settings.seed)
         count = int(np.clip(len(rows) // 10, 1, MOST_CHECK_ROWS))
         learning, check = rows.sampling.hold_out(rows.classes, count, rng)
         # A lone row or group leaves nothing to check on but itself.
@@ -298,7 +307,8 @@ class Models:
         A masked network must average over the features that it cannot see, and a few thousand rows show it
         too few combinations.
         """
-        problem, rows = self.problem, self.learning
+        problem = self.problem
+        rows = self.learning
         is_large = len(rows) > MOST_REAL_ROWS or len(rows.n_codes) > MOST_COLUMNS
         # Nothing is known of what a drawn row would bring along, and estimated targets are smooth already.
         is_unsuited = rows.volunteered is not None or problem.task.targets_are_estimates
@@ -316,7 +326,8 @@ class Models:
 
     def drawn_rows(self, count: int) -> Sample:
         """Rows from the circuit, with the beliefs of the best model of whole rows as their targets."""
-        problem, real = self.problem, self.train
+        problem = self.problem
+        real = self.train
         blank = Evidence.blank(1, len(real.n_codes))
         values = CircuitScenarios(self.circuit, problem.settings.seed).draw(blank, count).values[0]
         if problem.imported is not None:

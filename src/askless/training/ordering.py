@@ -192,7 +192,9 @@ class _Search:
         paid = self.chosen & market.for_sale
         prices = market.subset_prices(additions, paid)
         if (fits := at_most(market.subset_prices(paid) + prices, max_cost)).any():
-            left, additions, prices = left[fits], additions[fits], prices[fits]
+            left = left[fits]
+            additions = additions[fits]
+            prices = prices[fits]
         prices = np.maximum(prices * np.maximum(self._billed[left], 0.05), 1e-12)
         of_line = self._linear.gains()[left]
         if not is_tried or len(left) == 1:
@@ -221,7 +223,8 @@ class _Search:
     def _tried(self, items: Bools) -> tuple[float, Floats]:
         """As `_mix`, for a linear model and a few trees on just these items."""
         if (key := items.tobytes()) not in self._losses:
-            rows, columns = self._rows, np.flatnonzero(self._market.columns_of(items))
+            rows = self._rows
+            columns = np.flatnonzero(self._market.columns_of(items))
             terms = rows.terms(rows.inputs_of(columns))
             of_line = solve_ridge(terms, rows.sample.targets, rows.weights, rows.folds, [PENALTY]).held_out
             of_trees = of_line[: rows.folds[self._runs - 1].stop]

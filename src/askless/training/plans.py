@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from askless.core.arrays import Floats
+from askless.core.interfaces import Predictor
 from askless.core.loop import roll_out
 from askless.core.market import at_most
 from askless.core.parallel import thread_map
-from askless.core.protocols import Predictor
 from askless.core.sample import Sample
 from askless.fitted.model import History, Model, Plan
 from askless.fitted.spending import NEVER, Curve
 from askless.fitted.sweeps import affordable_rows
 from askless.policies.rounds import Rounds
-from askless.training.findings import train_side_by_side
 from askless.training.folds import FROZEN_ROWS, Fold
+from askless.training.model_comparison import train_side_by_side
 from askless.training.models import Models
 from askless.training.problem import Problem
 from askless.training.selection import Selection
@@ -60,7 +60,8 @@ def finish(
     The spending is measured on the `latest` rows, if the rows have times.
     """
     task, everyone = problem.learned
-    settings, first = problem.settings, folds[0]
+    settings = problem.settings
+    first = folds[0]
     everyone = everyone[np.random.default_rng(settings.seed).permutation(len(everyone))]
     final = first.models.final_on(everyone)
     rows = everyone if latest is None else latest
@@ -142,7 +143,9 @@ def _plan(final: Models | None, rows: Sample, levels: Levels, trial: Trial) -> M
     """The plan has the folds' losses. With `final` models, it is fitted again and measured on `rows`."""
     models = final or trial.folds[0].models
     problem = models.problem
-    (policy, answers), curve, optimism = trial.entrants[0], trial.sweeps[0].curve, 1.0
+    (policy, answers) = trial.entrants[0]
+    curve = trial.sweeps[0].curve
+    optimism = 1.0
     if final is None:
         rows = trial.folds[0].held
     else:
@@ -171,10 +174,12 @@ def _optimism(problem: Problem, trial: Trial) -> float:
 
     A policy is surer of its own training rows, and stops sooner there.
     """
-    market, folds = problem.market, trial.folds
+    market = problem.market
+    folds = trial.folds
 
     def optional_bills(number: int) -> Floats:
-        sweep, held = trial.sweeps[number], folds[number].held
+        sweep = trial.sweeps[number]
+        held = folds[number].held
         usual = min(USUAL_PURCHASES * market.typical_price, sweep.curve.costs[-1] / 2)
         in_use = problem.settings.spending.mean_cost or usual
         points = np.array([int(sweep.curve.position(share * in_use)) for share in (0.9, 1, 1.1)])
@@ -184,7 +189,8 @@ def _optimism(problem: Problem, trial: Trial) -> float:
         if len(folds) == 1:
             own = problem.as_live(folds[0].models.train[: len(held)])
         weights = sweep.curve.weights[np.resize(points, len(own))]
-        policy, cap = trial.entrants[number].policy, problem.terms.max_cost
+        policy = trial.entrants[number].policy
+        cap = problem.terms.max_cost
         known = roll_out(policy, market, own.records, weights, cap).cost
         return np.array([held.sampling.mean(new), own.sampling.mean(known)]) - float(sweep.curve.costs[0])
 

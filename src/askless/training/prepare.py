@@ -17,7 +17,7 @@ from askless.models.trees.forest import Forest
 from askless.models.trees.importing import ImportedEnsemble, read_ensemble
 from askless.models.trees.provenance import refuse_sparse_training, refuse_training_rows
 from askless.tables.categories import guess_task
-from askless.tables.copies import LEAST_SHARE, find_copies
+from askless.tables.copied_rows import LEAST_SHARE, find_copies
 from askless.tables.logs import LOGGED, own_columns
 from askless.tables.long import LongLayout, refuse_long
 from askless.tables.missing_codes import find_codes
@@ -69,11 +69,13 @@ def prepare(
     ):
         if kind is Treat:
             raise AsklessError("A treatment is chosen for one outcome. Give one target, and no scales.")
-        settings.for_task["task"], kind = kind and kind.name, Several
+        settings.for_task["task"] = kind and kind.name
+        kind = Several
     columns = {**columns, "target": _without_codes(columns["target"], kind, settings)}
     kind = kind or _likeliest_task(columns["target"], read_trees())
     check_suitable(settings, kind)
-    ensemble, logged = read_trees(), own_columns(features)
+    ensemble = read_trees()
+    logged = own_columns(features)
     dropped = dict.fromkeys(logged, LOGGED) | (dropped or {})
     columns = with_log_weights(columns, features, settings.as_live)
     sampling = read_sampling(columns)
@@ -86,7 +88,8 @@ def prepare(
     has_record = ~np.isnan(records[:, 0])
     usable = counted[has_record]
     check_enough(len(usable), "rows", FOLDS)
-    whole, features = features, features.take(usable)
+    whole = features
+    features = features.take(usable)
     targets = columns["target"].take(has_record)
     schema, terms, values = read_features(features, whole, targets, settings, dropped, ensemble)
     recorded = Sample(values, records[has_record], schema.n_codes, task.has_classes, sampling[usable])
@@ -150,7 +153,8 @@ def _with_dates_found(problem: Problem, features: Table) -> Problem:
 
 
 def _warn_of_terms(problem: Problem) -> None:
-    market, cap = problem.market, problem.terms.max_cost
+    market = problem.market
+    cap = problem.terms.max_cost
     prices = market.prices_alone[market.for_sale]
     if prices.any() and not at_most(cheapest := prices[prices > 0].min(), cap):
         warn(f"The cap of {cap:g} is below the cheapest price, {cheapest:g}, so nothing is bought. Raise it.")
@@ -168,7 +172,8 @@ def _without_codes(targets: Table, kind: type[Task] | None, settings: Settings) 
 
 def _warn_of_uneven_rows(sample: Sample) -> None:
     """Warn if groups or weights leave few independent draws."""
-    sampling, rows = sample.sampling, len(sample)
+    sampling = sample.sampling
+    rows = len(sample)
     sizes = np.bincount(sampling.units(rows), sampling.row_weights(rows)).astype(float)
     if (sampling.groups is not None or sampling.weights is not None) and effective_size(sizes) < FEW_GROUPS:
         units = "rows" if sampling.groups is None else "groups"

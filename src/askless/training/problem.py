@@ -84,7 +84,8 @@ class Problem:
     @cached_property
     def answers_by_gaussians(self) -> bool:
         """Only they count an answered item of a scale exactly, and say when a target is precise enough."""
-        settings, task = self.settings, self.task
+        settings = self.settings
+        task = self.task
         is_suited = settings.policy in ("auto", "static", "staged", "precision", "protocol")
         if not isinstance(task, Several) or not is_suited or settings.names_its_answerer:
             return False

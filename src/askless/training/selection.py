@@ -103,7 +103,7 @@ def cheapest_within_noise(
     best = sampling.mean(losses, axis=1).argmin()
     gaps, errors = paired(losses, losses[best], sampling)
     error_of_best = np.nan_to_num(sampling.error(losses[best]))
-    # Buying nothing fits nothing, so folds that share their training rows add no doubt about it.
+    # Buying nothing fits nothing, so folds that share their training rows add nothing to its standard error.
     buys = costs > costs.min()
     # An erratic setting has a large paired error, which is no reason to think it as good as the best.
     noise = 2 * np.minimum(np.where(buys, widening, 1.0) * errors, error_of_best)

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from askless.core.errors import AsklessError, listing, suggest
-from askless.core.protocols import Policy, Predictor, Scenarios
+from askless.core.interfaces import Policy, Predictor, Scenarios
 from askless.fitted.spending import Spending
 from askless.tables.options import DETECT, ReadOptions
 from askless.tasks.scoring import read_scoring
@@ -48,7 +48,8 @@ class Options:
         """Check a mapping of options. Values may be text, as they are on the command line."""
         if not isinstance(given, Mapping | None):
             raise AsklessError(f"The options are {given!r}; use a mapping, such as {{'search': 'sampled'}}.")
-        rules, values = {rule.name: rule.metadata for rule in fields(cls)}, {}
+        rules = {rule.name: rule.metadata for rule in fields(cls)}
+        values = {}
         for name, value in (given or {}).items():
             rule = rules.get(key := str(name).replace("-", "_"))
             if rule is None:

@@ -7,9 +7,9 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Predictor
 from askless.core.market import Market, at_most
 from askless.core.objectives import Objective
-from askless.core.protocols import Predictor
 from askless.core.sample import Sample
 from askless.models.blend import Blend, fit_blend
 from askless.models.ridge import Ridge, Solution, nearness, ridge_beliefs, solve_logistic, solve_ridge
@@ -25,8 +25,9 @@ SINGLE_STEPS = 12
 STAGE_GROWTH = 1.4
 MOST_TARGET_CELLS = 75_000
 """Rows times outputs, at effort 1."""
-RUN_CELLS, RUN_CELLS_FOR_NUMBERS = 60_000, 100_000
-"""Trees are averaged over as many folds as fit in this many rows times outputs, at effort 1."""
+# Trees are averaged over as many folds as fit in this many rows times outputs, at effort 1.
+RUN_CELLS = 60_000
+RUN_CELLS_FOR_NUMBERS = 100_000
 MOST_INPUTS = 250
 """The linear model reads at most this many inputs, the first in the order."""
 MOST_KERNEL_COLUMNS = 16
@@ -34,7 +35,8 @@ LANDMARKS = 64
 LINEAR_PENALTIES = (0.3, 3.0, 30.0)
 KERNEL_PENALTIES = (0.1, 1.0)
 """In rows, for numbers. Classes take the next."""
-LOGISTIC_PENALTY, KERNEL_LOGISTIC_PENALTY = 4.0, 0.2
+LOGISTIC_PENALTY = 4.0
+KERNEL_LOGISTIC_PENALTY = 0.2
 LINEAR_IN_KERNEL = 0.4
 """Scales the inputs beside the kernel, which makes their slopes cost more of the penalty."""
 
@@ -85,7 +87,9 @@ def fit_stages(
     blocks = _blocks(order, market, budgets, effort)
     rows = _inner_rows(sample, effort, seed)
     trainer = _StageTrainer(rows, effort, len(rows))
-    columns, patterns, fitted = np.zeros(0, int), [], []
+    columns = np.zeros(0, int)
+    patterns = []
+    fitted = []
     for block in blocks:
         columns = np.concatenate([columns, *(np.flatnonzero(market.item_of == item) for item in block)])
         patterns.append(np.isin(np.arange(len(market.item_of)), columns))
@@ -150,7 +154,8 @@ class _StageTrainer:
 
     def fit(self, columns: Ints) -> tuple[Predictor, Floats]:
         """The blend of a linear model, a kernel model and trees, and its held-out belief about each row."""
-        rows, sample = self._rows, self._rows.sample
+        rows = self._rows
+        sample = self._rows.sample
         inputs = rows.inputs_of(columns)[:MOST_INPUTS]
         if not len(inputs):
             constant = Ridge(rows.encoder, inputs, np.zeros((0, 0)), 1.0, self._mean[None], sample.classify)
@@ -206,7 +211,8 @@ class _StageTrainer:
         return model, ridge_beliefs(solution.held_out, rows.sample.classify)
 
     def _trees(self, columns: Ints) -> tuple[Predictor, Floats]:
-        rows, sample = self._rows, self._rows.sample
+        rows = self._rows
+        sample = self._rows.sample
         growth = growth_for(self._draws, len(columns), sample.classify, self._effort)
         runs = rows.boost(columns, growth, self._runs)
         trees = MaskedTrees(averaged_forest(rows.table.only(columns), runs, sample.classify))

@@ -7,7 +7,9 @@ import numpy as np
 from askless.core.arrays import Floats
 from askless.core.sample import Sample
 
-FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS = 20, 5000, 1000
+FEWEST_ROWS = 20
+MOST_ROWS = 5000
+MOST_COLUMNS = 1000
 ROUNDING = 0.01
 """How far a rounded total may be off, in standard deviations."""
 
@@ -26,7 +28,8 @@ def find_sum(rows: Sample) -> Sum | None:
     whole = rows[np.flatnonzero(~np.isnan(rows.values[:, numeric]).any(axis=1))[:MOST_ROWS]]
     if len(whole) < FEWEST_ROWS:
         return None
-    cells, target = whole.values[:, numeric], whole.targets[:, 0]
+    cells = whole.values[:, numeric]
+    target = whole.targets[:, 0]
     # The items of a test share one range.
     ends = np.quantile(cells.min(axis=0), 0.1), np.quantile(cells.max(axis=0), 0.9)
     is_within = (cells.min(axis=0) >= ends[0]) & (cells.max(axis=0) <= ends[1])

@@ -7,21 +7,21 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints, as_keys
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Policy, work_of
 from askless.core.loop import STOP, roll_out
 from askless.core.market import at_most
 from askless.core.objectives import only_answers_count
 from askless.core.parallel import chunks, thread_map
-from askless.core.protocols import Policy, work_of
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.fitted.sweeps import MOST_FIXED_PURCHASES, Sweep, Sweeper, affordable_rows
 from askless.models.blend import Blend, fit_blend
 from askless.models.gaussians import inflation_for
-from askless.models.trees.frozen import FrozenModel
-from askless.policies.protocol import Protocols
+from askless.models.trees.frozen_model import FrozenModel
+from askless.policies.protocols.tree import Protocols
 from askless.tasks.several import Several
-from askless.training.answers import Answers
 from askless.training.candidates import Candidate, Entrant
+from askless.training.final_predictors import Answers
 from askless.training.folds import FROZEN_ROWS, Fold
 from askless.training.problem import Problem
 
@@ -89,7 +89,8 @@ def run_trials(
 
 def _spending_levels(problem: Problem, fixed_prices: list[Floats]) -> Levels:
     """Levels some 12% apart, with the user's own and those at which each fold's fixed order can stop."""
-    market, cap = problem.market, problem.terms.max_cost
+    market = problem.market
+    cap = problem.terms.max_cost
     prices = market.prices_alone[market.for_sale & (market.prices_alone > 0)]
     top = min(market.full_price, cap, max([MOST_FIXED_PURCHASES * market.typical_price, *problem.budgets]))
     least = min(prices.min(initial=top), top)
@@ -121,7 +122,8 @@ def sweep_rows(problem: Problem, policy: Policy, rows: Sample, label: str = "") 
 def _run_trial(
     problem: Problem, folds: list[Fold], candidate: Candidate, entrants: list[Entrant], levels: Levels
 ) -> Trial:
-    task, count = problem.task, len(levels.mean_costs)
+    task = problem.task
+    count = len(levels.mean_costs)
     held = Sample.join([fold.held for fold in folds])
     truth = np.vstack([fold.truth for fold in folds])
 
@@ -172,7 +174,9 @@ def _run_fold(
     problem: Problem, entrant: Entrant, held: Sample, levels: Levels
 ) -> tuple[Sweep, Bools, Floats]:
     """What each row asks for at each mean cost and then each cap, and each expert's belief there."""
-    policy, market, cap = entrant.policy, problem.market, problem.terms.max_cost
+    policy = entrant.policy
+    market = problem.market
+    cap = problem.terms.max_cost
     sweep = sweep_rows(problem, policy, held)
     # The allowance for noise is left to the final curve, which has more rows.
     exact = replace(sweep.curve, cost_errors=np.zeros_like(sweep.curve.costs))
@@ -197,7 +201,8 @@ def _cut_by_caps(problem: Problem, policy: Policy, held: Sample, sweep: Sweep, c
     """Roughly what each row would ask for under each cap: the start of its longest path."""
     if not len(caps):
         return []
-    market, lightest = problem.market, sweep.curve.weights[-1]
+    market = problem.market
+    lightest = sweep.curve.weights[-1]
     trace = sweep.longest or roll_out(policy, market, held.records, lightest, caps[-1])
     trace = replace(trace, requests=trace.requests[:, : 3 * MOST_CAPS])
     known = market.known_at_start(held.records)
@@ -249,7 +254,8 @@ def _blended(
     weights, offset = fit_blend(opinions[:, level, row], held.targets[row], held.classify, len(held), counts)
     if problem.target_as_sum and weights.any():
         # Then a case of which every column is known gets just their sum.
-        weights, offset = weights / weights.sum(), 0 * offset
+        weights = weights / weights.sum()
+        offset = 0 * offset
     if isinstance(problem.task, Several) and len(opinions) > 1:
         # Only the Gaussians, which come last, count an answered item exactly. So they alone give the scales.
         is_sum = problem.task.sums(len(held.n_codes))[0].any(axis=0)
@@ -274,12 +280,15 @@ def _inflation(
     """What fits the standard errors of the Gaussians, if there are any, to beliefs that are not theirs."""
     if answers.experts == (folds[0].models.gaussians,):
         return None
-    misses, errors, start = [], [], 0
+    misses = []
+    errors = []
+    start = 0
     for fold, cells in zip(folds, asked, strict=True):
         if (model := fold.models.gaussians) is None:
             return None
         case = np.arange(4 * len(fold.held))
-        level, row = case % len(beliefs), case // 4
+        level = case % len(beliefs)
+        row = case // 4
         stated = beliefs[level, start + row]
         moments = model.moments(Evidence.reveal(fold.held.values[row], cells[level, row]))
         misses.append(stated - fold.truth[row])

@@ -29,7 +29,8 @@ def under_interval(visits: Visits, interval: float) -> Floats:
 
 def interval_for(model: VisitModel, visits: Visits, mean_cost: float) -> float:
     """The longest minimum interval that still spends this much a visit, to three digits."""
-    short, long = 0.0, 1.01 * float((visits.times - visits.times[visits.first_of_patient]).max())
+    short = 0.0
+    long = 1.01 * float((visits.times - visits.times[visits.first_of_patient]).max())
     for _ in range(HALVINGS):
         middle = float(f"{(short + long) / 2:.3g}")
         is_run = ~np.isnan(under_interval(visits, middle)[:, : model.width])
@@ -228,7 +229,8 @@ class OutcomeTest:
 
     def gaps(self, way: str) -> dict[Metric, Estimate]:
         """At the last visit: the policy less another way, paired by patient."""
-        (ours, sampling), (theirs, _) = self._scores("policy", True), self._scores(way, True)
+        (ours, sampling) = self._scores("policy", True)
+        (theirs, _) = self._scores(way, True)
         return {metric: paired(ours[metric], theirs[metric], sampling) for metric in ours}
 
     def _figures(self, way: str) -> dict[str, Any]:

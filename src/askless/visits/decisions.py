@@ -13,7 +13,8 @@ from askless.tasks.risk import RISK, rounded
 from askless.visits.reading import UNKNOWN, Results
 from askless.visits.repeats import Skips
 
-ASK, SKIP = "ask", "skip"
+ASK = "ask"
+SKIP = "skip"
 NOT_MODELLED = "the model cannot judge this test"
 
 

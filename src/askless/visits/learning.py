@@ -4,7 +4,7 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.history import Visits, closed_loop
-from askless.core.protocols import Predictor
+from askless.core.interfaces import Predictor
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
 from askless.fitted.visit_model import VisitModel

@@ -33,7 +33,8 @@ def fit_outcome(
     """First learn from histories that are thinned at random, and then from those that the policy leaves."""
     rng = np.random.default_rng(seed)
     is_used = some_patients(visits, MOST_VISITS, rng)
-    visits, truth = visits[is_used], truth[is_used]
+    visits = visits[is_used]
+    truth = truth[is_used]
     is_scored = ~np.isnan(truth[:, 0])
     scored = Sample(visits.results[is_scored], truth[is_scored], model.tests.n_codes, task.has_classes)
     task = task.with_scoring(None, scored)
@@ -85,7 +86,8 @@ def _learned(
 
     picks = np.random.default_rng(seed).permutation(len(rows))[:WORTH_ROWS]
     durations = np.vstack([_visits_served(visits, own) for own in histories])[picks]
-    rows, results = rows[picks], results[picks]
+    rows = rows[picks]
+    results = results[picks]
     rows[:, :tests] = np.nan
     beliefs = aim.beliefs(rows, tests)
     worths = thread_map(
@@ -102,7 +104,8 @@ def _worth(
     has_result = ~np.isnan(results[:, test])
     # A test that none of these visits ran moves nothing.
     has_result |= not has_result.any()
-    rows, before = rows[has_result], beliefs[has_result]
+    rows = rows[has_result]
+    before = beliefs[has_result]
     inputs = worth_inputs(rows, before, test, tests)
     rows[:, test] = results[has_result, test]
     after = aim.beliefs(rows, tests)
@@ -133,7 +136,8 @@ def _with_curve(
     aim = model.aim
     assert isinstance(aim, Outcome)
     is_used = some_patients(visits, CURVE_VISITS, rng)
-    visits, truth = visits[is_used], truth[is_used]
+    visits = visits[is_used]
+    truth = truth[is_used]
     weights = _weights_to_try(model, visits, rng)
     is_scored = ~np.isnan(truth[:, 0])
 

@@ -12,8 +12,8 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import option, warn
 from askless.core.evidence import Evidence
 from askless.core.history import FACTS, Visits, fact_columns, facts_of
+from askless.core.interfaces import Predictor
 from askless.core.parallel import thread_map
-from askless.core.protocols import Predictor
 from askless.core.sampling import Sampling
 from askless.fitted.spending import NEVER
 from askless.fitted.visit_model import Repeats, VisitModel

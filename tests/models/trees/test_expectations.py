@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from askless.core.errors import AsklessError
 from askless.core.evidence import Evidence
-from askless.models.trees import frozen
+from askless.models.trees import frozen_model
 from askless.models.trees.forest import Forest
-from askless.models.trees.frozen import Expectations, thin, thin_rows
+from askless.models.trees.frozen_model import Expectations, thin, thin_rows
 from tests.models.trees.worlds import (
     Enumeration,
     random_circuit,
@@ -54,7 +54,7 @@ def test_moments_equal_enumeration(deep, seed):
 
 @pytest.mark.parametrize(("deep", "units"), [(0, 150), (2, 6)])
 def test_working_in_blocks_changes_nothing(deep, units, monkeypatch):
-    monkeypatch.setattr(frozen, "CHUNK_NUMBERS", 60)
+    monkeypatch.setattr(frozen_model, "CHUNK_NUMBERS", 60)
     case, truth = world(3, deep, units)
     assert not case.settled
     assert_outlook(case, truth)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from askless.core.evidence import Evidence
-from askless.models.trees import frozen
-from askless.models.trees.frozen import FrozenModel
+from askless.models.trees import frozen_model
+from askless.models.trees.frozen_model import FrozenModel
 from tests.models.trees.worlds import Enumeration, random_circuit, random_evidence, random_forest
 
 
@@ -58,6 +58,6 @@ def test_only_a_wide_model_draws_less_for_a_rough_answer(monkeypatch):
     model = FrozenModel(random_forest(rng, 3, trees=2, link="softmax"), random_circuit(rng, False), 0)
     evidence = random_evidence(rng, 8)
     np.testing.assert_array_equal(model.rough(1).predict(evidence), model.predict(evidence))
-    monkeypatch.setattr(frozen, "ROUGH_CELLS", 32 * model.forest.n_columns)
+    monkeypatch.setattr(frozen_model, "ROUGH_CELLS", 32 * model.forest.n_columns)
     assert model.rough(1).answer_draws == 32
     assert 0 < np.abs(model.rough(1).predict(evidence) - model.predict(evidence)).max() < 0.2

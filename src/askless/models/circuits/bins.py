@@ -108,7 +108,9 @@ def _totals(rows: Floats, starts: Ints) -> Floats:
     for row in range(len(rows)):
         for column in range(len(starts) - 1):
             # Unsigned indices spare the check for negative ones, which is most of the work on so few bins.
-            cell, end, total = np.uint64(starts[column]), np.uint64(starts[column + 1]), 0.0
+            cell = np.uint64(starts[column])
+            end = np.uint64(starts[column + 1])
+            total = 0.0
             while cell < end:
                 total += rows[row, cell]
                 cell += np.uint64(1)
@@ -121,7 +123,9 @@ def _values_at(cells: Ints, levels: Floats, starts: Ints, points: Floats, cumula
     values = np.empty(len(cells))
     for index, cell in enumerate(cells):
         # Each bin's shares sum to 1, so the running sum enters a bin at the bin's own number.
-        low, left, wanted = starts[cell], starts[cell + 1] - starts[cell], cell + levels[index]
+        low = starts[cell]
+        left = starts[cell + 1] - starts[cell]
+        wanted = cell + levels[index]
         while left > 1:
             half = left // 2
             low += half * (cumulative[low + half - 1] < wanted)
@@ -138,7 +142,8 @@ def _encode(values: Floats, starts: Ints, points: Floats, point_bins: Ints) -> I
             value = values[case, column]
             if np.isnan(value):
                 continue
-            low, high = starts[column], starts[column + 1] - 1
+            low = starts[column]
+            high = starts[column + 1] - 1
             while low < high:
                 middle = (low + high) // 2
                 if value - points[middle] > points[middle + 1] - value:
@@ -154,7 +159,8 @@ def fit_bins(sample: Sample, strata: Ints, most: int) -> Bins:
 
     The cuts follow the rows, which limit what can be learned. The shares within a bin follow their weights.
     """
-    weights, columns = sample.sampling.row_weights(len(sample)), []
+    weights = sample.sampling.row_weights(len(sample))
+    columns = []
     for column, codes in zip(sample.values.T, sample.n_codes, strict=True):
         seen = ~np.isnan(column)
         if codes:
@@ -216,7 +222,8 @@ def _cuts(table: Ints, most: int) -> list[int]:
         gain = float(disorder(below[stop] - below[start]) - left.min())
         return gain, start, start + 1 + int(left.argmin()), stop
 
-    runs, cuts = [best_split(0, len(table))], []
+    runs = [best_split(0, len(table))]
+    cuts = []
     for _ in range(most - 1):
         runs.sort()
         _, start, cut, stop = runs.pop()

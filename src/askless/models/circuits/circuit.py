@@ -151,7 +151,8 @@ class Circuit(ABC):
         """Complete the cells `count` times, with randomness from `keys` alone: (cases, count, columns)."""
         drawn = np.empty((len(cells), count, self.bins.columns), dtype=np.int32)
         for part in self._parts(cells, count * self.bins.columns):
-            logs, root_keys = self.region_logs(cells[part]), scramble(keys[part])
+            logs = self.region_logs(cells[part])
+            root_keys = scramble(keys[part])
             # Evenly spaced levels cover the roots better than independent ones.
             spaced = (np.arange(count) + uniforms(root_keys, 1)) / count
             totals = self.posterior(logs).cumsum(axis=1)
@@ -208,8 +209,9 @@ class CircuitPredictor:
         return self.circuit.expect(self.circuit.bins.encode(evidence.values))
 
     def predict_masked(self, rows: Floats, masks: Bools) -> Floats:
-        """As `core.protocols.predict_masked`, but each row is binned only once."""
-        columns, shape = rows.shape[2], (*rows.shape[:2], masks.shape[1])
+        """As `core.interfaces.predict_masked`, but each row is binned only once."""
+        columns = rows.shape[2]
+        shape = (*rows.shape[:2], masks.shape[1])
         cells = self.circuit.bins.encode(rows.reshape(-1, columns)).reshape(rows.shape)
         beliefs = np.empty((int(np.prod(shape)), self.circuit.means.shape[1]))
         for part in chunks(len(beliefs), CHUNK_NUMBERS // columns):
@@ -259,7 +261,8 @@ def _draw_bins(units: Ints, levels: Floats, leaves: Floats, region_of: Ints, sta
             repetition = units[case, draw, 0] // width
             for column in range(levels.shape[2]):
                 leaf = leaves[units[case, draw, region_of[column, repetition]]]
-                cell, left = starts[column], levels[case, draw, column]
+                cell = starts[column]
+                left = levels[case, draw, column]
                 while cell < starts[column + 1] - 1 and left >= leaf[cell]:
                     left -= leaf[cell]
                     cell += 1
@@ -271,7 +274,8 @@ def _draw_bins(units: Ints, levels: Floats, leaves: Floats, region_of: Ints, sta
 def _joint(posterior: Floats, floor: float, leaves: Floats, means: Floats, has_shares: bool) -> Floats:
     joint = np.zeros((len(posterior), 1 + means.shape[1], leaves.shape[1]))
     units = np.zeros((joint.shape[1], len(leaves) + 4), np.uint32)
-    amounts, counts = np.zeros(units.shape), np.zeros(len(units), np.int64)
+    amounts = np.zeros(units.shape)
+    counts = np.zeros(len(units), np.int64)
     for case in range(len(posterior)):
         pooled = 0.0
         for unit in range(len(leaves)):
@@ -281,11 +285,13 @@ def _joint(posterior: Floats, floor: float, leaves: Floats, means: Floats, has_s
                 pooled += weight
                 if pooled < floor / 2:
                     continue
-                weight, pooled = floor, pooled - floor
+                weight = floor
+                pooled = pooled - floor
             for row in range(has_shares, len(units)):
                 amount = weight * means[unit, row - 1] if row else weight
                 if amount != 0:
-                    units[row, counts[row]], amounts[row, counts[row]] = unit, amount
+                    units[row, counts[row]] = unit
+                    amounts[row, counts[row]] = amount
                     counts[row] += 1
         for row in range(has_shares, len(units)):
             _add_leaves(leaves, units[row], amounts[row], counts[row], joint[case, row])
@@ -301,8 +307,14 @@ def _add_leaves(leaves: Floats, units: Ints, amounts: Floats, count: int, total:
     for spare in range(count, count + 3):
         amounts[spare] = 0
     for k in range(0, count, 4):
-        a, b, c, d = units[k], units[k + 1], units[k + 2], units[k + 3]
-        p, q, r, s = amounts[k], amounts[k + 1], amounts[k + 2], amounts[k + 3]
+        a = units[k]
+        b = units[k + 1]
+        c = units[k + 2]
+        d = units[k + 3]
+        p = amounts[k]
+        q = amounts[k + 1]
+        r = amounts[k + 2]
+        s = amounts[k + 3]
         for cell in range(len(total)):
             total[cell] += (
                 p * leaves[a, cell] + q * leaves[b, cell] + r * leaves[c, cell] + s * leaves[d, cell]

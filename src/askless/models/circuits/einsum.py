@@ -69,7 +69,8 @@ class EinsumNetwork(Circuit):
         logs = region_logs.reshape(len(region_logs), self.regions, *self._shape).swapaxes(1, 2)
         top = logs.max(axis=-1, keepdims=True)
         # The floor only keeps products clear of slow, subnormal numbers.
-        values, log_scales = [np.exp(np.maximum(logs - top, -300), order="C")], top.sum(axis=(2, 3))
+        values = [np.exp(np.maximum(logs - top, -300), order="C")]
+        log_scales = top.sum(axis=(2, 3))
         for layer in self.layers:
             # One small matrix product per case, which rounds the same in any batch.
             sums = (layer @ products(values[-1])[..., None])[..., 0]
@@ -81,13 +82,15 @@ class EinsumNetwork(Circuit):
 
     def backward(self, values: list[Floats], root_flows: Floats) -> tuple[Floats, list[Floats]]:
         """Return `downward`'s flows, and per layer each sum's flow over its value."""
-        (cases, kinds), (repetitions, width) = root_flows.shape[:2], self._shape
+        (cases, kinds) = root_flows.shape[:2]
+        (repetitions, width) = self._shape
         flows = root_flows.reshape(cases, kinds, repetitions, 1, width).transpose(0, 2, 3, 1, 4)
         ratios: list[Floats] = []
         for layer, below in zip(self.layers[::-1], values[-2::-1], strict=True):
             ratios.append(flows / (layer @ products(below)[..., None]).swapaxes(-1, -2))
             pairs = (ratios[-1] @ layer).reshape(*flows.shape, width)
-            left, right = below[:, :, 0::2, None], below[:, :, 1::2, None]
+            left = below[:, :, 0::2, None]
+            right = below[:, :, 1::2, None]
             flows = np.empty((*below.shape[:3], kinds, width))
             flows[:, :, 0::2] = left * (pairs @ right[..., None])[..., 0]
             flows[:, :, 1::2] = right * (left[..., None, :] @ pairs)[..., 0, :]
@@ -95,7 +98,8 @@ class EinsumNetwork(Circuit):
         return flows.transpose(0, 3, 2, 1, 4).reshape(shape), ratios[::-1]
 
     def _descend(self, region_logs: Floats, roots: Ints, keys: Keys) -> Ints:
-        values, width = self.forward(region_logs)[0], self._shape[1]
+        values = self.forward(region_logs)[0]
+        width = self._shape[1]
         levels = uniforms(keys, roots.shape[1] * self.regions).reshape(*roots.shape, self.regions)
         repetition, chosen = np.divmod(roots[..., None], width)
         case = np.arange(len(roots))[:, None, None]
@@ -124,7 +128,8 @@ def random_regions(columns: int, depth: int, rng: np.random.Generator) -> Ints:
 
 def fit_einsum(rows: BinnedRows, effort: float, halve: Halving, rng: np.random.Generator) -> EinsumNetwork:
     """Fit a network whose size follows from that of the table."""
-    bins, strata = rows.bins, len(rows.means)
+    bins = rows.bins
+    strata = len(rows.means)
     depth = int(np.clip(np.log2(bins.columns) // 2, 1, 3))
     width = int(np.clip(np.sqrt(len(rows)) / 6, 2, 20))
     repetitions = max(round(4 * effort), -(-strata // width))
@@ -152,8 +157,10 @@ class EinsumTrainer:
 
     def start(self, depth: int, rng: np.random.Generator) -> Counts:
         """Random counts: each unit's leaves lean toward one row, and each sum toward a few products."""
-        units, repetitions = len(self.root_strata), self.partition.shape[1]
-        width, leaves = units // repetitions, np.zeros((units, len(self.rows.bins)))
+        units = len(self.root_strata)
+        repetitions = self.partition.shape[1]
+        width = units // repetitions
+        leaves = np.zeros((units, len(self.rows.bins)))
         for unit, stratum in enumerate(self.root_strata):
             row = self.rows.cells[rng.choice(np.flatnonzero(self.rows.strata == stratum))]
             leaves[unit, row[row != UNSEEN]] = 0.5
@@ -169,9 +176,12 @@ class EinsumTrainer:
         return EinsumNetwork(self.rows.bins, leaves, priors, means, self.partition, tuple(layers))
 
     def recount(self, counts: Counts, rows: slice) -> Counts:
-        network, cells, strata = self.network(counts), self.rows.cells[rows], self.rows.strata[rows]
+        network = self.network(counts)
+        cells = self.rows.cells[rows]
+        strata = self.rows.strata[rows]
         weights = self.rows.relative_weights[rows, None]
-        roots, leaves = np.zeros_like(counts[0]), np.zeros(counts[1].shape[::-1])
+        roots = np.zeros_like(counts[0])
+        leaves = np.zeros(counts[1].shape[::-1])
         layers = [np.zeros_like(layer) for layer in network.layers]
         for part in chunks(len(cells), 128):
             values, logs = network.forward(network.region_logs(cells[part]))

@@ -108,8 +108,10 @@ class SparseRows:
     def __init__(self, binned: BinnedRows) -> None:
         from scipy.sparse import csr_array
 
-        bins, cells = binned.bins, binned.cells
-        self.bins, self.weights = bins, binned.relative_weights[:, None]
+        bins = binned.bins
+        cells = binned.cells
+        self.bins = bins
+        self.weights = binned.relative_weights[:, None]
         self.common = np.lexsort((-binned.marginals, bins.column_of))[bins.starts[:-1]]
         rows, columns = np.nonzero(cells != self.common)
         slots = np.where(cells[rows, columns] == UNSEEN, self.common[columns], cells[rows, columns])
@@ -126,7 +128,8 @@ class SparseRows:
 
     def counts(self, rows: slice | Ints, shares: Floats) -> Counts:
         """From what each row counts in each component, the components' sizes and their counts per bin."""
-        sizes, counts = shares.sum(axis=0), np.ascontiguousarray((self.matrix[rows].T @ shares).T)
+        sizes = shares.sum(axis=0)
+        counts = np.ascontiguousarray((self.matrix[rows].T @ shares).T)
         counts[:, self.common] = np.maximum(sizes[:, None] - self.bins.totals(counts), 0)
         return sizes, counts
 

@@ -63,7 +63,8 @@ def fit_circuit(
 
 def pick_recipes(sample: Sample, seed: int, effort: float) -> list[Recipe]:
     """The recipe of each run of a mixture, the most useful first."""
-    rng, rows = np.random.default_rng(seed + 1), _binned(sample)
+    rng = np.random.default_rng(seed + 1)
+    rows = _binned(sample)
     tried = min(len(sample), max(1000, int(TRIAL_ROWS * min(1, effort))))
     # Groups are held out whole, or the recipes that memorise would be picked.
     train, check = sample.sampling.hold_out(rows.strata, tried // 4, rng)
@@ -138,5 +139,6 @@ def _fit_picks(runs: MixtureRuns, picks: list[Recipe], effort: float, rng: np.ra
     tasks = zip((recipe for recipe, _ in repeats), rng.spawn(len(repeats)), strict=True)
     mixtures = thread_map(lambda task: runs.run(*task), tasks, "Fitting a circuit")
     priors = np.concatenate([run.priors * n for run, n in zip(mixtures, repeats.values(), strict=True)])
-    leaves, means = np.vstack([run.leaves for run in mixtures]), np.vstack([run.means for run in mixtures])
+    leaves = np.vstack([run.leaves for run in mixtures])
+    means = np.vstack([run.means for run in mixtures])
     return Mixture(runs.bins, leaves, priors / priors.sum(), means)

@@ -33,7 +33,8 @@ DIRECTION_ROWS = 5000
 ROUNDS = 3
 FALL = 3.0
 """The log of how much more a row counts in its nearest component than in the farthest that it joins."""
-NEWTON_STEPS, SETTLED = 4, 0.003
+NEWTON_STEPS = 4
+SETTLED = 0.003
 RIDGES = (1.0, 4.0)
 """In rows: how strongly a tilt's shift and stretch are held at zero."""
 STRENGTHS = (0.5, 4.0, 32.0, 256.0, 4096.0)
@@ -59,7 +60,9 @@ class MixtureRuns:
     """Training rows, prepared once for any number of runs."""
 
     def __init__(self, rows: BinnedRows, numeric: Bools) -> None:
-        self.rows, self.bins, self.sizes = rows, rows.bins, np.bincount(rows.strata)
+        self.rows = rows
+        self.bins = rows.bins
+        self.sizes = np.bincount(rows.strata)
         self.by_stratum = [SparseRows(rows[rows.strata == stratum]) for stratum in range(len(self.sizes))]
         ordered = numeric & (self.bins.sizes > 4)
         self.positions = bin_positions(self.bins, rows.marginals, ordered).astype(np.float32)
@@ -87,13 +90,18 @@ class MixtureRuns:
         self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Floats]:
         """Return the masses, leaves and mean targets of the stratum's components."""
-        rows, size, parent = self.by_stratum[stratum], int(self.sizes[stratum]), self.parents[stratum]
-        mass, mean = size * self.rows.stratum_weights[stratum], self.rows.means[stratum]
+        rows = self.by_stratum[stratum]
+        size = int(self.sizes[stratum])
+        parent = self.parents[stratum]
+        mass = size * self.rows.stratum_weights[stratum]
+        mean = self.rows.means[stratum]
         if count == 1:
             return np.full(1, mass), parent[None], mean[None]
         residuals = self.rows.targets[self.rows.strata == stratum] - mean
         shares_of = (self._by_distance if recipe.overlap else self._by_em)(stratum, count, recipe, rng)
-        sizes, squares, tallies = np.zeros(count), np.zeros(count), np.zeros((count, len(self.bins)))
+        sizes = np.zeros(count)
+        squares = np.zeros(count)
+        tallies = np.zeros((count, len(self.bins)))
         offsets = np.zeros((count, len(mean)))
         for part in chunks(size, BATCH):
             shares = shares_of(part) * rows.weights[part]
@@ -112,7 +120,8 @@ class MixtureRuns:
         return sizes[alive] * mass / sizes[alive].sum(), leaves, means
 
     def _by_em(self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator) -> Shares:
-        rows, size = self.by_stratum[stratum], int(self.sizes[stratum])
+        rows = self.by_stratum[stratum]
+        size = int(self.sizes[stratum])
         attention = self.relevance**recipe.focus
         attention *= min(recipe.sharpness, MOST_ATTENTION / attention[self.bins.sizes > 1].sum().clip(1))
         shape = self.parents[stratum].astype(np.float32)
@@ -173,10 +182,12 @@ class Neighbourhoods:
         found = cls(points, points[rng.choice(len(points), count, replace=False)], min(overlap, count))
         for _ in range(ROUNDS):
             # The trace of the old centre keeps one that no row joins in its place.
-            sums, sizes = 1e-6 * found.centres, np.full(count, 1e-6, np.float32)
+            sums = 1e-6 * found.centres
+            sizes = np.full(count, 1e-6, np.float32)
             for part in chunks(len(points), BATCH):
                 shares = found.shares(part) * weights[part]
-                sums, sizes = sums + shares.T @ points[part], sizes + shares.sum(axis=0)
+                sums = sums + shares.T @ points[part]
+                sizes = sizes + shares.sum(axis=0)
             found = cls(points, sums / sizes[:, None], found.overlap)
         return found
 
@@ -233,13 +244,20 @@ def tilt(bins: Bins, counts: Floats, parent: Floats, positions: Floats) -> Float
 def _tilt(counts: Floats, parent: Floats, positions: Floats, starts: Ints, leaves: Floats) -> None:
     for unit in range(len(counts)):
         for column in range(len(starts) - 1):
-            start, end, slope, bend = starts[column], starts[column + 1], 0.0, 0.0
-            own, leaf, places = counts[unit, start:end], leaves[unit, start:end], positions[start:end]
+            start = starts[column]
+            end = starts[column + 1]
+            slope = 0.0
+            bend = 0.0
+            own = counts[unit, start:end]
+            leaf = leaves[unit, start:end]
+            places = positions[start:end]
             for _ in range(NEWTON_STEPS * (places[0] != 0)):
                 to_slope, to_bend = _newton_step(own, leaf, places, slope, bend)
                 if abs(to_slope) + abs(to_bend) < SETTLED:
                     break
-                slope, bend, total = slope + to_slope, bend + to_bend, 0.0
+                slope = slope + to_slope
+                bend = bend + to_bend
+                total = 0.0
                 for cell in range(len(leaf)):
                     x = places[cell]
                     leaf[cell] = parent[start + cell] * math.exp(slope * x + bend * (x * x - 1) / 2)
@@ -255,14 +273,24 @@ def _newton_step(
     """With x a position and z its bend: from their sums over the counts, and their moments under the leaf."""
     size = sum_x = sum_z = mean_x = mean_z = xx = xz = zz = 0.0
     for cell in range(len(leaf)):
-        x, z, chance = places[cell], (places[cell] ** 2 - 1) / 2, leaf[cell]
-        size, sum_x, sum_z = size + counts[cell], sum_x + counts[cell] * x, sum_z + counts[cell] * z
-        mean_x, mean_z = mean_x + chance * x, mean_z + chance * z
-        xx, xz, zz = xx + chance * x * x, xz + chance * x * z, zz + chance * z * z
-    a, c = size * (xx - mean_x**2) + RIDGES[0], size * (zz - mean_z**2) + RIDGES[1]
+        x = places[cell]
+        z = (places[cell] ** 2 - 1) / 2
+        chance = leaf[cell]
+        size = size + counts[cell]
+        sum_x = sum_x + counts[cell] * x
+        sum_z = sum_z + counts[cell] * z
+        mean_x = mean_x + chance * x
+        mean_z = mean_z + chance * z
+        xx = xx + chance * x * x
+        xz = xz + chance * x * z
+        zz = zz + chance * z * z
+    a = size * (xx - mean_x**2) + RIDGES[0]
+    c = size * (zz - mean_z**2) + RIDGES[1]
     b = size * (xz - mean_x * mean_z)
-    u, v = sum_x - size * mean_x - RIDGES[0] * slope, sum_z - size * mean_z - RIDGES[1] * bend
-    to_slope, to_bend = c * u - b * v, a * v - b * u
+    u = sum_x - size * mean_x - RIDGES[0] * slope
+    v = sum_z - size * mean_z - RIDGES[1] * bend
+    to_slope = c * u - b * v
+    to_bend = a * v - b * u
     divisor = max(a * c - b * b, abs(to_slope) / 1.5, abs(to_bend) / 1.5)
     return to_slope / divisor, to_bend / divisor
 

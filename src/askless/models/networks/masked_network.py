@@ -70,7 +70,9 @@ def fit_masked_network(
     updates = int(effort * np.clip(0.6 * len(rows), 500, 3000 + len(rows) / 8)) // CHECKS + 1
     trainer = Trainer(model.network, DECAY, memory=2 * updates)
 
-    best, least, waited = model, _loss(model, check), 0
+    best = model
+    least = _loss(model, check)
+    waited = 0
     for stage in range(CHECKS):
         rate = RATE * (1 - stage / CHECKS) * (0.5 if start else 1)
         for _ in range(updates):

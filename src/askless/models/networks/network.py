@@ -50,14 +50,17 @@ class Encoder:
     @classmethod
     def fit(cls, values: Floats, n_codes: Ints) -> "Encoder":
         width = values.shape[1]
-        centres, scales = np.zeros(width), np.ones(width)
-        knots, ranks = np.zeros((width, KNOTS)), np.zeros((width, KNOTS))
+        centres = np.zeros(width)
+        scales = np.ones(width)
+        knots = np.zeros((width, KNOTS))
+        ranks = np.zeros((width, KNOTS))
         even = np.linspace(-1.7, 1.7, KNOTS)
         for column, cells in enumerate(values[:: 1 + len(values) // 20_000].T):
             if len(cells := pooled(cells[~np.isnan(cells)])):
                 # Entry errors must not set the scale.
                 tame = np.clip(cells, *np.quantile(cells, [0.002, 0.998]))
-                centres[column], scales[column] = tame.mean(), tame.std() or cells.std() or 1.0
+                centres[column] = tame.mean()
+                scales[column] = tame.std() or cells.std() or 1.0
                 knots[column] = np.quantile(cells, np.linspace(0, 1, KNOTS))
                 equal = knots[column] == knots[column, :, None]
                 ranks[column] = equal @ even / equal.sum(axis=1)
@@ -77,7 +80,8 @@ class Encoder:
         if values.shape[1] != len(self.n_codes):
             raise ValueError("the rows do not fit the encoder")
         extras = np.empty((len(values), 0)) if extras is None else extras
-        rows, extras = np.ascontiguousarray(values, float), np.ascontiguousarray(extras, float)
+        rows = np.ascontiguousarray(values, float)
+        extras = np.ascontiguousarray(extras, float)
         room = 3 * (rows.size - np.count_nonzero(np.isnan(rows))) + extras.size
         starts = np.zeros(len(rows) + 1, np.int64)
         inputs = Inputs(starts, np.empty(room, np.uint32), np.empty(room, np.float32))
@@ -164,7 +168,9 @@ class Trainer:
     """Adam with weight decay. The running average of the weights is the network to use."""
 
     def __init__(self, start: Network, decay: float = 0.0, memory: int = 100) -> None:
-        self._decay, self._memory, self._updates = decay, memory, 0
+        self._decay = decay
+        self._memory = memory
+        self._updates = 0
         self._softness = np.float32(start.softness)
         self._weights = [layer.copy() for layer in start.layers]
         self._states = [np.zeros((3, layer.size), np.float32) for layer in start.layers]
@@ -218,7 +224,8 @@ def _encode(rows: Floats, extras: Floats, columns: tuple[Any, ...], clip: float,
             if np.isnan(cell):
                 continue
             if n_codes[column]:
-                slots[end], values[end] = offsets[column] + min(max(int(cell), 0), n_codes[column] - 1), 1.0
+                slots[end] = offsets[column] + min(max(int(cell), 0), n_codes[column] - 1)
+                values[end] = 1.0
                 end += 1
                 continue
             below = 0
@@ -233,7 +240,8 @@ def _encode(rows: Floats, extras: Floats, columns: tuple[Any, ...], clip: float,
                 slots[end + channel] = offsets[column] + channel
             end += 3
         for extra in range(extras.shape[1]):
-            slots[end], values[end] = offsets[-1] + extra, extras[row, extra]
+            slots[end] = offsets[-1] + extra
+            values[end] = extras[row, extra]
             end += 1
         starts[row + 1] = end
 
@@ -247,12 +255,19 @@ def _layer(weights: Floats, slots: Ints, values: Floats, out: Floats) -> None:
     whole = len(slots) // 4 * 4
     # Four rows per pass save most of the loads and stores of `out`.
     for k in range(0, whole, 4):
-        a, b, c, d = weights[slots[k]], weights[slots[k + 1]], weights[slots[k + 2]], weights[slots[k + 3]]
-        p, q, r, s = values[k], values[k + 1], values[k + 2], values[k + 3]
+        a = weights[slots[k]]
+        b = weights[slots[k + 1]]
+        c = weights[slots[k + 2]]
+        d = weights[slots[k + 3]]
+        p = values[k]
+        q = values[k + 1]
+        r = values[k + 2]
+        s = values[k + 3]
         for unit in range(len(out)):
             out[unit] += p * a[unit] + q * b[unit] + r * c[unit] + s * d[unit]
     for k in range(whole, len(slots)):
-        a, p = weights[slots[k]], values[k]
+        a = weights[slots[k]]
+        p = values[k]
         for unit in range(len(out)):
             out[unit] += p * a[unit]
 
@@ -260,7 +275,9 @@ def _layer(weights: Floats, slots: Ints, values: Floats, out: Floats) -> None:
 @kernel
 def _rectify(sums: Floats, softness: np.float32, slopes: Floats) -> None:
     """Apply the rectifier in place, and write its slopes."""
-    zero, one, steepness = np.float32(0), np.float32(1), np.float32(0.5 / (softness + 1e-9))
+    zero = np.float32(0)
+    one = np.float32(1)
+    steepness = np.float32(0.5 / (softness + 1e-9))
     for k in range(len(sums)):
         slopes[k] = min(max((sums[k] + softness) * steepness, zero), one)
         sums[k] = softness * slopes[k] * slopes[k] + max(sums[k] - softness, zero)
@@ -275,23 +292,35 @@ def _first_layer(starts: Ints, slots: Ints, values: Floats, first: Floats, out: 
 @kernel
 def _dense_layer(by_unit: Floats, rows: Floats, out: Floats) -> None:
     """Take four rows and two units at a time, which keeps eight sums in registers for six loads."""
-    a, b, c, d = rows[0], rows[1], rows[2], rows[3]
+    a = rows[0]
+    b = rows[1]
+    c = rows[2]
+    d = rows[3]
     for unit in range(0, len(by_unit), 2):
         other = min(unit + 1, len(by_unit) - 1)
-        u, v = by_unit[unit], by_unit[other]
+        u = by_unit[unit]
+        v = by_unit[other]
         au = bu = cu = du = av = bv = cv = dv = np.float32(0)
         for k in range(len(a)):
-            au, bu, cu, du = au + a[k] * u[k], bu + b[k] * u[k], cu + c[k] * u[k], du + d[k] * u[k]
-            av, bv, cv, dv = av + a[k] * v[k], bv + b[k] * v[k], cv + c[k] * v[k], dv + d[k] * v[k]
+            au = au + a[k] * u[k]
+            bu = bu + b[k] * u[k]
+            cu = cu + c[k] * u[k]
+            du = du + d[k] * u[k]
+            av = av + a[k] * v[k]
+            bv = bv + b[k] * v[k]
+            cv = cv + c[k] * v[k]
+            dv = dv + d[k] * v[k]
         for row, (of_unit, of_other) in enumerate(((au, av), (bu, bv), (cu, cv), (du, dv))):
-            out[row, unit], out[row, other] = of_unit + u[-1], of_other + v[-1]
+            out[row, unit] = of_unit + u[-1]
+            out[row, other] = of_other + v[-1]
 
 
 @kernel
 def _forward(inputs: Inputs, layers: tuple[Floats, ...], softness: np.float32, out: Floats) -> None:
     starts, slots, values = inputs
     first, second, last = layers
-    low, high = np.empty((4, first.shape[1]), np.float32), np.empty((4, len(second)), np.float32)
+    low = np.empty((4, first.shape[1]), np.float32)
+    high = np.empty((4, len(second)), np.float32)
     spare = np.empty(max(low.size, high.size), np.float32)
     for top in range(0, len(out), 4):
         count = min(4, len(starts) - 1 - top)
@@ -309,7 +338,8 @@ def _scatter(starts: Ints, slots: Ints, values: Floats, slopes: Floats, gradient
     for row in range(len(slopes)):
         slope = slopes[row]
         for k in range(starts[row], starts[row + 1]):
-            target, value = gradient[slots[k]], values[k]
+            target = gradient[slots[k]]
+            value = values[k]
             for unit in range(len(slope)):
                 target[unit] += value * slope[unit]
         for unit in range(len(slope)):
@@ -318,8 +348,12 @@ def _scatter(starts: Ints, slots: Ints, values: Floats, slopes: Floats, gradient
 
 @kernel
 def _adam(weights: Floats, gradient: Floats, state: Floats, settings: Floats) -> None:
-    mean, square, average = state[0], state[1], state[2]
-    step, keep, recent = settings[0], settings[1], settings[2]
+    mean = state[0]
+    square = state[1]
+    average = state[2]
+    step = settings[0]
+    keep = settings[1]
+    recent = settings[2]
     # The offset keeps the moments of unused inputs from decaying into slow subnormal numbers.
     offset = np.float32(1e-15)
     for k in range(len(weights)):

@@ -83,16 +83,20 @@ class Atoms:
     def _events(self, go_left: dict[int, int]) -> tuple[Ints, list[tuple[int, int]]]:
         """Follow every path, with each set of atoms as the bits of an integer."""
         forest = self.forest
-        columns, lefts, rights = forest.column.tolist(), forest.left.tolist(), forest.right.tolist()
+        columns = forest.column.tolist()
+        lefts = forest.left.tolist()
+        rights = forest.right.tolist()
         everything = [(1 << size - 1) - 1 for size in np.diff(self.starts).tolist()]
-        event, numbers = np.full(len(columns), NONE, dtype=np.int64), dict[tuple[int, int], int]()
+        event = np.full(len(columns), NONE, dtype=np.int64)
+        numbers = dict[tuple[int, int], int]()
         stack: list[tuple[int, dict[int, int]]] = [(root, {}) for root in forest.roots.tolist()]
         while stack:
             node, path = stack.pop()
             if (column := columns[node]) == LEAF:
                 continue
             arriving = path.get(column, everything[column])
-            to_left, to_right = arriving & go_left[node], arriving & ~go_left[node]
+            to_left = arriving & go_left[node]
+            to_right = arriving & ~go_left[node]
             for child, atoms in ((lefts[node], to_left), (rights[node], to_right)):
                 if atoms:
                     event[child] = numbers.setdefault((column, atoms), len(numbers))
@@ -107,11 +111,13 @@ class Atoms:
 
     def boxes(self, trees: OpenTrees) -> tuple[Ints, Floats]:
         """Write the open trees as a sum: boxes (events padded with `NONE`), and what each adds per output."""
-        forest, splits = self.forest, np.flatnonzero(trees.child != NONE)
+        forest = self.forest
+        splits = np.flatnonzero(trees.child != NONE)
         parent = np.arange(len(trees.node))
         parent[trees.child[splits]] = parent[trees.child[splits] + 1] = splits
         entries = leaves = np.flatnonzero(trees.child == NONE)
-        boxes, column = np.full((len(leaves), 1), NONE), np.append(self.event_column, NONE)
+        boxes = np.full((len(leaves), 1), NONE)
+        column = np.append(self.event_column, NONE)
         while (trees.event[entries] != NONE).any():
             # An event lies within every event above it on the same column.
             implied = (column[boxes] == column[trees.event[entries], None]).any(axis=1)
@@ -129,7 +135,9 @@ class Atoms:
 
 def _cut(forest: Forest, bins: Bins, column: int, nodes: Ints) -> tuple[Floats, Ints, Floats]:
     span = slice(bins.point_starts[column], bins.point_starts[column + 1])
-    points, point_bins, thresholds = bins.points[span], bins.point_bins[span], forest.threshold[nodes]
+    points = bins.points[span]
+    point_bins = bins.point_bins[span]
+    thresholds = forest.threshold[nodes]
     special = np.abs(points - forest.blanks[column]) <= ZERO
     if np.isnan(thresholds).any():
         special |= np.isin(points, np.concatenate([forest.members_of(node) for node in nodes]))
@@ -152,7 +160,8 @@ def _going_left(forest: Forest, column: int, nodes: Ints, values: Floats) -> dic
 
 def _runs(bits: int) -> list[int]:
     """The positions at which runs of set bits start and stop."""
-    edges, bounds = bits ^ (bits << 1), []
+    edges = bits ^ (bits << 1)
+    bounds = []
     while edges:
         bounds.append((edges & -edges).bit_length() - 1)
         edges &= edges - 1
@@ -166,21 +175,27 @@ def _open(
     roots, _, column, threshold, members, member_starts, left, right, missing_left = structure
     starts = np.zeros(len(roots) + 1, dtype=np.int64)
     nodes = np.empty(len(column), dtype=np.int64)
-    children, events = np.empty_like(nodes), np.empty_like(nodes)
+    children = np.empty_like(nodes)
+    events = np.empty_like(nodes)
     tested = np.zeros(len(row), dtype=np.bool_)
     for tree in range(len(roots)):
-        entry, count = starts[tree], starts[tree] + 1
-        nodes[entry], events[entry] = roots[tree], NONE
+        entry = starts[tree]
+        count = starts[tree] + 1
+        nodes[entry] = roots[tree]
+        events[entry] = NONE
         while entry < count:
-            node, children[entry] = nodes[entry], NONE
+            node = nodes[entry]
+            children[entry] = NONE
             while column[node] != LEAF:
                 value = row[column[node]]
                 if unknown[column[node]]:
                     tested[column[node]] = True
                     goes_left = event_of[left[node]] != NONE
                     if goes_left and event_of[right[node]] != NONE:
-                        nodes[count], events[count] = left[node], event_of[left[node]]
-                        nodes[count + 1], events[count + 1] = right[node], event_of[right[node]]
+                        nodes[count] = left[node]
+                        events[count] = event_of[left[node]]
+                        nodes[count + 1] = right[node]
+                        events[count + 1] = event_of[right[node]]
                         children[entry] = count
                         count += 2
                         break
@@ -202,7 +217,8 @@ def cumulate(leaves: Floats, units: Ints, columns: Bools, starts: Ints, bins: In
     for column in range(len(columns)):
         if not columns[column]:
             continue
-        first, last = starts[column], starts[column + 1] - 1
+        first = starts[column]
+        last = starts[column + 1] - 1
         for unit in range(len(units)):
             below[first, unit] = 0.0
         for atom in range(first, last):
@@ -225,10 +241,15 @@ def mixture_pass(
     event_column, run_starts, runs, column_starts = events
     units = len(weights)
     room = _largest(starts)
-    reach, chance, mean = np.empty((room, units)), np.empty((room, units)), np.empty((room, units))
-    total, touched = np.zeros(units), np.zeros(len(column_starts) - 1, dtype=np.bool_)
+    reach = np.empty((room, units))
+    chance = np.empty((room, units))
+    mean = np.empty((room, units))
+    total = np.zeros(units)
+    touched = np.zeros(len(column_starts) - 1, dtype=np.bool_)
     for tree in range(len(outputs)):
-        offset, first, size = output - outputs[tree], starts[tree], starts[tree + 1] - starts[tree]
+        offset = output - outputs[tree]
+        first = starts[tree]
+        size = starts[tree + 1] - starts[tree]
         if not 0 <= offset < values.shape[1]:
             continue
         for unit in range(units):
@@ -244,7 +265,8 @@ def mixture_pass(
                 for unit in range(units):
                     chance[child, unit] = TINY
                 for run in range(run_starts[event], run_starts[event + 1]):
-                    low, high = runs[run, 0], runs[run, 1]
+                    low = runs[run, 0]
+                    high = runs[run, 1]
                     for unit in range(units):
                         chance[child, unit] += max(below[high, unit] - below[low, unit], 0.0)
             for unit in range(units):
@@ -266,7 +288,8 @@ def mixture_pass(
             for child in range(left, left + 2):
                 event = event_of[first + child]
                 for run in range(run_starts[event], run_starts[event + 1]):
-                    low, high = runs[run, 0], runs[run, 1]
+                    low = runs[run, 0]
+                    high = runs[run, 1]
                     for unit in range(units):
                         change = reach[entry, unit] * (mean[child, unit] - mean[entry, unit])
                         steps[low, unit] += change
@@ -295,7 +318,8 @@ def panel_pass(
     worked out once.
     """
     starts, nodes, children, event_of = trees
-    outputs, column = structure[1], structure[2]
+    outputs = structure[1]
+    column = structure[2]
     _, run_starts, runs, _ = events
     outcomes, units = weights.shape
     room = _largest(starts)
@@ -364,7 +388,8 @@ def add_open_trees(
                 left = children[first + entry] - first
                 _test_split(structure, node, by_column, goes_left)
                 for draw in range(draws):
-                    if_left, if_right = reached[left, draw], reached[left + 1, draw]
+                    if_left = reached[left, draw]
+                    if_right = reached[left + 1, draw]
                     reached[entry, draw] = if_left if goes_left[draw] else if_right
             output = outputs[tree] + offset
             for draw in range(draws):
@@ -395,7 +420,8 @@ def _event_chances(
     for unit in range(below.shape[1]):
         chances[row, unit] = TINY
     for run in range(run_starts[event], run_starts[event + 1]):
-        low, high = runs[run, 0], runs[run, 1]
+        low = runs[run, 0]
+        high = runs[run, 1]
         for unit in range(below.shape[1]):
             chances[row, unit] += max(below[high, unit] - below[low, unit], 0.0)
 
@@ -438,7 +464,8 @@ def variance_drops(
         if not unknown[column]:
             continue
         for atom in range(starts[column], starts[column + 1] - 1):
-            chance, squares = shares[atom] * by_bin[0, bins[atom]], 0.0
+            chance = shares[atom] * by_bin[0, bins[atom]]
+            squares = 0.0
             for output in range(len(mean)):
                 joint = shares[atom] * by_bin[1 + output, bins[atom]] + within[output, atom]
                 news = joint - mean[output] * chance
@@ -455,12 +482,15 @@ def confine(boxes: Ints, events: Arrays, below: Floats, region_of: Ints, regions
     """
     event_column, run_starts, runs, starts = events
     factors = np.ones((len(boxes), regions, below.shape[1]))
-    mass, cover = np.empty(below.shape[1]), np.zeros(len(below), dtype=np.int64)
+    mass = np.empty(below.shape[1])
+    cover = np.zeros(len(below), dtype=np.int64)
     for box in range(len(boxes)):
         for place in range(boxes.shape[1]):
             if boxes[box, place] == NONE:
                 continue
-            column, sharing, is_first = event_column[boxes[box, place]], 0, True
+            column = event_column[boxes[box, place]]
+            sharing = 0
+            is_first = True
             for other in range(boxes.shape[1]):
                 if boxes[box, other] != NONE and event_column[boxes[box, other]] == column:
                     sharing += 1
@@ -474,13 +504,16 @@ def confine(boxes: Ints, events: Arrays, below: Floats, region_of: Ints, regions
                         cover[runs[run, 0]] += 1
                         cover[runs[run, 1]] -= 1
             mass[:] = 0.0
-            depth, low = 0, 0
+            depth = 0
+            low = 0
             for atom in range(starts[column], starts[column + 1]):
                 if cover[atom]:
                     if depth == sharing:  # a run that lies in all the column's events ends here
                         for unit in range(len(mass)):
                             mass[unit] += below[atom, unit] - below[low, unit]
-                    depth, low, cover[atom] = depth + cover[atom], atom, 0
+                    depth = depth + cover[atom]
+                    low = atom
+                    cover[atom] = 0
             for unit in range(len(mass)):
                 factors[box, region_of[column, unit], unit] *= mass[unit]
     return factors
@@ -498,7 +531,8 @@ def box_steps(
                 continue
             column = event_column[event]
             for unit in range(below.shape[1]):
-                flow, mass = amounts[box] * flows[box, region_of[column, unit], unit], TINY
+                flow = amounts[box] * flows[box, region_of[column, unit], unit]
+                mass = TINY
                 for run in range(run_starts[event], run_starts[event + 1]):
                     mass += max(below[runs[run, 1], unit] - below[runs[run, 0], unit], 0.0)
                 steps[starts[column], unit] -= flow

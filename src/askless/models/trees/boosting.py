@@ -129,11 +129,13 @@ def boost(table: BinnedTable, sample: Sample, train: Ints, check: Ints, growth: 
     weights = sample.sampling.row_weights(len(sample))
     weights = weights / weights[train].mean()
     mean = np.average(sample.targets[train], axis=0, weights=weights[train])
-    base, targets = mean, sample.targets
+    base = mean
+    targets = sample.targets
     if sample.classify:
         base = np.log(mean + 0.5 / len(train))
         if len(base) == 2:
-            base, targets = np.diff(base), targets[:, 1:]
+            base = np.diff(base)
+            targets = targets[:, 1:]
     rows = np.concatenate([train, check])
     margins = np.tile(base, (len(rows), 1))
     columns = (np.ascontiguousarray(table.bins[:, rows]), table.sizes, table.is_category)
@@ -284,7 +286,8 @@ def _grow(
     favourite = np.zeros(len(column), np.int32)
     scratch = (np.empty((2, slopes.shape[1])), np.arange(1, histograms.shape[2]))
     _tally(bins, offered, order[: len(slopes)], slopes, histograms[0])
-    scored, grown = 0, 1
+    scored = 0
+    grown = 1
     while grown < len(column):
         for node in range(scored, grown):
             for place, own in enumerate(offered):
@@ -293,23 +296,28 @@ def _grow(
                     sums, is_category[own], growth, penalty, gains[node], goes_left[node], scratch
                 )
                 if gain > gains[node]:
-                    gains[node], favourite[node] = gain, own
+                    gains[node] = gain
+                    favourite[node] = own
         scored = grown
         node = int(gains.argmax())
         if gains[node] <= 0:
             break
         realised[node] = gains[node]
         gains[node] = 0
-        column[node], first_child[node] = favourite[node], grown
+        column[node] = favourite[node]
+        first_child[node] = grown
         rows = order[starts[node] : ends[node]]
         middle = starts[node] + _partition(rows, bins[column[node]], goes_left[node], spare)
-        starts[grown], ends[grown] = starts[node], middle
-        starts[grown + 1], ends[grown + 1] = middle, ends[node]
+        starts[grown] = starts[node]
+        ends[grown] = middle
+        starts[grown + 1] = middle
+        ends[grown + 1] = ends[node]
         # Only the smaller child is counted. The other has the rest.
         small = grown if 2 * middle < starts[node] + ends[node] else grown + 1
         rows = order[starts[small] : ends[small]]
         _tally(bins, offered, rows[: np.searchsorted(rows, len(slopes))], slopes, histograms[small])
-        whole, part = histograms[node].ravel(), histograms[small].ravel()
+        whole = histograms[node].ravel()
+        part = histograms[small].ravel()
         rest = histograms[2 * grown + 1 - small].ravel()
         for cell in range(len(whole)):
             rest[cell] = whole[cell] - part[cell]
@@ -343,7 +351,8 @@ def _tally(bins: Ints, offered: Ints, rows: Ints, slopes: Floats, histogram: Flo
     """Sum the rows' slopes per offered column and bin."""
     histogram[:] = 0
     for place in range(len(offered)):
-        own, sums = bins[offered[place]], histogram[place]
+        own = bins[offered[place]]
+        sums = histogram[place]
         if slopes.shape[1] == 3:  # one output, for which a loop would take longer than its sums
             for row in rows:
                 sums[own[row], 0] += slopes[row, 0]
@@ -368,7 +377,8 @@ def _best_split(
 ) -> float:
     """The gain of the best split of one column's bins. If that beats `to_beat`, write it to `goes_left`."""
     outputs = sums.shape[1] // 2
-    total, left = scratch[0][0], scratch[0][1]
+    total = scratch[0][0]
+    left = scratch[0][1]
     for kind in range(len(total)):
         running = 0.0
         for cell in range(len(sums)):
@@ -386,7 +396,9 @@ def _best_split(
         before += total[output] ** 2 / (total[outputs + output] + penalty)
     stride = 1 if is_category else max(1, int(min(1 / growth.cut_share, len(sums) / 4)))
     offset = np.random.randint(stride)  # noqa: NPY002
-    best, best_length, empty_left = to_beat + before, 0, False
+    best = to_beat + before
+    best_length = 0
+    empty_left = False
     for with_empty in range(1 + (sums[EMPTY, -1] > 0)):
         for kind in range(len(total)):
             left[kind] = with_empty * sums[EMPTY, kind]
@@ -405,11 +417,13 @@ def _best_split(
             wait = stride - 1
             after = 0.0
             for output in range(outputs):
-                gradient, curvature = left[output], left[outputs + output]
+                gradient = left[output]
+                curvature = left[outputs + output]
                 after += gradient**2 / (curvature + penalty)
                 after += (total[output] - gradient) ** 2 / (total[outputs + output] - curvature + penalty)
             if after > best:
-                best, best_length = after, place + 1
+                best = after
+                best_length = place + 1
                 # Where no row is empty, a later empty cell follows the majority.
                 empty_left = with_empty == 1 if sums[EMPTY, -1] > 0 else 2 * left[-1] > total[-1]
     if not best_length:
@@ -426,7 +440,9 @@ def _category_order(sums: Floats, total: Floats, row_curvature: float) -> Ints:
     """The named categories that occur, by their effect on the output that they tell most about."""
     outputs = len(total) // 2
     cells = 1 + np.flatnonzero(sums[1:-1, -1])
-    effects, best_effects, best = np.zeros(len(cells)), np.zeros(len(cells)), -1.0
+    effects = np.zeros(len(cells))
+    best_effects = np.zeros(len(cells))
+    best = -1.0
     for output in range(outputs):
         usual = total[output] / (total[outputs + output] + 1e-12)
         news = 0.0

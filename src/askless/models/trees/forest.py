@@ -53,8 +53,11 @@ class Tree:
 
     def top_down(self) -> "Tree":
         """A copy with parents before their children, and zeros in the fields that a node does not use."""
-        column, left, right = self.column.tolist(), self.left.tolist(), self.right.tolist()
-        order, stack = [], [0]
+        column = self.column.tolist()
+        left = self.left.tolist()
+        right = self.right.tolist()
+        order = []
+        stack = [0]
         while stack:
             order.append(node := stack.pop())
             if len(order) > len(column):
@@ -160,7 +163,8 @@ class Forest:
         def joined(name: str, dtype: type) -> Any:
             return np.concatenate([getattr(tree, name) for tree in trees] or [[]]).astype(dtype)
 
-        column, threshold = joined("column", np.int32), joined("threshold", float)
+        column = joined("column", np.int32)
+        threshold = joined("threshold", float)
         offsets = np.repeat(starts[:-1], np.diff(starts)).astype(np.int32)
         members = {
             start + node: np.unique(values)
@@ -169,7 +173,8 @@ class Forest:
         }
         counts = np.zeros(len(column) + 1, dtype=np.int64)
         for node, values in members.items():
-            threshold[node], counts[node + 1] = np.nan, len(values)
+            threshold[node] = np.nan
+            counts[node + 1] = len(values)
         return cls(
             roots=starts[:-1],
             outputs=np.array([tree.output for tree in trees], dtype=np.int64),
@@ -193,9 +198,12 @@ class Forest:
             nodes = np.arange(start, stop)
             categorical = nodes[np.isnan(self.threshold[nodes])]
             members = {int(node - start): self.members_of(node) for node in categorical}
-            column, threshold = self.column[nodes], self.threshold[nodes]
-            left, right = self.left[nodes] - start, self.right[nodes] - start
-            missing_left, values = self.missing_left[nodes], self.values[nodes]
+            column = self.column[nodes]
+            threshold = self.threshold[nodes]
+            left = self.left[nodes] - start
+            right = self.right[nodes] - start
+            missing_left = self.missing_left[nodes]
+            values = self.values[nodes]
             yield Tree(column, threshold, left, right, missing_left, values, int(self.outputs[tree]), members)
 
     def members_of(self, node: int) -> Floats:

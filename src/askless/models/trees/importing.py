@@ -44,7 +44,8 @@ class StoredTrees:
         return f"StoredTrees({len(self.forest.roots)} trees on {self.forest.n_columns} columns)"
 
     def native(self) -> Native:
-        forest, schema = self.forest, self.schema
+        forest = self.forest
+        schema = self.schema
         # Columns that were set aside keep their places, for a table that is matched by position.
         names = schema.inputs or schema.names
         features = [names.index(name) for name in schema.names]
@@ -72,7 +73,8 @@ def read_ensemble(source: object, table: Table | None = None) -> "ImportedEnsemb
     The user's `table` settles what the model itself does not record.
     """
     if isinstance(source, str | os.PathLike):
-        native, label = _read_file(Path(source), table), str(source)
+        native = _read_file(Path(source), table)
+        label = str(source)
     else:
         native = source.native() if isinstance(source, StoredTrees) else _read_object(source, table)
         label = f"the {type(source).__name__}"
@@ -174,17 +176,21 @@ class ImportedEnsemble(Native):
             what, task = ("classes", "classify") if self.classify else ("a number", "regress")
             raise AsklessError(f"The model in {self.label} predicts {what}, so the task must be {task!r}.")
         columns = match_columns(self.feature_names, self.n_features, self.used, schema, order)
-        recodings, blanks = {}, np.full(len(schema.names), np.nan)
+        recodings = {}
+        blanks = np.full(len(schema.names), np.nan)
         for feature, index in columns.items():
             recodings[feature] = self._recoding(feature, schema.columns[index], values[:, index])
             if recodings[feature] is None:
                 blanks[index] = self.blanks.get(feature, np.nan)
         trees = [self._rebound(tree, columns, recodings) for tree in self._trees]
-        base, link, outputs = self.base, self.link, [0]
+        base = self.base
+        link = self.link
+        outputs = [0]
         if classes is not None:
             if link == "sigmoid" and len(base) == 1:
                 trees = [replace(tree, output=1) for tree in trees]
-                base, link = np.append(0.0, base), "softmax"
+                base = np.append(0.0, base)
+                link = "softmax"
             outputs = matching.match_classes(self.classes, len(base), list(classes))
             trees = [_reordered(tree, outputs) for tree in trees]
         forest = Forest.of(trees, base[outputs], len(schema.names), link, self.classify)
@@ -287,9 +293,12 @@ class ImportedEnsemble(Native):
 
 def _magnified_rounding(forest: CalibratedForest, rows: Floats, step: float) -> Floats:
     """Per row, what a calibration makes of rounding in the scores, and of a `step` in each probability."""
-    curves, margins = forest.curves, forest.margins(rows)
-    shares, each_class = Forest.linked(forest, margins), np.eye(len(forest.base))
-    ways, answers = (*each_class, *-each_class), curves(margins, shares)
+    curves = forest.curves
+    margins = forest.margins(rows)
+    shares = Forest.linked(forest, margins)
+    each_class = np.eye(len(forest.base))
+    ways = (*each_class, *-each_class)
+    answers = curves(margins, shares)
     shifted = [replace(curves, knots=curves.knots + ROUNDING * way[:, None])(margins, shares) for way in ways]
     stepped = [curves(margins, np.clip(shares + step * way, 0, 1)) for way in ways]
     by_scores, by_shares = (np.abs(own - answers).max(axis=2).sum(axis=0) for own in (shifted, stepped))

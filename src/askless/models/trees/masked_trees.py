@@ -61,7 +61,7 @@ class MaskedTrees:
         return self.forest.predict(evidence.values)
 
     def predict_masked(self, rows: Floats, masks: Bools) -> Floats:
-        """As `core.protocols.predict_masked`. Probabilities are in single precision."""
+        """As `core.interfaces.predict_masked`. Probabilities are in single precision."""
         if self.forest.link != "softmax":
             return self.forest.linked(self.margins(rows, masks).swapaxes(2, 3))
         # In place and with the subsets innermost, or the softmax would take longer than the trees.
@@ -73,7 +73,8 @@ class MaskedTrees:
 
     def margins(self, rows: Floats, masks: Bools, dtype: type = np.float64) -> Floats:
         """As `predict_masked`, but before the link and of shape (cases, draws, outputs, subsets)."""
-        forest, subsets = self.forest, masks.shape[1]
+        forest = self.forest
+        subsets = masks.shape[1]
         unit, nodes = self._layout
         rows = forest.prepare(rows)
         words = -(-subsets // WORD)
@@ -99,7 +100,9 @@ def boost_masked(
     sample: Sample, seed: int, masks: MaskSource | None = None, effort: float = 1.0
 ) -> training.Boosters:
     """Fit the scikit-learn models behind `fit_masked_trees`."""
-    rng, columns, outputs = np.random.default_rng(seed), sample.values.shape[1], training.tree_outputs(sample)
+    rng = np.random.default_rng(seed)
+    columns = sample.values.shape[1]
+    outputs = training.tree_outputs(sample)
     draw = masks or random_masks(columns)
     train_rows, check_rows = training.split_rows(sample, rng, effort * training.MOST_CELLS)
     wanted = effort * CELLS_PER_ROUND / (max(columns, 20) * max(outputs, 4))
@@ -111,7 +114,8 @@ def boost_masked(
         return replace(part, values=np.where(draw(rows, rng), part.values, np.nan)) if len(rows) else part
 
     rounds = max(10, round(min(effort, 1.0) ** 0.5 * min(200, 640 / outputs)))
-    train, check = masked(train_rows), masked(check_rows)
+    train = masked(train_rows)
+    check = masked(check_rows)
     settings = training.booster_settings(train, check, seed, rounds, leaves=20, copies=copies)
     return training.boost(train, check, settings, copies)
 
@@ -120,7 +124,8 @@ def boost_masked(
 def _sum_trees(rows: Floats, masks: Ints, structure: Arrays, nodes: Arrays, sums: Ints) -> None:
     roots, outputs = structure[:2]
     subsets, columns = masks.shape[1:]
-    words, room = sums.shape[3] // WORD, len(nodes[0]) + 1
+    words = sums.shape[3] // WORD
+    room = len(nodes[0]) + 1
     bits = np.empty((words, columns), dtype=np.uint64)
     shown = np.empty(columns, dtype=np.int64)
     detours = np.empty((room, 4), dtype=np.int32)
@@ -164,14 +169,20 @@ def _list_detours(
     usual, other, unseen = nodes
     queued = 0
     for tree in range(len(roots)):
-        detours[tree, OUTPUT], detours[tree, CHANGE] = outputs[tree], unseen[roots[tree]]
-        queue[queued, 0], queue[queued, 1] = roots[tree], tree
+        detours[tree, OUTPUT] = outputs[tree]
+        detours[tree, CHANGE] = unseen[roots[tree]]
+        queue[queued, 0] = roots[tree]
+        queue[queued, 1] = tree
         queued += column[roots[tree]] != LEAF
-    done, count = 0, len(roots)
+    done = 0
+    count = len(roots)
     # Entries are written whether or not they count: branches here would be mispredicted half the time.
     while done < queued:
-        node, source = np.uint32(queue[done, 0]), np.uint32(queue[done, 1])
-        tested, ahead, aside = np.uint32(column[node]), np.uint32(usual[node]), np.uint32(other[node])
+        node = np.uint32(queue[done, 0])
+        source = np.uint32(queue[done, 1])
+        tested = np.uint32(column[node])
+        ahead = np.uint32(usual[node])
+        aside = np.uint32(other[node])
         value = row[tested]
         goes_left = value <= threshold[node]
         if np.isnan(threshold[node]):
@@ -179,11 +190,15 @@ def _list_detours(
                 goes_left |= members[member] == value
         turns = (goes_left != missing_left[node]) & (shown[tested] > 0) & (value == value)
         detour = detours[np.uint32(count)]
-        detour[SOURCE], detour[COLUMN] = source, tested
-        detour[OUTPUT], detour[CHANGE] = detours[source, OUTPUT], unseen[aside] - unseen[node]
-        queue[np.uint32(queued), 0], queue[np.uint32(queued), 1] = aside, count
+        detour[SOURCE] = source
+        detour[COLUMN] = tested
+        detour[OUTPUT] = detours[source, OUTPUT]
+        detour[CHANGE] = unseen[aside] - unseen[node]
+        queue[np.uint32(queued), 0] = aside
+        queue[np.uint32(queued), 1] = count
         queued += turns & (column[aside] != LEAF)
-        queue[np.uint32(queued), 0], queue[np.uint32(queued), 1] = ahead, source
+        queue[np.uint32(queued), 0] = ahead
+        queue[np.uint32(queued), 1] = source
         queued += ((not turns) | (shown[tested] < subsets)) & (column[ahead] != LEAF)
         count += turns
         done += 1
@@ -202,7 +217,8 @@ def _find_takers(
         turning = reach[source] & bits[np.uint32(detours[detour, COLUMN])]
         reach[source] ^= turning
         reach[detour] = turning
-        taken[np.uint32(found)], takers[np.uint32(found)] = detour, turning
+        taken[np.uint32(found)] = detour
+        takers[np.uint32(found)] = turning
         found += turning != 0
     return found
 
@@ -217,7 +233,8 @@ def _add_where(_: Any, block: Any, row: Any, change: Any, bits: Any) -> tuple[An
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         block, row, change, bits = arguments
         lanes = ir.VectorType(ir.IntType(32), WORD // 2)
-        zeros, flags = lanes([0] * lanes.count), lanes([1 << lane for lane in range(lanes.count)])
+        zeros = lanes([0] * lanes.count)
+        flags = lanes([1 << lane for lane in range(lanes.count)])
 
         def spread(scalar: Any) -> Any:
             in_first_lane = builder.insert_element(zeros, scalar, lanes.element(0))

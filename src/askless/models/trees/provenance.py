@@ -11,7 +11,8 @@ from askless.core.errors import AsklessError, option, worded
 from askless.core.sample import Sample
 from askless.models.trees.forest import LEAF, Forest
 
-MOST_TREES, MOST_VISITS = 200, 4_000_000
+MOST_TREES = 200
+MOST_VISITS = 4_000_000
 FEWEST_LEAVES = 12
 DRAWS = 40
 SURE = 5
@@ -67,8 +68,11 @@ def _leaves(forest: Forest, rows: Sample) -> Iterator[Floats]:
     """
     from scipy.sparse import csr_array
 
-    rng, margins, ones = np.random.default_rng(0), np.tile(forest.base, (len(rows), 1)), np.ones(len(rows))
-    signs, keys = rng.choice([-1.0, 1.0], (len(rows), DRAWS)), rng.random(len(rows))
+    rng = np.random.default_rng(0)
+    margins = np.tile(forest.base, (len(rows), 1))
+    ones = np.ones(len(rows))
+    signs = rng.choice([-1.0, 1.0], (len(rows), DRAWS))
+    keys = rng.random(len(rows))
     for tree in forest.trees():
         numbered = replace(tree, values=np.arange(len(tree.column), dtype=float)[:, None], output=0)
         walker = Forest.of([numbered], np.zeros(1), forest.n_columns, "identity", False)
@@ -76,7 +80,9 @@ def _leaves(forest: Forest, rows: Sample) -> Iterator[Floats]:
         members = csr_array((ones, (reached, np.arange(len(rows)))), (len(tree.column), len(rows)))
         expected = Forest.linked(forest, margins)[:, tree.output]
         slopes = {"identity": ones, "exp": expected}.get(forest.link, expected * (1 - expected))
-        errors, sizes, values = rows.targets[:, tree.output] - expected, members @ ones, tree.values[:, 0]
+        errors = rows.targets[:, tree.output] - expected
+        sizes = members @ ones
+        values = tree.values[:, 0]
         scatter = errors - (members @ errors)[reached] / sizes[reached]
         sums = np.column_stack(
             [values * (members @ slopes), values, members @ errors, members @ (scatter[:, None] * signs)]
@@ -94,7 +100,10 @@ def _sizes_have_a_floor(sizes: Ints, keys: Floats) -> bool:
     """
     distinct = sizes[np.unique(keys, return_index=True)[1]]
     counts = np.bincount(np.append(distinct[distinct > 0], sizes[sizes == 0]), minlength=3) + 0.5
-    fewer, these, more, size = counts[:-2], counts[1:-1], counts[2:], np.arange(1, len(counts) - 1)
+    fewer = counts[:-2]
+    these = counts[1:-1]
+    more = counts[2:]
+    size = np.arange(1, len(counts) - 1)
     least = size / (size + 1) * these**2 / more
     return bool((np.log(least / fewer) > SURE * np.sqrt(1 / least + 4 / these + 1 / more)).any())
 

@@ -21,7 +21,10 @@ LINKS = {
     "multiclass": "softmax",
 }
 # The bits of a node's "decision_type".
-CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
+CATEGORICAL = 1
+MISSING_LEFT = 2
+ZERO_IS_MISSING = 4
+NAN_IS_MISSING = 8
 
 
 def read_file(path: Path, content: bytes, table: Table | None) -> Native:
@@ -44,7 +47,8 @@ def read_object(model: Any, table: Table | None) -> Native:
     objective, *options = header.get("objective", "custom").split()
     if objective not in LINKS or "sqrt" in options:
         raise unsupported(f"a LightGBM model with the objective {' '.join([objective, *options])!r}")
-    outputs, names = int(header["num_tree_per_iteration"]), tuple(booster.feature_name())
+    outputs = int(header["num_tree_per_iteration"])
+    names = tuple(booster.feature_name())
     slope = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
     scale = slope / (len(blocks) // outputs if "average_output" in header else 1)
     trees = [_tree(block, index % outputs, scale) for index, block in enumerate(blocks)]
@@ -93,7 +97,8 @@ def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
             raise ValueError(f"a tree has the wrong count of {name}")
         return np.concatenate([numbers, np.full(len(leaves), for_leaves)])
 
-    threshold, kinds = per_node("threshold", float), per_node("decision_type", int)
+    threshold = per_node("threshold", float)
+    kinds = per_node("decision_type", int)
     children = np.array([per_node("left_child", int), per_node("right_child", int)])
     left, right = np.where(children < 0, len(leaves) - 1 + ~children, children)
     # A feature that was never missing in training reads NaN as zero.

@@ -40,7 +40,10 @@ class Steps:
     """The steps as a function from rows of numbers, in which a word is its code, to the trees' features."""
 
     def __init__(self, steps: Any, inner: Native, frame: Any) -> None:
-        self.steps, self.inner, self.frame, self.blanks = steps, inner, frame, inner.blank_row
+        self.steps = steps
+        self.inner = inner
+        self.frame = frame
+        self.blanks = inner.blank_row
         cells = np.asarray(frame, dtype=object).T
         self.held: list[list[Any]] = [list(filter(_is_value, dict.fromkeys(column))) for column in cells]
         self.worded = [c for c, held in enumerate(self.held) if any(isinstance(v, str | bool) for v in held)]
@@ -125,9 +128,11 @@ class Steps:
 
     def _categories(self, column: int, other: Floats | None) -> Floats:
         """Those in the table, and those that only a fitted encoder or the trees know."""
-        held, is_worded = self.held[column], column in self.worded
+        held = self.held[column]
+        is_worded = column in self.worded
         for known in self.lists:
-            size, lacking = len(held), set(filter(_is_value, known)) - set(held)
+            size = len(held)
+            lacking = set(filter(_is_value, known)) - set(held)
             if lacking and not set(known).isdisjoint(held):
                 held += sorted(lacking, key=str)
                 made = self._tried(column, range(size, len(held)) if is_worded else held[size:])
@@ -150,7 +155,8 @@ def read_pipeline(pipeline: Any, inner: Native, frame: Any) -> Native:
     except REFUSALS as error:
         raise AsklessError(f"The pipeline cannot take the table's rows: {error}") from error
     moves = np.array([~_same(response.made, start).all(axis=0) for response in responses])
-    source, blanks = moves.argmax(axis=0), {}
+    source = moves.argmax(axis=0)
+    blanks = {}
     for feature in {feature for tree in inner.trees for feature in tree.column.tolist()} - {LEAF}:
         response = responses[source[feature]]
         made = response.made[:-2, feature]
@@ -189,11 +195,13 @@ def read_pipeline(pipeline: Any, inner: Native, frame: Any) -> Native:
 
 def _folded(steps: Steps, responses: list[Response], source: Ints) -> list[Tree]:
     """The trees, with each split moved from a feature to its `source` column."""
-    trees, cuts = [tree.top_down() for tree in steps.inner.trees], defaultdict(list)
+    trees = [tree.top_down() for tree in steps.inner.trees]
+    cuts = defaultdict(list)
     for tree in trees:
         for node in np.flatnonzero(tree.column != LEAF).tolist():
             feature = int(tree.column[node])
-            response, tree.column[node] = responses[source[feature]], source[feature]
+            response = responses[source[feature]]
+            tree.column[node] = source[feature]
             made = response.made[:, feature]
             go_left = tree.sends_left(node, made, steps.blanks[feature])
             tree.missing_left[node] = go_left[-1]
@@ -230,7 +238,8 @@ def _limits(
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         rows[slots, columns] = np.sign(middle) * np.abs(middle).view(float)
         is_low = (steps(rows)[slots, features] <= thresholds) == rises
-        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+        low = np.where(is_low, middle, low)
+        high = np.where(is_low, high, middle)
     return np.asarray(np.sign(low) * np.abs(low).view(float))
 
 
@@ -250,5 +259,6 @@ def _same(made: Floats, other: Floats) -> Bools:
 
 
 def _is_monotone(made: Floats) -> Bools:
-    falls, rises = made[1:] < made[:-1] - 1e-9, made[1:] > made[:-1] + 1e-9
+    falls = made[1:] < made[:-1] - 1e-9
+    rises = made[1:] > made[:-1] + 1e-9
     return np.asarray(~(falls.any(axis=0) & rises.any(axis=0)))

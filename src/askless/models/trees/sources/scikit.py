@@ -85,7 +85,8 @@ def _histogram(model: Any, common: Native) -> Native:
 def _boosting(model: Any, common: Native) -> Native:
     if model.init not in (None, "zero"):
         raise unsupported(f"a {type(model).__name__} that starts from another estimator")
-    scale, outputs = 2.0 if model.loss == "exponential" else 1.0, model.estimators_.shape[1]
+    scale = 2.0 if model.loss == "exponential" else 1.0
+    outputs = model.estimators_.shape[1]
     trees = [
         _tree(member, scale * model.learning_rate, output)
         for (_, output), member in np.ndenumerate(model.estimators_)
@@ -130,7 +131,9 @@ def _codes_that_go_left(nodes: Any, node: int, count: int) -> Bools:
     kind, arguments, state = nodes.__reduce__()
     picked = np.array([node, nodes.node_count - 1, nodes.node_count - 1])  # the last node is a leaf
     split = state["nodes"][picked]
-    split["feature"][0], split["left_child"][0], split["right_child"][0] = 0, 1, 2
+    split["feature"][0] = 0
+    split["left_child"][0] = 1
+    split["right_child"][0] = 2
     stump = kind(*arguments)
     stump.__setstate__({"max_depth": 1, "node_count": 3, "nodes": split, "values": state["values"][picked]})
     return np.asarray(stump.apply(np.arange(count, dtype=np.float32)[:, None]) == 1)

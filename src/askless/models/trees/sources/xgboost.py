@@ -57,19 +57,22 @@ def read_object(model: Any, table: Table | None) -> Native:
 
 
 def _best_rounds(booster: Any) -> int:
-    best, rounds = booster.attr("best_iteration"), int(booster.num_boosted_rounds())
+    best = booster.attr("best_iteration")
+    rounds = int(booster.num_boosted_rounds())
     return rounds if best is None else min(int(best) + 1, rounds)
 
 
 def _read(booster: Any, rounds: int, blank: float, is_classifier: bool, table: Table | None) -> Native:
     learner = json.loads(booster.save_raw("json"))["learner"]
-    objective, settings = learner["objective"]["name"], learner["learner_model_param"]
+    objective = learner["objective"]["name"]
+    settings = learner["learner_model_param"]
     if objective not in LINKS:
         raise unsupported(f"an XGBoost model with the objective {objective!r}")
     if int(settings.get("num_target", 1)) > 1:
         raise unsupported("an XGBoost model with several targets")
     trees, stored = _trees(learner["gradient_booster"], rounds)
-    kinds, features = booster.feature_types, booster.num_features()
+    kinds = booster.feature_types
+    features = booster.num_features()
     booster.set_param("nthread", thread_count())
 
     def run(rows: Floats, raw: bool) -> Floats:
@@ -123,7 +126,8 @@ def _trees(booster: dict[str, Any], rounds: int) -> tuple[list[Tree], list[dict[
 def _tree(nodes: dict[str, Any], output: int, weight: float) -> Tree:
     if int(nodes["tree_param"]["size_leaf_vector"]) > 1:
         raise unsupported("an XGBoost model with multi_strategy='multi_output_tree'")
-    left, numbers = np.array(nodes["left_children"]), np.array(nodes["split_conditions"], dtype=np.float32)
+    left = np.array(nodes["left_children"])
+    numbers = np.array(nodes["split_conditions"], dtype=np.float32)
     tree = Tree(
         np.where(left == -1, LEAF, nodes["split_indices"]),
         single_precision_limit(np.nextafter(numbers, np.float32(-np.inf))),  # XGBoost's test is strict

@@ -19,7 +19,8 @@ _ELSEWHERE = "or write to another file with -o"
 
 def amend_text(source: Snapshot, amendment: Amendment) -> None:
     """Rewrite a CSV file in place."""
-    path, table = source.path, amendment.table
+    path = source.path
+    table = amendment.table
     if table.separator == " ":
         raise AsklessError(
             f"{path} is separated by spaces, which cannot show an empty cell. Save it as CSV, {_ELSEWHERE}."
@@ -59,9 +60,13 @@ def _exact_encoding(path: Path, encoding: str) -> str:
 
 
 def _copy(old: TextIO, new: TextIO, amendment: Amendment) -> None:
-    table, places, separator = amendment.table, amendment.places, amendment.table.separator or ","
-    written, width = csv_cells(separator, table.decimal), len(table.names)
-    headings, blanks = list(written(amendment.added)), [""] * len(amendment.added)
+    table = amendment.table
+    places = amendment.places
+    separator = amendment.table.separator or ","
+    written = csv_cells(separator, table.decimal)
+    width = len(table.names)
+    headings = list(written(amendment.added))
+    blanks = [""] * len(amendment.added)
     ours = (
         row
         for numbers, columns in amendment.parts
@@ -73,7 +78,8 @@ def _copy(old: TextIO, new: TextIO, amendment: Amendment) -> None:
         old.seek(0)
     for _ in range(table.header_row - 1):
         new.write(old.readline())
-    header, (wanted, cells) = None, next(ours)
+    header = None
+    (wanted, cells) = next(ours)
     for number, fields, line_end in _records(old, table, separator):
         header = header or fields.copy()
         if number == wanted:

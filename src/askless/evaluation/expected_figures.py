@@ -4,8 +4,8 @@ import math
 
 from askless.fitted.expectation import Expectation
 from askless.fitted.model import Model
-from askless.tasks.answering import SENSITIVITY, SPECIFICITY
 from askless.tasks.classify import rule_of
+from askless.tasks.decision_rule import SENSITIVITY, SPECIFICITY
 from askless.tasks.regress import Regress
 
 

@@ -31,7 +31,8 @@ def with_the_rest(model: Model, evidence: Evidence, moves: Moves) -> Moves:
 
     Under a cap the items are taken in a random order, so that each has a chance.
     """
-    market, order = model.market, moves.order.copy()
+    market = model.market
+    order = moves.order.copy()
     is_due = (moves.item == STOP) | bool(model.terms.max_rounds)
     lots = uniforms(evidence.keys(model.history.seed), len(market)) + 1
     while True:

@@ -7,8 +7,8 @@ import numpy as np
 
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.evidence import Evidence
+from askless.core.interfaces import Scores
 from askless.core.market import Market, Offer, at_most
-from askless.core.protocols import Scores
 
 LEAF = -1
 YES, NO, UNAVAILABLE = range(3)
@@ -42,7 +42,8 @@ class Protocol:
     """Their mean stake, over that of all cases. Each case counts in the belief by its stake."""
 
     def __post_init__(self) -> None:
-        nodes, inner = len(self.column), np.flatnonzero(self.column != LEAF)
+        nodes = len(self.column)
+        inner = np.flatnonzero(self.column != LEAF)
         below = self.children[inner]
         is_tree = np.array_equal(np.sort(below[below != LEAF]), np.arange(1, nodes))
         is_ordered = (below[:, :UNAVAILABLE] > inner[:, None]).all()
@@ -52,7 +53,8 @@ class Protocol:
     @cached_property
     def parents(self) -> Ints:
         """The root is its own parent."""
-        parents, (above, branch) = np.zeros(len(self.column), int), np.nonzero(self.children != LEAF)
+        parents = np.zeros(len(self.column), int)
+        (above, branch) = np.nonzero(self.children != LEAF)
         parents[self.children[above, branch]] = above
         return parents
 
@@ -170,9 +172,11 @@ class ProtocolInUse:
 
     def walk(self, evidence: Evidence) -> tuple[Ints, Bools]:
         """The node at which each case stands, and the columns for which it waits there."""
-        tree, market = self.protocol, self.market
+        tree = self.protocol
+        market = self.market
         still_to_ask = market.columns_of(market.obtainable(evidence)) & ~evidence.asked
-        nodes, moving = np.zeros(len(evidence), int), np.arange(len(evidence))
+        nodes = np.zeros(len(evidence), int)
+        moving = np.arange(len(evidence))
         while len(moving):
             waits = (tree.orders[nodes[moving]] & still_to_ask[moving]).any(axis=1)
             moving = moving[~waits & (tree.column[nodes[moving]] != LEAF)]
@@ -214,11 +218,10 @@ class Protocols:
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
         """As if there were no cap. `at` gives the protocol that obeys one."""
-        priority, levels = np.empty(offer.prices.shape), self.levels(offer.cost_weight)
+        priority = np.empty(offer.prices.shape)
+        levels = self.levels(offer.cost_weight)
         for level in np.unique(levels):
-            cases, in_use = (
-                levels == level,
-                ProtocolInUse(self.protocols[level], offer.market, self.orders_sets),
-            )
+            cases = levels == level
+            in_use = ProtocolInUse(self.protocols[level], offer.market, self.orders_sets)
             priority[cases] = in_use.score(evidence[cases], offer[cases]).priority
         return Scores(priority, np.full(priority.shape, np.nan))

@@ -88,7 +88,8 @@ class Simulation:
     @property
     def prediction_sets(self) -> list[tuple[Any, ...]] | None:
         """For a classifier with a coverage, the classes that hold the truth that often."""
-        task, regions = self._cases.model.task, self._cases.regions
+        task = self._cases.model.task
+        regions = self._cases.regions
         if regions is None or not isinstance(task.regions, Sets):
             return None
         return [task.regions.members(region, task.originals) for region in regions]

@@ -7,8 +7,8 @@ from functools import cache, partial
 import numpy as np
 
 from askless.core.arrays import Bools, Floats
+from askless.core.interfaces import Policy, Predictor, work_of
 from askless.core.loop import STOP, roll_out
-from askless.core.protocols import Policy, Predictor, work_of
 from askless.core.sample import visited_masks
 from askless.fitted.spending import NEVER
 from askless.fitted.sweeps import Sweeper
@@ -102,8 +102,10 @@ def _gaussians(models: Models) -> list[Predictor]:
 
 def _visits(models: Models, policy: Policy) -> Bools:
     """Where the policy leaves each training row at a random weight, and on its way: (2, rows, columns)."""
-    problem, sample = models.problem, models.train
-    market, cap = problem.market, problem.terms.max_cost
+    problem = models.problem
+    sample = models.train
+    market = problem.market
+    cap = problem.terms.max_cost
     rng = np.random.default_rng(problem.settings.seed)
     probe = sample[:PROBE_ROWS]
     sweeper = Sweeper(policy, market, probe.records, cap)
@@ -132,7 +134,8 @@ def _tree_rows(models: Models) -> int:
 
 def _fit_trees(models: Models, visits: Bools) -> Predictor:
     """Boosted trees on copies of the rows, each under a mask that the policy left."""
-    sample, seed = models.train, models.problem.settings.seed
+    sample = models.train
+    seed = models.problem.settings.seed
     version, row = np.divmod(np.arange(_tree_rows(models)), len(sample))
     copies = sample[row]
     # The copies of a row stay in one fold, or early stopping would reward remembering them.

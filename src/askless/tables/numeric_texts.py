@@ -55,7 +55,8 @@ def read_ordered(text: str, column: Column, notation: Notation) -> float | None:
 
 def _quantity(text: str, column: Column, notation: Notation) -> float | None:
     """A limit and a flag suit any column. A unit, a band and a wording must be like those of training."""
-    quantity, value = read_quantity(text, notation), None
+    quantity = read_quantity(text, notation)
+    value = None
     if quantity and quantity.second is None and quantity.has_unit(column.unit):
         value = quantity.value if column.reading == "band" or not quantity.is_band else None
     elif column.reading == "band" and (band := band_behind_date(text)):

@@ -12,9 +12,10 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.kernels import kernel
 from askless.core.objectives import Objective
 from askless.core.sample import Sample
-from askless.policies.interactions import LEVELS, interacting_sets
+from askless.policies.protocols.interactions import LEVELS, interacting_sets
 
-EVEN_CUTS, SOUGHT_CUTS = 36, 11
+EVEN_CUTS = 36
+SOUGHT_CUTS = 11
 EMPTY = EVEN_CUTS + SOUGHT_CUTS + 1
 """The bin of an empty cell, which comes after all others."""
 MOST_DIGITS = 10
@@ -52,8 +53,10 @@ class BinnedRows:
     @classmethod
     def of(cls, rows: Sample, real: Sample) -> "BinnedRows":
         """Thresholds are sought on the `real` rows."""
-        is_category, real = rows.n_codes > 0, real[:MOST_SOUGHT_ROWS]
-        bins, merits = np.empty(rows.values.shape, np.uint8), np.ones((len(is_category), EMPTY - 1))
+        is_category = rows.n_codes > 0
+        real = real[:MOST_SOUGHT_ROWS]
+        bins = np.empty(rows.values.shape, np.uint8)
+        merits = np.ones((len(is_category), EMPTY - 1))
         edges = []
         for column, (cells, known) in enumerate(zip(rows.values.T, real.values.T, strict=True)):
             if is_category[column]:
@@ -67,10 +70,8 @@ class BinnedRows:
             bins[:, column] = np.where(np.isnan(cells), EMPTY, places)
             edges.append(own)
         weights = rows.sampling.row_weights(len(rows))[:, None]
-        moments, levels = (
-            np.hstack([weights, weights * rows.targets]),
-            np.apply_along_axis(_quarters, 0, bins),
-        )
+        moments = np.hstack([weights, weights * rows.targets])
+        levels = np.apply_along_axis(_quarters, 0, bins)
         return cls(bins, moments, tuple(edges), is_category, merits, levels, real)
 
     @cached_property
@@ -96,7 +97,9 @@ class BinnedRows:
         if self.is_category.any():
             order[self.is_category] = _by_target(sums[self.is_category, :EMPTY])
         running = np.take_along_axis(sums, order[..., None], axis=1).cumsum(axis=1)
-        below, filled, empty = running[:, :-1], running[:, -1:], sums[:, EMPTY:]
+        below = running[:, :-1]
+        filled = running[:, -1:]
+        empty = sums[:, EMPTY:]
         parts = np.concatenate([below, filled - below, empty, filled + empty], axis=1)
         losses = total_loss(parts, objective)
         gains = losses[:, -1:] - losses[:, -2:-1] - losses[:, : EMPTY - 1] - losses[:, EMPTY - 1 : -2]
@@ -107,7 +110,8 @@ class BinnedRows:
         # The larger side takes the categories that no row here has, and those that training never saw.
         for column in np.flatnonzero(self.is_category):
             weights = sums[column, :EMPTY, 0]
-            rest, is_larger = len(self.edges[column]), 2 * weights @ yes[column] > weights.sum()
+            rest = len(self.edges[column])
+            is_larger = 2 * weights @ yes[column] > weights.sum()
             yes[column] = (yes[column] ^ (yes[column, rest] if weights[rest] else is_larger)) & (weights > 0)
         return Cuts(gains.max(axis=1), yes, filled[:, 0, 0])
 
@@ -186,8 +190,10 @@ def _cut_between(distinct: Floats, low: int, high: int) -> float:
     if math.isnan(cut):
         return cut
     above = int(np.searchsorted(distinct, cut, side="right"))
-    last, first = distinct[above - 1], distinct[above]
-    start, end = max(last, _as_single(last)), min(first, _as_single(first))
+    last = distinct[above - 1]
+    first = distinct[above]
+    start = max(last, _as_single(last))
+    end = min(first, _as_single(first))
     return cut if start <= cut < end or start >= end else roundest(start, end)
 
 
@@ -199,7 +205,8 @@ def _as_single(number: float) -> float:
 
 def roundest(low: float, high: float) -> float:
     """The number of fewest digits from `low` up to but not including `high`; NaN if none can be printed."""
-    middle, largest = (low + high) / 2, math.floor(math.log10(max(abs(low), abs(high))))
+    middle = (low + high) / 2
+    largest = math.floor(math.log10(max(abs(low), abs(high))))
     for power in range(largest + 1, largest - MOST_DIGITS, -1):
         for step in (10.0**power, 10.0**power / 2):
             for count in (math.floor(middle / step), math.ceil(middle / step)):

@@ -10,7 +10,7 @@ import numpy as np
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.market import Market, at_most
 from askless.core.objectives import Objective
-from askless.policies.cuts import EMPTY, BinnedRows, Cuts, total_loss
+from askless.policies.protocols.cuts import EMPTY, BinnedRows, Cuts, total_loss
 
 LEAST_WEIGHT = 2.0
 """Of a branch, in real rows."""
@@ -95,7 +95,8 @@ class Grower:
 
     def grow(self, root: Node, cost_weight: float, leaves: int) -> None:
         """Split the leaf that gains most, again and again. Pruning undoes what did not pay."""
-        queue, ties = list[tuple[float, int, Split]](), count()
+        queue = list[tuple[float, int, Split]]()
+        ties = count()
 
         def consider(node: Node) -> None:
             if len(node.tested) < DEEPEST and (split := self.best_split(node, cost_weight)):
@@ -108,7 +109,9 @@ class Grower:
 
     def best_split(self, node: Node, cost_weight: float, without: int = -1) -> Split | None:
         """The test whose gain most exceeds its weighted price, if any gains at all."""
-        market, cuts, items = self.market, self._cuts(node), self.market.item_of[self.columns]
+        market = self.market
+        cuts = self._cuts(node)
+        items = self.market.item_of[self.columns]
         orders, prices, allowed = self._orders(node, np.zeros(len(market), dtype=bool))
         payers = node.moments[0] if market.charge_unavailable else cuts.filled
         is_useful = allowed & (cuts.gains > 1e-9 * abs(cuts.gains).max()) & (np.arange(len(items)) != without)
@@ -118,7 +121,8 @@ class Grower:
         if self.max_rounds:
             profits[node.known[items]] *= PATIENCE
         column = int(profits.argmax())
-        order, cost = orders[column], float((prices * payers)[column])
+        order = orders[column]
+        cost = float((prices * payers)[column])
         if self.max_rounds and order.any():
             order = self._round(node, order, column, cost_weight)
             cost = float(market.subset_prices(order, self._paid(node))) * node.moments[0]
@@ -150,7 +154,8 @@ class Grower:
 
     def _orders(self, node: Node, ordered: Bools) -> tuple[Bools, Floats, Bools]:
         """Per column, the items that a test of it needs, their price, and whether they may be bought."""
-        market, paid = self.market, self._paid(node) | ordered
+        market = self.market
+        paid = self._paid(node) | ordered
         own = market.item_of[self.columns, None] == np.arange(len(market))
         orders = market.with_prerequisites(own, ~node.known) & ~node.known
         prices = market.subset_prices(orders, paid)
@@ -165,7 +170,8 @@ class Grower:
         assert self.max_rounds is not None
         # With rounds to spare, an item that only some of the groups need can wait.
         charge = cost_weight * node.moments[0] * (self.max_rounds - node.rounds)
-        groups, order = [node], order | self.market.opening & ~node.known
+        groups = [node]
+        order = order | self.market.opening & ~node.known
         for _ in range(LARGEST_ROUND - 1):
             heaviest = heapq.nlargest(8, groups, key=lambda group: group.moments[0])
             parted = [group for group in heaviest if self._cuts(group).gains[column] > 0]
@@ -182,7 +188,9 @@ class Grower:
 
     def _children(self, node: Node, column: int, order: Bools, passing: Bools) -> tuple[Node, Node, Node]:
         branches = branches_of(self.rows.bins[node.rows, column], passing)
-        known, tested, rounds = node.known | order, (*node.tested, column), node.rounds + int(order.any())
+        known = node.known | order
+        tested = (*node.tested, column)
+        rounds = node.rounds + int(order.any())
         parts = (node.rows[branches == branch] for branch in range(3))
         yes, no, empty = (Node(rows, self.rows.total(rows), known, tested, rounds) for rows in parts)
         return yes, no, empty

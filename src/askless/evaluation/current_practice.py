@@ -37,7 +37,8 @@ class Today:
 
 def read_panel(names: Sequence[str], schema: Schema, market: Market) -> Bools | None:
     """The items that bring the named columns or panels."""
-    items, panel = {fold_name(name): k for k, name in enumerate(market.names)}, np.zeros(len(market), bool)
+    items = {fold_name(name): k for k, name in enumerate(market.names)}
+    panel = np.zeros(len(market), bool)
     for name in names:
         if fold_name(name) in items:
             panel[items[fold_name(name)]] = True

@@ -8,17 +8,18 @@ from askless.core.arrays import Bools
 from askless.core.market import Market
 from askless.core.sample import Sample
 from askless.core.sampling import Sampling
-from askless.policies.cuts import BinnedRows
-from askless.policies.growing import Grower
-from askless.policies.interactions import interacting_sets, rows_to_search
-from askless.policies.protocol import Protocols
-from askless.policies.pruning import distil
+from askless.policies.protocols.cuts import BinnedRows
+from askless.policies.protocols.growing import Grower
+from askless.policies.protocols.interactions import interacting_sets, rows_to_search
+from askless.policies.protocols.pruning import distil
+from askless.policies.protocols.tree import Protocols
 from askless.tasks.classify import rule_of
 from askless.training.models import Models
 
 MOST_REAL_ROWS = 40_000
 MOST_DRAWN_CELLS = 2_000_000
-MOST_DRAWN, DRAWN_PER_ROW = 40_000, 10
+MOST_DRAWN = 40_000
+DRAWN_PER_ROW = 10
 EVEN_ROWS = 3000
 """With this many real rows, they weigh as much as the drawn ones."""
 
@@ -35,7 +36,9 @@ def has_interactions(rows: Sample) -> bool:
 def fit_protocols(models: Models, searched: Bools, is_taught: bool) -> Protocols:
     """Tests are sought in the `searched` columns. If it `is_taught`, drawn rows join the real ones."""
     problem = models.problem
-    settings, task, market = problem.settings, problem.task, problem.market
+    settings = problem.settings
+    task = problem.task
+    market = problem.market
     real = models.train[:MOST_REAL_ROWS]
     if problem.imported is not None:
         real = replace(real, targets=problem.imported.predict(real.values))

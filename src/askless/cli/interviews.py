@@ -36,7 +36,7 @@ class Interviewing:
     def interviewer(
         self, model: "Model", path: Path, reading: Reading, return_to: str = "", id_parameter: str = ""
     ) -> "Interviewer":
-        from askless.live.exploring import check_share
+        from askless.live.exploration import check_share
         from askless.live.interviews import Interviewer, Survey, questions_for
         from askless.live.log import InterviewLog
 

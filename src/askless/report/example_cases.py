@@ -24,8 +24,10 @@ class Story:
 
 def examples(assessment: Assessment) -> list[Story]:
     """A typical, a cheap and a dear case, each bill only once, and a bad answer."""
-    bills, truth = assessment.trace.cost, assessment.cases.truth
-    order, by_bill = np.argsort(bills, kind="stable"), dict[float, tuple[str, int]]()
+    bills = assessment.trace.cost
+    truth = assessment.cases.truth
+    order = np.argsort(bills, kind="stable")
+    by_bill = dict[float, tuple[str, int]]()
     for title, place in (("A typical case", len(order) // 2), ("The cheapest", 0), ("The dearest", -1)):
         by_bill.setdefault(bills[order[place]], (title, int(order[place])))
     mistake = None if truth is None else assessment.model.task.bad_case(assessment.beliefs, truth)
@@ -67,7 +69,8 @@ def tell(assessment: Assessment, case: int, title: str) -> Story:
 
 
 def _values(assessment: Assessment, case: int, item: int) -> str:
-    model, row = assessment.model, assessment.cases.rows[case]
+    model = assessment.model
+    row = assessment.cases.rows[case]
     texts = [_value(model.schema.columns[c], row[c]) for c in np.flatnonzero(model.market.item_of == item)]
     return ", ".join(texts[:MOST_VALUES]) + ", \u2026" * (len(texts) > MOST_VALUES)
 

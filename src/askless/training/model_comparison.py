@@ -17,8 +17,10 @@ from askless.training.models import Findings, Models
 from askless.training.problem import Problem
 
 MOST_ROWS = 2000
-LEAST_PARTIAL_SAVING, LEAST_WHOLE_SAVING = 0.02, 0.2
-"""The share of the loss that a quick network must save, on partial or whole rows, to be trained in full."""
+# The network is trained in full only if a quick one saves this share of the loss, on partly observed
+# rows or on whole ones.
+LEAST_PARTIAL_SAVING = 0.02
+LEAST_WHOLE_SAVING = 0.2
 
 
 def compare_models(problem: Problem, folds: list[Fold], candidates: list[Candidate]) -> list[Fold]:
@@ -29,7 +31,8 @@ def compare_models(problem: Problem, folds: list[Fold], candidates: list[Candida
     parts = [fold.held[: MOST_ROWS // len(folds)] for fold in folds]
     pairs = list(zip(folds, parts, strict=True))
     partial, whole = zip(*thread_map(lambda pair: _opinions(pair[0].models, pair[1]), pairs), strict=True)
-    on_partial, on_whole = np.hstack(partial), np.hstack(whole)
+    on_partial = np.hstack(partial)
+    on_whole = np.hstack(whole)
     rows = Sample.join(parts)
 
     def network_saves(opinions: Floats, share: float) -> bool:

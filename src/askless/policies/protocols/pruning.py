@@ -11,11 +11,14 @@ from askless.core.market import at_most
 from askless.core.objectives import Objective
 from askless.core.sample import Sample
 from askless.policies.baselines import falling_rates
-from askless.policies.growing import Grower, Node, Split, branches_of
-from askless.policies.protocol import LEAF, UNAVAILABLE, Protocol, Protocols
+from askless.policies.protocols.growing import Grower, Node, Split, branches_of
+from askless.policies.protocols.tree import LEAF, UNAVAILABLE, Protocol, Protocols
 
 READABLE_LEAVES = 32
-GROWN_WEIGHTS, PRUNED_WEIGHTS, LEAF_CHARGES, LEVELS = 6, 48, 28, 14
+GROWN_WEIGHTS = 6
+PRUNED_WEIGHTS = 48
+LEAF_CHARGES = 28
+LEVELS = 14
 OVERGROWTH = 2.5
 """How many times the leaves that may be kept are grown."""
 NOISE = 0.5
@@ -31,9 +34,11 @@ def distil(
     grower: Grower, real: Sample, objective: Objective, max_leaves: int | None, mean_cost: float | None
 ) -> Protocols:
     """The grower's first rows are the `real` ones, and all its rows together weigh as much as those."""
-    root, most = grower.root(), max_leaves or READABLE_LEAVES
+    root = grower.root()
+    most = max_leaves or READABLE_LEAVES
     rates = _rates(grower)
-    size, cap = int(min(OVERGROWTH * most, 4 + len(real) / 16)), min(grower.max_cost, mean_cost or np.inf)
+    size = int(min(OVERGROWTH * most, 4 + len(real) / 16))
+    cap = min(grower.max_cost, mean_cost or np.inf)
     by_stake = grower.split_by_stake(root)
     for weight in np.geomspace(rates[0] / 3, rates[1] * 3, GROWN_WEIGHTS):
         grower.grow(root, weight, size)
@@ -115,7 +120,8 @@ class _Pruner:
         """Against the mean target of all rows, so that nodes can be added up."""
         if not node.moments[0]:
             return 0.0
-        belief, whole = _mean(node), self.grower.rows.mean
+        belief = _mean(node)
+        whole = self.grower.rows.mean
         return float(node.moments[0] * (self.judge(belief, belief) - self.judge(whole, belief)))
 
     def _chosen(self, node: Node, point: int) -> Split | None:
@@ -126,7 +132,8 @@ class _Pruner:
 
     def loss_error(self, root: Node, point: int) -> float:
         """The standard error of a protocol's loss on the real rows."""
-        losses, nodes = np.zeros(len(self.real)), [root]
+        losses = np.zeros(len(self.real))
+        nodes = [root]
         while nodes:
             if split := self._chosen(node := nodes.pop(), point):
                 nodes += split.children
@@ -139,7 +146,8 @@ class _Pruner:
 
     def build(self, root: Node, point: int) -> Protocol:
         entries: list[dict[str, Any]] = []
-        grower, market = self.grower, self.grower.market
+        grower = self.grower
+        market = self.grower.market
         weights = self.real.sampling.row_weights(len(self.real))
 
         def add(node: Node, split: Split | None, reached: Ints, prior: Floats, is_fallback: bool) -> None:
@@ -179,11 +187,13 @@ class _Pruner:
         return split if profit > FALLBACK_GAIN * worth else None
 
     def _test(self, split: Split | None) -> dict[str, Any]:
-        binned, members = self.grower.rows, np.zeros(self.real.n_codes.max() + 1, dtype=bool)
+        binned = self.grower.rows
+        members = np.zeros(self.real.n_codes.max() + 1, dtype=bool)
         if split is None:
             return {"column": LEAF, "threshold": np.nan, "members": members}
         edges = binned.edges[split.column]
-        passing, threshold = edges[split.yes[: len(edges)]], np.nan
+        passing = edges[split.yes[: len(edges)]]
+        threshold = np.nan
         if binned.is_category[split.column]:
             members[passing.astype(int)] = True
         else:

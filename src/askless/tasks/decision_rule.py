@@ -16,7 +16,8 @@ from askless.tables.categories import matcher, spelling_for
 from askless.tables.cells import PLAIN, cell_text
 
 REFER = "refer"
-SENSITIVITY, SPECIFICITY = "sensitivity", "specificity"
+SENSITIVITY = "sensitivity"
+SPECIFICITY = "specificity"
 RULE_PARAMETERS = ("positive", SENSITIVITY, SPECIFICITY, "refer_cost")
 RULE_NEEDS_CLASSES = "A positive class, a sensitivity, a specificity and referral need classes"
 CONFIDENCE = 0.9
@@ -145,10 +146,8 @@ class Rule:
 
 def read_rule(parameters: Mapping[str, Any], labels: tuple[str, ...], originals: tuple[Any, ...]) -> Rule:
     """Check what a fit was asked for. The fit sets the threshold later."""
-    positive, refer_cost = (
-        find_positive(parameters.get("positive"), labels, originals),
-        parameters.get("refer_cost"),
-    )
+    positive = find_positive(parameters.get("positive"), labels, originals)
+    refer_cost = parameters.get("refer_cost")
     asked = {
         name: share for name in (SENSITIVITY, SPECIFICITY) if (share := parameters.get(name)) is not None
     }

@@ -7,7 +7,9 @@ from askless.core.kernels import kernel
 
 LEVELS = 5
 """A column's four quarters, and its empty cells."""
-MOST_WORK, MOST_ROWS, FEWEST_ROWS = 2e8, 5000, 200
+MOST_WORK = 2e8
+MOST_ROWS = 5000
+FEWEST_ROWS = 200
 MOST_SETS = 12
 SYNERGY = 1.5
 """How many times what its parts explain a set must."""
@@ -34,7 +36,8 @@ def interacting_sets(levels: Ints, targets: Floats, hidden: bool = False) -> tup
     rows = rows_to_search(len(levels), columns, targets.shape[1])
     if not rows or not (spread := np.sqrt(targets[:rows].var(axis=0).sum())):
         return ()
-    scaled, explained = (targets[:rows] - targets[:rows].mean(axis=0)) / spread, np.zeros((columns,) * 3)
+    scaled = (targets[:rows] - targets[:rows].mean(axis=0)) / spread
+    explained = np.zeros((columns,) * 3)
     _explain(np.ascontiguousarray(levels[:rows].T), scaled, explained)
     a, b, c = np.nonzero(explained > NOISE)
 
@@ -55,7 +58,8 @@ def interacting_sets(levels: Ints, targets: Floats, hidden: bool = False) -> tup
 @kernel
 def _explain(levels: Ints, targets: Floats, explained: Floats) -> None:
     """For a <= b <= c, the variance that the cells of those columns explain, beyond what chance would."""
-    counts, sums = np.zeros(LEVELS**3), np.zeros((LEVELS**3, targets.shape[1]))
+    counts = np.zeros(LEVELS**3)
+    sums = np.zeros((LEVELS**3, targets.shape[1]))
     for a in range(len(levels)):
         for b in range(a, len(levels)):
             for c in range(b, len(levels)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from askless.core.errors import listing
 from askless.core.files import PathLike, atomic_write
-from askless.evaluation.expected import expected_figures
+from askless.evaluation.expected_figures import expected_figures
 from askless.evaluation.monitoring import FALSE_ALARMS, Alarm, Watch
 from askless.tasks.metrics import Grid, counted
 from askless.tasks.metrics import record as as_record

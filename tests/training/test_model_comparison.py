@@ -8,8 +8,8 @@ from askless.estimators.base import as_columns
 from askless.tables.table import as_table
 from askless.tasks.regress import Regress
 from askless.training.candidates import candidates_for
-from askless.training.findings import compare_models
 from askless.training.folds import make_folds
+from askless.training.model_comparison import compare_models
 from askless.training.prepare import prepare
 from askless.training.settings import Settings
 

@@ -67,7 +67,9 @@ class Expectations:
     """
 
     def __init__(self, forest: Forest, circuit: Circuit) -> None:
-        self.forest, self.circuit, self.atoms = forest, circuit, Atoms(forest, circuit.bins)
+        self.forest = forest
+        self.circuit = circuit
+        self.atoms = Atoms(forest, circuit.bins)
         self.is_flat = isinstance(circuit, Mixture)
 
     def cases(self, evidence: Evidence) -> Iterator["Conditional"]:
@@ -96,13 +98,16 @@ class Conditional:
 
     def given(self, columns: Ints, values: Floats) -> "Conditional":
         """The same case, with more of it known."""
-        row, unknown = self.values.copy(), self.unknown.copy()
-        row[columns], unknown[columns] = values, False
+        row = self.values.copy()
+        unknown = self.unknown.copy()
+        row[columns] = values
+        unknown[columns] = False
         return Conditional(self.model, row, unknown)
 
     def complete(self, seed: int, count: int) -> Floats:
         """Draw the unknown cells `count` times, from the case and `seed` alone: (count, columns)."""
-        circuit, row = self.model.circuit, self.values[None]
+        circuit = self.model.circuit
+        row = self.values[None]
         key = Evidence.reveal(row, ~self.unknown).keys(seed)
         cells = circuit.sample(circuit.bins.encode(row), key, count)[0][:, self.unknown]
         levels = uniforms(scramble(~key), cells.size).reshape(cells.shape)
@@ -196,17 +201,22 @@ class Conditional:
         return self.model.atoms.boxes(self.trees)
 
     def _cumulate(self, units: Ints) -> Floats:
-        atoms, leaves = self.model.atoms, self.model.circuit.leaves
+        atoms = self.model.atoms
+        leaves = self.model.circuit.leaves
         return cumulate(leaves, units, self.trees.tested, atoms.starts, atoms.bin, atoms.share)
 
     def _flat(self, keep: int | None, mean_only: bool = False) -> Joint:
         """One pass down and up the trees, for a block of components at a time."""
-        forest, atoms = self.model.forest, self.model.atoms
+        forest = self.model.forest
+        atoms = self.model.atoms
         units, weights = thin(self._units, self._posterior[self._units], keep)
-        trees, leaves, joint = tuple(self.trees[:4]), (forest.outputs, forest.values), self._empty_joint()
+        trees = tuple(self.trees[:4])
+        leaves = (forest.outputs, forest.values)
+        joint = self._empty_joint()
         for part in chunks(len(units), BLOCK):
             below = self._cumulate(units[part])
-            steps, levels = np.zeros(below.shape), np.tile(weights[part], (len(joint.by_bin), 1))
+            steps = np.zeros(below.shape)
+            levels = np.tile(weights[part], (len(joint.by_bin), 1))
             for output, within in enumerate(joint.within):
                 levels[1 + output], touched = mixture_pass(
                     trees, leaves, output, atoms.events, below, weights[part], steps
@@ -239,9 +249,12 @@ class Conditional:
 
     def _deep(self) -> Joint:
         """One pass up and down the circuit for each box."""
-        circuit, atoms, below = self.model.circuit, self.model.atoms, self._below
+        circuit = self.model.circuit
+        atoms = self.model.atoms
+        below = self._below
         boxes, amounts = self._boxes
-        joint, steps = self._empty_joint(), np.zeros(below.shape)
+        joint = self._empty_joint()
+        steps = np.zeros(below.shape)
         levels = np.zeros((len(joint.by_bin), *self._logs.shape[1:]))
         levels[0] = circuit.downward(self._logs, self._posterior[None, None])[0, 0]
         for part in self._parts(len(boxes)):
@@ -256,15 +269,18 @@ class Conditional:
         return joint._replace(by_bin=circuit.mix_leaves(levels[None])[0])
 
     def _empty_joint(self) -> Joint:
-        model, outputs = self.model, len(self.model.forest.base)
+        model = self.model
+        outputs = len(self.model.forest.base)
         by_bin = np.zeros((1 + outputs, len(model.circuit.bins)))
         return Joint(np.zeros(outputs), by_bin, np.zeros((outputs, len(model.atoms))))
 
     def _power(self, boxes: Ints, amounts: Floats, order: int) -> float:
         """E[(sum of amount * box)^order], over each multiset of boxes once."""
-        multisets, total = combinations_with_replacement(range(len(boxes)), order), 0.0
+        multisets = combinations_with_replacement(range(len(boxes)), order)
+        total = 0.0
         while len(chosen := np.fromiter(islice(multisets, 2**16), dtype=(np.int64, (order,)))):
-            orderings, repeats = np.ones(len(chosen)), np.ones(len(chosen))
+            orderings = np.ones(len(chosen))
+            repeats = np.ones(len(chosen))
             for place in range(1, order):
                 repeats = np.where(chosen[:, place] == chosen[:, place - 1], repeats + 1, 1)
                 orderings *= (place + 1) / repeats
