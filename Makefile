@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST ?= build/lowest
 NEWEST ?= build/newest
 
-.PHONY: demo check test test-thorough test-engines test-lowest test-newest lint docs
+.PHONY: demo check test test-thorough test-engines test-wheel test-lowest test-newest lint docs
 
 demo: .venv/core-installed
 	$(BIN)/askless demo
@@ -25,6 +25,15 @@ test-engines: .venv/dev-installed
 
 docs: .venv/dev-installed
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
+	@echo "The manual is in build/site. Open build/site/index.html in a browser."
+
+# The manual's code runs outside the checkout, with a wheel and only what each page says to install.
+test-wheel: .venv/dev-installed
+	rm -rf build/wheel
+	$(BIN)/python -m build --wheel --outdir build/wheel . >/dev/null
+	$(PYTHON) -m venv build/wheel/env
+	build/wheel/env/bin/pip install --quiet build/wheel/*.whl
+	build/wheel/env/bin/python tests/pages.py .
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest -m core

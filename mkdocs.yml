@@ -1,5 +1,6 @@
 site_name: askless
 site_dir: build/site
+use_directory_urls: false  # so that links work when the site is opened from disk
 theme:
   name: material
   font: false
@@ -13,6 +14,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
+            docstring_section_style: list  # a table leaves one word a line on a phone
             docstring_options: {warnings: false}
             force_inspection: true
             show_root_heading: true
@@ -20,7 +22,7 @@ plugins:
             show_source: false
             show_bases: false
             filters: ["!^_"]
-markdown_extensions: [tables, pymdownx.highlight, pymdownx.snippets, {pymdownx.superfences: {relaxed_headers: true}}]
+markdown_extensions: [tables, pymdownx.highlight, pymdownx.snippets, pymdownx.superfences]
 validation:
   omitted_files: warn
   anchors: warn
@@ -30,7 +32,9 @@ nav:
   - Tutorial: tutorial.md
   - How-to guides:
       - Order fewer lab tests: guide-lab-tests.md
+      - Skip repeat tests: guide-repeat-tests.md
       - Shorten a questionnaire: guide-questionnaire.md
+      - Shorten a model benchmark: guide-benchmark.md
       - Keep your own model: guide-existing-model.md
       - Choose treatments: treatments.md
       - Export a protocol: protocols.md
