@@ -135,14 +135,14 @@ def figure_8(options):
 
     points = frontier(decider, cases.rows, measure, np.linspace(0, len(features) / 2, 6))
     summary = f"Open Bandit, two items: {len(table):,} rows, {table.click.sum():,} clicks"
-    title = summary + ". Too few to rank policies" * any("is rare" in line for line in assessment.doubts)
+    title = summary + ". Too few to rank policies" * any("is rare" in line for line in assessment.caveats)
     panels = {"Agreement with all features (%)": 100, "Estimated value (% of all features')": 100}
     lines = {"aaco": points["policy"], "fixed subset": points["fixed"]}
     draw(options.output / "figure8.png", lines, panels, title)
     found = assessment.metrics
     rate = "Click rate {value:.4f} ({value_low:.4f} to {value_high:.4f}).".format(**found)
     return "\n".join(
-        [f"{summary}. {rate}", assessment.model.task.conclusion(assessment)[1], *assessment.doubts]
+        [f"{summary}. {rate}", assessment.model.task.conclusion(assessment)[1], *assessment.caveats]
     )
 
 

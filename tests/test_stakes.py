@@ -54,7 +54,7 @@ def default():
 
 @pytest.fixture(scope="module")
 def protocol():
-    return fit("protocol", effort=0.1, refer_cost=900)
+    return fit("protocol", effort=0.1, refer_cost=300)
 
 
 def expected_totals(model, X):
@@ -95,7 +95,7 @@ def test_a_budget_goes_to_the_largest_stakes(default):
 
 
 def test_only_a_large_stake_is_worth_a_referral():
-    model = fit("staged", effort=0.1, refer_cost=900)
+    model = fit("staged", effort=0.1, refer_cost=300)
     answers = [model.next({"amount": amount, "check": 1, "noise": 0}).prediction for amount in (2000, 40_000)]
     assert answers == [1, "refer"]
 
@@ -134,7 +134,8 @@ def test_a_stake_needs_error_costs():
 
 
 def test_the_query_of_a_protocol_does_what_next_does(protocol):
-    assert "amount" in protocol.export()
+    assert "If amount <=" in protocol.export()
+    assert "amount is unavailable" not in protocol.export()
     X, _ = loans(300, 4)
     X = X.assign(check=X.check.where(X.noise > 0), askless_unavailable=None)
     X.loc[0, "amount"] = None

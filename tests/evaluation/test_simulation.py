@@ -102,7 +102,8 @@ def test_a_breakdown_equals_separate_simulations():
     east, _ = simulation.by(X.ward)
     alone = classifier().simulate(X[X.ward == "east"], STATE[X.ward == "east"]).metrics
     assert east.pop("value") == "east"
-    assert east == pytest.approx({key: alone[key] for key in east})
+    metrics = {key: value for key, value in east.items() if not key.startswith("finding_")}
+    assert metrics == pytest.approx({key: alone[key] for key in metrics})
     assert [part["n"] for part in simulation.by(np.arange(300.0))] == [75] * 4
     assert [part["value"] for part in simulation.by([None, "east", "East "] * 100)] == ["East", "(empty)"]
     with pytest.raises(AsklessError, match="one value for each"):

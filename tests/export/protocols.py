@@ -63,7 +63,8 @@ class Trial:
         if self.model.task.labels and not self.model.task.risk_classes:
             return answer
         try:
-            return float(f"{float(answer):.8g}")
+            exported = float(f"{float(answer):.10g}")
+            return float(f"{exported:.8g}")
         except ValueError:
             return answer
 

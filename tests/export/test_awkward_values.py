@@ -125,7 +125,8 @@ def random_trial(seed):
     for index, column in enumerate(model.schema.columns[:-1]):
         cuts = np.array(CUTS.get(column.name, []))
         numbers = [*cuts, *np.nextafter(cuts[cuts != 0], np.inf), *(cuts - 1e-13), *(cuts + 1e-13)]
-        for value in (*(numbers or range(len(column.levels) + 1)), np.nan):
+        has_other = column.name != "smoker"  # a form offers nothing beside yes and no
+        for value in (*(numbers or range(len(column.levels) + has_other)), np.nan):
             rows.append(row_with(model.schema, index, value))
     return Trial(estimator, np.array(rows))
 

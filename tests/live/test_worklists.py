@@ -32,6 +32,8 @@ def described(model, answers):
         cells[task.wording.worklist_column] = task.certainty(np.array([list(by_label.values())]))[0]
     if step.spread is not None:
         cells["spread"] = float(f"{step.spread:.4g}")
+    if step.action == "stop":
+        cells["because"] = ";".join(reason.text for reason in step.because)
     if step.action == "ask":
         cells |= {"feature": step.feature, "columns": ";".join(step.columns), "price": step.price}
     elif step.prediction_set:

@@ -68,10 +68,10 @@ def test_noise_is_seldom_taken_for_differences_between_cases():
 def test_a_treatment_that_a_feature_fixes_is_poor_overlap():
     table = trap(600, 3)
     rows = logged(table.assign(care=np.where(table.frail ^ (table.index == 0), "drug", "rest")))
-    overlap, clipping = study(rows, 2, 0).counterfactuals.doubts()
+    overlap, clipping = study(rows, 2, 0).counterfactuals.caveats()
     assert "Overlap is poor" in overlap and "1 of 600 rows were clipped" in clipping
     rows = logged(table)
-    assert not study(rows, 2, 0).counterfactuals.doubts()
+    assert not study(rows, 2, 0).counterfactuals.caveats()
 
 
 def test_effective_size():

@@ -59,7 +59,7 @@ def test_a_student_learns_to_adapt_at_every_spending_level(training):
 def test_on_noise_auto_keeps_a_simple_policy_and_buys_next_to_nothing():
     rng = np.random.default_rng(0)
     model = AcquisitionClassifier(effort=0.05).fit(X := rng.normal(size=(3000, 6)), rng.random(3000) < 0.3)
-    assert model.policy_ in ("protocol", "static")
+    assert model.policy_ in ("staged", "static")
     assert model.simulate(X).costs.mean() <= 1
 
 

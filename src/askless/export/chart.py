@@ -137,12 +137,10 @@ class Chart:
         in_rounds = model.protocol.orders_sets
         has_volunteered = bool(model.terms.volunteered)
         rules = Rules(model.schema, model.market, model.protocol.protocol, in_rounds, has_volunteered)
-        return cls(
-            model,
-            tuple((questions or read_questions(model.schema)).values()),
-            rules,
-            presentation or Presentation(),
-        )
+        asked = list((questions or read_questions(model.schema)).values())
+        if stake := model.terms.stake:  # no case may lack it
+            asked[stake.column] = replace(asked[stake.column], is_required=True)
+        return cls(model, tuple(asked), rules, presentation or Presentation())
 
     @cached_property
     def root(self) -> Node:
@@ -263,4 +261,6 @@ class Chart:
         prerequisites = self.model.market.prerequisites
         limits = [value for _, rule in prerequisites if rule.column == column for value in rule.values]
         edges = np.array([0, *limits, *protocol.threshold[protocol.column == column]])
-        return np.concatenate([np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf), [np.nan]])
+        numbers = np.concatenate([np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf)])
+        stake = self.model.terms.stake
+        return numbers if stake and stake.column == column else np.append(numbers, np.nan)

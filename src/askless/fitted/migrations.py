@@ -162,8 +162,8 @@ def from_format_2(entries: list[Entry]) -> None:
         entry.fields |= _ADDED_IN_FORMAT_3.get(entry.kind, {})
         fields = entry.fields
         if entry.kind in ("information", "lookahead", "guided"):
-            entry.kind = "information"
             entry.fields = _one_information_policy(entry)
+            entry.kind = "information"
         elif entry.kind == "specialists":
             entry.fields = _specialists(fields)
         elif entry.kind == "model":
