@@ -1,4 +1,4 @@
-"""Stand-ins for numbers that belong to one row alone, so that what is stored or shown names nobody."""
+"""Replace numbers that occur in only one row, so that what is stored or shown identifies nobody."""
 
 import math
 
@@ -13,9 +13,10 @@ SMALL_WHOLE_NUMBERS = range(-10, 11)
 
 
 def pooled(numbers: Floats) -> Floats:
-    """The numbers, none of them NaN, with each that occurs once moved to the nearest that is nobody's own.
+    """Replace each number that occurs only once by the nearest safe number. The input has no NaN.
 
-    Those are the numbers that rows share, and the points halfway between pairs of the others.
+    Safe numbers are those that several rows share, and the midpoints of consecutive pairs of the rest. For
+    example, [1, 2, 7, 7] becomes [1.5, 1.5, 7, 7].
     """
     distinct, index, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     lone = distinct[counts == 1]
@@ -33,7 +34,7 @@ def is_personal(number: float, numbers: Floats) -> bool:
 
 
 def outer_bounds(numbers: Floats) -> tuple[float, float]:
-    """The smallest and the largest number. One that is personal gives way to a round number beyond it."""
+    """Return the minimum and maximum, each rounded outward if it is the value of just one row."""
     low = float(numbers.min())
     high = float(numbers.max())
     return (
@@ -43,7 +44,10 @@ def outer_bounds(numbers: Floats) -> tuple[float, float]:
 
 
 def public_span(ordered: Floats, start: int, stop: int) -> tuple[float, float]:
-    """The ends of `ordered[start:stop]`. One that is personal gives way to a number before its neighbour."""
+    """Return the first and last of the sorted numbers `ordered[start:stop]`, in a form that is safe to show.
+
+    An end that is the value of just one row moves outward, to a round number short of the next value.
+    """
     lowest, highest = outer_bounds(ordered)
     low = float(ordered[start])
     high = float(ordered[stop - 1])
@@ -55,19 +59,21 @@ def public_span(ordered: Floats, start: int, stop: int) -> tuple[float, float]:
 
 
 def _round_between(low: float, high: float) -> float:
+    """Return the midpoint, rounded to the fewest digits that keep it strictly between the two."""
     middle = float(low / 2 + high / 2)
     shortened = (float(f"{middle:.{digits}g}") for digits in range(1, 17))
     return next((number for number in shortened if low < number < high), middle)
 
 
 def _round_above(number: float, width: float) -> float:
+    """Return a round number strictly above `number`, in steps that suit a range of this `width`."""
     step = 10.0 ** math.floor(math.log10(max(min(abs(number), width / 2 or math.inf), 1e-300)))
     steps = math.floor(number / step + 1e-9) + 1
     return max(float(f"{steps * step:.15g}"), math.nextafter(number, math.inf))
 
 
 def cuts_between(cuts: Floats, numbers: Floats) -> Floats:
-    """Move each cut halfway between the numbers on its two sides. It then parts them as it did before."""
+    """Move each cut halfway between the numbers on its two sides, which keeps the same split."""
     distinct = np.unique(numbers[~np.isnan(numbers)])
     above = np.searchsorted(distinct, cuts, side="right")
     is_inside = (above > 0) & (above < len(distinct))

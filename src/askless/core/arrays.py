@@ -35,5 +35,5 @@ def uniforms(keys: Keys, count: int) -> Floats:
 
 
 def as_keys(table: NDArray[Any]) -> NDArray[Any]:
-    """Each row as one value, by which rows are told apart far faster than along an axis."""
+    """View each row as one opaque value, on which `np.unique` is far faster than with `axis=0`."""
     return np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}")[:, 0]

@@ -52,7 +52,7 @@ def _as_command(work: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def worded(command: str, python: str) -> str:
-    """The one of two wordings that fits how askless is being used."""
+    """Return the `command` wording on the command line, and the `python` wording otherwise."""
     return command if _on_command_line.get() else python
 
 

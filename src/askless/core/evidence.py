@@ -13,8 +13,8 @@ from askless.core.arrays import Bools, Floats, Ints, Keys, Rows, counters, rows_
 class Evidence:
     """A batch of cases, in which each cell is not asked, observed or unavailable.
 
-    It is all that a step sees. Whatever a case brings along is in it from the start: its given columns,
-    which hold its stake and its earlier results, and the cells that it volunteers.
+    A step sees nothing else of a case. Two kinds of cell are known from the start: the given columns, which
+    are free for every case (its stake and earlier results are among them), and the cells that it volunteers.
 
     Attributes
     ----------
@@ -47,7 +47,7 @@ class Evidence:
         return Evidence(self.values[cases], self.unavailable[cases], rows_of(self.volunteered, cases))
 
     def only(self, cells: Bools) -> "Evidence":
-        """As it was before any other cells were asked for."""
+        """Return the evidence as it would be if only the marked `cells` had been asked for."""
         return Evidence(np.where(cells, self.values, np.nan), self.unavailable & cells, self.volunteered)
 
     @cached_property
@@ -73,6 +73,6 @@ class Evidence:
         if self.volunteered is not None:
             keys ^= Evidence.reveal(np.zeros_like(self.values), self.volunteered).keys(1)
         _, first, index = np.unique(keys, return_index=True, return_inverse=True)
-        # Cases that show the same columns go together, as trees walk those a fifth faster.
+        # Put cases with the same observed columns side by side: trees then predict them a fifth faster.
         order = np.lexsort(np.packbits(self.observed[first], axis=1, bitorder="little").T)
         return self[first[order]], order.argsort()[index]

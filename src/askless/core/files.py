@@ -44,7 +44,11 @@ class Snapshot:
         self._state = self._look()
 
     def _look(self) -> tuple[object, ...]:
-        """The content, as clocks can be coarse, and after it the size and time, which are quick to get."""
+        """Return the file's hash, inode, size and modification time, or () if it cannot be read.
+
+        The hash is needed because file times can be coarse. The rest is read last, so that it also shows a
+        change made during the hashing.
+        """
         try:
             with self.path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").digest()
@@ -54,7 +58,7 @@ class Snapshot:
         return digest, facts.st_ino, facts.st_size, facts.st_mtime_ns
 
     def replace(self, target: Path, draft: Path) -> None:
-        """Put what was made from the file in the place of `target`, unless that would lose someone's work."""
+        """Rename `draft` to `target`, unless the snapshot's file has changed or is being written to."""
         self._check_unchanged()
         if target != self.path.resolve() or sys.platform != "linux":  # Windows refuses by itself
             draft.replace(target)
@@ -71,7 +75,10 @@ class Snapshot:
                 raise self._refusal("is open for writing in another program")
 
     def overwrite(self, target: Path, draft: Path) -> None:
-        """The same for a file of another owner, who stays its owner only if the file itself is written to."""
+        """Copy `draft` into `target` in place, unless the snapshot's file has changed.
+
+        This serves a file of another owner, whose ownership a rename would lose.
+        """
         self._check_unchanged()
         content = draft.read_bytes()
         with target.open("r+b", buffering=0) as file:
@@ -87,7 +94,7 @@ class Snapshot:
             os.fsync(file.fileno())
 
     def _keep_writers_waiting(self, file: BinaryIO) -> bool:
-        """Take a lease on the file, if its drive has leases."""
+        """Take a Linux read lease, which makes writers wait. Return False if no lease can be had."""
         try:
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a broken lease would else end the process
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
@@ -130,7 +137,7 @@ def atomic_write(path: PathLike, source: Snapshot | None = None) -> Iterator[Bin
 
 
 def write_all(file: io.FileIO, content: bytes) -> None:
-    """An unbuffered file may take only a part at a time."""
+    """Write all of `content`, since an unbuffered file may accept only a part per call."""
     while content:
         content = content[file.write(content) :]
 
@@ -147,6 +154,7 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def _replacing(target: Path, source: Snapshot | None) -> Iterator[BinaryIO]:
+    """Yield a temporary file beside `target`, which takes its place if the block succeeds."""
     draft = target.with_name(f".askless-{secrets.token_hex(6)}.part")
     with _removed_afterwards(draft):
         with draft.open("xb") as file:
@@ -158,7 +166,10 @@ def _replacing(target: Path, source: Snapshot | None) -> Iterator[BinaryIO]:
             draft.replace(target)
         else:
             with taking_turns(target):
-                (source.replace if is_alike else source.overwrite)(target, draft)
+                if is_alike:
+                    source.replace(target, draft)
+                else:
+                    source.overwrite(target, draft)
     sync_folder(target.parent)
 
 
@@ -175,7 +186,10 @@ def _make_alike(draft: Path, target: Path) -> bool:
 
 @contextmanager
 def _removed_afterwards(draft: Path) -> Iterator[None]:
-    """A signal such as SIGTERM runs no `finally`, so it is caught, unless the application handles it."""
+    """Delete `draft` when the block ends, even if a signal stops the process.
+
+    A signal such as SIGTERM skips `finally`, so it is caught here, unless the application handles it.
+    """
     caught = []
     if threading.current_thread() is threading.main_thread():  # no other may set a handler
         caught = [stop for stop in _STOP_SIGNALS if signal.getsignal(stop) is signal.SIG_DFL]

@@ -13,12 +13,13 @@ import numpy as np
 from askless.core.arrays import Bools, Floats, Ints
 
 FACTS = ("last", "age", "change", "mean", "lowest", "highest", "count")
+"""The summaries of a test's earlier results. "age" is the time since the last result."""
 LAST, AGE, CHANGE, MEAN, LOWEST, HIGHEST, COUNT = range(len(FACTS))
 
 
 @dataclass(frozen=True, eq=False)
 class Visits:
-    """They are sorted by patient, and then by time."""
+    """The visits of all patients, sorted by patient and then by time."""
 
     patient: Ints
     times: Floats
@@ -52,12 +53,12 @@ class Visits:
 
 
 def history_names(tests: Sequence[str]) -> list[str]:
-    """The names of the columns that follow the fresh results, but for the other given ones."""
+    """Name the history columns: each fact of each test, and then the time since the first visit."""
     return [*(f"{test} [{fact}]" for fact in FACTS for test in tests), "[time since the first visit]"]
 
 
 def facts_of(rows: Floats, tests: int) -> Floats:
-    """(visits, facts, tests), as a copy."""
+    """Copy the history facts out of the rows, with shape (visits, facts, tests)."""
     return rows[:, tests : tests * (1 + len(FACTS))].reshape(len(rows), len(FACTS), tests).copy()
 
 

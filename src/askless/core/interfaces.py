@@ -69,7 +69,10 @@ class Policy(Protocol):
 
 @runtime_checkable
 class StopsByThreshold(Protocol):
-    """A policy whose path a heavier cost weight only ends sooner. One replay then gives its whole curve."""
+    """A policy that buys in the same order at every cost weight, and only stops sooner at a higher one.
+
+    One replay of such a policy gives its whole curve of quality against cost.
+    """
 
     def stops_by_threshold(self, packs_budget: bool) -> bool:
         """`packs_budget` says that there is a cap, and that items differ in how much of it they take."""
@@ -106,12 +109,18 @@ class TellsSpread(Protocol):
 
 
 def orders_sets(policy: Policy) -> bool:
-    """Whether all items of a priority above zero are one order, free and mandatory ones included."""
+    """Whether the policy buys in rounds, requesting all items of positive priority at once.
+
+    Free and mandatory items then join a round, and are not taken one by one before it.
+    """
     return bool(getattr(policy, "orders_sets", False))
 
 
 def work_of(part: object, unknown: float = 50_000) -> float:
-    """A part's `work` is its multiply-adds per case. Budgets use it, so no result depends on the clock."""
+    """Return a model's or policy's multiply-adds per case, or `unknown` if it has no `work` attribute.
+
+    Computing budgets count these and not seconds, so that no result depends on the machine's speed.
+    """
     return float(getattr(part, "work", unknown))
 
 

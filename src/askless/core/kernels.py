@@ -20,6 +20,7 @@ LOG_2 = math.log(2)
 MANTISSA_BITS = 52
 ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 ATANH_SERIES = 1 / np.arange(19, 0, -2)
+"""The coefficients of atanh(x) / x as a polynomial in x^2, highest power first."""
 
 
 def kernel(function: Function) -> Function:
@@ -71,9 +72,9 @@ def floored_log(values: Floats, floor: float) -> Floats:
 
 
 def total_entropies(masses: Floats, floor: float) -> Floats:
-    """Along the middle of three axes, the sum of the masses times the entropy of their shares.
+    """Return total mass times entropy, over the classes of `masses` (cases, classes, places).
 
-    Shares are floored as in `floored_log`.
+    The result has shape (cases, places). Class shares below `floor` count as `floor` inside the logarithm.
     """
     masses, totals = np.ascontiguousarray(masses), np.zeros((len(masses), masses.shape[2]))
     _total_entropies(masses, 1 / masses.sum(axis=1), floor, totals)
@@ -82,7 +83,10 @@ def total_entropies(masses: Floats, floor: float) -> Floats:
 
 @kernel
 def spherical_totals(masses: Floats, of_sum: float, of_length: float, of_largest: float) -> Floats:
-    """Along the middle of three axes, a weighted sum of the masses' sum, their length and their largest."""
+    """Combine the sum, Euclidean norm and maximum over the classes of `masses` (cases, classes, places).
+
+    The three other arguments are their coefficients. The result has shape (cases, places).
+    """
     totals = np.empty((len(masses), masses.shape[2]))
     sums = np.empty(masses.shape[2])
     squares = np.empty(masses.shape[2])

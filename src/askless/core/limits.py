@@ -7,7 +7,7 @@ from askless.core.errors import AsklessError
 
 @dataclass(frozen=True)
 class Limit:
-    """The most of something that askless takes, and what to do about more."""
+    """An upper limit on the size of an input, with the remedy to suggest when it is passed."""
 
     most: int
     unit: str

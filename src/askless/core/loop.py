@@ -53,7 +53,7 @@ def step(
     policy: Policy, market: Market, evidence: Evidence, cost_weight: Floats | float, max_cost: Floats | float
 ) -> Moves:
     """Decide what each case buys next: what is free or mandatory first, then what the policy wants."""
-    # Policies reckon with the mean stake. To a case with more at stake, a price weighs that much less.
+    # Policies assume the mean stake, so a case with twice the stake gets half the cost weight.
     offer = market.offer(evidence, cost_weight / market.stakes(evidence.values), max_cost)
     in_rounds = orders_sets(policy)
     free = offer.available & (market.given if in_rounds else offer.prices == 0)
@@ -84,13 +84,17 @@ def step(
     price = np.where(item == STOP, 0.0, offer.prices[np.arange(len(item)), item])
     order = item[:, None] == np.arange(len(market))
     if in_rounds:
-        whole = forced | (priority > 0)
-        # Only a case that bought outside the plan can lack the room.
-        order |= whole & (market.subset_prices(whole, offer.paid) <= offer.budget)[:, None]
+        round_items = forced | (priority > 0)
+        # The whole round fits under the cap, unless the case has bought something outside the plan.
+        order |= round_items & (market.subset_prices(round_items, offer.paid) <= offer.budget)[:, None]
     return Moves(item, reason, price, priority, gain, offer, order)
 
 
 def _consult(policy: Policy, evidence: Evidence, offer: Offer, cases: Bools) -> tuple[Floats, Floats]:
+    """Return the policy's priorities and gains for the marked `cases`.
+
+    The priority is minus infinity for other cases, for unavailable items and for undefined scores.
+    """
     priority = np.full(offer.prices.shape, -np.inf)
     gain = np.full(offer.prices.shape, np.nan)
     if cases.any():
@@ -128,7 +132,7 @@ class Trace:
         return Trace(self.asked[rows], self.cost[rows], self.requests[rows], self.rounds[rows])
 
     def items_among(self, places: Bools, items: int) -> Bools:
-        """Per row, which of so many `items` it requested at the marked `places` of its requests."""
+        """Return a mask (rows, items) of the items at the marked `places` of `requests`."""
         requested = np.zeros((len(self.requests), items + 1), dtype=bool)  # STOP indexes the last column
         np.put_along_axis(requested, np.where(places, self.requests, STOP), True, axis=1)
         return requested[:, :STOP]
@@ -173,7 +177,9 @@ def replay(
             watch(active, moves)
         case, item = np.nonzero(moves.order)
         item = item[np.lexsort((-moves.priority[case, item], case))]
-        requests[active[case], counts[active[case]] + np.arange(len(case)) - case.searchsorted(case)] = item
+        # `case` is sorted, so this numbers each case's new requests from 0.
+        place_in_order = np.arange(len(case)) - case.searchsorted(case)
+        requests[active[case], counts[active[case]] + place_in_order] = item
         counts[active] += np.bincount(case, minlength=len(active))
         asked[active] |= market.columns_of(moves.order)
         active = active[moves.item != STOP]

@@ -27,7 +27,7 @@ TIE = 1e-6
 
 @dataclass(frozen=True)
 class Prerequisite:
-    """`column` must be observed and, if there is a `relation`, stand in it to `values`."""
+    """A condition for buying an item: `column` is observed, and passes a test such as `>= 50` if given."""
 
     column: int
     relation: str = ""
@@ -55,7 +55,7 @@ class Market:
     item_of: Ints
     """Per column, the item that reveals it."""
     prices: Floats
-    """Without any shared fee."""
+    """Each item's own price, without any shared fee."""
     fees: Floats
     """The shared fee that each item needs. A case pays one fee per group."""
     groups: tuple[Ints, ...]
@@ -123,7 +123,7 @@ class Market:
 
     @cached_property
     def opening(self) -> Bools:
-        """What joins a case's first round unasked: whatever is mandatory or free, and need not wait."""
+        """The mandatory and free items of a first round: those with no prerequisite left to buy."""
         items: Bools = self.for_sale & (self.mandatory | (self.prices_alone == 0))
         for item, condition in self.prerequisites:
             items[item] &= self.given[self.item_of[condition.column]]
@@ -170,14 +170,14 @@ class Market:
         return total
 
     def next_prices(self, paid: Bools) -> Floats:
-        """`subset_prices` of every single item at once: (cases, items)."""
+        """Return what each item would add to the bill for those already `paid`: (cases, items)."""
         prices: Floats = np.where(paid, 0.0, self.prices)
         for members in self.groups:
             prices[:, members] += np.maximum(self.fees[members] - self._fee(paid, members)[:, None], 0)
         return prices
 
     def prices_in_turn(self, items: Ints) -> Floats:
-        """`subset_prices` of each of `items`, given those before it."""
+        """Return what each of `items` adds to the bill when they are bought in this order."""
         prices = self.prices[items]
         for members in self.groups:
             shared = np.isin(items, members)
@@ -185,10 +185,11 @@ class Market:
         return prices
 
     def _fee(self, items: Bools, members: Ints) -> Floats:
+        """Return the largest shared fee among the marked `items` that are `members` of one group."""
         return np.asarray((items[..., members] * self.fees[members]).max(axis=-1))
 
     def warn_of_uneven_fees(self) -> bool:
-        """Say so, and return True, if a quoted price can be above the list's cost in a group."""
+        """Warn of each group whose items have different shared fees. Return whether there is any."""
         uneven = [members for members in self.groups if np.ptp(self.fees[members]) > self.rounding]
         for members in uneven:
             low, high = members[self.fees[members].argsort()[[0, -1]]]
@@ -210,7 +211,7 @@ class Market:
         return subsets
 
     def obtainable(self, evidence: Evidence) -> Bools:
-        """The items that each case has yet to ask for, and that it may still turn out to be allowed."""
+        """Mark the unasked, unforbidden items whose prerequisites hold or may yet turn out to hold."""
         items: Bools = self.per_item(~evidence.asked, np.logical_or) & ~self.forbidden
         for item, condition in self.prerequisites:
             pending = ~evidence.asked[:, condition.column] & items[:, self.item_of[condition.column]]

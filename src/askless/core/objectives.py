@@ -2,6 +2,8 @@
 
 Beliefs and targets have the outputs on their last axis, and broadcast. Targets may be beliefs themselves:
 `loss(old, new) - loss(new, new)` is then what moving from the old belief to the new one is worth.
+
+A belief is a prediction: class probabilities, an expected number, or each treatment's expected benefit.
 """
 
 from dataclasses import dataclass
@@ -15,11 +17,13 @@ from askless.core.kernels import floored_log, spherical_totals, total_entropies
 
 SPHERICAL_SCALE = 2 * np.log(2) / (2 - np.sqrt(2))
 MISTAKE_SCALE = 2 * np.log(2)
-"""Both make a loss equal log loss where two classes tie, so that a cost weight means about the same."""
+"""Both scales make their loss equal log loss where two classes tie, so cost weights are comparable."""
 
 
 @runtime_checkable
 class Objective(Protocol):
+    """A loss function, with the answer that minimises it."""
+
     def answer(self, beliefs: Floats) -> NDArray[Any]:
         """The index of the best class or treatment, or the best number."""
 
@@ -43,7 +47,7 @@ class LogLoss:
     weights: Floats | None = None
     smallest_probability: float = 1e-7
     finding: Bools | None = None
-    """Marks some classes. The loss then asks only whether the truth is one of them, and not which."""
+    """An optional mask of classes. The loss then scores only whether the truth is among them."""
 
     def answer(self, beliefs: Floats) -> Ints:
         return np.asarray(self._weighted(beliefs).argmax(axis=-1))
@@ -146,7 +150,7 @@ class Regret:
 class SphericalLoss:
     """The spherical scoring rule, with class `weights` as in `LogLoss`, and with a share of plain mistakes.
 
-    It values news that may change the answer, and little that only firms up a clear one. So it tends to
+    This loss values evidence that may change the answer far more than evidence that confirms it. It tends to
     buy more accuracy than log loss does, and worse rankings of risk.
     """
 
@@ -169,7 +173,7 @@ class SphericalLoss:
         smooth = _dot(beliefs, targets) / np.sqrt(_dot(beliefs, beliefs))
         right = _dot(np.eye(beliefs.shape[-1])[beliefs.argmax(axis=-1)], targets)
         total = targets.sum(axis=-1)
-        (of_spherical, of_mistakes) = self.scales
+        of_spherical, of_mistakes = self.scales
         return np.asarray(of_spherical * (total - smooth) + of_mistakes * (total - right))
 
     @property
@@ -195,9 +199,11 @@ def class_weights(objective: Objective, classes: int) -> Floats:
 
 
 def total_uncertainty(objective: Objective, chances: Floats, sums: Floats) -> Floats:
-    """The `chances` (cases, places) times the uncertainty of the beliefs `sums / chances`.
+    """Return `chances` times the uncertainty of the beliefs `sums / chances`: (cases, places).
 
-    `sums` has shape (cases, outputs, places). The two losses for classes take a much shorter way.
+    A place is one possible outcome, such as a bin of a column. `chances` (cases, places) holds its
+    probability, and `sums` (cases, outputs, places) that times the belief after it. Log loss and spherical
+    loss have faster kernels.
     """
     if not isinstance(objective, LogLoss | SphericalLoss):
         return chances * objective.uncertainty((sums / chances[:, None]).swapaxes(1, 2))

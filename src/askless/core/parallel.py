@@ -37,7 +37,7 @@ def using(jobs: int | None) -> Iterator[None]:
 
     None is one thread, unless `joblib.parallel_config` says otherwise, as in scikit-learn.
     """
-    import scipy.linalg  # noqa: F401  It has a BLAS of its own, and a limit reaches only what is loaded.
+    import scipy.linalg  # noqa: F401  Load SciPy's own BLAS now, so that the thread limit covers it.
     from joblib import cpu_count, effective_n_jobs
     from threadpoolctl import threadpool_limits
 
@@ -72,7 +72,7 @@ def spread(
 def _in_order(
     submit: Callable[[Piece], Any], pieces: Iterable[Piece], threads: Callable[[], int]
 ) -> Iterator[Any]:
-    """Yield the results of the futures that `submit` makes, with a few open for each thread there now is."""
+    """Submit the pieces and yield their results in order, with at most three pending per thread."""
     pending: deque[Any] = deque()
     try:
         for piece in pieces:

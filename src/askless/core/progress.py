@@ -9,6 +9,8 @@ from askless.core.errors import holding
 
 
 class Stage(NamedTuple):
+    """One stage of a long job, with its `share` of the whole work."""
+
     name: str
     done: float
     """The share of the work that came before it."""
@@ -18,7 +20,7 @@ class Stage(NamedTuple):
 Bar: TypeAlias = AbstractContextManager[Callable[[], None]]
 Display: TypeAlias = Callable[[str, int | None], Bar]
 Listener: TypeAlias = Callable[[Stage | None], None]
-"""Is told of each stage as it begins, and gets None after the last."""
+"""A callback that gets each stage as it begins, and None after the last."""
 
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -37,7 +39,7 @@ def shown_by(display: Display) -> AbstractContextManager[None]:
 
 @contextmanager
 def stages() -> Iterator[Callable[[str, float], None]]:
-    """Call the value it yields as each stage begins, with a name and its rough share of the work.
+    """Yield a function to call as each stage begins, with its name and rough share of the work.
 
     The shares are above zero, and add up to 1.
     """

@@ -50,24 +50,31 @@ class Sample:
         values = np.vstack([part.values for part in parts])
         targets = np.vstack([part.targets for part in parts])
         sampling = Sampling.join([part.sampling for part in parts])
-        masks = [part.volunteered for part in parts if part.volunteered is not None]
-        marks = [part.unavailable for part in parts if part.unavailable is not None]
+        volunteered = [part.volunteered for part in parts if part.volunteered is not None]
+        unavailable = [part.unavailable for part in parts if part.unavailable is not None]
         return cls(
             values,
             targets,
             parts[0].n_codes,
             parts[0].classify,
             sampling,
-            np.vstack(masks) if masks else None,
-            np.vstack(marks) if marks else None,
+            np.vstack(volunteered) if volunteered else None,
+            np.vstack(unavailable) if unavailable else None,
         )
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Rows) -> "Sample":
-        own = self.sampling[rows], rows_of(self.volunteered, rows), rows_of(self.unavailable, rows)
-        return Sample(self.values[rows], self.targets[rows], self.n_codes, self.classify, *own)
+        return Sample(
+            self.values[rows],
+            self.targets[rows],
+            self.n_codes,
+            self.classify,
+            self.sampling[rows],
+            rows_of(self.volunteered, rows),
+            rows_of(self.unavailable, rows),
+        )
 
     @property
     def records(self) -> Evidence:
@@ -91,6 +98,8 @@ def random_masks(columns: int) -> MaskSource:
     """Masks of every density. Few features are likelier than many, as they are under a policy."""
 
     def draw(rows: Ints, rng: np.random.Generator) -> Bools:
+        # The number of cells shown is uniform in some rows, and log-uniform in the others.
+        # The factor 1.15 lets the density pass 1, so that some rows are shown whole.
         level = rng.random((len(rows), 1))
         even = rng.random((len(rows), 1)) < min(0.7, 15 / columns)
         density = np.where(even, 1.15 * level, (columns + 1.0) ** level * 1.15 / columns)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from askless.core.arrays import Bools, Floats, Ints, Rows, rows_of
 
 UPPER = 0.975
+"""The quantile at the upper end of a two-sided 95% interval."""
 
 
 class Estimate(NamedTuple):
@@ -57,16 +58,20 @@ class Sampling:
         return np.ones(rows) if self.weights is None else self.weights
 
     def units(self, rows: int) -> Ints:
-        """Number the independent draws from 0, and return that of each row."""
+        """Return the number of each row's independent draw: its group, or the row itself without groups."""
         return np.arange(rows) if self.groups is None else self._group_numbers
 
     def in_time(self, rows: int, rng: np.random.Generator) -> Floats:
-        """For each row, the share of the draws that come before its own. A group's time is its latest."""
+        """Rank the draws by time, and return each row's rank as a share from 0 up to 1.
+
+        A group has the time of its latest row. Ties are broken at random.
+        """
         assert self.times is not None
         units = self.units(rows)
         latest = np.full(units.max() + 1, -np.inf)
         np.maximum.at(latest, units, self.times)
-        return np.asarray(np.lexsort((rng.random(len(latest)), latest)).argsort()[units] / len(latest))
+        ranks = np.lexsort((rng.random(len(latest)), latest)).argsort()
+        return np.asarray(ranks[units] / len(latest))
 
     def draw_weights(self, rows: int) -> Floats:
         """What each independent draw weighs, with all its rows."""
@@ -152,9 +157,9 @@ class Sampling:
         return fold_of[units]
 
     def hold_out(self, strata: Ints, count: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
-        """Set aside about `count` rows, up to half. Return the rest and those, each in random order.
+        """Hold out about `count` rows, up to half. Return the kept and the held-out rows, each shuffled.
 
-        Every stratum stays among the rest, so a lone row or group is never set aside.
+        Every stratum keeps some rows, so the only row or group of a stratum is never held out.
         """
         folds = self.assign_folds(strata, max(2, round(len(strata) / max(count, 1))), rng)
         # Groups differ in size, and so do the folds.
@@ -167,5 +172,5 @@ class Sampling:
 
 
 def effective_size(weights: Floats) -> float:
-    """How many rows of equal weight would give an average as steady as these weights do."""
+    """Return the effective sample size: the count of equal weights that gives as precise a mean."""
     return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0

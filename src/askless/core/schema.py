@@ -125,7 +125,7 @@ class Schema:
     def find(self, name: str, where: str) -> int | None:
         """Return the index of a feature, or None for a column that was set aside.
 
-        An unknown name is an error, which `where` opens: "The price list".
+        An unknown name raises an error whose message starts with `where`, such as "The price list".
         """
         by_position = () if self.named else (f"x{name}",)
         for key in (name, fold_name(name), *by_position):

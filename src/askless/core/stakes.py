@@ -7,7 +7,7 @@ import numpy as np
 from askless.core.arrays import Floats
 
 SMALLEST = 1e-12
-"""A stake of zero counts as this share of the mean, so that it can be divided by."""
+"""A stake of zero counts as this share of the mean, to avoid a division by zero."""
 REMEDY = "Every case needs its stake, as a number that is zero or more."
 
 
@@ -22,8 +22,8 @@ class Stake:
     name: str
     column: int
     mean: float
-    """Over the training rows."""
+    """The mean stake of the training rows."""
 
     def relative(self, rows: Floats) -> Floats:
-        """Each row's stake over the mean. It is 1 for a case that has yet to be asked for its stake."""
+        """Return each row's stake divided by the mean stake, or 1 where the stake is not known yet."""
         return np.asarray(np.nan_to_num(rows[:, self.column] / self.mean, nan=1.0).clip(SMALLEST))

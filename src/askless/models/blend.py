@@ -11,7 +11,9 @@ from askless.core.kernels import softmax
 from askless.core.sampling import Sampling
 
 NEGLIGIBLE = 0.05
+"""An expert with a smaller weight than this is dropped, unless it is the heaviest."""
 PRIOR_ROWS = 5.0
+"""The strength, in rows, of the penalty that pulls the blend toward a plain average."""
 FLOOR = 1e-5
 
 
@@ -19,7 +21,7 @@ FLOOR = 1e-5
 class Blend:
     """A weighted sum of log probabilities, or of numbers, plus an offset.
 
-    With a single expert this is temperature scaling.
+    The predictors that are blended are called experts. With a single expert this is temperature scaling.
     """
 
     experts: tuple[Predictor, ...]
@@ -52,7 +54,7 @@ class Blend:
 
 
 def used_experts(weights: Floats) -> Ints:
-    """The places of the experts that have any weight, or else of the first."""
+    """Return the indices of the experts with a nonzero weight, or [0] if there are none."""
     return np.unique(np.nonzero(weights)[0]) if weights.any() else np.arange(1)
 
 
@@ -73,7 +75,7 @@ def fit_blend(
     shares = shares / shares.sum()
     centre, scale = (0.0, 1.0) if classify else centre_and_scale(targets, sampling)
     if not classify:
-        # In units of the error that is left, the loss is a log likelihood, as it is for classes.
+        # Scaled by the residual standard deviation, squared error is a log likelihood, like log loss.
         scale = max(float(np.sqrt(sampling.mean((scores.mean(axis=0) - targets) ** 2).mean())), 1e-3 * scale)
     scores = (scores - centre) / scale
     targets = (targets - centre) / scale

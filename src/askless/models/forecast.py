@@ -15,9 +15,9 @@ LEAST_SPREAD = 0.02
 def normal_scores(
     knots: Floats, values: Floats, side: Literal["left", "right", "middle"] = "middle"
 ) -> Floats:
-    """Where values lie among some even quantiles, on the scale of a normal distribution.
+    """Turn values into normal scores, by their rank among `knots`, which are evenly spaced quantiles.
 
-    A value that equals some knots lies before them, after them or in their middle, as `side` says.
+    A value that equals some knots is ranked before, after or in the middle of them, as `side` says.
     """
     from scipy.special import ndtri
 
@@ -31,18 +31,18 @@ def normal_scores(
 class Forecast:
     """In normal scores, the next result is the last one, plus a shift, plus a spread times a residual.
 
-    Every result teaches it how far results move, whereas a model of classes learns only from the few that
-    cross a limit. So it is far better at small chances.
+    This model learns from every result how far results move, whereas a classifier learns only from the few
+    that cross a limit. It therefore estimates small probabilities far better.
     """
 
     knots: Floats
     shift: Predictor
     spread: Predictor
     residuals: Floats
-    """Even quantiles of those in training, whose tails are heavier than a normal distribution's."""
+    """Evenly spaced quantiles of the training residuals, whose tails are heavier than normal."""
 
     def chances_between(self, evidence: Evidence, last: Floats, lows: Floats, highs: Floats) -> Floats:
-        """For limits of the shape (cases, intervals), the chance that the result is from one to the other."""
+        """Return the probability that the next result is in each [low, high]: (cases, intervals)."""
         centre = normal_scores(self.knots, last)[:, None] + self.shift.predict(evidence)
         spread = self.spread.predict(evidence).clip(LEAST_SPREAD)
         levels = (np.arange(len(self.residuals)) + 0.5) / len(self.residuals)
@@ -50,7 +50,6 @@ class Forecast:
         def below(scores: Floats) -> Floats:
             return np.asarray(np.interp((scores - centre) / spread, self.residuals, levels))
 
-        chances = below(normal_scores(self.knots, highs, "right")) - below(
-            normal_scores(self.knots, lows, "left")
-        )
-        return np.where(lows <= highs, chances, 0.0)
+        up_to_high = below(normal_scores(self.knots, highs, "right"))
+        under_low = below(normal_scores(self.knots, lows, "left"))
+        return np.where(lows <= highs, up_to_high - under_low, 0.0)

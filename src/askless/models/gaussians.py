@@ -1,4 +1,4 @@
-"""A mixture of Gaussians over the columns and several targets. It knows each case's error exactly."""
+"""A Gaussian mixture over the columns and several targets, with exact conditional means and variances."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,14 +17,14 @@ MOST_CODES = 8
 MOST_ROWS = 20_000
 COMPONENTS = (1, 2, 4, 8, 16)
 MOST_NUMBERS = 150_000
-"""In all the covariances together, which sets the time of a step."""
+"""The most entries in all covariance matrices together, at effort 1. They set the time of a step."""
 CHUNK_NUMBERS = 2**20
 ROUNDS = 25
 NORMAL_95 = 1.96
 
 
 class Moments(NamedTuple):
-    """Per case, given its evidence. The last axis has the inputs, if asked for, then the outputs."""
+    """Each case's conditional moments. The last axis has the inputs, if asked for, then the outputs."""
 
     means: Floats
     variances: Floats
@@ -34,11 +34,14 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Gaussians:
-    """An input is a number as a standard score, or whether a category has one of its common codes."""
+    """A fitted Gaussian mixture over inputs and outputs (the targets).
+
+    An input is a standardised number, or a standardised indicator of one common category of a column.
+    """
 
     column_of: Ints
     code_of: Floats
-    """Per input; NaN for a number."""
+    """Per input, the category code that it indicates; NaN for a number."""
     centres: Floats
     scales: Floats
     log_priors: Floats
@@ -81,6 +84,7 @@ class Gaussians:
         return left
 
     def moments(self, evidence: Evidence, with_inputs: bool = False) -> Moments:
+        """Condition the mixture on each case, in batches of cases with equally many observed inputs."""
         inputs = self.inputs(evidence.values)
         outputs = len(self.inflation)
         width = outputs + len(self.column_of) * with_inputs
@@ -99,22 +103,26 @@ class Gaussians:
         return found
 
     def _given(self, inputs: Floats, size: int, width: int) -> Moments:
-        """For cases that each show `size` inputs. Those that show the same ones share their matrices."""
+        """Condition on cases that each have `size` observed inputs, for the last `width` variables.
+
+        Cases with the same pattern of observed inputs share their matrices. In the subscripts, k is a
+        component, p a pattern, c a case, o an output and w one of the `width` variables.
+        """
         shown = ~np.isnan(inputs)
         outputs = len(self.inflation)
         _, first, pattern = np.unique(as_keys(shown), return_index=True, return_inverse=True)
         seen = np.nonzero(shown[first])[1].reshape(len(first), size)
-        roots = np.linalg.cholesky(self.covariances[:, seen[:, :, None], seen[:, None]])
-        whiten = np.linalg.inv(roots)
+        cholesky = np.linalg.cholesky(self.covariances[:, seen[:, :, None], seen[:, None]])
+        whiten = np.linalg.inv(cholesky)
         links = whiten @ self.covariances[:, :, -width:][:, seen]
         centred = inputs[shown].reshape(len(inputs), size) - self.means[:, seen[pattern]]
-        surprises = whiten[:, pattern] @ centred[..., None]
-        logs = (
-            -(surprises**2).sum(axis=(2, 3)) / 2
-            - np.log(np.einsum("kpii->kpi", roots)).sum(axis=2)[:, pattern]
+        whitened = whiten[:, pattern] @ centred[..., None]
+        log_densities = (
+            -(whitened**2).sum(axis=(2, 3)) / 2
+            - np.log(np.einsum("kpii->kpi", cholesky)).sum(axis=2)[:, pattern]
         )
-        weights = softmax(logs.T + self.log_priors)
-        means = self.means[:, None, -width:] + (surprises.swapaxes(2, 3) @ links[:, pattern])[:, :, 0]
+        weights = softmax(log_densities.T + self.log_priors)
+        means = self.means[:, None, -width:] + (whitened.swapaxes(2, 3) @ links[:, pattern])[:, :, 0]
         mean = np.einsum("ck,kcw->cw", weights, means)
         gaps = means - mean
         rest = self.covariances[:, None, -width:, -width:]
@@ -127,7 +135,11 @@ class Gaussians:
 
 
 def fit_gaussians(sample: Sample, loadings: Floats, offsets: Floats, seed: int, effort: float) -> Gaussians:
-    """An output that has `loadings` (columns, outputs) is exactly that sum of columns, plus its offset."""
+    """Fit the mixture, choosing the number of components by the error on masked held-out rows.
+
+    An output with nonzero `loadings` (columns, outputs) is exactly that weighted sum of columns plus its
+    offset, like the total score of a questionnaire.
+    """
     rng = np.random.default_rng(seed)
     sample = sample[rng.permutation(len(sample))[:MOST_ROWS]]
     blank = _choose_inputs(sample, np.any(loadings != 0, axis=1))
@@ -165,7 +177,7 @@ def fit_gaussians(sample: Sample, loadings: Floats, offsets: Floats, seed: int, 
 
 
 def inflation_for(misses: Floats, errors: Floats) -> Floats:
-    """Per output, what makes standard errors of shape (cases, outputs) hold for the `misses`."""
+    """Return per output the factor on the standard `errors` that puts 95% of `misses` within 1.96 of them."""
     ratios = (
         np.abs(miss[error > 0]) / error[error > 0] for miss, error in zip(misses.T, errors.T, strict=True)
     )
@@ -173,7 +185,10 @@ def inflation_for(misses: Floats, errors: Floats) -> Floats:
 
 
 def _choose_inputs(sample: Sample, needed: Bools) -> Gaussians:
-    """On a wide table: the items of the sums, and then what says most about some target alone."""
+    """Choose and standardise the inputs, and return them as a mixture without components yet.
+
+    A wide table keeps the `needed` columns, and then the inputs that covary most with some target.
+    """
     pairs: list[tuple[int, float]] = []
     for column, cells in enumerate(sample.values.T):
         codes, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
@@ -196,7 +211,7 @@ def _choose_inputs(sample: Sample, needed: Bools) -> Gaussians:
 
 
 def _filled(points: Floats, rng: np.random.Generator) -> Floats:
-    """Draw each gap given the rest of its row, under one Gaussian, a few times over."""
+    """Impute the NaN cells by a few sweeps of Gibbs sampling under a single Gaussian."""
     gaps = np.isnan(points)
     points = np.nan_to_num(points)
     for _ in range(6 * int(gaps.any())):
@@ -211,12 +226,14 @@ def _filled(points: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _mixture(points: Floats, weights: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, ...]:
-    """EM. Each covariance leans on the pooled one, at its own size, as few rows cannot tell it apart."""
+    """Fit `count` components by EM, and return their weights, means and covariances.
+
+    Each covariance is shrunk toward the pooled one, scaled to the component's own spread, because a component
+    has too few rows to estimate it alone.
+    """
     rows, width = points.shape
-    weights, ridge = (
-        weights / weights.mean(),
-        min(1.0, 0.5 * width / effective_size(weights)) + 0.01 * (count > 1),
-    )
+    ridge = min(1.0, 0.5 * width / effective_size(weights)) + 0.01 * (count > 1)
+    weights = weights / weights.mean()
     seeds = points[rng.choice(rows, count, replace=False)]
     shares = softmax((points @ seeds.T - (seeds**2).sum(axis=1) / 2) / np.sqrt(width))
     for _ in range(ROUNDS if count > 1 else 1):

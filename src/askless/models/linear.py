@@ -30,7 +30,7 @@ class Linear:
     """Per input of the encoder, its column; -1 for one that never varies."""
     centre: Floats
     covariance: Floats
-    """Of the inputs, with the ridge added; for classes, within a class."""
+    """The covariance of the inputs (within a class, for classes), with the ridge penalty added."""
     effects: Floats
     """(inputs, outputs): each class's mean less `centre`, or the covariance with the target."""
     base: Floats
@@ -81,16 +81,17 @@ class Linear:
 
 
 def suits_linear(sample: Sample) -> bool:
-    """With more columns or categories, solving for each case's own columns takes too long."""
+    """Whether the table has few enough inputs to solve a linear system for each case in good time."""
     return len(_column_of(sample.n_codes)) <= MOST_INPUTS
 
 
 def _column_of(n_codes: Ints) -> Ints:
-    """The encoder gives a number three inputs, and a category one for each code."""
+    """Return the column of each input. A number has three inputs, and a category one for each code."""
     return np.repeat(np.arange(len(n_codes)), np.where(n_codes > 0, n_codes, 3))
 
 
 def fit_linear(sample: Sample) -> Linear:
+    """Estimate the inputs' covariance and their relation to the target, from rows that may have gaps."""
     sample = sample[:MOST_ROWS]
     encoder = Encoder.fit(sample.values, sample.n_codes)
     column_of = _column_of(sample.n_codes)
@@ -125,10 +126,13 @@ def fit_linear(sample: Sample) -> Linear:
 
 
 def _covariance(centred: Floats, known: Bools, weights: Floats) -> Floats:
-    """From the rows in which both inputs are known, and then mended: such pairs need not fit together."""
+    """Estimate each covariance from the rows in which both inputs are known.
+
+    Such pairwise estimates can give negative eigenvalues, which are replaced by their absolute values.
+    """
     pairs = (known * weights).T @ known
-    sizes, directions = np.linalg.eigh((centred * weights).T @ centred / np.maximum(pairs, 1))
-    return np.asarray((directions * np.abs(sizes)) @ directions.T + 1e-9 * np.eye(len(sizes)))
+    eigenvalues, eigenvectors = np.linalg.eigh((centred * weights).T @ centred / np.maximum(pairs, 1))
+    return np.asarray((eigenvectors * np.abs(eigenvalues)) @ eigenvectors.T + 1e-9 * np.eye(len(eigenvalues)))
 
 
 def _dense(encoder: Encoder, values: Floats) -> Floats:

@@ -13,9 +13,9 @@ from askless.core.kernels import softmax
 from askless.models.networks.network import Encoder
 
 NEWTON_STEPS = 3
-"""Enough, as each fit starts from the margins of one with nearly the same columns."""
+"""Few steps suffice, because each fit starts from the log odds of one with nearly the same columns."""
 STEP_SHARES = (1.0, 0.5, 0.25, 0.125)
-"""The next step starts from whichever of these shares of a step fits best."""
+"""The fractions of a Newton step that the line search tries."""
 LEAST_CURVATURE = 0.003
 """Keeps a Newton step short where the classes are already told apart."""
 
@@ -30,7 +30,7 @@ class Ridge:
     encoder: Encoder
     inputs: Ints
     landmarks: Floats
-    """(landmarks, inputs). They are drawn at random, and are no rows. There may be none."""
+    """(landmarks, inputs): the centres of the radial kernel, if any. They are random, not real rows."""
     width: float
     """The squared distance at which nearness has fallen to 1 / e."""
     slopes: Floats
@@ -62,6 +62,7 @@ def nearness(inputs: Floats, landmarks: Floats, products: Floats, width: float) 
 
 
 def ridge_beliefs(margins: Floats, classify: bool) -> Floats:
+    """Turn log odds of each class against the rest into probabilities. Numbers pass unchanged."""
     if not classify:
         return margins
     if margins.shape[1] == 1:
@@ -70,6 +71,8 @@ def ridge_beliefs(margins: Floats, classify: bool) -> Floats:
 
 
 class Solution(NamedTuple):
+    """A fitted regression. Its margins are the fitted values, or the log odds for classes."""
+
     slopes: Floats
     """(terms + 1, outputs), with the intercept last."""
     margins: Floats
@@ -115,8 +118,8 @@ def solve_logistic(
     def newton_step(target: Floats, margins: Floats, left_out: Sequence[slice]) -> Solution:
         chances = 1 / (1 + np.exp(-margins.clip(-30, 30)))
         curvatures = np.maximum(chances * (1 - chances), LEAST_CURVATURE)
-        aims = margins + (target - chances) / curvatures
-        return solve_ridge(terms, aims[:, None], weights * curvatures, left_out, [penalty])
+        working_response = margins + (target - chances) / curvatures
+        return solve_ridge(terms, working_response[:, None], weights * curvatures, left_out, [penalty])
 
     def solve(target: Floats, margins: Floats) -> Solution:
         for _ in range(NEWTON_STEPS - 1):

@@ -24,6 +24,7 @@ class CircuitScenarios:
         return self.draw_by(evidence.keys(self.seed), evidence, count)
 
     def draw_by(self, keys: Keys, evidence: Evidence, count: int) -> Draws:
+        """Like `draw`, but seeded by `keys`, one hash per case."""
         circuit = self.circuit
         columns = self.circuit.bins.columns
         cells = circuit.sample(circuit.bins.encode(evidence.values), keys, count)
@@ -38,9 +39,10 @@ class CircuitScenarios:
 
 @dataclass(frozen=True, eq=False)
 class Relabelled:
-    """A neighbour's label fits its own values, not the case's. The belief about the completed case fits both.
+    """Scenarios whose targets are replaced by the predictor's belief about each completed case.
 
-    It is also less noisy than a label, so a search over many subsets is fooled less.
+    A neighbour's label fits that neighbour's values, and not those that the case has shown. The belief fits
+    both. It is also less noisy than a label, so a search over many subsets overfits less.
     """
 
     scenarios: Scenarios
@@ -56,10 +58,10 @@ class Relabelled:
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """Nearest rows by squared distance over standardised numbers.
+    """Scenarios from the nearest training rows, by squared distance over standardised numbers.
 
-    A row's empty cell counts what a random row's would. Rows at equal distance are drawn at random, not in
-    file order. Each row that is drawn counts by its weight.
+    An empty cell in a row adds the distance that a random row would. Ties are broken at random, not in file
+    order. Each row that is drawn counts by its weight.
     """
 
     sample: Sample
@@ -93,7 +95,11 @@ class Neighbours:
 def _find_nearest(
     cases: Floats, by_column: Floats, gaps: Floats, keys: Keys, lots: Keys, nearest: Ints
 ) -> None:
-    """`gaps` holds what a different category counts in each column, or NaN if that is numeric."""
+    """Fill `nearest` (cases, count) with the indices of each case's nearest rows, by insertion sort.
+
+    `gaps` is the distance between different categories in each column, or NaN for a numeric column. A hash of
+    the case's key and the row's entry in `lots` breaks ties.
+    """
     distances = np.empty(by_column.shape[1], np.float32)
     best = np.empty(nearest.shape[1], np.float32)
     best_lots = np.zeros(nearest.shape[1], np.uint64)
@@ -123,6 +129,7 @@ def _find_nearest(
 
 @kernel
 def _add_gaps(value: np.float32, cells: Floats, category_gap: np.float32, distances: Floats) -> None:
+    """Add to each row's distance the part due to one column, in which the case has `value`."""
     if not np.isnan(category_gap):
         for row in range(len(cells)):
             distances[row] += category_gap * np.float32(0.5 if np.isnan(cells[row]) else cells[row] != value)

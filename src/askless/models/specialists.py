@@ -13,7 +13,10 @@ GENERAL = -1
 
 @dataclass(frozen=True, eq=False)
 class Specialists:
-    """One model for every mask must share its capacity among them, and so trails a model of just one."""
+    """A predictor that uses the expert for a case's exact set of columns, or else the general model.
+
+    A general model shares its capacity among all sets of columns, so a model of just one set does better.
+    """
 
     general: Predictor
     patterns: Bools
@@ -34,7 +37,8 @@ class Specialists:
         if len(present) <= 1:
             return self._answer(int(owners.max(initial=GENERAL)), evidence)
         parts = [self._answer(owner, evidence[owners == owner]) for owner in present]
-        return np.vstack(parts)[np.argsort(np.argsort(owners, kind="stable"))]
+        place_when_grouped = np.argsort(np.argsort(owners, kind="stable"))
+        return np.vstack(parts)[place_when_grouped]
 
     def _answer(self, owner: int, evidence: Evidence) -> Floats:
         return (self.general if owner == GENERAL else self.experts[owner]).predict(evidence)

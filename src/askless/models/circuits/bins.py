@@ -96,7 +96,7 @@ class Bins:
 
     @cached_property
     def _by_bin(self) -> tuple[Ints, Floats, Floats]:
-        """With the points sorted by bin: where each bin starts, the points, and their shares' running sum."""
+        """Where each bin starts among the points sorted by bin, those points, and their cumulative shares."""
         order = np.argsort(self.point_bins, kind="stable")
         starts = np.append(0, np.bincount(self.point_bins).cumsum())
         return starts, self.points[order], self.point_shares[order].cumsum()
@@ -177,6 +177,7 @@ def fit_bins(sample: Sample, strata: Ints, most: int) -> Bins:
 
 
 def _categories(codes: Ints, weights: Floats, count: int) -> tuple[Floats, Floats, Ints]:
+    """Return a categorical column's points (its codes), the weight of each, and the bin of each."""
     counts = np.bincount(codes, minlength=count)
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
     # Codes never seen in training share a bin too, which no component prefers.
@@ -186,6 +187,7 @@ def _categories(codes: Ints, weights: Floats, count: int) -> tuple[Floats, Float
 
 
 def _numbers(numbers: Floats, weights: Floats, strata: Ints, most: int) -> tuple[Floats, Floats, Ints]:
+    """Return a numeric column's points, the weight of each, and the bin of each."""
     if not len(numbers):
         return np.zeros(1), np.ones(1), np.zeros(1, dtype=np.int64)
     points, index = np.unique(numbers, return_inverse=True)
@@ -203,7 +205,10 @@ def _numbers(numbers: Floats, weights: Floats, strata: Ints, most: int) -> tuple
 
 
 def _cuts(table: Ints, most: int) -> list[int]:
-    """Split the points, whose rows per stratum are in `table`, greedily into at most `most` runs."""
+    """Choose the cuts between at most `most` bins, greedily. `table` counts rows per point and stratum.
+
+    Each cut lowers the entropy of the strata within the bins, with a bonus for bins of even size.
+    """
     below = np.vstack([np.zeros(table.shape[1]), table.cumsum(axis=0)])
     # Evenness is worth less than any real news about the target, but more than chance differences.
     evenness = SPREAD + most * table.shape[1] / below[-1].sum()
@@ -253,7 +258,8 @@ def _split(targets: Floats, least: int) -> tuple[float, Ints]:
     centred = targets - targets.mean(axis=0)
     scores = np.einsum("ro,o->r", centred, np.linalg.eigh(centred.T @ centred)[1][:, -1])
     order = np.argsort(scores, kind="stable")
-    scores, below = scores[order], np.arange(1, len(scores))
+    scores = scores[order]
+    below = np.arange(1, len(scores))
     gains = scores.cumsum()[:-1] ** 2 * (1 / below + 1 / below[::-1])
     gains *= (np.diff(scores) > 0) & (np.minimum(below, below[::-1]) >= least)
     return (float(gains.max()), order[gains.argmax() + 1 :]) if gains.any() else (0.0, order)

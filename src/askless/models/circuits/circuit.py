@@ -129,9 +129,9 @@ class Circuit(ABC):
         return self.mix_leaves(self.downward(logs, self.posterior(logs)[:, None] * self._moments))
 
     def entanglement(self, cells: Ints) -> Floats:
-        """What each unknown column would reveal of the unit that generates it, in nats: (cases, columns).
+        """Return the mutual information of each unknown column and its unit, in nats: (cases, columns).
 
-        This bounds what it can say about all other columns and the target together.
+        This bounds what the column can say about all other columns and the target together.
         """
         logs = self.region_logs(cells)
         flows = self.downward(logs, self.posterior(logs)[:, None])
@@ -164,6 +164,7 @@ class Circuit(ABC):
 
     @cached_property
     def _moments(self) -> Floats:
+        """(1 + outputs, units): a row of ones, and then the mean target of each root."""
         return np.vstack([np.ones(len(self.means)), np.ascontiguousarray(self.means.T)])
 
     @cached_property
@@ -254,6 +255,7 @@ def _mix_leaves(flows: Floats, leaves: Floats, region_of: Ints, starts: Ints) ->
 
 @kernel
 def _draw_bins(units: Ints, levels: Floats, leaves: Floats, region_of: Ints, starts: Ints) -> Ints:
+    """Draw each column's bin from the leaf of its chosen unit, at the uniform quantiles `levels`."""
     width = len(leaves) // region_of.shape[1]
     cells = np.empty(levels.shape, dtype=np.int32)
     for case in range(levels.shape[0]):
@@ -272,6 +274,10 @@ def _draw_bins(units: Ints, levels: Floats, leaves: Floats, region_of: Ints, sta
 
 @kernel
 def _joint(posterior: Floats, floor: float, leaves: Floats, means: Floats, has_shares: bool) -> Floats:
+    """Compute `Circuit.joint` for a flat mixture. Components lighter than `floor` are subsampled.
+
+    With `has_shares` the outputs sum to 1, so the bins' probabilities are the sum of the other rows.
+    """
     joint = np.zeros((len(posterior), 1 + means.shape[1], leaves.shape[1]))
     units = np.zeros((joint.shape[1], len(leaves) + 4), np.uint32)
     amounts = np.zeros(units.shape)
@@ -281,7 +287,7 @@ def _joint(posterior: Floats, floor: float, leaves: Floats, means: Floats, has_s
         for unit in range(len(leaves)):
             weight = posterior[case, unit]
             if weight < floor:
-                # Light components pool their weight, and one in each floor's worth stands for the rest.
+                # Systematic sampling: keep one light component per `floor` of accumulated weight.
                 pooled += weight
                 if pooled < floor / 2:
                     continue
@@ -303,7 +309,10 @@ def _joint(posterior: Floats, floor: float, leaves: Floats, means: Floats, has_s
 
 @kernel
 def _add_leaves(leaves: Floats, units: Ints, amounts: Floats, count: int, total: Floats) -> None:
-    """Four leaves per pass save most of the loads and stores of `total`."""
+    """Add the leaves of the first `count` of `units` to `total`, each times its amount.
+
+    Four leaves per pass save most of the loads and stores of `total`.
+    """
     for spare in range(count, count + 3):
         amounts[spare] = 0
     for k in range(0, count, 4):

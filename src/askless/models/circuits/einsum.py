@@ -16,7 +16,7 @@ from askless.models.circuits.em import BinnedRows, Counts, run_em, sum_weights
 UPDATES = 80
 BATCH = 2000
 Halving: TypeAlias = Callable[[int, int, np.random.Generator], Ints]
-"""Like `random_regions`."""
+"""A function that assigns the columns to regions, with the signature of `random_regions`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +112,7 @@ class EinsumNetwork(Circuit):
 
     @property
     def _shape(self) -> tuple[int, int]:
+        """The number of repetitions, and the number of units in each."""
         return self.partition.shape[1], len(self.priors) // self.partition.shape[1]
 
 
@@ -153,7 +154,7 @@ class EinsumTrainer:
     partition: Ints
     root_strata: Ints
     pseudo_counts: Floats
-    """Per bin."""
+    """Per bin, the count that the Dirichlet prior adds to every leaf."""
 
     def start(self, depth: int, rng: np.random.Generator) -> Counts:
         """Random counts: each unit's leaves lean toward one row, and each sum toward a few products."""
@@ -176,6 +177,7 @@ class EinsumTrainer:
         return EinsumNetwork(self.rows.bins, leaves, priors, means, self.partition, tuple(layers))
 
     def recount(self, counts: Counts, rows: slice) -> Counts:
+        """The E step: return the expected counts of some rows, under the network that `counts` imply."""
         network = self.network(counts)
         cells = self.rows.cells[rows]
         strata = self.rows.strata[rows]
@@ -197,6 +199,7 @@ class EinsumTrainer:
 
 @kernel
 def _count_leaves(counts: Floats, cells: Ints, flows: Floats, region_of: Ints) -> None:
+    """Add each unit's flow (its posterior weight) to `counts` (bins, units) at each row's known bins."""
     width = counts.shape[1] // region_of.shape[1]
     for row in range(len(cells)):
         for column in range(cells.shape[1]):

@@ -25,14 +25,15 @@ PSEUDO_ROWS = 1e-3
 class BinnedRows:
     """Training rows as a circuit sees them.
 
-    A stratum is fitted under `relative_weights`, and its roots are then scaled by its `stratum_weights`.
-    So a class that was oversampled is smoothed only as much as its many rows need.
+    `cells` holds the bin of each value. A stratum is a class, or a group of similar targets. Each is fitted
+    under `relative_weights`, and its roots are then scaled by its `stratum_weights`. That way, a class that
+    was oversampled is smoothed only as much as its many rows need.
     """
 
     bins: Bins
     cells: Ints
     strata: Ints
-    """Every number from 0 up is used."""
+    """Each row's stratum, numbered from 0 without gaps."""
     targets: Floats
     weights: Floats
 
@@ -51,7 +52,7 @@ class BinnedRows:
 
     @cached_property
     def relative_weights(self) -> Floats:
-        """float32 per row. They average 1 in each stratum."""
+        """The rows' weights as float32, scaled to average 1 within each stratum."""
         usual = self.weights.mean() * self.stratum_weights[self.strata]
         return np.asarray(self.weights / usual, np.float32)
 
@@ -140,9 +141,9 @@ class MixtureTrainer:
 
     rows: SparseRows
     pseudo_counts: Callable[[Floats], Floats]
-    """What each leaf counts besides its rows, given those (float32). A constant is a Dirichlet prior."""
+    """Maps the leaves' counts to the float32 pseudo-counts to add. A constant is a Dirichlet prior."""
     attention: Floats
-    """float32 per bin: how much its column counts in sharing out the rows. All ones is plain EM."""
+    """Per bin, the float32 weight of its column's log likelihood in the E step. All ones is plain EM."""
 
     def parameters(self, counts: Counts) -> tuple[Floats, Floats]:
         """The priors and leaves that the counts imply."""
@@ -152,7 +153,7 @@ class MixtureTrainer:
         return self.rows.counts(rows, self.shares(counts, rows) * self.rows.weights[rows])
 
     def shares(self, counts: Counts, rows: slice) -> Floats:
-        """Each row's share in each component."""
+        """Return the responsibilities: each row's posterior probability of each component."""
         priors, leaves = self.parameters(counts)
         scores = self.rows.log_likelihoods(rows, self.attention * np.log(leaves))
         scores += self.attention.max() * np.log(priors)

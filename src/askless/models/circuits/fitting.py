@@ -1,4 +1,8 @@
-"""Fit a circuit to training rows, with no settings to tune."""
+"""Fit a circuit to training rows, with no settings to tune.
+
+A mixture is the average of several *runs*, each a small mixture fitted under one `Recipe` of settings. The
+recipes are picked by their loss on masked held-out rows.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -29,7 +33,7 @@ NEIGHBOURHOODS = Recipe(5.0, 0.7, overlap=8)
 WIDE = 95
 """On tables of more columns, neighbourhoods are tried too. On narrower ones they gain nothing."""
 RUNS = 12
-"""At effort 1, like the two limits that follow."""
+"""The number of runs in a mixture at effort 1. The next two limits are also those at effort 1."""
 MOST_LEAF_NUMBERS = 20_000_000
 TRIAL_ROWS = 10_000
 TRIAL_MASKS = 6_000
@@ -116,9 +120,10 @@ def _best_recipes(
 
 
 def _about_the_best(losses: Floats) -> bool:
-    """Whether the last recipe has nearly all that any gains over the first, the simplest.
+    """Whether the last recipe achieves 95% of the best recipe's gain over the first, the simplest.
 
-    Neighbourhoods win such a tie, as they are quicker to fit and gain more from further rows.
+    The last recipe is that of neighbourhoods. It wins such a near tie, because neighbourhoods are quicker to
+    fit and gain more from further rows.
     """
     return bool(losses[-1] - losses.min() <= 0.05 * (losses[0] - losses.min()))
 
@@ -132,6 +137,7 @@ def _mask(cells: Ints, relevance: Floats, rng: np.random.Generator) -> Ints:
 
 
 def _fit_picks(runs: MixtureRuns, picks: list[Recipe], effort: float, rng: np.random.Generator) -> Mixture:
+    """Fit as many of the picked recipes as the size limit allows, and average them into one mixture."""
     numbers = np.cumsum([runs.components(recipe).sum() * len(runs.bins) for recipe in picks])
     picks = picks[: max(1, int((numbers <= MOST_LEAF_NUMBERS * effort).sum()))]
     # With one component per stratum nothing is random, so one run stands for all.

@@ -1,4 +1,8 @@
-"""One run of fitting: a flat mixture with its own components for each stratum of the target."""
+"""One run of fitting: a flat mixture with its own components for each stratum of the target.
+
+A stratum is a class, or a group of similar targets. A leaf is one component's distribution over the bins of
+one column. Leaves are smoothed toward a *parent*, such as the distribution in the whole stratum.
+"""
 
 import math
 from collections.abc import Callable
@@ -18,7 +22,10 @@ from askless.models.circuits.em import BinnedRows, MixtureTrainer, SparseRows, r
 EPOCHS = 12
 BATCH = 4096
 MOST_ATTENTION = 95
-"""In columns. With more, every row would belong to one component from the start, and EM would stall."""
+"""The cap on the columns' total weight in the E step.
+
+With more, every row would belong to one component from the start, and EM would stall.
+"""
 MEAN_ROWS = 5
 """How strongly a component's mean target is tied to its stratum's."""
 TILT_ROWS = 200
@@ -35,6 +42,7 @@ FALL = 3.0
 """The log of how much more a row counts in its nearest component than in the farthest that it joins."""
 NEWTON_STEPS = 4
 SETTLED = 0.003
+"""Newton's method stops at a step smaller than this."""
 RIDGES = (1.0, 4.0)
 """In rows: how strongly a tilt's shift and stretch are held at zero."""
 STRENGTHS = (0.5, 4.0, 32.0, 256.0, 4096.0)
@@ -48,7 +56,7 @@ class Recipe:
     density: float
     """A stratum of n rows gets `density * sqrt(n)` components, and at least one."""
     focus: float = 0.0
-    """The power of its relevance to the target by which each column counts in forming the components."""
+    """In forming components, each column is weighted by its relevance to the target, to this power."""
     sharpness: float = 1.0
     """Scales the log likelihoods. Lower values share each row among more components."""
     overlap: int = 0
@@ -57,7 +65,11 @@ class Recipe:
 
 
 class MixtureRuns:
-    """Training rows, prepared once for any number of runs."""
+    """Training rows, prepared once for any number of runs.
+
+    `sizes` counts each stratum's rows, and `parents` holds its smoothed distribution over the bins.
+    `relevance` is each column's information about the stratum, scaled so that the largest is 1.
+    """
 
     def __init__(self, rows: BinnedRows, numeric: Bools) -> None:
         self.rows = rows
@@ -73,7 +85,7 @@ class MixtureRuns:
         self.relevance: Floats = news / news.max() if len(self.sizes) > 1 else np.ones(len(news))
 
     def components(self, recipe: Recipe) -> Ints:
-        """Per stratum."""
+        """Return the number of components that the recipe gives each stratum."""
         wanted = recipe.density * np.sqrt(self.sizes)
         counts: Ints = np.rint(wanted / max(1, wanted.sum() / recipe.most_components)).astype(np.int64)
         return counts.clip(1, self.sizes)
@@ -120,6 +132,7 @@ class MixtureRuns:
         return sizes[alive] * mass / sizes[alive].sum(), leaves, means
 
     def _by_em(self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator) -> Shares:
+        """Run EM in one stratum, and return a function that gives rows' shares in the components."""
         rows = self.by_stratum[stratum]
         size = int(self.sizes[stratum])
         attention = self.relevance**recipe.focus
@@ -137,6 +150,7 @@ class MixtureRuns:
         return partial(trainer.shares, run_em(counts, trainer.recount, size, epochs, BATCH))
 
     def _by_distance(self, stratum: int, count: int, recipe: Recipe, rng: np.random.Generator) -> Shares:
+        """Like `_by_em`, but the components are overlapping neighbourhoods of rows."""
         bins = self.bins
         # A cell counts as its rank in the column. Categories have no order, but equal ones stay together.
         ranks = self.rows.marginals.cumsum() - self.rows.marginals / 2
@@ -147,6 +161,7 @@ class MixtureRuns:
         return Neighbourhoods.fit(rows, self.by_stratum[stratum].weights, count, recipe.overlap, rng).shares
 
     def _leaves(self, counts: Floats, parents: list[Floats]) -> Floats:
+        """Turn counts into leaves, shrunk toward the `parents` and a tilted copy of the first."""
         if self.positions.any():
             parents = [*parents, tilt(self.bins, counts, parents[0], self.positions)]
         return shrink(self.bins, counts, parents).clip(1e-30)
@@ -181,7 +196,7 @@ class Neighbourhoods:
         points = rows @ directions.T
         found = cls(points, points[rng.choice(len(points), count, replace=False)], min(overlap, count))
         for _ in range(ROUNDS):
-            # The trace of the old centre keeps one that no row joins in its place.
+            # A tiny weight on the old centre keeps it in place if no row joins it.
             sums = 1e-6 * found.centres
             sizes = np.full(count, 1e-6, np.float32)
             for part in chunks(len(points), BATCH):
@@ -270,7 +285,11 @@ def _tilt(counts: Floats, parent: Floats, positions: Floats, starts: Ints, leave
 def _newton_step(
     counts: Floats, leaf: Floats, places: Floats, slope: float, bend: float
 ) -> tuple[float, float]:
-    """With x a position and z its bend: from their sums over the counts, and their moments under the leaf."""
+    """Return the Newton step for a tilt's slope and bend, capped at 1.5 in each.
+
+    The sufficient statistics are a bin's position x and z = (x^2 - 1) / 2. The negative Hessian is [[a, b],
+    [b, c]] and the gradient is (u, v), both with the ridge penalty.
+    """
     size = sum_x = sum_z = mean_x = mean_z = xx = xz = zz = 0.0
     for cell in range(len(leaf)):
         x = places[cell]

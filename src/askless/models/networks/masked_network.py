@@ -19,7 +19,9 @@ DECAY = 0.1
 SOFTNESS = 2.0
 """A soft rectifier generalises better but learns slowly, so it hardens below full effort."""
 CHECKS = 20
+"""Training has this many stages, and the held-out loss is checked after each."""
 PATIENCE = 4
+"""Training stops after this many checks in a row without improvement."""
 MOST_CHECKED = 4000
 
 
@@ -71,7 +73,7 @@ def fit_masked_network(
     trainer = Trainer(model.network, DECAY, memory=2 * updates)
 
     best = model
-    least = _loss(model, check)
+    best_loss = _loss(model, check)
     waited = 0
     for stage in range(CHECKS):
         rate = RATE * (1 - stage / CHECKS) * (0.5 if start else 1)
@@ -81,7 +83,12 @@ def fit_masked_network(
             trainer.update(model.encoder.encode(shown), _slope(model, sample.targets[batch]), rate)
         trained = replace(model, network=trainer.network())
         loss = _loss(trained, check)
-        best, least, waited = (trained, loss, 0) if loss < least else (best, least, waited + 1)
+        if loss < best_loss:
+            best = trained
+            best_loss = loss
+            waited = 0
+        else:
+            waited += 1
         if waited == PATIENCE:
             break
     return best

@@ -142,15 +142,16 @@ class Network:
 
     @cached_property
     def _for_kernel(self) -> tuple[Floats, Floats, Floats]:
-        """The dense layers are laid out unit by unit."""
+        """The layers, with the second and last transposed so that each unit's weights are contiguous."""
         return self.first, np.ascontiguousarray(self.second.T), np.ascontiguousarray(self.last.T)
 
     def forward(self, inputs: Inputs) -> Floats:
-        """The outputs. Unlike those of a BLAS product, a row's are the same in any batch."""
+        """Return the outputs (rows, outputs). Unlike a BLAS product, this rounds the same in any batch."""
         if inputs.slots[: inputs.starts[-1]].max(initial=0) >= len(self.first):
             raise ValueError("the inputs do not fit the network")
         rows = len(inputs.starts) - 1
-        outputs = np.empty((-(-rows // 4) * 4, self.last.shape[1]))
+        padded_rows = -(-rows // 4) * 4  # the kernel takes four rows at a time
+        outputs = np.empty((padded_rows, self.last.shape[1]))
         _forward(inputs, self._for_kernel, np.float32(self.softness), outputs)
         return outputs[:rows]
 
@@ -173,6 +174,7 @@ class Trainer:
         self._updates = 0
         self._softness = np.float32(start.softness)
         self._weights = [layer.copy() for layer in start.layers]
+        # Per layer: Adam's first moment, its second moment, and the running average of the weights.
         self._states = [np.zeros((3, layer.size), np.float32) for layer in start.layers]
         for state, layer in zip(self._states, start.layers, strict=True):
             state[2] = layer.ravel()
@@ -185,18 +187,18 @@ class Trainer:
     def gradients(self, inputs: Inputs, slope: Callable[[Floats], Floats]) -> list[Floats]:
         """Per layer, the gradient of the mean loss. `slope` maps outputs to each row's loss gradient."""
         first, second, last = self._weights
-        low = np.empty((len(inputs.starts) - 1, first.shape[1]), np.float32)
-        _first_layer(*inputs, first, low)
-        low_slopes = self._rectify(low)
-        high = low @ second[:-1] + second[-1]
-        high_slopes = self._rectify(high)
-        at_last = (slope(high @ last[:-1] + last[-1]) / len(low)).astype(np.float32)
-        at_second = (at_last @ last[:-1].T) * high_slopes
-        at_first = (at_second @ second[:-1].T) * low_slopes
+        first_hidden = np.empty((len(inputs.starts) - 1, first.shape[1]), np.float32)
+        _first_layer(*inputs, first, first_hidden)
+        first_slopes = self._rectify(first_hidden)
+        second_hidden = first_hidden @ second[:-1] + second[-1]
+        second_slopes = self._rectify(second_hidden)
+        at_last = (slope(second_hidden @ last[:-1] + last[-1]) / len(first_hidden)).astype(np.float32)
+        at_second = (at_last @ last[:-1].T) * second_slopes
+        at_first = (at_second @ second[:-1].T) * first_slopes
         of_first = np.zeros_like(first)
         _scatter(*inputs, at_first, of_first)
-        of_second = np.vstack([low.T @ at_second, at_second.sum(axis=0)])
-        return [of_first, of_second, np.vstack([high.T @ at_last, at_last.sum(axis=0)])]
+        of_second = np.vstack([first_hidden.T @ at_second, at_second.sum(axis=0)])
+        return [of_first, of_second, np.vstack([second_hidden.T @ at_last, at_last.sum(axis=0)])]
 
     def _rectify(self, sums: Floats) -> Floats:
         slopes = np.empty_like(sums)
@@ -204,6 +206,7 @@ class Trainer:
         return slopes
 
     def update(self, inputs: Inputs, slope: Callable[[Floats], Floats], rate: float) -> None:
+        """Take one Adam step on a batch, at the learning rate `rate`."""
         self._updates += 1
         step = rate * np.sqrt(1 - 0.99**self._updates) / (1 - 0.9**self._updates)
         recent = max(1 / self._memory, 4 / (self._updates + 3))
@@ -215,6 +218,7 @@ class Trainer:
 
 @kernel
 def _encode(rows: Floats, extras: Floats, columns: tuple[Any, ...], clip: float, inputs: Inputs) -> None:
+    """Fill `inputs`: one entry per observed category, and presence, score and rank per observed number."""
     n_codes, offsets, centres, scales, knots, ranks = columns
     starts, slots, values = inputs
     end = 0
@@ -291,7 +295,10 @@ def _first_layer(starts: Ints, slots: Ints, values: Floats, first: Floats, out: 
 
 @kernel
 def _dense_layer(by_unit: Floats, rows: Floats, out: Floats) -> None:
-    """Take four rows and two units at a time, which keeps eight sums in registers for six loads."""
+    """Apply a dense layer to four rows. `by_unit` has a row of weights per unit, with the bias last.
+
+    Taking two units at a time keeps eight sums in registers for six loads.
+    """
     a = rows[0]
     b = rows[1]
     c = rows[2]
@@ -334,6 +341,7 @@ def _forward(inputs: Inputs, layers: tuple[Floats, ...], softness: np.float32, o
 
 @kernel
 def _scatter(starts: Ints, slots: Ints, values: Floats, slopes: Floats, gradient: Floats) -> None:
+    """Add the first layer's gradient to `gradient`, given the loss's `slopes` at that layer's sums."""
     bias = gradient[-1]
     for row in range(len(slopes)):
         slope = slopes[row]
@@ -348,6 +356,10 @@ def _scatter(starts: Ints, slots: Ints, values: Floats, slopes: Floats, gradient
 
 @kernel
 def _adam(weights: Floats, gradient: Floats, state: Floats, settings: Floats) -> None:
+    """Take one Adam step in place, and update the running average of the weights.
+
+    `settings` holds the step size, the factor of weight decay, and the new weights' share of the average.
+    """
     mean = state[0]
     square = state[1]
     average = state[2]

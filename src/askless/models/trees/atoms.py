@@ -1,4 +1,4 @@
-"""The finite world that a forest and a circuit share, and the kernels that sum over it.
+"""Exact expectations of a forest under a circuit, as finite sums over ranges of each column's values.
 
 An *atom* is a run of a column's values that neither a split nor a bin tells apart. An *event* is a set of
 one column's atoms: those that can reach some node. A *box* is an event on each of a few columns.
@@ -134,6 +134,10 @@ class Atoms:
 
 
 def _cut(forest: Forest, bins: Bins, column: int, nodes: Ints) -> tuple[Floats, Ints, Floats]:
+    """Cut a column into atoms, given the `nodes` that split on it.
+
+    Return a value, the bin and the share of that bin for each atom, and for a last, empty one.
+    """
     span = slice(bins.point_starts[column], bins.point_starts[column + 1])
     points = bins.points[span]
     point_bins = bins.point_bins[span]
@@ -172,6 +176,7 @@ def _runs(bits: int) -> list[int]:
 def _open(
     row: Floats, unknown: Bools, structure: Arrays, event_of: Ints
 ) -> tuple[Ints, Ints, Ints, Ints, Bools]:
+    """Return the fields of `OpenTrees`: follow known values, and keep each split that can go either way."""
     roots, _, column, threshold, members, member_starts, left, right, missing_left = structure
     starts = np.zeros(len(roots) + 1, dtype=np.int64)
     nodes = np.empty(len(column), dtype=np.int64)
@@ -212,7 +217,7 @@ def _open(
 
 @kernel
 def cumulate(leaves: Floats, units: Ints, columns: Bools, starts: Ints, bins: Ints, shares: Floats) -> Floats:
-    """Return `below`, filled in for some columns."""
+    """Return `below` (atoms, units), each unit's cumulative probability, for the marked `columns`."""
     below = np.empty((len(bins), len(units)))
     for column in range(len(columns)):
         if not columns[column]:

@@ -34,7 +34,7 @@ class BinnedTable:
     columns: Ints
     """Where each column is in the whole table."""
     width: int
-    """How many columns that has."""
+    """The number of columns in the whole table."""
 
     @classmethod
     def of(cls, values: Floats, n_codes: Ints) -> "BinnedTable":
@@ -60,6 +60,7 @@ class BinnedTable:
 
 
 def _bin_numbers(numbers: Floats, most: int) -> tuple[Floats, Ints]:
+    """Return edges at quantiles, each halfway between two values, and each number's bin, from 1 up."""
     points = np.unique(numbers)
     below = points[:-1]
     if len(points) >= most:
@@ -102,9 +103,9 @@ class Trees(NamedTuple):
     first_child: Ints
     """The left child. The right one follows it."""
     goes_left: Bools
-    """Per bin too."""
+    """(trees, nodes, bins): whether each bin goes to the left child."""
     values: Floats
-    """Per output too."""
+    """(trees, nodes, outputs): what each leaf adds to each output."""
     gains: Floats
     """By how much each split lowered the training loss."""
 
@@ -140,9 +141,8 @@ def boost(table: BinnedTable, sample: Sample, train: Ints, check: Ints, growth: 
     margins = np.tile(base, (len(rows), 1))
     columns = (np.ascontiguousarray(table.bins[:, rows]), table.sizes, table.is_category)
     # The types are fixed here, as each other combination would be compiled again.
-    growth = Growth(
-        *(kind(value) for kind, value in zip(Growth.__annotations__.values(), growth, strict=True))
-    )
+    field_types = Growth.__annotations__.values()
+    growth = Growth(*(kind(value) for kind, value in zip(field_types, growth, strict=True)))
     arrays = _boost(columns, targets[rows], weights[rows], len(train), sample.classify, growth, seed, margins)
     return Boosted(Trees(*arrays), base, margins[len(train) :])
 
@@ -204,7 +204,10 @@ def _boost(
     seed: int,
     margins: Floats,
 ) -> tuple[Ints, Ints, Bools, Floats, Floats]:
-    """The first `count` rows train, and the others check. `margins` end at the best round for the latter."""
+    """Boost on the first `count` rows, stop early on the others, and return the fields of `Trees`.
+
+    `margins` is updated in place. For the check rows, it ends as it was after the best round.
+    """
     np.random.seed(seed)  # noqa: NPY002  Numba keeps one such generator for each thread.
     bins, sizes, _ = columns
     outputs = targets.shape[1]

@@ -34,7 +34,7 @@ class Tree:
     """For each categorical split, the values that go left."""
 
     def split_on(self, node: int, known: Floats, go_left: Bools, others_left: bool) -> None:
-        """Make `node` a categorical split that sends the `known` values and all others as told."""
+        """Make `node` a categorical split: `go_left` directs the `known` values, `others_left` the rest."""
         if others_left:
             self.swap(node)
         self.members[node] = known[go_left != others_left]
@@ -144,6 +144,7 @@ class Forest:
         )
 
     def _has_ranges(self) -> bool:
+        """Whether the nodes form trees with parents first, and every index is in range."""
         splits = np.flatnonzero(self.column != LEAF)
         entries = np.concatenate([self.roots, self.left[splits], self.right[splits]])
         return bool(
@@ -193,7 +194,7 @@ class Forest:
         )
 
     def trees(self) -> Iterator[Tree]:
-        """Take apart what `of` joined."""
+        """Yield the separate trees, each with its nodes numbered from 0."""
         for tree, (start, stop) in enumerate(pairwise([*self.roots, len(self.column)])):
             nodes = np.arange(start, stop)
             categorical = nodes[np.isnan(self.threshold[nodes])]
@@ -254,7 +255,7 @@ class Forest:
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """A calibration, as scikit-learn does it: each class's score goes through a broken line of its own."""
+    """A calibration as in scikit-learn: a piecewise linear function of each class's score."""
 
     method: str
     """The lines give probabilities if "isotonic", log odds if "sigmoid", and logarithms if "temperature".
@@ -285,15 +286,14 @@ class Curves:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CalibratedForest(Forest):
+    """A forest whose class probabilities pass through calibration curves."""
+
     curves: Curves
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (
-            not self.curves.knots.shape
-            == self.curves.heights.shape
-            == (len(self.base), self.curves.knots.shape[-1])
-        ):
+        shape = self.curves.knots.shape
+        if shape != self.curves.heights.shape or shape != (len(self.base), shape[-1]):
             raise ValueError("The calibration does not fit the tree ensemble.")
 
     @property

@@ -1,6 +1,10 @@
-"""A model that needs every feature, made to answer from some of them without being changed.
+"""Predict from some features with a tree model that needs them all, without changing that model.
 
-It rests on the exact moments of a forest's margins under a circuit, given any evidence (MEASURES, theorem 1).
+The unknown features are averaged out under a probabilistic circuit. Given any evidence, the moments of the
+forest's margins (its sums before the link) are then exact: theorem 1 of MEASURES (Karanam and Natarajan).
+
+An *atom* is a range of a column's values that no split or bin tells apart. A *box* is the set of rows that
+reach a leaf. A *flat* circuit is a plain mixture, and its *units* are its components.
 """
 
 import math
@@ -190,6 +194,7 @@ class Conditional:
 
     @cached_property
     def _units(self) -> Ints:
+        """The units to sum over: all of a deep circuit's, or a mixture's components above `NEGLIGIBLE`."""
         return np.flatnonzero(self._posterior > (NEGLIGIBLE if self.model.is_flat else -1))
 
     @cached_property
@@ -304,9 +309,11 @@ class Conditional:
         return confine(boxes, self.model.atoms.events, self._below, circuit.unit_regions, circuit.regions)
 
     def _confined(self, boxes: Ints) -> Floats:
+        """Per box, the log probability of the evidence and the box in each region, under each unit."""
         return self._logs + np.log(np.maximum(self._factors(boxes), TINY))
 
     def _root_chances(self, logs: Floats) -> Floats:
+        """Turn the logs of `_confined` into the probability of each box and root, given the case."""
         circuit = self.model.circuit
         return np.exp(circuit.upward(logs) + circuit.log_priors - circuit.log_mass(self._logs))
 
@@ -327,7 +334,7 @@ class FrozenModel:
     seed: int
     answer_draws: int = DRAWS
     exact_work: float = 3e7
-    """The multiply-adds up to which the spread is exact."""
+    """The spread is computed exactly if that takes at most this many multiply-adds, and else sampled."""
 
     @cached_property
     def expectations(self) -> Expectations:

@@ -44,6 +44,7 @@ class StoredTrees:
         return f"StoredTrees({len(self.forest.roots)} trees on {self.forest.n_columns} columns)"
 
     def native(self) -> Native:
+        """Describe the stored trees in the form that the readers of the libraries return."""
         forest = self.forest
         schema = self.schema
         # Columns that were set aside keep their places, for a table that is matched by position.
@@ -207,6 +208,7 @@ class ImportedEnsemble(Native):
         return forest
 
     def _recoding(self, feature: int, column: Column, cells: Floats) -> Recoding | None:
+        """Return the map from a column's encoded values to the model's, or None if they are the same."""
         names = self._category_names(feature, column)
         recoding = matching.match_values(column, names, cells)
         if self.forgets_categories and names is None and feature in self.categories:
@@ -221,6 +223,7 @@ class ImportedEnsemble(Native):
         return self.respell(feature, column.levels or ()) or self.categories.get(feature)
 
     def _rebound(self, tree: Tree, columns: dict[int, int], recodings: dict[int, Recoding | None]) -> Tree:
+        """Copy a tree so that its splits test the table's columns and category codes."""
         bound = tree.top_down()
         for node, feature in enumerate(tree.column.tolist()):
             bound.column[node] = columns.get(feature, LEAF)
@@ -238,6 +241,7 @@ class ImportedEnsemble(Native):
         recodings: dict[int, Recoding | None],
         outputs: list[int],
     ) -> None:
+        """Refuse the import unless it matches the library on real, shuffled and partly emptied rows."""
         rows = _trial_rows(values, forest.takes_missing)
         received = np.zeros((len(rows), self.n_features))
         for feature, column in columns.items():
@@ -254,7 +258,10 @@ class ImportedEnsemble(Native):
         )
 
     def _check_on_frame(self, forest: Forest, values: Floats, rows: Ints, outputs: list[int]) -> None:
-        """Trial rows reach the library as askless understands them, so they cannot show a misreading."""
+        """Refuse the import unless it matches the library on the user's own frame.
+
+        Trial rows reach the library as askless has encoded them, so they cannot reveal a misread column.
+        """
         if self.predict_frame is None or self.frame is None or self.frame.shape[1] != self.n_features:
             return
         picks = np.random.default_rng(0).permutation(len(rows))[: 4 * CHECKED_ROWS]
@@ -292,7 +299,7 @@ class ImportedEnsemble(Native):
 
 
 def _magnified_rounding(forest: CalibratedForest, rows: Floats, step: float) -> Floats:
-    """Per row, what a calibration makes of rounding in the scores, and of a `step` in each probability."""
+    """Bound, per row, how far the calibration moves under rounded scores and probabilities off by `step`."""
     curves = forest.curves
     margins = forest.margins(rows)
     shares = Forest.linked(forest, margins)
@@ -306,6 +313,7 @@ def _magnified_rounding(forest: CalibratedForest, rows: Floats, step: float) -> 
 
 
 def _reordered(tree: Tree, outputs: list[int]) -> Tree:
+    """Put a tree's outputs in the table's order of classes. `outputs` has the model's index of each."""
     if tree.values.shape[1] > 1:
         return replace(tree, values=tree.values[:, outputs])
     return replace(tree, output=outputs.index(tree.output))

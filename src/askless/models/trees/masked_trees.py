@@ -41,7 +41,11 @@ class MaskedTrees:
 
     @cached_property
     def _layout(self) -> tuple[Floats, tuple[Ints, Ints, Ints]]:
-        """Per output, the fixed-point unit. Per node, the child for NaN, the other, and NaN's leaf value."""
+        """Return the fixed-point unit of each output, and three arrays over the nodes.
+
+        The arrays hold the child that a missing value takes, the other child, and the value (in those units)
+        of the leaf that is reached from the node if every value is missing.
+        """
         forest = self.forest
         if forest.values.shape[1] != 1:
             raise ValueError("Masked trees have one number in each leaf.")
@@ -122,6 +126,7 @@ def boost_masked(
 
 @kernel
 def _sum_trees(rows: Floats, masks: Ints, structure: Arrays, nodes: Arrays, sums: Ints) -> None:
+    """Fill `sums` (cases, draws, outputs, masks) with the trees' fixed-point sum under each mask."""
     roots, outputs = structure[:2]
     subsets, columns = masks.shape[1:]
     words = sums.shape[3] // WORD

@@ -116,6 +116,7 @@ def with_categories(column: Column, categories: Sequence[object] | None) -> Colu
 
 
 def _report(column: Column, categories: Sequence[object], strangers: Sequence[str], count: int) -> None:
+    """Warn of the values that the model does not know, or refuse the column if all `count` are such."""
     if strangers and len(strangers) == count:
         raise AsklessError(
             f"The model knows {column.name!r} as the categories {listing(categories)}, but the column holds "
@@ -158,6 +159,7 @@ def match_labels(wanted: Sequence[object], known: Sequence[object]) -> list[int 
 
 
 def _number(name: object) -> float:
+    """Read a label as a number, with false and true as 0 and 1. Return NaN if it is none."""
     text = fold_name(str(name))
     try:
         return float({"false": "0", "true": "1"}.get(text, text))

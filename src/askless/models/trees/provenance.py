@@ -1,4 +1,4 @@
-"""What labelled rows show of how imported trees were trained, which the model itself does not record."""
+"""Infer from labelled rows how imported trees were trained, which the model itself does not record."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,16 +20,19 @@ SURE = 5
 
 
 def refuse_sparse_training(forest: Forest, rows: Sample) -> None:
-    """XGBoost takes the zeros of a sparse matrix for missing values, and those of a table for numbers."""
+    """Refuse an XGBoost model that fits clearly better when zeros are read as missing values.
+
+    Such a model seems to have been trained on a sparse matrix, whose zeros XGBoost takes for missing.
+    """
     sparse = np.where((rows.values == 0) & (rows.n_codes == 0), np.nan, rows.values)
     before, after = (np.square(forest.predict(v) - rows.targets).sum(axis=1) for v in (rows.values, sparse))
     splits = forest.column != LEAF
     # Without gaps in training, all missing values would go the same way.
     has_learned_gaps = len(set(forest.missing_left[splits & ~np.isnan(forest.threshold)])) == 2
-    errors = (
-        1 if has_learned_gaps and not np.isnan(rows.values[:, np.unique(forest.column[splits])]).any() else 3
-    )
-    if (before - after).mean() > errors * rows.sampling.error(before - after):
+    rows_have_gaps = np.isnan(rows.values[:, np.unique(forest.column[splits])]).any()
+    # Gaps in training but none in these rows already suggest a sparse matrix, so less evidence is needed.
+    standard_errors = 1 if has_learned_gaps and not rows_have_gaps else 3
+    if (before - after).mean() > standard_errors * rows.sampling.error(before - after):
         raise AsklessError(
             "The XGBoost model fits these rows better with zeros as missing values, so it seems to have been "
             "trained on a sparse matrix. Say so with "
@@ -40,7 +43,7 @@ def refuse_sparse_training(forest: Forest, rows: Sample) -> None:
 
 
 def refuse_training_rows(forest: Forest, rows: Sample) -> None:
-    """Trees err less on the rows that they were trained on, so those cannot calibrate a guarantee."""
+    """Refuse rows that the trees were trained on: errors there are too small to calibrate a guarantee."""
     if were_trained_on(forest, rows):
         raise AsklessError(
             "The tree model was trained on these rows, or on many of them: they fill its leaves more exactly "
@@ -50,21 +53,25 @@ def refuse_training_rows(forest: Forest, rows: Sample) -> None:
 
 
 def were_trained_on(forest: Forest, rows: Sample) -> bool:
-    """New rows fall into the leaves at random. Training rows show less chance, in one of two ways."""
+    """Whether the leaves' sizes or their values fit these rows too well for the rows to be new."""
     leaves = list(islice(_leaves(forest, rows), min(MOST_TREES, max(5, MOST_VISITS // len(rows)))))
     if not leaves:
         return False
     table = np.vstack(leaves)
-    return _sizes_have_a_floor(table[:, 0].astype(int), table[:, 1]) or _errors_match(
-        table[:, 2:4], table[:, 4:]
-    )
+    sizes = table[:, 0].astype(int)
+    keys = table[:, 1]
+    leaf_values = table[:, 2:4]
+    error_sums = table[:, 4:]
+    return _sizes_have_a_floor(sizes, keys) or _errors_match(leaf_values, error_sums)
 
 
 def _leaves(forest: Forest, rows: Sample) -> Iterator[Floats]:
-    """For each tree, a line per leaf.
+    """Yield a table for each tree, with a line per leaf. Errors are those that the earlier trees left.
 
-    It holds the count of rows and a key of which they are; then, against the noise of the errors that the
-    earlier trees left, the leaf's value with and without its weight, the errors' sum, and sums by chance.
+    Column 0 counts the leaf's rows, and column 1 is a key of that set of rows. Columns 2 and 3 are the leaf's
+    value with and without its rows' total curvature as a factor. Column 4 is the sum of the errors, and the
+    rest are sums of the centred errors under random signs. All from column 2 on are divided by the root of
+    the sum of squared errors.
     """
     from scipy.sparse import csr_array
 
@@ -94,9 +101,10 @@ def _leaves(forest: Forest, rows: Sample) -> Iterator[Floats]:
 
 
 def _sizes_have_a_floor(sizes: Ints, keys: Floats) -> bool:
-    """Training keeps a least number of rows in each leaf, where new rows leave some leaves with fewer.
+    """Whether some small leaf size is too rare for new rows, as a minimum size in training would make it.
 
-    Their counts are a mixture of Poisson laws, in which two neighbouring sizes bound the one below.
+    For new rows, leaf sizes follow a mixture of Poisson distributions. The numbers of leaves with k and k + 1
+    rows then give a lower bound on the number with k - 1.
     """
     distinct = sizes[np.unique(keys, return_index=True)[1]]
     counts = np.bincount(np.append(distinct[distinct > 0], sizes[sizes == 0]), minlength=3) + 0.5
@@ -109,7 +117,10 @@ def _sizes_have_a_floor(sizes: Ints, keys: Floats) -> bool:
 
 
 def _errors_match(values: Floats, sums: Floats) -> bool:
-    """A leaf's value is in proportion to its training rows' errors. Those of new rows miss it by chance."""
+    """Whether the leaves' values explain their sums of errors far better than they explain random sums.
+
+    In boosting, a leaf's value is proportional to the sum of its training rows' errors.
+    """
     if np.count_nonzero(sums[:, 1]) < FEWEST_LEAVES:
         return False
     misses = np.log(

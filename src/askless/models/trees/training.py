@@ -37,6 +37,7 @@ class Boosters:
         return Forest.of(trees, base, self.columns, "softmax" if classify else "identity", classify)
 
     def trees_and_base(self) -> tuple[list[Tree], Floats]:
+        """Return the trees, each tied to its output, and the starting margin of every output."""
         parts = [histogram_trees(model, histogram_categories(model)) for model in self.models]
         if self.class_counts is None:
             trees = [replace(tree, output=output) for output, (own, _) in enumerate(parts) for tree in own]
@@ -61,7 +62,7 @@ def fit_forest(sample: Sample, seed: int, effort: float = 1.0, leaves: int = LEA
 
 
 def cutting_between_rows(forest: Forest, values: Floats) -> Forest:
-    """The library cuts at quantiles, which can be the values of single rows."""
+    """Move each threshold halfway between two values, so that the model stores no single row's value."""
     threshold = forest.threshold.copy()
     for column in np.setdiff1d(forest.column, LEAF):
         nodes = forest.column == column
@@ -82,7 +83,7 @@ class PerSubset:
     """The rows to stop early on. There may be none."""
     settings: BoosterSettings
     library_version: str
-    """scikit-learn's, at the fit. Another version may grow other trees."""
+    """The version of scikit-learn at the fit. Another version may grow other trees."""
 
     @cached_property
     def _model(self) -> Callable[[tuple[int, ...]], Forest]:
@@ -149,7 +150,7 @@ def split_rows(sample: Sample, rng: np.random.Generator, most_cells: float) -> t
 def booster_settings(
     train: Sample, check: Sample, seed: int, rounds: int, leaves: int, copies: int = 1
 ) -> BoosterSettings:
-    """For at most `rounds` rounds. `copies` says how often each original row occurs in `train`."""
+    """Choose scikit-learn's settings. `copies` says how often each original row occurs in `train`."""
     return {
         "max_iter": rounds if check else min(rounds, 40),
         "learning_rate": float(np.clip(14 / rounds, 0.1, 0.3)) if check else 0.1,

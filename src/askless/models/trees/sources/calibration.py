@@ -1,4 +1,4 @@
-"""Read scikit-learn's `CalibratedClassifierCV` as a broken line for each class."""
+"""Read scikit-learn's `CalibratedClassifierCV` as a piecewise linear function for each class."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ FAR_SCORES = np.array([-1e6, 1e6])
 
 
 def read_calibrated(model: Any, read: Callable[[Any], Native]) -> Native:
-    """The model's one ensemble is imported by `read`."""
+    """Import a calibrated classifier. `read` imports the one tree ensemble inside it."""
     fitted, *more = model.calibrated_classifiers_
     if more or (inner := read(fitted.estimator)).curves:
         raise AsklessError(
@@ -52,6 +52,7 @@ def _scores(fitted: Any, smallest_step: float) -> tuple[str, bool, Floats]:
 
 
 def _lines(fitted: Any, ends: Floats) -> list[tuple[Floats, Floats]]:
+    """Return the knots and heights of each calibrator. A straight line needs only its two `ends`."""
     if fitted.method == "temperature":
         return [(ends, float(fitted.calibrators[0].beta_) * ends)] * len(fitted.classes)
     if fitted.method == "sigmoid":

@@ -81,12 +81,14 @@ def _zero_is_missing(block: dict[str, str]) -> list[int]:
 
 
 def _sections(text: str) -> tuple[dict[str, str], list[dict[str, str]]]:
+    """Parse the "key=value" lines of a saved model into its header and one block per tree."""
     sections = re.split(r"\nTree=\d+\n", text.partition("\nend of trees")[0])
     header, *blocks = (dict(line.partition("=")[::2] for line in part.split("\n")) for part in sections)
     return header, blocks
 
 
 def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
+    """Build a tree from its block, with the splits first and the leaves, times `scale`, after them."""
     if block.get("is_linear", "0") != "0":
         raise unsupported("a LightGBM model with linear_tree=True")
     leaves = np.array(block["leaf_value"].split(), dtype=float)
@@ -100,6 +102,7 @@ def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
     threshold = per_node("threshold", float)
     kinds = per_node("decision_type", int)
     children = np.array([per_node("left_child", int), per_node("right_child", int)])
+    # LightGBM writes a child that is leaf i as the negative number ~i.
     left, right = np.where(children < 0, len(leaves) - 1 + ~children, children)
     # A feature that was never missing in training reads NaN as zero.
     has_missing_branch = kinds & (ZERO_IS_MISSING | NAN_IS_MISSING)
@@ -118,9 +121,11 @@ def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
 def _categories(
     booster: Any, header: dict[str, str], names: tuple[str, ...] | None, table: Table | None
 ) -> dict[int, tuple[object, ...] | None]:
-    """LightGBM stores the categories of each pandas category column, but not which columns those were.
+    """Return the category names of each categorical feature, or None where the model stores none.
 
-    They need not be its categorical features: it takes an ordered one as a number, and others if told to.
+    LightGBM stores the categories of each pandas category column, but not which columns those were, so that
+    is inferred here. They need not be its categorical features: it takes an ordered one as a number, and
+    others if told to.
     """
     ranges = header["feature_infos"].split()
     known = {feature for feature, span in enumerate(ranges) if span != "none" and not span.startswith("[")}

@@ -56,7 +56,7 @@ class Native:
         return np.array([self.blanks.get(feature, np.nan) for feature in range(self.n_features)])
 
     def based_on(self, margins: Callable[[Floats], Floats]) -> "Native":
-        """Take as the base what the library's `margins` add to the trees, however it stores that."""
+        """Set the base to the library's `margins` less the sum of the trees, on a row of zeros."""
         row = np.zeros((1, self.n_features))
         bare = Forest.of(self.trees, np.zeros(len(self.base)), self.n_features, "identity", False)
         return replace(

@@ -21,7 +21,7 @@ from askless.tables.cells import cell_text
 FAR = 1e30
 MOST_POINTS = 256
 BETWEEN = 1 / np.pi
-"""How far from one number to the next there lies one that is no category."""
+"""An irrational share of the gap between two seen numbers, where no category is likely to lie."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,11 @@ class Response:
 
 
 class Steps:
-    """The steps as a function from rows of numbers, in which a word is its code, to the trees' features."""
+    """The steps as a function from rows of numbers, in which a word is its code, to the trees' features.
+
+    `held` lists the distinct values of each column, and `worded` the columns that hold words or Booleans.
+    `usual` is one ordinary row, from which the probes depart.
+    """
 
     def __init__(self, steps: Any, inner: Native, frame: Any) -> None:
         self.steps = steps
@@ -67,10 +71,12 @@ class Steps:
         return np.asarray(made, dtype=float)
 
     def received(self, rows: Floats) -> Floats:
+        """Transform the rows, with NaN for each value that the trees treat as missing."""
         made = self(rows)
         return np.where(made == self.blanks, np.nan, made)
 
     def _as_given(self, rows: Floats) -> Any:
+        """Turn rows of numbers and codes back into the kind of frame or array that the pipeline takes."""
         is_frame = hasattr(self.frame, "dtypes")
         kinds = self.frame.dtypes if is_frame else [self.frame.dtype] * rows.shape[1]
         columns = [
@@ -97,6 +103,11 @@ class Steps:
             return None
 
     def respond(self, column: int) -> Response:
+        """Probe the steps with many values of one column, while the others keep their `usual` values.
+
+        A numeric column counts as categorical if the steps refuse numbers between the seen ones, or treat
+        them all alike and do not keep the order.
+        """
         missing = self._tried(column, [np.nan])
         takes_missing = missing is not None and (self.inner.takes_missing or not np.isnan(missing).any())
         if missing is None or not takes_missing:
@@ -127,7 +138,10 @@ class Steps:
         return []
 
     def _categories(self, column: int, other: Floats | None) -> Floats:
-        """Those in the table, and those that only a fitted encoder or the trees know."""
+        """Return a column's categories: those in the table, and those that only an encoder or the trees know.
+
+        The latter are also added to `self.held`, which lists the distinct values of each column.
+        """
         held = self.held[column]
         is_worded = column in self.worded
         for known in self.lists:
@@ -222,7 +236,10 @@ def _folded(steps: Steps, responses: list[Response], source: Ints) -> list[Tree]
 def _limits(
     steps: Steps, responses: list[Response], source: Ints, cuts: list[tuple[int, float, bool]]
 ) -> Floats:
-    """For each feature, threshold and whether it rises: the last number on the low side, by bisection."""
+    """Find by bisection the raw value at which each of the `cuts` is crossed: the last on the low side.
+
+    A cut is a transformed feature, its threshold, and whether the feature rises with its raw column.
+    """
     if not cuts:
         return np.zeros(0)
     features, thresholds, rises = map(np.array, zip(*cuts, strict=True))

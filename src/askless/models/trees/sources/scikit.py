@@ -53,13 +53,14 @@ def read_object(model: Any) -> Native:
 
 
 def _unnamed(method: Any, rows: Any) -> Floats:
+    """Call a model's method without its warning that the rows have no feature names."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         return np.asarray(method(rows))
 
 
 def _with_categories(native: Native, known: dict[int, NDArray[Any]]) -> Native:
-    """For a model that encodes its own categories, and so predicts from their names."""
+    """Record the `known` categories, and make `predict` turn codes into the names that the model takes."""
 
     has_words = any(names.dtype.kind in "OU" for names in known.values())
 
@@ -98,6 +99,7 @@ def _boosting(model: Any, common: Native) -> Native:
 
 
 def _average(model: Any, common: Native) -> Native:
+    """Read a random forest, extra trees or a single tree, whose prediction is the mean of the trees."""
     members = getattr(model, "estimators_", [model])
     trees = [_tree(member, 1 / len(members), 0) for member in members]
     known = _known_categories(model, "categorical")
@@ -127,7 +129,10 @@ def _tree(member: Any, scale: float, output: int) -> Tree:
 
 
 def _codes_that_go_left(nodes: Any, node: int, count: int) -> Bools:
-    """Ask the library, through a tree of this one split. It keeps some as sets, and some as hashes."""
+    """Find which category codes go left at a node, by running a tree of just that split.
+
+    scikit-learn stores some splits as sets and some as hashes, so they are not read directly.
+    """
     kind, arguments, state = nodes.__reduce__()
     picked = np.array([node, nodes.node_count - 1, nodes.node_count - 1])  # the last node is a leaf
     split = state["nodes"][picked]

@@ -63,6 +63,7 @@ def _best_rounds(booster: Any) -> int:
 
 
 def _read(booster: Any, rounds: int, blank: float, is_classifier: bool, table: Table | None) -> Native:
+    """Read the first `rounds` rounds of a Booster, in which the number `blank` marks a missing value."""
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective = learner["objective"]["name"]
     settings = learner["learner_model_param"]
@@ -92,7 +93,7 @@ def _read(booster: Any, rounds: int, blank: float, is_classifier: bool, table: T
 
     names = tuple(booster.feature_names) if booster.feature_names else None
     categorical = [f for f, kind in enumerate(kinds or ()) if kind == "c"]
-    # Before 3.1 it stored no names, and took the codes of whatever frame it was given.
+    # Before 3.1 XGBoost stored no category names, and took the codes of whatever frame it was given.
     given = frame_categories(table, names, features)
     return Native(
         trees,
@@ -101,7 +102,7 @@ def _read(booster: Any, rounds: int, blank: float, is_classifier: bool, table: T
         classify=objective.startswith(("binary", "multi")) or (is_classifier and objective == "reg:logistic"),
         n_features=features,
         predict=predict,
-        # It would take plain numbers in place of categories for their codes.
+        # If the frame holds a category as plain numbers, XGBoost would mistake those for its codes.
         predict_frame=predict if given.keys() >= set(categorical) or not stored else None,
         feature_names=names,
         skips_sparse_zeros=bool(np.isnan(blank)),
