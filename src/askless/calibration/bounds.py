@@ -1,4 +1,7 @@
-"""How many of the held-out cases a threshold may get wrong, if their share is to hold on new ones."""
+"""Choose a threshold on held-out scores so that a required share of new cases will reach it too.
+
+A *draw* is an independent unit of the sample: a group if the rows have groups, and otherwise a row.
+"""
 
 import math
 from bisect import bisect_left
@@ -10,6 +13,7 @@ from askless.core.arrays import Floats
 from askless.core.sampling import Sampling, effective_size
 
 SLACK = 1e-9
+"""A tolerance for rounding errors in comparisons."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,11 @@ class Margin:
 
     @classmethod
     def for_like_draws(cls, confidence: float, sampling: Sampling, rows: int) -> "Margin":
-        """A smaller one, which trusts that the draws at hand show how much any draws differ."""
+        """A smaller margin, which assumes that new draws vary no more than those at hand.
+
+        The unseen draw weighs only as much as the heaviest row. With groups, Student's t raises the
+        confidence level, because the variance between few groups is itself uncertain.
+        """
         from scipy.special import ndtr, stdtrit
 
         degrees = max(effective_size(sampling.draw_weights(rows)) - 1, 1)
@@ -35,7 +43,7 @@ class Margin:
         return cls(confidence, float(sampling.row_weights(rows).max(initial=0)))
 
     def bound(self, missed: Floats, weights: Floats) -> float:
-        """`weights` are those of the draws, and `missed` the part of each that is missed."""
+        """The upper bound on the missed share, from each draw's total weight and its `missed` weight."""
         from scipy.special import betaincinv
 
         missed = np.append(missed, self.unseen)
@@ -49,20 +57,23 @@ class Margin:
 
 
 def lowest_kept(scores: Floats, sampling: Sampling, share: float, margin: Margin | None) -> float | None:
-    """The highest of the scores that at least a `share` of the cases reach, allowing for the margin.
+    """The highest score that at least a `share` of the cases reach, allowing for the margin.
 
-    It is None if the cases are too few to show that even of the lowest score.
+    With scores 1 to 10, a share of 0.8 and no margin, the result is 3. The result is None if the cases are
+    too few to show that share even for the lowest score.
     """
     if not len(scores):
         return None
     order = np.argsort(scores)
     units = sampling.units(len(scores))[order]
     weights = sampling.row_weights(len(scores))[order]
-    draws = sampling.draw_weights(len(scores))
+    draw_weights = sampling.draw_weights(len(scores))
 
     def is_too_many(misses: int) -> bool:
-        missed = np.bincount(units[:misses], weights[:misses], len(draws)).astype(float)
-        return (margin.bound(missed, draws) if margin else missed.sum() / draws.sum()) > 1 - share + SLACK
+        missed = np.bincount(units[:misses], weights[:misses], len(draw_weights)).astype(float)
+        return (
+            margin.bound(missed, draw_weights) if margin else missed.sum() / draw_weights.sum()
+        ) > 1 - share + SLACK
 
     if is_too_many(0):
         return None

@@ -1,4 +1,8 @@
-"""The radius of the conformal sets or intervals."""
+"""Split conformal calibration: find the radius at which sets or intervals have the requested coverage.
+
+A row's *miss* is its nonconformity score, the radius needed to cover its true target. A *draw* is an
+independent unit of the sample: a group if the rows have groups, and otherwise a row.
+"""
 
 import math
 from dataclasses import replace
@@ -13,15 +17,17 @@ from askless.fitted.model import Model
 from askless.tasks.conformal import Conformal
 
 HIDDEN_SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
+"""The shares of unavailable answers for which a wider radius is calibrated."""
 USUAL_SHARE = 0.2
+"""The share of the rows that is normally kept back for calibration."""
 MOST_SHARE = 0.5
-"""The usual and the largest share of the rows that is kept back for calibration."""
+"""The largest share of the rows that may be kept back."""
 SPARE = 2.0
-"""With just the draws that a coverage needs, the radius is their largest miss. Twice as many narrow it."""
+"""Keep back this many times the fewest draws needed. With the fewest, the radius is their largest miss."""
 
 
 def share_for_coverage(recorded: Sample, coverage: float | None) -> float:
-    """The share of the rows to keep back, if the usual one holds too few draws and a larger one enough."""
+    """The share of the rows to keep back, or 0 if the usual share is enough or no allowed share is."""
     if coverage is None:
         return 0.0
     typical = _typical_weights(recorded)
@@ -30,7 +36,10 @@ def share_for_coverage(recorded: Sample, coverage: float | None) -> float:
 
 
 def with_coverage(model: Model, kept_back: Sample, whole: Sample, coverage: float | None) -> Model:
-    """Calibrate on rows that chose nothing else. `whole` is the table that they were taken from."""
+    """Add conformal radii, calibrated on the `kept_back` rows, which took no part in the fit.
+
+    `whole` is the table from which those rows were taken.
+    """
     if coverage is None or (form := model.task.regions) is None:
         return model
     trace, beliefs = model.replay(kept_back.records, "Calibrating the coverage")
@@ -48,7 +57,7 @@ def with_coverage(model: Model, kept_back: Sample, whole: Sample, coverage: floa
 
 
 def radius_for(misses: Floats, rows: Sample, whole: Sample, coverage: float) -> float:
-    """The largest miss that must be covered. A group is one draw, however many rows it has."""
+    """The weighted conformal quantile of `misses`, or infinity if the rows hold too few draws."""
     if round(_typical_weights(rows).sum() / _typical_weights(whole).max(), 9) < _draws_needed(coverage):
         return math.inf
     order = np.argsort(misses)
@@ -61,7 +70,10 @@ def radius_for(misses: Floats, rows: Sample, whole: Sample, coverage: float) -> 
 
 
 def _draws_needed(coverage: float) -> float:
-    """A new draw is worse than all of n others once in n + 1 times."""
+    """The fewest draws that can show a coverage: 9 for 0.9.
+
+    A new draw is worse than all of n others once in n + 1 times.
+    """
     return round(coverage / (1 - coverage), 9)
 
 
@@ -76,9 +88,9 @@ def _widened(conformal: Conformal, model: Model, kept_back: Sample, whole: Sampl
     gaps = model.gaps(kept_back.records.only(asked))
     shares = [float(np.quantile(gaps, 0.95))]
     radii = [conformal.radius]
-    lots = np.random.default_rng(model.history.seed).random(asked.shape) + model.market.known_at_start(
-        kept_back.records
-    )
+    # A cell is hidden if its lot is below the share. Adding 1 protects the cells known at the start.
+    known_at_start = model.market.known_at_start(kept_back.records)
+    lots = np.random.default_rng(model.history.seed).random(asked.shape) + known_at_start
     for share in (share for share in HIDDEN_SHARES if share > shares[0] and conformal.radius < math.inf):
         beliefs = model.predictor.predict(
             Evidence.reveal(np.where(lots < share, np.nan, kept_back.values), asked)

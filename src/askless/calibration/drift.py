@@ -7,13 +7,14 @@ from askless.fitted.model import Model
 from askless.fitted.sweeps import affordable_rows
 
 MOST_FROZEN_ROWS = 1000
+"""The most rows that are run through a user's own tree model, whose answers are slow to compute."""
 
 
 def with_drift_baseline(model: Model, rows: Sample, optimism: float) -> Model:
-    """Tally what the model does with `rows`.
+    """Record what the model does with `rows`, as the baseline with which live cases are compared.
 
-    If it has learned from them, it spends `optimism` times as much on new ones. It is then run at the lighter
-    weight at which it spends as much on these, or every live log would seem to overspend.
+    A model spends `optimism` times as much on new rows as on rows that it has learned from. To make up for
+    that, the model is run here at a lower cost weight. Otherwise every live log would seem to overspend.
     """
     most = MOST_FROZEN_ROWS if model.history.imported_trees else len(rows)
     rows = rows[: min(most, affordable_rows(model.policy))]

@@ -1,7 +1,9 @@
-"""How sure a model is of the cases that a requirement is about, when tests turn out to be unavailable.
+"""Find a fallback threshold that keeps a required sensitivity or specificity when tests are unavailable.
 
-The main threshold suits the cases that get what they ask for. With less evidence, beliefs stay nearer to
-the prevalence, and may all fall on the wrong side of it.
+The main threshold suits the cases that get what they ask for. With less evidence, beliefs stay nearer to the
+prevalence, and may all fall on the wrong side of that threshold. The *owed* cases are the positives for a
+sensitivity and the negatives for a specificity. *Sureness* is the predicted chance of a positive, signed so
+that higher is safer for an owed case.
 """
 
 from collections.abc import Iterator
@@ -19,15 +21,15 @@ from askless.fitted.sweeps import affordable_rows
 from askless.tasks.classify import rule_of
 
 MOST_ITEMS = 8
-"""So many of the most requested items are taken away."""
+"""How many of the most requested items are made unavailable in the simulated outages."""
 MOST_STEPS = 12
-"""Paths are cut short after up to so many requests."""
+"""Outages are also simulated by cutting each path short, at up to this many lengths."""
 
 
 def lowest_under_outages(model: Model, owed: Sample, margin: Margin | None) -> float:
-    """The sureness that cases which lack evidence must reach, if the share is to hold in every outage.
+    """The fallback threshold, as a sureness, at which the required share holds in every simulated outage.
 
-    It is never above that of the main threshold, nor above that of a case of which nothing is known.
+    The result is never above the main threshold, nor above the sureness of a case of which nothing is known.
     """
     rule = rule_of(model.task)
     assert rule.requirement is not None
@@ -50,14 +52,18 @@ def lowest_under_outages(model: Model, owed: Sample, margin: Margin | None) -> f
 
 
 def _beliefs_without_evidence(model: Model) -> Floats:
-    """Before any request, after those of the policy, and after all have come back empty."""
+    """The beliefs about an empty case: after the policy's requests, before any, and after all possible."""
     nothing = np.full((1, len(model.schema.columns)), np.nan)
     others = [model.predictor.predict(Evidence.reveal(nothing, asked)) for asked in (False, True)]
     return np.vstack([model.replay(Evidence.reveal(nothing), "")[1], *others])
 
 
 def _without_items(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[Bools, Floats]]:
-    """Take away the given columns, each common request, and ever more of those. The policy buys others."""
+    """Yield, per outage, a mask of the rows that it affects and their new final beliefs.
+
+    An outage removes the given columns, one common request, or the two, three, ... commonest requests
+    together. The policy is free to buy other items instead.
+    """
     market = model.market
     counts = np.bincount(trace.requests[trace.requests != STOP], minlength=len(market))
     common = np.argsort(-counts, kind="stable")[: min(MOST_ITEMS, np.count_nonzero(counts))]
@@ -72,7 +78,10 @@ def _without_items(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[B
 
 
 def _cut_short(model: Model, rows: Sample, trace: Trace) -> Iterator[tuple[Bools, Floats]]:
-    """End each path after a few requests: the rest is unavailable, or is never asked for."""
+    """Yield a mask of the rows whose path is cut short and their beliefs, for each length of path.
+
+    Each length comes twice: with the other cells not asked for, and with them unavailable.
+    """
     market = model.market
     places = np.arange(trace.requests.shape[1])
     for length in places[:MOST_STEPS]:

@@ -11,7 +11,7 @@ from askless.tasks.classify import Classify
 
 
 def with_mistake_cost(model: Model, spent: float, costs: Floats, accuracies: Floats | None) -> Model:
-    """Take the price that the model already pays to avoid one more mistake.
+    """Set the cost of a mistake to the price that the model already pays to avoid one more.
 
     If spending 10 in place of 5 raises the accuracy by 0.02, a mistake is worth 250. `spent` is the model's
     mean cost, and `accuracies` are the held-out ones at the rising mean `costs`.
@@ -22,6 +22,7 @@ def with_mistake_cost(model: Model, spent: float, costs: Floats, accuracies: Flo
     assert accuracies is not None
     costs = np.maximum.accumulate(costs)
     accuracies = np.maximum.accumulate(accuracies)
+    # Use the upper half of the spending. If the accuracy is flat there, widen the range.
     for low, high in ((spent / 2, spent), (costs[0], spent), (costs[0], costs[-1])):
         if (avoided := np.diff(np.interp([low, high], costs, accuracies))[0]) > 0:
             rule = replace(task.rule, mistake_cost=float((high - low) / avoided))

@@ -1,4 +1,9 @@
-"""The thresholds that keep a promised sensitivity or specificity."""
+"""Set the thresholds that keep a promised sensitivity or specificity.
+
+The *owed* cases are those that the promise is about: positives for a sensitivity, negatives for a
+specificity. *Sureness* is the predicted chance of a positive, signed so that higher is safer for an owed
+case. A *draw* is a group if the rows have groups, and otherwise a row.
+"""
 
 import math
 from dataclasses import replace
@@ -18,9 +23,9 @@ from askless.tasks.classify import Classify, rule_of
 from askless.tasks.decision_rule import SENSITIVITY, SPECIFICITY, Requirement, Rule
 
 SPARE = 1.1
-"""Rows are kept back at random, so a few more than the promise needs."""
+"""Keep back this many times the rows that the promise needs, since a random split may get too few."""
 USEFUL = 0.1
-"""By how much the other measure must beat that of answering at random."""
+"""How far a useful threshold beats guessing: at a sensitivity of 0.9, its specificity is at least 0.2."""
 
 
 def share_for_threshold(task: Task, recorded: Sample) -> float:
@@ -33,7 +38,10 @@ def share_for_threshold(task: Task, recorded: Sample) -> float:
 
 
 def with_threshold(model: Model, kept_back: Sample, whole: Sample) -> Model:
-    """Set the thresholds on rows that chose nothing else. `whole` is the table that they were taken from."""
+    """Set the main and the fallback threshold on the `kept_back` rows, which took no part in the fit.
+
+    The fallback threshold serves cases that lack some evidence. `whole` is the table that the rows came from.
+    """
     rule = rule_of(model.task)
     if rule.requirement is None:
         return model
@@ -55,9 +63,10 @@ def with_threshold(model: Model, kept_back: Sample, whole: Sample) -> Model:
 
 
 def main_rule(rule: Rule, beliefs: Floats, rows: Sample, heaviest: float) -> tuple[Rule, Margin | None]:
-    """The rule with the threshold for cases that get what they ask for, and the margin that it has.
+    """Return the rule with its main threshold set, and the safety margin that was used.
 
-    `heaviest` is the most that the cases of the promised kind weigh in any one draw.
+    The margin is the largest that still leaves a useful threshold: the full one, a smaller one, or none. Only
+    the full margin makes a promise. `heaviest` is the largest weight of the owed cases in any one draw.
     """
     asked = _requirement(rule)
     is_owed = rule.is_owed(rows.targets)
@@ -66,15 +75,15 @@ def main_rule(rule: Rule, beliefs: Floats, rows: Sample, heaviest: float) -> tup
     safe = Margin(asked.confidence, heaviest)
     can_promise = lowest_kept(scores, sampling, asked.share, safe) is not None
 
-    def under(margin: Margin | None) -> Rule:
+    def rule_with(margin: Margin | None) -> Rule:
         threshold = _threshold_at(rule, lowest_or_least(scores, sampling, asked.share, margin))
         met = replace(asked, cases=len(scores), is_promised=margin is safe)
-        own = replace(rule, threshold=threshold, requirement=met)
-        return _with_other_share(own, own.finds(beliefs), rows)
+        candidate = replace(rule, threshold=threshold, requirement=met)
+        return _with_other_share(candidate, candidate.finds(beliefs), rows)
 
     margins = [Margin.for_like_draws(asked.confidence, sampling, len(scores)), None]
     margins = [safe, *margins] if can_promise else margins
-    margin = next((margin for margin in margins if _is_useful(under(margin))), margins[0])
+    margin = next((margin for margin in margins if _is_useful(rule_with(margin))), margins[0])
     if margin is None or (can_promise and margin is not safe):
         kept = "a smaller margin and no promise" if margin else "without a margin or a promise"
         warn(
@@ -84,7 +93,7 @@ def main_rule(rule: Rule, beliefs: Floats, rows: Sample, heaviest: float) -> tup
         )
     elif not can_promise:
         _warn_of_too_few(asked, rows[is_owed], heaviest)
-    return under(margin), margin
+    return rule_with(margin), margin
 
 
 def _requirement(rule: Rule) -> Requirement:
@@ -98,18 +107,19 @@ def _with_rule(model: Model, rule: Rule) -> Model:
 
 
 def _owed_draws(rule: Rule, rows: Sample) -> Floats:
-    """Per draw that has cases of the promised kind, what they weigh."""
+    """The total weight of the owed cases in each draw that has any."""
     is_owed = rule.is_owed(rows.targets)
     return rows.sampling[is_owed].draw_weights(int(is_owed.sum()))
 
 
 def _threshold_at(rule: Rule, sureness: float) -> float:
-    """The slack keeps a case of just this sureness on its side, on any machine."""
+    """Turn a sureness into a threshold, with slack so that rounding cannot flip a case right on it."""
     sureness = sureness if math.isfinite(sureness) else -1.0
     return sureness - SLACK if _requirement(rule).measure == SENSITIVITY else SLACK - sureness
 
 
 def _with_other_share(rule: Rule, is_found: Bools, rows: Sample) -> Rule:
+    """Record the specificity that a required sensitivity leaves, or the other way round."""
     others = ~rule.is_owed(rows.targets)
     is_right = is_found == (rule.chances(rows.targets) > 0)
     share = rows.sampling[others].estimate_mean(is_right[others] * 1.0).value
@@ -117,12 +127,17 @@ def _with_other_share(rule: Rule, is_found: Bools, rows: Sample) -> Rule:
 
 
 def _is_useful(rule: Rule) -> bool:
+    """Whether the measure that was not required clearly beats guessing. An unknown (NaN) one passes."""
     met = _requirement(rule)
     return not met.other_share < 1 - met.share + USEFUL
 
 
 def _without_idle_tests(model: Model, rows: Sample, of_fallbacks: bool) -> Model:
-    """Once a threshold is set, some of the protocol's tests under it lead to one answer either way."""
+    """Remove a protocol's tests that lead to one answer either way, now that the threshold is set.
+
+    With `of_fallbacks`, only the nodes behind "unavailable" are simplified, and otherwise only the others.
+    The spending curve is lowered by what the removal saves on `rows`.
+    """
     plan = model.plan
     if model.protocol is None or not isinstance(plan.policy, Protocols):
         return model

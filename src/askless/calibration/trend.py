@@ -14,9 +14,10 @@ from askless.tasks.classify import Classify, rule_of
 from askless.tasks.decision_rule import SENSITIVITY
 
 CLEAR = 1.645
-"""In standard errors. A trend for the worse is this clear by chance once in twenty times."""
+"""The one-sided 5% point of the normal distribution: the standard errors that make a trend clear."""
 FEWEST_ROWS = 20
 NEAREST_CERTAINTY = 1e-6
+"""Chances are kept this far from 0 and 1, so that their log odds are finite."""
 
 
 class Trend(NamedTuple):
@@ -26,7 +27,7 @@ class Trend(NamedTuple):
 
     @classmethod
     def of(cls, scores: Floats, sampling: Sampling) -> "Trend":
-        """The slope is that of least squares. It is tested on ranks, which a few wild scores cannot sway."""
+        """Fit a least-squares slope over time, and test for a fall on ranks, which outliers cannot sway."""
         from scipy.stats import rankdata
 
         times = sampling.times
@@ -42,7 +43,10 @@ class Trend(NamedTuple):
 
 
 def trend_of_requirement(model: Model, rows: Sample) -> Trend:
-    """In the log odds of a finding among the cases that the requirement is about, where higher is safer."""
+    """The trend in the predicted log odds of the cases that a sensitivity or specificity is about.
+
+    The sign is chosen so that a falling trend means more of those cases are missed.
+    """
     rule = rule_of(model.task)
     if rule.requirement is None or rows.sampling.times is None:
         return Trend(0.0, False)
@@ -54,6 +58,7 @@ def trend_of_requirement(model: Model, rows: Sample) -> Trend:
 
 
 def coverage_is_falling(model: Model, rows: Sample) -> bool:
+    """Whether later rows need a clearly larger conformal radius than earlier ones."""
     if model.conformal is None or model.task.regions is None or rows.sampling.times is None:
         return False
     beliefs = model.replay(rows.records, "")[1]
@@ -61,7 +66,11 @@ def coverage_is_falling(model: Model, rows: Sample) -> bool:
 
 
 def allowing_for_trend(model: Model, latest: Sample) -> Model:
-    """If the model is still getting worse within the latest rows, promise nothing, and aim further ahead."""
+    """Withdraw any promise whose measure is still getting worse within the `latest` rows.
+
+    Conformal sets or intervals are dropped. Thresholds are shifted by the trend, extrapolated one period
+    ahead.
+    """
     if coverage_is_falling(model, latest):
         warn(
             "The model's errors grow over time even within the latest rows, "

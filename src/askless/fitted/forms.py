@@ -75,8 +75,9 @@ class Form:
         return {name: getattr(part, attribute) for name, attribute in self.attributes.items()}
 
     def build(self, fields: Mapping[str, Any]) -> Any:
-        if odd := fields.keys() ^ self.attributes.keys():
-            raise TypeError(f"a part lacks, or should not have, {listing(sorted(odd))}")
+        """Make an instance from a file's fields, after checking their names and types."""
+        if mismatched := fields.keys() ^ self.attributes.keys():
+            raise TypeError(f"a part lacks, or should not have, {listing(sorted(mismatched))}")
         hints = get_type_hints(self.cls)
         for name, attribute in self.attributes.items():
             if not _conforms(fields[name], hints[attribute]):
@@ -85,6 +86,7 @@ class Form:
 
 
 def _conforms(value: Any, hint: Any) -> bool:
+    """Whether a value that was read from a file has the type that `hint` declares."""
     origin = get_origin(hint)
     members = get_args(hint)
     if hint in _ARRAY_KINDS:

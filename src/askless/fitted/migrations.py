@@ -46,11 +46,12 @@ _CONSTANTS: dict[str, dict[str, Any]] = {
     "encoder": {"clip": 4.0},
     "sample": {"sampling": Entry("sampling", {"weights": None})},
 }
-"""What format 1 left to the code."""
+"""Per kind of part, the fields that format 1 did not store, with the values that its code used."""
 _PLAIN_RULE = {"positive": (), **dict.fromkeys(["threshold", "requirement", "refer_cost", "mistake_cost"])}
 
 
 def from_format_1(entries: list[Entry]) -> None:
+    """Change the entries of a format 1 file, in place, into those of format 2."""
     has_frozen_model = any(entry.kind == "frozen-model" for entry in entries)
     for entry in entries:
         kind = entry.kind
@@ -86,7 +87,11 @@ def from_format_1(entries: list[Entry]) -> None:
 
 
 def _mean_cost(model: dict[str, Any]) -> float | None:
-    """A fit added its mean cost to 60 geometric levels. It holds if the model still has its weight."""
+    """Recover the mean cost that the user asked for, which format 1 did not store.
+
+    The fit added that cost to 60 geometrically spaced levels, so look for the odd level out. That level
+    counts only if the model's cost weight still matches it.
+    """
     if model["mean_cap"] < np.inf:
         return float(model["mean_cap"])
     levels = model["levels"][1:]
@@ -149,6 +154,7 @@ _ADDED_IN_FORMAT_3: dict[str, dict[str, Any]] = {
     "schema": {"target_missing": {}},
     "column": {"pools_rare": False, "unit": "", "pair": "", "splits_at_spaces": False},
 }
+"""Per kind of part, the fields that are new in format 3, with the values that older files imply."""
 _POLICY_SPELLINGS: dict[str, tuple[str, dict[str, Any]]] = {
     "lookahead": ("information", {"lookahead": True}),
     "cloning": ("learned", {"training": "cloning"}),
@@ -158,6 +164,7 @@ _POLICY_SPELLINGS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def from_format_2(entries: list[Entry]) -> None:
+    """Change the entries of a format 2 file, in place, into those of format 3."""
     for entry in entries:
         entry.fields |= _ADDED_IN_FORMAT_3.get(entry.kind, {})
         fields = entry.fields
@@ -213,4 +220,4 @@ def _specialists(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 MIGRATIONS = {1: from_format_1, 2: from_format_2}
-"""Per format version, what changes its entries into those of the next. They come children first."""
+"""Per format version, the function that upgrades its entries. A list of entries has children first."""

@@ -33,6 +33,7 @@ from askless.tasks.metrics import Cases
 
 Part = TypeVar("Part")
 CALIBRATION_POINTS = 16
+"""About how many cost weights are tried when the spending is measured on new rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +47,14 @@ class Plan:
     losses: Floats
     """The mean loss at each point of the curve."""
     inflation: Floats | None = None
-    """With several targets: what fits the Gaussians' standard errors to this plan's answers."""
+    """With several targets: the factors that scale the Gaussian mixture's standard errors to this plan."""
     least_weight: float = 0.0
     """Where only answers count: under this cost weight, further purchases changed no held-out answer."""
 
 
 @dataclass(frozen=True)
 class Terms:
-    """The conditions under which cases are bought for."""
+    """The prices, caps and rules under which features are bought."""
 
     prices: tuple[Price, ...] | None = None
     given: tuple[str, ...] = ()
@@ -69,6 +70,7 @@ class Terms:
     stake: Stake | None = None
 
     def market(self, schema: Schema) -> Market:
+        """Build the market for these terms, and refuse mandatory features that the terms rule out."""
         given = self.given if self.stake is None else (*self.given, self.stake.name)
         market = build_market(schema, self.prices, given, self.charge_unavailable, self.kept_out)
         market = replace(market, stake=self.stake)
@@ -90,6 +92,7 @@ class Terms:
         return same_list and set(map(fold_name, self.given)) == set(map(fold_name, other.given))
 
     def same_as(self, other: "Terms") -> bool:
+        """Whether the prices, the given columns, the cap and the limits on precision are all the same."""
         limits = attrgetter("max_cost", "max_error", "min_items")
         return self.same_prices(other) and limits(self) == limits(other)
 
@@ -112,8 +115,9 @@ class CandidateScore:
     loss: float
     accuracy: float | None
     behind: float
-    """How far it trails the winner in the task's selection loss, and the paired standard error of that."""
+    """How far the candidate trails the winner, in the loss by which candidates are compared."""
     error: float
+    """The paired standard error of `behind`."""
     score: float | None
     """The value of the scoring, if that is neither the accuracy nor the loss."""
     work: float | None
@@ -131,7 +135,7 @@ class History:
     seed: int
     scores: tuple[CandidateScore, ...]
     parameters: dict[str, Any]
-    """Those of the estimator that nothing else in the model records."""
+    """The estimator's parameters that nothing else in the model records."""
     imported_trees: bool
     sampled_by: dict[str, str]
     """The names of the columns that had the roles "group", "weight" and "time", if any did."""
@@ -141,12 +145,18 @@ class History:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """The plans that a fit kept, and the current setting: which plan is in use, at which cost weight.
+
+    The cost weight is the drop in loss that one unit of price must buy, so a higher weight buys less.
+    """
+
     schema: Schema
     task: Task
     plans: tuple[Plan, ...]
     levels: Floats
-    """Rising mean costs, and the index of the plan that won at each."""
+    """The mean costs at which the candidates were compared, in rising order."""
     winners: Ints
+    """Per level, the index of the plan that won at that mean cost."""
     cap_winners: Ints
     """The plan that won with each level as a cap."""
     baseline: Plan
@@ -154,21 +164,21 @@ class Model:
     cascade: Plan | None
     """The staged policy, unless the settings ruled out its models."""
     complete: Predictor
-    """Calibrated for cases of which everything is known."""
+    """The predictor for cases of which everything is known."""
     usual_rows: Floats
     """Made-up rows that cover the usual values of each column. The reasons for an answer start from them."""
     fit_terms: Terms
     """The conditions under which the plans' curves were measured."""
     terms: Terms
     chosen: int
-    """The plan in use."""
+    """The index of the plan in use."""
     cost_weight: float
     history: History
     conformal: Conformal | None = None
     mean_cost: float | None = None
     """What the cost weight was set to spend, if it was set that way."""
     mean_cap: float = np.inf
-    """A cap that stands in for a mean cost which no weight reaches. It gives way to other spending."""
+    """A cap that stands in for a mean cost which no weight reaches. Any new spending setting removes it."""
     calibration: Calibration | None = None
     rounding: float = ROUNDING
     tie: float = TIE
@@ -219,7 +229,7 @@ class Model:
         return (*self.schema.names, *(self.history.long.names if self.history.long else ()))
 
     def by_case(self, table: Table) -> Table:
-        """If the model learned from a row per result and this table has the same, with a row per case."""
+        """Reshape a table with a row per result to a row per case, if the training table was like that."""
         layout = self.history.long
         if layout is None or not (table.has(layout.test) and table.has(layout.value)):
             return table
@@ -227,7 +237,7 @@ class Model:
         return widened(table, layout, self.schema.sources)
 
     def parts(self, kind: type[Part]) -> Iterator[Part]:
-        """Whatever of a kind the policies and predictors hold, those in use first."""
+        """Yield every object of type `kind` within the plans, starting with the plan in use."""
         return (part for part in _walk((self.plan, self.plans, self.baseline)) if isinstance(part, kind))
 
     def step(self, evidence: Evidence) -> Moves:
@@ -342,7 +352,7 @@ class Model:
         return replace(model, conformal=None)
 
     def _by_precision(self) -> "Model":
-        """With only the plan that can stop by precision."""
+        """A copy with only the `precision` plan, set to stop at the error and item limits of the terms."""
         plan = next((plan for plan in self.plans if isinstance(plan.policy, Precision)), None)
         if plan is None or not isinstance(plan.policy, Precision):
             raise AsklessError(
@@ -367,6 +377,7 @@ class Model:
             )
 
     def _spending(self, spending: Spending, calibrate_on: Cases | None) -> "Model":
+        """A copy with the plan and cost weight that suit a mean cost, a cost weight or a cap alone."""
         model = replace(self, mean_cost=spending.mean_cost, mean_cap=np.inf)
         if spending.mean_cost is not None:
             return model._at_mean_cost(spending.mean_cost, calibrate_on)
@@ -381,6 +392,7 @@ class Model:
         return model._at(int(self.cap_winners[self._level_of(most)]), 0.0)
 
     def _at(self, chosen: int, cost_weight: float) -> "Model":
+        """A copy that uses plan `chosen` at a cost weight, or at its `least_weight` if that is higher."""
         # What a weight buys depends on the prices, so the least one holds only under those of the fit.
         least = self.plans[chosen].least_weight if self.terms.same_prices(self.fit_terms) else 0.0
         return replace(self, chosen=chosen, cost_weight=max(cost_weight, least))
@@ -397,6 +409,7 @@ class Model:
         return int(self.winners[self._level_of(mean_cost)])
 
     def _level_of(self, cost: float) -> int:
+        """The index of the highest level that is at most `cost`."""
         return max(int(np.count_nonzero(at_most(self.levels, cost))) - 1, 0)
 
     def _at_mean_cost(self, mean_cost: float, cases: Cases | None) -> "Model":
@@ -412,6 +425,7 @@ class Model:
         return replace(model._at(chosen, weight), mean_cap=mean_cap)
 
     def _calibrate(self, mean_cost: float, cases: Cases) -> Calibration:
+        """Measure, on `cases`, the spending curve of the plan that won at `mean_cost`."""
         lacking = {"group": cases.sampling.groups is None, "weight": cases.sampling.weights is None}
         for role, name in self.history.sampled_by.items():
             if lacking.get(role):
@@ -427,7 +441,10 @@ class Model:
         return Calibration(self.terms, chosen, curve)
 
     def _measured_curve(self, wanted: int) -> tuple[int, Curve | None]:
-        """A plan, if possible the one `wanted`, with the latest curve that holds under the present terms."""
+        """Return a plan's index, `wanted` if possible, and its latest curve under the present terms.
+
+        The curve is None if nothing was measured under these terms.
+        """
         of_fit = self.plans[wanted].curve if self.terms.same_as(self.fit_terms) else None
         later = self.calibration
         if later and later.terms.same_as(self.terms) and (later.plan == wanted or of_fit is None):
@@ -443,6 +460,7 @@ def _replay_rows(
 
 
 def _walk(whole: object) -> Iterator[object]:
+    """Yield an object and everything nested in its dataclass fields and tuples."""
     yield whole
     if is_dataclass(whole):
         whole = tuple(getattr(whole, field.name) for field in fields(whole))

@@ -1,4 +1,7 @@
-"""The three spending controls, and the curve that turns a mean cost into a cost weight."""
+"""The three spending controls, and the curve that turns a mean cost into a cost weight.
+
+The cost weight is the drop in loss that one unit of price must buy, so a higher weight buys less.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,6 +15,7 @@ from askless.core.market import at_most
 from askless.core.sampling import Sampling
 
 STEPS_IN_GAP = 4
+"""A gradual gap between two points of a curve is divided into this many steps."""
 WIDEST_STEP = 0.2
 """Between points that differ by more than this share of their cost, nothing is interpolated."""
 NEVER = 1e30
@@ -64,6 +68,7 @@ class Curve:
         """Summarise bills of shape (weights, rows)."""
         costs = sampling.mean(bills, axis=1)
         narrow = np.abs(np.diff(costs)) <= WIDEST_STEP * costs[1:]
+        # If most rows change their bill in the same gap, they may all do so at a single weight.
         in_unison = np.abs(np.sign(np.diff(bills, axis=0)).mean(axis=1)) >= 0.75
         gradual = narrow & ~in_unison & (weights[1:] > 0)
         return cls(weights, costs, np.nan_to_num(sampling.error(bills)), gradual)
@@ -82,11 +87,12 @@ class Curve:
         if len(within) and last < len(self.gradual) and self.gradual[last]:
             share = (mean_cost - ceilings[last]) / (ceilings[last + 1] - ceilings[last])
             return last + max(0.0, float(share))
-        # Rather than fall far short, give up the allowance.
+        # If this point spends far too little, take the next one that fits without the allowance for noise.
         next_fits = last + 1 < len(self.costs) and self.costs[last + 1] <= mean_cost
         return last + int(next_fits and self.costs[last] < 0.85 * mean_cost)
 
     def weight_for(self, mean_cost: float) -> float:
+        """The cost weight that spends `mean_cost` or just under, allowing for noise."""
         return self._weight_at(self.position(mean_cost))
 
     def weight_near(self, mean_cost: float) -> float:
@@ -100,6 +106,7 @@ class Curve:
         return np.union1d(np.arange(len(self.costs)), within)
 
     def _weight_at(self, position: float) -> float:
+        """Interpolate the cost weights geometrically at a fractional index."""
         low = int(position)
         share = position % 1
         return float(self.weights[low] ** (1 - share) * self.weights[math.ceil(position)] ** share)

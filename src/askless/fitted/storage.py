@@ -30,7 +30,7 @@ from askless.models.trees.training import PerSubset
 FORMAT = "askless-model"
 MANIFEST = "manifest.json"
 CHEAP_STEP = 1e7
-"""The multiply-adds up to which a model tries a purchase as it loads. AACO's first search is dearer."""
+"""Loading tries out a purchase only if a step of the policy takes fewer multiply-adds than this."""
 
 
 def save_model(model: Model | VisitModel, path: PathLike) -> None:
@@ -60,6 +60,7 @@ class _Packer:
         self._kinds = {form.cls: kind for kind, form in FORMS.items()}
 
     def pack(self, value: Any) -> Any:
+        """Return a value as JSON data, in which arrays and parts are replaced by numbered references."""
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -89,7 +90,7 @@ class _Packer:
 
 
 def load_model(path: PathLike) -> Model:
-    """As `load_any`, for the commands that work on single cases."""
+    """Read a model for single cases, and refuse one for visits over time."""
     if isinstance(model := load_any(path), VisitModel):
         raise AsklessError(
             f"{path} is a model for visits over time. Use it with evaluate, next, serve or info."
@@ -135,6 +136,7 @@ def load_any(path: PathLike) -> Model | VisitModel:
 
 
 def _open(file: BinaryIO, path: PathLike) -> tuple[zipfile.ZipFile, dict[str, Any]]:
+    """Return the archive and its manifest. Refuse a file that is foreign, too large or too new."""
     foreign = AsklessError(f"{path} is not an askless model. Give a file that `askless fit` or `save` wrote.")
     if file.read(2) != b"PK":
         raise foreign
@@ -157,6 +159,7 @@ def _open(file: BinaryIO, path: PathLike) -> tuple[zipfile.ZipFile, dict[str, An
 
 @contextmanager
 def _as_damage(path: PathLike) -> Iterator[None]:
+    """Report any exception in the block as a damaged model file."""
     try:
         yield
     except Exception as error:  # damage can surface as almost anything
@@ -192,6 +195,7 @@ def _read_entries(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> tuple[l
 
 
 def _build(value: Any, built: dict[Entry, Any]) -> Any:
+    """Turn entries into objects, recursively. `built` ensures that a shared entry is built only once."""
     if isinstance(value, tuple):
         return tuple(_build(member, built) for member in value)
     if isinstance(value, dict):
@@ -212,6 +216,8 @@ def _tried_out(model: Any) -> Model | VisitModel:
     if not isinstance(model, Model):
         raise TypeError("the manifest holds no model")
     evidence = Evidence.blank(1, len(model.schema.columns))
-    (model if work_of(model.plan.policy) < CHEAP_STEP else replace(model, mean_cap=0.0)).step(evidence)
+    # A cap of zero leaves nothing to pay for, which spares a slow policy its search.
+    stepping = model if work_of(model.plan.policy) < CHEAP_STEP else replace(model, mean_cap=0.0)
+    stepping.step(evidence)
     model.task.answers(model.predictor.predict(evidence))
     return model

@@ -1,4 +1,8 @@
-"""Run a policy over rows at every cost weight that matters, to measure its spending curve."""
+"""Run a policy over rows at every cost weight that matters, to measure its spending curve.
+
+The cost weight is the drop in loss that one unit of price must buy. A *heavy* weight buys little, and a
+*light* one buys much.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,14 +22,17 @@ from askless.policies.baselines import Static
 from askless.policies.protocols.tree import Protocols
 
 PROBE_ROWS = 32
+"""The rows of the quick first run that finds which weights are worth trying."""
 MOST_FIXED_PURCHASES = 40
 """The curve of a fixed order ends about here on wide tables, unless a higher mean cost was asked for."""
 MOST_PURCHASES = 16
-"""The same for a policy that must think at each step, as long paths take nearly all of a sweep's time."""
+"""The curve of any other policy ends after about this many purchases, as long paths are slow to run."""
 MOST_QUICK_WORK = 3e6
-"""In multiply-adds per step, about 0.2 ms."""
+"""A policy counts as quick up to this many multiply-adds per step, about 0.2 ms."""
 STATES_PER_ROW = 25
+"""The assumed number of policy steps that a sweep takes for one row."""
 SWEEP_WORK = 3e11
+"""The multiply-adds that one sweep may take, at effort 1."""
 FINEST_STEP = 0.02
 """Where one run gives the whole curve, its points lie this share of their cost apart."""
 
@@ -37,6 +44,8 @@ def affordable_rows(policy: Policy, effort: float = 1.0) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
+    """A spending curve, and what each row had bought at each of its points."""
+
     curve: Curve
     asked_at: Callable[[Ints], Bools]
     """Given a point of the curve for each row, the cells that the row has asked for when it stops."""
@@ -46,15 +55,17 @@ class Sweep:
 
 @dataclass(frozen=True, eq=False)
 class Sweeper:
+    """Measures what a policy spends on the recorded cases `records`, under the cap `max_cost`."""
+
     policy: Policy
     market: Market
     records: Evidence
     max_cost: float
 
     def sweep(self, sampling: Sampling, mean_cost: float | None, points: int, label: str = "") -> Sweep:
-        """From buying nothing to plenty, and finely near `mean_cost`.
+        """Measure the curve from buying nothing to buying plenty, most finely near `mean_cost`.
 
-        A policy that must be run again for each weight is run at about so many `points`.
+        If the policy must be run again for each weight, it is run at about `points` weights.
         """
         if isinstance(self.policy, Protocols):
             return self._of_protocols(self.policy, sampling)
@@ -65,6 +76,7 @@ class Sweeper:
         return self._of_many_runs(sampling, mean_cost, points, label)
 
     def on(self, rows: Rows, max_cost: float = np.inf) -> "Sweeper":
+        """A sweeper for some of the rows, optionally under a lower cap."""
         return Sweeper(self.policy, self.market, self.records[rows], min(self.max_cost, max_cost))
 
     def plenty(self, mean_cost: float | None) -> float:
@@ -77,7 +89,7 @@ class Sweeper:
         return self.max_cost if is_cap_alone else min(market.full_price, self.max_cost, reach)
 
     def bills(self, asked: Bools) -> Floats:
-        """For masks of shape (weights, rows, columns)."""
+        """The bills (weights, rows) for masks of asked cells (weights, rows, columns)."""
         return np.array([self.market.bill(self.records.only(own)) for own in asked])
 
     def run(self, weights: Floats, label: str = "") -> Bools:
@@ -109,6 +121,7 @@ class Sweeper:
     # A policy whose path a heavier weight only ends sooner
 
     def _of_one_path(self, sampling: Sampling, mean_cost: float | None, label: str) -> Sweep:
+        """Derive the whole curve from one run at a light weight, by cutting its paths short."""
         plenty = self.plenty(mean_cost)
         lightest = 0.0
         if 1.5 * plenty < min(self.market.full_price, self.max_cost):
@@ -127,28 +140,30 @@ class Sweeper:
         return Sweep(replace(curve, gradual=np.zeros_like(curve.gradual)), asked_at, paths.trace)
 
     def _paths(self, lightest: float, label: str = "") -> "_Paths":
+        """Run every row once, and note the weight below which it would make each of its purchases."""
+
         def of_rows(part: slice) -> tuple[Floats, Floats, Trace]:
-            some = self.on(part)
-            rates, prices = np.zeros((2, len(some.records), len(self.market)))
-            lowest = np.full(len(some.records), 2 * NEVER)
-            latest = np.zeros(len(some.records), int)
-            spent = np.zeros(len(some.records))
-            stakes = self.market.stakes(some.records.values)
+            sweeper = self.on(part)
+            rates, prices = np.zeros((2, len(sweeper.records), len(self.market)))
+            lowest_rate = np.full(len(sweeper.records), 2 * NEVER)
+            last_item = np.zeros(len(sweeper.records), int)
+            spent = np.zeros(len(sweeper.records))
+            stakes = self.market.stakes(sweeper.records.values)
 
             def watch(active: Ints, moves: Moves) -> None:
                 # What a request has added to the bill shows at the next step, as it may come back empty.
                 bills = self.market.subset_prices(moves.offer.paid)
-                prices[active, latest[active]] += bills - spent[active]
+                prices[active, last_item[active]] += bills - spent[active]
                 spent[active] = bills
                 best = moves.priority.max(axis=1)
                 # The weight at which this purchase would just break even. Forced ones have no priority.
                 rate = np.where(best > -np.inf, best * stakes[active] + lightest, np.inf)
-                lowest[active] = np.minimum(lowest[active], rate)
+                lowest_rate[active] = np.minimum(lowest_rate[active], rate)
                 going = active[moves.item != STOP]
-                latest[going] = moves.item[moves.item != STOP]
-                rates[going, latest[going]] = lowest[going]
+                last_item[going] = moves.item[moves.item != STOP]
+                rates[going, last_item[going]] = lowest_rate[going]
 
-            return rates, prices, some._replay(lightest, watch)
+            return rates, prices, sweeper._replay(lightest, watch)
 
         parts = chunks(len(self.records), min(1024, chunk_size(self.policy, len(self.market.item_of))))
         rates, prices, traces = zip(*thread_map(of_rows, parts, label), strict=True)
@@ -157,6 +172,7 @@ class Sweeper:
     # Any other policy
 
     def _of_many_runs(self, sampling: Sampling, mean_cost: float | None, points: int, label: str) -> Sweep:
+        """Run the policy at a spread of weights, and up to twice more to fill in jumps of the curve."""
         weights = self._useful_weights(points, mean_cost)
         asked = self.run(weights, label)
         for _ in range(2):
@@ -191,7 +207,7 @@ class Sweeper:
         return np.array([NEVER, *ladder[picks], *ends])
 
     def _bracket(self, plenty: float) -> tuple[float, float]:
-        """Find the weights at which buying begins and levels off. Policies differ in their units."""
+        """Find the weights at which buying begins and levels off, by search, as policies differ in units."""
         floor = self._mean_bills(np.array([NEVER]))[0]
         # One purchase is enough to tell, so the cap cuts the rest short.
         few = self.on(slice(4), floor + self.market.prices_alone.max())
@@ -217,14 +233,14 @@ class _Paths:
     """One run at the `lightest` weight. Arrays have the shape (rows, items)."""
 
     rates: Floats
-    """The item is requested at any weight under this. It is 0 if the row never got that far."""
+    """The item is requested at any weight below this rate. The rate is 0 if the row never got that far."""
     prices: Floats
     """What the request added to the bill."""
     lightest: float
     trace: Trace
 
     def bills(self, weights: Floats) -> Floats:
-        """For falling `weights`: (weights, rows)."""
+        """Each row's bill at each of the falling `weights`: (weights, rows)."""
         row, item = np.nonzero(self.prices)
         added = np.zeros((len(weights) + 1, len(self.rates)))
         first = np.searchsorted(-weights, -self.rates[row, item], side="right")
@@ -245,7 +261,7 @@ class _Paths:
 
 
 def _spaced_out(costs: Floats, mean_cost: float | None) -> Ints:
-    """Of many rising costs, the places of enough to set any mean cost closely, and both ends of each leap."""
+    """Thin out rising costs: the indices of enough to set any mean cost, and of both ends of each leap."""
     optional = costs - costs[0]
     paid = optional[optional > 0]
     count = int(np.log(paid[-1] / paid[0]) / FINEST_STEP) if len(paid) else 0
@@ -258,6 +274,7 @@ def _spaced_out(costs: Floats, mean_cost: float | None) -> Ints:
 
 
 def _pick(asked: Bools, points: Ints) -> Bools:
+    """From `asked` (points, rows, columns), take each row's mask at that row's own point."""
     return np.asarray(asked[points, np.arange(len(points))])
 
 

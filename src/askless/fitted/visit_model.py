@@ -32,25 +32,29 @@ VISITS_AT_ONCE = 4096
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    """The gain of running a test again is the chance that a skip would tell its level wrongly."""
+    """Values a repeat of a test by the chance that its level (low, normal or high) would be guessed wrong."""
 
     ranges: tuple[Range | None, ...]
-    """Per test."""
+    """Per test, its normal range, if it has one."""
     forecasts: tuple[Forecast | None, ...]
-    """Per test. It is None for one that is never skipped."""
+    """Per test, the model of its next result, or None if the test is never skipped."""
     accuracy: float
     """The share of the skipped results that is to be told right."""
     most_risk: float
     """No single skip is likelier than this to be wrong, however dear the test."""
 
     def must_run(self, rows: Floats) -> Bools:
-        """(visits, tests): those that have no earlier result, or too old a one."""
+        """Mark the tests that are never skipped, or that have no recent enough result: (visits, tests)."""
         pairs = zip(self.ranges, self.forecasts, strict=True)
         limits = [own.max_age if own and forecast else -1 for own, forecast in pairs]
         return ~(facts_of(rows, len(self.ranges))[:, history.AGE] <= np.array(limits))
 
     def chances(self, rows: Floats, wanted: Bools) -> Floats:
-        """For each `wanted` result, of each level without a change that matters: (visits, tests, levels)."""
+        """The chance that each `wanted` result is at each level and has not changed by an amount that
+        matters.
+
+        The shape is (visits, tests, levels).
+        """
         chances = np.zeros((*wanted.shape, len(LEVELS)))
         for test, (own, forecast) in enumerate(zip(self.ranges, self.forecasts, strict=True)):
             if own and forecast and len(some := rows[wanted[:, test]]):
@@ -60,6 +64,7 @@ class Repeats:
         return chances
 
     def predict(self, evidence: Evidence) -> Floats:
+        """The gain of each test, which is the risk of skipping it. An infinite gain forbids the skip."""
         is_open = ~evidence.asked[:, : len(self.ranges)] & ~self.must_run(evidence.values)
         risks = 1 - self.chances(evidence.values, is_open).max(axis=2)
         return np.where(is_open & (risks <= self.most_risk), risks, np.inf)
@@ -71,7 +76,7 @@ class Outcome:
 
     task: Task
     predictor: Predictor
-    """It reads only the history, into which the fresh results go first."""
+    """Predicts the outcome from the history columns alone, so fresh results are moved into those first."""
     worths: tuple[Forest, ...]
     """Per test: its gain, from the `worth_inputs`."""
 
@@ -82,12 +87,12 @@ class Outcome:
         return np.vstack(thread_map(of_part, chunks(len(rows), VISITS_AT_ONCE)))
 
     def predict(self, evidence: Evidence) -> Floats:
+        """The expected gain of each test: (visits, tests)."""
         tests = len(self.worths)
         beliefs = self.beliefs(evidence.values, tests)
         inputs = (worth_inputs(evidence.values, beliefs, test, tests) for test in range(tests))
-        return np.hstack([forest.predict(own) for forest, own in zip(self.worths, inputs, strict=True)]).clip(
-            0
-        )
+        gains = [forest.predict(own) for forest, own in zip(self.worths, inputs, strict=True)]
+        return np.hstack(gains).clip(0)
 
 
 def worth_inputs(rows: Floats, beliefs: Floats, test: int, tests: int) -> Floats:
@@ -126,9 +131,10 @@ class VisitModel:
         return visit_market(self.tests, self.given, self.prices)
 
     def run(self, visits: Visits, done: Bools | None = None) -> tuple[Floats, Bools]:
-        """The rows of the visits in a closed loop, and the tests that each orders.
+        """Run the visits in time order, each seeing only the results that earlier ones obtained.
 
-        `done` marks the results that are already back, as they are in a live table.
+        Return the row of each visit and the tests that it orders. `done` marks the results that are already
+        back, as they are in a live table.
         """
         done = np.zeros_like(visits.ordered) if done is None else done
         orders = np.zeros_like(done)
@@ -144,6 +150,7 @@ class VisitModel:
         return closed_loop(visits, choose), orders
 
     def _order(self, rows: Floats, is_open: Bools) -> Bools:
+        """Choose which of the tests marked `is_open` each visit orders."""
         asked = np.ones(rows.shape, dtype=bool)
         asked[:, : self.width] = ~is_open
         evidence = Evidence.reveal(rows, asked)

@@ -31,7 +31,10 @@ class Candidates(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """Values subsets for a batch of cases."""
+    """Estimates the loss and the price of buying subsets of items, for a batch of cases.
+
+    The loss is averaged over scenarios, which are plausible values of a case's unknown cells and target.
+    """
 
     evidence: Evidence
     offer: Offer
@@ -68,9 +71,10 @@ class SampledSearch:
     """The most items in a random subset."""
 
     batch = 1
-    """Pruning leaves each case its own number of subsets."""
+    """Cases are searched one at a time, because pruning leaves each its own number of subsets."""
 
     def size(self, items: int) -> int:
+        """About how many subsets one search evaluates."""
         return min(self.count, 1 << items)
 
     def explore(self, judge: Judge) -> Candidates:
@@ -119,14 +123,19 @@ class LocalSearch:
         return 2 * min(items, int(self.columns.sum())) + self.shortlist**2
 
     def explore(self, judge: Judge) -> Candidates:
+        """Shortlist the items, then walk forward from the empty set and backward from the whole shortlist."""
         offer = judge.offer
         items = np.flatnonzero(offer.market.per_item(self.columns, np.logical_or))
         singles = np.eye(len(offer.market), dtype=bool)[items]
         everything = singles.any(axis=0)
         opening = np.vstack([np.zeros_like(everything), singles, everything, everything & ~singles])
         found = [judge(np.broadcast_to(opening, (len(offer.prices), *opening.shape)))]
-        none, alone, whole, without = np.split(found[0].losses, [1, 1 + len(items), 2 + len(items)], axis=1)
-        merit = np.maximum(none - alone, without - whole) / np.maximum(offer.prices[:, items], 1e-12)
+        loss_of_none, loss_alone, loss_of_all, loss_without = np.split(
+            found[0].losses, [1, 1 + len(items), 2 + len(items)], axis=1
+        )
+        merit = np.maximum(loss_of_none - loss_alone, loss_without - loss_of_all) / np.maximum(
+            offer.prices[:, items], 1e-12
+        )
         merit[~offer.available[:, items]] = -np.inf
         shortlist = items[np.argsort(-merit, axis=1, kind="stable")[:, : self.shortlist]]
         listed = np.any(_as_subsets(shortlist, len(offer.market)), axis=1)[:, None]
@@ -177,9 +186,9 @@ class Aaco:
     first_draws: int = 512
     """With nothing observed every row is a neighbour, so the first purchase uses up to this many, once."""
     first_work: int = 10**6
-    """The most scenarios times subsets that it takes."""
+    """The limit on scenarios times subsets in the search for the first purchase."""
     size_penalty: float = 1e-6
-    """A hair of the loss per member, which settles ties in favour of the smaller subset."""
+    """The share of the present loss that is charged per member, so that the smaller subset wins a tie."""
     opening: float = 1.0
     """The first purchase is made at a cost weight up to this many times what its gain would repay.
 
@@ -216,6 +225,7 @@ class Aaco:
         return scores
 
     def _explore(self, evidence: Evidence, offer: Offer, draws: int = 0) -> Candidates:
+        """Draw scenarios from each view, and search for good subsets under them."""
         shares = np.diff(np.linspace(0, draws or self.draws, len(self.views) + 1).round())
         drawn = []
         for view, count in zip(self.views, shares, strict=True):
@@ -229,6 +239,7 @@ class Aaco:
         return {}
 
     def _explore_first(self, evidence: Evidence, offer: Offer) -> Candidates:
+        """Search with more scenarios for a case with nothing observed. All such cases share the result."""
         market = offer.market
         remembered = self._first_searches
         of_case = (evidence.unavailable, offer.available, offer.prices, offer.budget)
@@ -243,6 +254,7 @@ class Aaco:
 
 
 def _keeping_own_values(evidence: Evidence, draws: Draws, share: float) -> Draws:
+    """Overwrite the scenarios with the cells that each case has asked for, and scale their weights."""
     values = np.where(evidence.asked[:, None], evidence.values[:, None], draws.values)
     return Draws(values, draws.targets, draws.weights * share)
 

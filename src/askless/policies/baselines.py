@@ -13,6 +13,7 @@ from askless.core.sample import Sample
 from askless.models.gaussians import Gaussians
 
 LONGEST_SEARCH = 48
+"""By default, forward selection places this many items."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +21,16 @@ class Static:
     """Buy the prefix of `order` that has the least loss plus weighted price."""
 
     order: Ints
-    """Columns; a panel is listed by one of its own."""
+    """The items in order, each given by a column. A panel is given by one of its columns."""
     gains: Floats
-    """The drop in loss as each joins those before it."""
+    """The drop in loss as each item joins those before it."""
     spacing: tuple[float, float] = (0.93, 0.999)
-    """Each rate is held under the one before by these factors, so that some weight stops at every length."""
+    """Each item's gain per price is at most the previous item's times these two factors.
+
+    The rates then fall strictly, so that for every length of prefix some cost weight stops there.
+    """
     widely_spaced: int = LONGEST_SEARCH
-    """For how many items the first factor holds too."""
+    """The first factor of `spacing` applies to this many items, and the second to all."""
 
     work = 100
     tied_to_prices = True
@@ -54,7 +58,11 @@ class Static:
 
 
 def falling_rates(gains: Floats, prices: Floats) -> Floats:
-    """Gain per price along an order, pooled where a poor item opens the way to a better one."""
+    """Gain per price along an order, pooled with earlier items wherever it would rise.
+
+    This is the pool-adjacent-violators algorithm. Gains of 1 and 5 at prices of 1 give the rates 3 and 3,
+    since the poor item must be bought to reach the good one.
+    """
     runs: list[tuple[float, float, int]] = []
     for gain, price in zip(gains.tolist(), np.maximum(prices, 1e-9).tolist(), strict=True):
         count = 1
@@ -78,6 +86,7 @@ class FeatureRanker:
     longest: int = LONGEST_SEARCH
     """Forward selection places this many items; the rest follow by their last measured gain."""
     retested: int = 16
+    """How many of the best-looking items are measured again in most rounds."""
 
     def losses(self, subsets: Bools) -> Floats:
         """The mean loss with each subset of items, and the given columns."""
@@ -104,6 +113,7 @@ class FeatureRanker:
             fitting = first[left] if first is not None and first[left].any() else at_most(totals, max_cost)
             left = left[fitting] if fitting.any() else left
             # Gains mostly shrink, so most rounds retest only the items that looked best.
+            # All items are retested at places 0, 1, 3, 7, and so on.
             if place & (place + 1):
                 left = left[np.argsort(-rates[left], kind="stable")[: self.retested]]
             subsets = market.with_prerequisites(chosen | singles[left], market.for_sale)
@@ -137,6 +147,7 @@ class FeatureRanker:
         return self._along(order[self.market.for_sale[order]])
 
     def _along(self, items: Ints) -> Static:
+        """The policy that buys `items` in this order. The gains of late items are interpolated."""
         place = np.full(len(self.market), len(items))
         place[items] = np.arange(len(items))
         far = np.geomspace(self.longest, max(self.longest, len(items)), 8).round()
@@ -162,7 +173,7 @@ class FeatureRanker:
 
 @dataclass(frozen=True, eq=False)
 class ExactRanker(FeatureRanker):
-    """Gaussians know what a subset leaves unexplained without any rows, so the search can be longer."""
+    """A ranker for a Gaussian mixture, which gives a subset's loss without rows and so can search longer."""
 
     predictor: Gaussians
     longest: int = 96
@@ -194,7 +205,7 @@ class Random:
     """
 
     worth: float
-    """The loss that it is willing to spend."""
+    """Buying stops when the bill times the cost weight reaches this amount of loss."""
     seed: int
 
     work = 100

@@ -12,10 +12,13 @@ from askless.core.market import Offer
 
 @dataclass(frozen=True, eq=False)
 class BestSet:
-    """For gains that simply add up. A group of items is bought only if together they repay its shared fee."""
+    """Orders every item whose gain exceeds its weighted price, assuming that gains simply add up.
+
+    A group of items is bought only if together they also repay the group's shared fee.
+    """
 
     gains: Predictor
-    """Gives the gain of each of the first columns. One that is infinite must be bought."""
+    """Predicts the gain of each of the leading columns. A column with an infinite gain must be bought."""
 
     orders_sets = True
 
@@ -39,7 +42,7 @@ class BestSet:
 
 
 def _within_cap(rates: Floats, offer: Offer) -> Bools:
-    """The items of a rate above zero, the best first, as far as they fit."""
+    """Choose items with a positive rate, the best first, skipping any that would pass the cap."""
     cases = np.arange(len(rates))
     chosen = np.zeros(rates.shape, dtype=bool)
     for items in np.argsort(-rates, axis=1, kind="stable").T[: (rates > 0).sum(axis=1).max()]:

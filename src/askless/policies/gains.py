@@ -1,4 +1,7 @@
-"""The exact expected drop in uncertainty from each item, under a circuit."""
+"""The exact expected drop in uncertainty from each item, under a probabilistic circuit.
+
+The circuit is a joint model of the binned columns and the target. A *panel* is an item of several columns.
+"""
 
 import math
 from dataclasses import dataclass
@@ -78,6 +81,7 @@ class CircuitGains:
         return total_uncertainty(self.objective, joint[:, 0], joint[:, 1:])
 
     def _panel_gains(self, cells: Ints, keys: Keys, columns: Ints) -> Floats:
+        """Per case, the expected drop in uncertainty from seeing all of `columns` together."""
         circuit = self.circuit
         gains = np.empty(len(cells))
         for part in chunks(len(cells), CHUNK_NUMBERS // (self.panel_outcomes * cells.shape[1])):
@@ -102,6 +106,7 @@ class CircuitGains:
         return outcomes, np.full(outcomes.shape[:2], 1 / self.panel_outcomes)
 
     def _drop(self, before: Floats, after: Floats) -> Floats:
+        """`before - after`, or 0 where the difference is negative or mere rounding."""
         return np.where(before - after > self.negligible_gain * np.abs(before), before - after, 0.0)
 
 

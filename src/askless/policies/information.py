@@ -20,6 +20,7 @@ SMALLEST_PRICE = 1e-12
 SMALLEST_UNCERTAINTY = 1e-9
 TYPICAL_CASES = 1000
 TYPICAL_STEPS = 5
+"""With `TYPICAL_CASES`, the size of the batch that is assumed in estimating the work of a step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Information:
     widths: tuple[int, ...] = ()
     """The length of the shortlist for the first purchase, the second, and so on. Without any it is greedy."""
     guide: Predictor | None = None
-    """A better predictor than the circuit. The circuit still says what to buy, but this says when to stop."""
+    """A better predictor than the circuit. The circuit says what to buy, and the guide when to stop."""
     packed_items: int = 24
     """How many of the best items are tried in packing what is left under a cap."""
     rounds: int = 4
@@ -67,7 +68,10 @@ class Information:
         return Scores(priority * share[:, None], gains * share[:, None])
 
     def _share_of_uncertainty(self, evidence: Evidence) -> Floats:
-        """The guide's uncertainty over the circuit's, which would go on where the guide is already sure."""
+        """The guide's uncertainty divided by the circuit's.
+
+        Gains are scaled by this ratio, so that a case stops once the guide is sure.
+        """
         if self.guide is None:
             return np.ones(len(evidence))
         better, own = (
@@ -121,10 +125,10 @@ class Information:
         values = evidence.values[case]
         values[np.arange(len(case)), column] = bins.typical[cell]
         outcomes = replace(evidence[case], values=values)
-        sequel = market.offer(outcomes, 0.0, (market.subset_prices(offer.paid) + offer.budget)[case])
-        gains = self.gains.of_items(outcomes, market) * sequel.available
-        best = np.arange(len(case)), (gains / np.maximum(sequel.prices, SMALLEST_PRICE)).argmax(axis=1)
-        follow_ups = np.array([gains[best], sequel.prices[best]])
+        next_offer = market.offer(outcomes, 0.0, (market.subset_prices(offer.paid) + offer.budget)[case])
+        gains = self.gains.of_items(outcomes, market) * next_offer.available
+        best = np.arange(len(case)), (gains / np.maximum(next_offer.prices, SMALLEST_PRICE)).argmax(axis=1)
+        follow_ups = np.array([gains[best], next_offer.prices[best]])
         # Go on only where that raises the plan's rate. The rate rises with each round, and soon settles.
         alone = plans.copy()
         for _ in range(self.rounds):
@@ -135,7 +139,11 @@ class Information:
                 np.add.at(total, (case, item), amounts)
 
     def _shortlist(self, cells: Ints, gains: Floats, offer: Offer, widths: Ints) -> Bools:
-        """Take turns between the best greedy purchases and those that say most about the other columns."""
+        """Mark the first purchases to look ahead from: (cases, items).
+
+        The list alternates between items with the best gain per price and those that say most about the other
+        columns.
+        """
         market = offer.market
         # A panel, or an item that waits for a prerequisite, is not one column's worth of news.
         single = offer.available & (np.bincount(market.item_of) == 1)
@@ -155,24 +163,29 @@ def _crowded_out(gains: Floats, offer: Offer, packed_items: int) -> Bools:
     rows = np.arange(len(cases))
     profits = np.where(offer.available, gains[cases] - offer.cost_weight[:, None] * offer.prices, 0).clip(0)
     order = np.argsort(-profits / np.maximum(offer.prices, SMALLEST_PRICE), kind="stable")[:, :packed_items]
-    prize = profits.argmax(axis=1)
+    top_item = profits.argmax(axis=1)
 
-    def pack(budget: Floats, without_prize: bool) -> tuple[Floats, Bools]:
+    def pack(budget: Floats, without_top: bool) -> tuple[Floats, Bools]:
+        """Fill the budget in order of rate.
+
+        Return the profit, and whether the top item is in or still fits.
+        """
         total = np.zeros(len(cases))
-        has_prize = np.zeros(len(cases), dtype=bool)
+        has_top = np.zeros(len(cases), dtype=bool)
         for item in order.T:
             fits = (offer.prices[rows, item] <= budget) & (profits[rows, item] > 0)
-            fits &= (item != prize) | (not without_prize)
+            fits &= (item != top_item) | (not without_top)
             total = total + profits[rows, item] * fits
             budget = budget - offer.prices[rows, item] * fits
-            has_prize |= fits & (item == prize)
-        return total, has_prize | (offer.prices[rows, prize] <= budget)
+            has_top |= fits & (item == top_item)
+        return total, has_top | (offer.prices[rows, top_item] <= budget)
 
     by_rate, has_room = pack(offer.budget, False)
-    around_prize = profits[rows, prize] + pack(offer.budget - offer.prices[rows, prize], True)[0]
-    marked[cases, prize] = ~has_room & (around_prize > by_rate)
+    with_top_first = profits[rows, top_item] + pack(offer.budget - offer.prices[rows, top_item], True)[0]
+    marked[cases, top_item] = ~has_room & (with_top_first > by_rate)
     return marked
 
 
 def _ranks(values: Floats) -> Ints:
+    """The rank of each value along the last axis, from 0 for the smallest."""
     return values.argsort(axis=-1, kind="stable").argsort(axis=-1)

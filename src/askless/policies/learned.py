@@ -1,6 +1,7 @@
 """A small parametric policy that serves every spending level and holds no training rows, and its training.
 
-Training rows are a perfect simulator: any purchase can be replayed.
+The *student* is the network or forest that is trained. An *episode* is one row's run of purchases. Training
+rows are a perfect simulator, since any purchase can be replayed.
 """
 
 from collections.abc import Callable
@@ -25,10 +26,13 @@ from askless.models.trees.forest import Forest
 from askless.models.trees.training import fit_forest
 
 WIDTH = 128
+"""The width of the student network's hidden layers."""
 BATCH = 256
 RATE = 4e-3
+"""The learning rate at the start of training."""
 PLANNING_ROUNDS = 24
 TRIED_PER_STATE = 6
+"""How many purchases the planner replays from each visited state."""
 STATES_PER_EPISODE = 5
 STATES_PER_CHUNK = 1250
 
@@ -40,10 +44,10 @@ class StudentInputs:
     encoder: Encoder
     predictor: Predictor
     centre: Floats
-    """The mean belief, and its spread."""
+    """The mean belief. Beliefs are standardised by this and `spread`."""
     spread: float
     lightest: float
-    """The range of cost weights that was trained on."""
+    """The lowest cost weight that was trained on; `heaviest` is the highest."""
     heaviest: float
     typical_price: float
 
@@ -52,6 +56,7 @@ class StudentInputs:
         return len(self.centre) + 3
 
     def summarise(self, beliefs: Floats, offer: Offer) -> Floats:
+        """Per case: the scaled beliefs, their maximum, the log cost weight, and how tight the cap is."""
         scaled = (beliefs - self.centre) / self.spread
         weight = np.clip(offer.cost_weight, self.lightest, self.heaviest)
         level = np.log(weight / self.lightest) / np.log(self.heaviest / self.lightest)
@@ -61,7 +66,10 @@ class StudentInputs:
 
 @dataclass(frozen=True, eq=False)
 class Imitator:
-    """Does what its teacher would. The student scores each column and, last, stopping."""
+    """Copies the choices of a teacher policy.
+
+    The student has an output per column, and a last one to stop.
+    """
 
     inputs: StudentInputs
     student: Network | Forest
@@ -82,7 +90,7 @@ class Imitator:
         items = np.where(offer.available, offer.market.per_item(votes[:, :-1], np.logaddexp), -np.inf)
         shares = np.exp(items - items.max(axis=1, keepdims=True))
         margin = items.max(axis=1) + np.log(shares.sum(axis=1)) - votes[:, -1]
-        # The student cannot tell weights beyond those that it was trained on, at which nothing pays.
+        # Above the trained range of cost weights nothing is worth buying, whatever the student says.
         going = (margin > 0) & (offer.cost_weight <= self.inputs.heaviest)
         priority = np.where(going[:, None], shares, shares - 2)
         return Scores(priority, np.full(priority.shape, np.nan))
@@ -95,6 +103,7 @@ class Planner:
     inputs: StudentInputs
     student: Network
     scale: float
+    """The loss that one unit of the student's output stands for."""
     opening_priority: float = 1e-3
     """The least that a first purchase gets, as a share of `scale`."""
 
@@ -115,6 +124,7 @@ class Planner:
         return Scores(priority, gains)
 
     def score_given(self, beliefs: Floats, evidence: Evidence, offer: Offer) -> Scores:
+        """Score the items from beliefs that are already computed, without forcing a first purchase."""
         summary = self.inputs.summarise(beliefs, offer)
         outputs = self.student.run(self.inputs.encoder, evidence.values, summary)
         gains = self.scale * offer.market.per_item(outputs, np.maximum)
@@ -150,6 +160,8 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StudentTrainer:
+    """Trains a student on the rows of `sample`, by imitating a teacher or by planning."""
+
     sample: Sample
     market: Market
     inputs: StudentInputs
@@ -238,6 +250,10 @@ class StudentTrainer:
     def _try_purchases(
         self, planner: Planner, objective: Objective, states: States, lots: Floats
     ) -> Examples:
+        """Replay a few purchases from each state.
+
+        A purchase's target is its gain plus the best next score.
+        """
         market = self.market
         predictor = self.inputs.predictor
         evidence = states.evidence()
@@ -254,6 +270,7 @@ class StudentTrainer:
         future = np.where(later.available, next_priority, 0).max(axis=1)
         # Judging by the new belief rather than the label has the same mean and far less noise.
         gain = objective.loss(beliefs[case], new_beliefs) - objective.loss(new_beliefs, new_beliefs)
+        # An item that comes back empty may not be billed, though the score subtracts its price.
         refund = states.weights[case] * offer.prices[case, item] * ~later.paid[np.arange(len(item)), item]
 
         targets = np.full(offer.prices.shape, np.nan)
@@ -275,6 +292,7 @@ class StudentTrainer:
 
 
 def _ask_teacher(teacher: Policy, market: Market, inputs: StudentInputs, states: States) -> Examples:
+    """Label each state with the teacher's choice, leaving out free and mandatory purchases."""
     evidence = states.evidence()
     # The weights of the states are those that the student sees, in which the stakes are already counted.
     moves = step(teacher, market, evidence, states.weights * market.stakes(evidence.values), states.caps)
@@ -287,15 +305,20 @@ def _ask_teacher(teacher: Policy, market: Market, inputs: StudentInputs, states:
 
 
 def _gain_slope(targets: Floats, outputs: Floats) -> Floats:
+    """The gradient of half the squared error with respect to the outputs; 0 where a target is NaN."""
     return np.where(np.isnan(targets), 0, outputs - targets)
 
 
 def _choice_slope(targets: Floats, outputs: Floats) -> Floats:
+    """The gradient of the cross-entropy of a softmax over the allowed choices, whose targets are not NaN."""
     return _gain_slope(targets, softmax(np.where(np.isnan(targets), -np.inf, outputs)))
 
 
 def _worth_trying(priority: Floats, available: Bools, lots: Floats) -> tuple[Ints, Ints]:
-    """Per case, the student's favourites and as many items with the lowest `lots`, which it overwrites."""
+    """The (case, item) pairs to replay: the student's favourites, and as many items at random.
+
+    `lots` holds the random numbers, and is overwritten.
+    """
     favourites = np.argsort(np.where(available, -priority, np.inf), axis=1)[:, : TRIED_PER_STATE // 2]
     np.put_along_axis(lots, favourites, -1, axis=1)
     picks = np.argsort(np.where(available, lots, 2), axis=1)[:, :TRIED_PER_STATE]

@@ -83,6 +83,7 @@ class Measures:
 
     @cached_property
     def _unit_work(self) -> int:
+        """The multiply-adds that one component of the mixture adds to a step."""
         atoms = len(self.model.expectations.atoms)
         return 6 * self.forest.values.size + atoms * (2 + len(self.forest.base))
 
@@ -118,6 +119,7 @@ class Measures:
         return gain_per_price(gains[index], offer)
 
     def _is_decided(self, case: Conditional) -> bool:
+        """Whether so few random completions of the case change its answer that the flip risk is met."""
         if self.flip_risk is None:
             return False
         draws = self.model.draws(case, self._flip_draws)
@@ -125,6 +127,7 @@ class Measures:
         return bool(flips < self.flip_risk * len(draws))
 
     def _gains(self, case: Conditional, market: Market) -> Floats:
+        """Per item, the expected drop in the variance of the margins for one case."""
         _, drops = case.outlook(self.kept)
         # A column that a tree can still ask for is never worth nothing: it may matter along with another.
         drops = np.where(drops > self._least_gain, drops, self._least_gain * case.trees.tested)
@@ -153,5 +156,5 @@ class Measures:
             seen = drawn[first]
             chances = counts / self.panel_outcomes
         means = case.means_given(columns, seen, self.kept)
-        news = means - np.einsum("s,so->o", chances, means)
-        return float(np.einsum("s,so,so->", chances, news, news))
+        deviations = means - np.einsum("s,so->o", chances, means)
+        return float(np.einsum("s,so,so->", chances, deviations, deviations))

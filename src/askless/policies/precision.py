@@ -18,21 +18,24 @@ CHUNK_NUMBERS = 2**21
 
 @dataclass(frozen=True, eq=False)
 class Precision:
+    """Buys the item that explains most variance of the targets per price, under a Gaussian mixture."""
+
     gaussians: Gaussians
     spreads: Floats
     """Per output, one standard deviation of its target; infinite for that of a class."""
     members: Bools
-    """(columns, outputs): the items of each scale."""
+    """(columns, outputs): which columns are questions of each scale, such as a questionnaire's subscore."""
     max_error: float | None = None
     """In standard deviations. A target that is this precise no longer counts."""
     min_items: int | None = None
-    """Until each scale has this many answers, only the items of those that lack some are asked."""
+    """Until every scale has this many answers, only items of the scales that are short are asked."""
 
     @property
     def work(self) -> int:
         return self.gaussians.work
 
     def until(self, max_error: float | None, min_items: int | None) -> "Precision":
+        """A copy with these stopping rules, after checking them."""
         if max_error is not None and not (isinstance(max_error, Real) and 0 < float(max_error) < np.inf):
             raise AsklessError(
                 f"{option('max_error')} is {max_error!r}; use standard deviations, such as 0.3."
@@ -56,7 +59,7 @@ class Precision:
         scores = gain_per_price(gains, offer)
         is_short = evidence.observed.astype(np.float32) @ self.members < (self.min_items or 0)
         owed = offer.market.per_item(is_short @ self.members.T, np.logical_or) & offer.available
-        # Far above any cost weight, even that at which nothing optional is bought.
+        # Items that a short scale needs get a priority far above any cost weight, so they are always bought.
         urgent = np.where(owed, 1e40 * (1e-6 + gains / np.maximum(offer.prices, 1e-12)), -np.inf)
         return Scores(np.where(owed.any(axis=1, keepdims=True), urgent, scores.priority), gains)
 
@@ -65,11 +68,11 @@ class Precision:
         model = self.gaussians
         inputs = len(self.gaussians.column_of)
         moments = model.moments(evidence, with_inputs=True)
-        counts: Floats = np.ones((len(evidence), len(self.spreads)))
+        still_counts: Floats = np.ones((len(evidence), len(self.spreads)))
         if self.max_error is not None:
-            counts = (model.errors(moments) / self.spreads > self.max_error) * 1.0
-            counts[:, np.isinf(self.spreads)] = counts.any(axis=1, keepdims=True)
-        explained = np.einsum("co,coi->ci", counts, moments.covariances[..., :inputs] ** 2)
+            still_counts = (model.errors(moments) / self.spreads > self.max_error) * 1.0
+            still_counts[:, np.isinf(self.spreads)] = still_counts.any(axis=1, keepdims=True)
+        explained = np.einsum("co,coi->ci", still_counts, moments.covariances[..., :inputs] ** 2)
         variances = moments.variances[:, :inputs]
         gains = np.zeros(evidence.values.shape)
         np.add.at(gains.T, model.column_of, (explained / np.where(variances > 0, variances, np.inf)).T)

@@ -67,7 +67,7 @@ def grow(
 ) -> Additions:
     """Add up to `most` items to each case's set, which holds the items `start` at first.
 
-    Late items matter less, so with `reuses_wishes` several of them are taken from one asking.
+    Late items matter less, so with `reuses_wishes` several of them are chosen from one call of `ask`.
     """
     shape = (len(known), most)
     added = Additions(np.full(shape, STOP), np.zeros(shape), np.zeros(shape, dtype=bool))

@@ -6,13 +6,14 @@ from askless.core.arrays import Floats
 from askless.core.market import Market
 
 MOST_NUMBERS = 2**19
-"""Remembered cases times items."""
+"""The cache is emptied when its cases times items exceed this."""
 
 
 class Memory:
-    """A fit runs the same rows several times, and all cases take their first steps from the same few states.
+    """A cache of a policy's results, for one market at a time.
 
-    A key must hold all that its result depends on, the market aside. Then remembering changes no step.
+    A fit runs the same rows several times, and all cases start from the same few states. A key must hold all
+    that its result depends on, apart from the market, so that caching changes no step.
     """
 
     def __init__(self) -> None:
@@ -23,7 +24,10 @@ class Memory:
         return Memory, ()
 
     def under(self, market: Market) -> dict[Hashable, Floats]:
-        """The results for this market. A full table is replaced, since other threads may be in it."""
+        """The cache for this market.
+
+        A full one is replaced, not cleared, as other threads may be using it.
+        """
         latest_key, results = self._latest
         if market.key != latest_key or len(results) * max(len(market), 32) > MOST_NUMBERS:
             results = {}

@@ -13,14 +13,17 @@ from askless.core.market import Offer
 from askless.policies.purchase_sets import Additions, Worlds, by_mean_priority, grow
 
 TYPICAL_LOOKS = 3
+"""The assumed number of times that planning a round consults the policy, for estimating work."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rounds:
-    """A set grows by what the policy wants on average, over imagined results of what the set holds.
+    """Wraps a policy so that each case buys in at most `count` rounds.
 
-    The last round orders all of that set, and an earlier one its share of the price. A live case does not
-    say which round it is in, so its rounds are planned again from the start until one is incomplete.
+    A round's set grows by what the policy wants on average, over `worlds` imagined results of what the set
+    holds. The last round orders the whole set, and with three rounds left about a third of its price is
+    ordered. A live case does not say which round it is in, so its rounds are planned again from the start
+    until one is incomplete.
     """
 
     policy: Policy
@@ -77,7 +80,7 @@ class Rounds:
         wishes = np.full(offer.prices.shape, -np.inf)
         if (is_open := np.any(offer.available, axis=1)).any():
             wishes[is_open] = self.policy.score(evidence[is_open], offer[is_open]).priority
-        # A refusal weighs as much as the strongest wish.
+        # Replace an infinite priority by minus the largest finite size, so that it cannot swamp the mean.
         is_finite = offer.available & np.isfinite(wishes)
         strongest = np.where(is_finite, np.abs(wishes), 0).max(axis=1, keepdims=True)
         wishes = np.where(is_finite, wishes, -strongest)
@@ -89,7 +92,9 @@ class Rounds:
 
 
 def _due_now(added: Additions, rounds_left: int) -> Bools:
-    """The places of each set that this round orders: those that lie mostly within its share of the price."""
+    """Mark the additions to order in this round: those mostly within the first 1 / `rounds_left` of the
+    price.
+    """
     spent = np.pad(added.prices, ((0, 0), (1, 0))).cumsum(axis=1)
     is_due = spent[:, :-1] + added.prices / 2 <= spent[:, -1:] / rounds_left
     # What every world would buy next gains nothing by waiting, and no round is empty.

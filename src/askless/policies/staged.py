@@ -1,4 +1,7 @@
-"""One order for all cases, a model for each start of it, and a stop for each case."""
+"""All cases buy in one order, in blocks called stages, and each case decides when to stop.
+
+A *horizon* is a number of further stages, and its *worth* is the drop in loss expected from them.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -29,17 +32,17 @@ class Staged:
     """
 
     order: Ints
-    """Columns. A panel is listed by one of its own."""
+    """The items in order, each given by a column. A panel is given by one of its columns."""
     stage_of: Ints
-    """For each of those, how many stages a case has finished when it comes up."""
+    """Per item of the order, how many stages a case has finished when the item comes up."""
     billed: Floats
-    """For each of those, the share of the requests that are paid for."""
+    """Per item of the order, the share of the requests that are paid for."""
     predictor: Predictor
     horizons: Ints
     worths: tuple[Forest, ...]
     """Per stage: from the present belief, the expected drop in loss up to each horizon."""
     least_worths: Floats
-    """(stages, horizons)."""
+    """(stages, horizons): a floor under the predicted worths."""
     class_weights: Floats
     open_leads: Floats
     """(stages, horizons): a case whose answer has a larger lead than this is settled, and gains nothing."""
@@ -87,7 +90,7 @@ class Staged:
         return rates[best] * (self.opening if stage == 0 else 1.0), worths[best]
 
     def worths_of(self, stage: int, beliefs: Floats, stakes: Floats) -> Floats:
-        """(cases, horizons)."""
+        """The expected drop in loss from going on from `stage` to each horizon: (cases, horizons)."""
         summary = np.hstack([summarise(beliefs, self.class_weights), stakes])
         worths = np.maximum(self.worths[stage].predict(summary), self.least_worths[stage])
         return np.where(summary[:, :1] <= self.open_leads[stage], worths, 0.0)
@@ -115,7 +118,11 @@ def summarise(beliefs: Floats, weights: Floats) -> Floats:
 
 
 def _stake_column(market: Market, rows: Floats) -> Floats:
-    """The stakes as a column, or no column. A referral has one price, so they change the worth per unit."""
+    """Each case's stake (how much its mistakes count) as one column, or no column without stakes.
+
+    The stake is an input because a referral costs the same at any stake, so worth is not proportional to
+    stake.
+    """
     return market.stakes(rows)[:, None] if market.stake else np.zeros((len(rows), 0))
 
 
@@ -187,7 +194,10 @@ def _open_leads(leads: Floats, now: Floats, later: Floats, objective: Objective)
 
 
 def _with_opening(policy: Staged, blocks: tuple[Ints, ...], beliefs: Floats, market: Market) -> Staged:
-    """If all cases start alike, make the first stage come before the second for most of them."""
+    """Set `opening` so that some cost weight buys the first stage and no more.
+
+    This applies only if all cases start with the same belief, when the mean cost could otherwise leap.
+    """
     if len(blocks) < 3 or market.stake or np.ptp(beliefs[0], axis=0).any():
         return policy
     bills = np.cumsum([market.prices_alone[block].sum() for block in blocks])

@@ -32,15 +32,20 @@ OWN_WIDTHS = (4,)
 MOST_STEP_WORK = 3e7
 """In multiply-adds, about 2 ms. `information` does not look ahead if a step would then take more."""
 MOST_SHARED_STARTS = 16
+"""Cases count as sharing their searches if they start from at most this many distinct states."""
 PANEL_OUTCOMES = 24
+"""`information` samples this many outcomes of an item of several columns, if it has more."""
 MOST_NEIGHBOURS = 20_000
 MOST_SEARCHED = 64
+"""The most items that a protocol or AACO's local search considers."""
 AACO_OPENING = 3.0
 """See `Aaco.opening`. On MNIST, later pixels gain up to about this many times as much as the first."""
 FEW_ITEMS = 7
 """Up to here, trying every subset is no dearer than a local search."""
 MOST_PLANNED = 200
+"""Above this many items, neither looking ahead nor a planning student is chosen automatically."""
 TEACHER_WORK = 2e11
+"""The multiply-adds that a teacher may spend on labelling states for a student, at effort 1."""
 
 
 def static(models: Models) -> Policy:
@@ -84,13 +89,18 @@ def information(models: Models) -> Policy:
 
 
 def _planning_objective(objective: Objective) -> Objective:
-    """Where answers count, one that values news near a change of answer, and is still not flat elsewhere."""
+    """The objective for looking ahead.
+
+    Where only the answer counts, this is a spherical loss, which values news most near a change of answer but
+    is not flat elsewhere.
+    """
     if isinstance(objective, ErrorCosts):
         return SphericalLoss(class_weights(objective.smoothed(), len(objective.table)))
     return SphericalLoss(objective.weights) if isinstance(objective, SphericalLoss) else objective.smoothed()
 
 
 def _widths(models: Models, greedy: Information) -> tuple[int, ...]:
+    """How many purchases `information` looks ahead from at each early step; empty if it is to be greedy."""
     market = models.problem.market
     asked = models.problem.settings.options.lookahead
     known = market.known_at_start(models.train.records)
@@ -129,7 +139,10 @@ def protocol(models: Models, is_taught: bool = True) -> Policy:
 
 
 def aaco(models: Models, keeps_rows: bool = True) -> Policy:
-    """Unless it `keeps_rows` as neighbours, it draws its scenarios from the circuit."""
+    """Build AACO.
+
+    Without `keeps_rows`, scenarios come by default from the circuit, not from training rows.
+    """
     problem = models.problem
     options = problem.settings.options
     market = problem.market
@@ -144,6 +157,7 @@ def aaco(models: Models, keeps_rows: bool = True) -> Policy:
 
 
 def _views(models: Models, source: str | Scenarios) -> tuple[View, ...]:
+    """Pair each source of AACO's scenarios with the predictor that is scored on them."""
     settings = models.problem.settings
     train = models.train
     labels = settings.options.labels
@@ -168,7 +182,11 @@ def _views(models: Models, source: str | Scenarios) -> tuple[View, ...]:
 
 
 def _searched_columns(models: Models) -> Bools:
-    """On a wide table: the start of the fixed order, and what a model of all columns leans on."""
+    """Mark the columns that a search may use.
+
+    On a wide table these are the start of the fixed order and the columns most important to trees, and
+    otherwise all.
+    """
     market = models.problem.market
     searched = np.ones(len(market), dtype=bool)
     if len(market) > MOST_SEARCHED:
@@ -179,6 +197,7 @@ def _searched_columns(models: Models) -> Bools:
 
 
 def imitator(build_teacher: Callable[[Models], Policy], rounds: int, models: Models) -> Policy:
+    """Train a student to copy a teacher. One round is behavioural cloning, and more are DAgger."""
     settings = models.problem.settings
     teacher = build_teacher(models)
     # A student's states share no searches, which makes looking ahead too dear on a wide table.
@@ -201,6 +220,7 @@ def _states(models: Models) -> int:
 
 
 def _student_trainer(models: Models) -> StudentTrainer:
+    """Set up a student's training, over a range of cost weights from buying nothing to buying plenty."""
     problem = models.problem
     train = models.train
     market = problem.market

@@ -31,18 +31,23 @@ class Entrant(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
+    """A recipe for a policy that a fit can try: how to `build` it, and which predictors `answer` for it."""
+
     name: str
     build: Callable[[Models], Policy]
     answer: Callable[[Models, Policy], Answers] = answers_for_any
     options: tuple[str, ...] = ()
-    """The settings that it reads, of those that not every fit does."""
+    """The names of the policy-specific options that this candidate reads."""
     needs_network: bool = False
-    """Whether it acts through the network, which is then trained in full."""
+    """Whether the policy consults the masked network, which must then be trained in full."""
     plans_own_rounds: bool = False
     can_win: bool = True
-    """If not, it is only scored for comparison."""
+    """False for a candidate that is scored only for comparison."""
     kept_as: Literal["", "fixed", "cascade", "reserve"] = ""
-    """Its place in the model even if it wins nowhere: as one of the two baselines, or among the plans."""
+    """The role in which the model keeps this candidate even if it never wins.
+
+    "fixed" and "cascade" are the two baselines, and a "reserve" stays among the plans.
+    """
 
     def fit(self, models: Models) -> Entrant:
         policy = self.build(models)
@@ -58,7 +63,7 @@ def _by_stages(models: Models, _: Policy) -> Answers:
 
 
 def _by_fixed_order(models: Models, policy: Policy) -> Answers:
-    """An order by permutation importance is not that of the stages."""
+    """Answer by the models of the stages, unless the order is by permutation importance and so differs."""
     is_staged = models.problem.settings.options.selection == "forward"
     return answers_for_order(models) if is_staged else answers_for_any(models, policy)
 
@@ -70,6 +75,7 @@ def _by_gaussians(models: Models, _: Policy) -> Answers:
 
 
 def _by_itself(models: Models, _: Policy) -> Answers:
+    """No predictors, since a protocol's leaves hold its answers."""
     return Answers()
 
 
@@ -104,6 +110,7 @@ def candidates_for(problem: Problem) -> list[Candidate]:
 
 
 def _contenders(problem: Problem) -> list[Candidate]:
+    """The candidates that can win under the user's choice of policy."""
     policy = problem.settings.policy
     if not isinstance(policy, str):
         return [Candidate(problem.settings.policy_name, partial(_users_policy, policy))]
@@ -113,7 +120,7 @@ def _contenders(problem: Problem) -> list[Candidate]:
 
 
 def _automatic(problem: Problem) -> list[Candidate]:
-    """Those that are simplest and quickest per case come first."""
+    """The candidates of the policy "auto". The simplest and quickest come first, and so win ties."""
     settings = problem.settings
     if settings.trees is not None:
         return [MEASURES]
@@ -129,7 +136,7 @@ def _automatic(problem: Problem) -> list[Candidate]:
     is_aaco = adaptive is AACO
     candidates.append(replace(AACO, build=partial(builders.aaco, keeps_rows=False)) if is_aaco else adaptive)
     # Only a protocol's search finds columns that say nothing until three of them are known.
-    # But its few scores give a threshold or a radius too few places to stand.
+    # But a protocol has too few distinct scores to calibrate a threshold or a conformal radius on.
     is_calibrated = settings.coverage or rule_of(problem.task).requirement
     if not is_calibrated and has_interactions(problem.learned[1]):
         candidates.append(replace(PROTOCOL, build=partial(builders.protocol, is_taught=False)))
@@ -137,10 +144,12 @@ def _automatic(problem: Problem) -> list[Candidate]:
 
 
 def _adaptive(problem: Problem) -> Candidate:
+    """The candidate that lets each case take its own path: `information`, or AACO where that is unsuited."""
     return AACO if INFORMATION.name in problem.task.unsuited_policies else INFORMATION
 
 
 def _students(problem: Problem) -> list[Candidate]:
+    """The candidates of the policy "learned", one for each way of training that the options allow."""
     options = problem.settings.options
     teacher = _adaptive(problem) if options.teacher == "auto" else BY_NAME[options.teacher]
 
@@ -162,6 +171,7 @@ def _students(problem: Problem) -> list[Candidate]:
 
 
 def _users_policy(policy: Policy, models: Models) -> Policy:
+    """The user's own policy, trained on these rows if it has `fitted_to`."""
     if not isinstance(policy, LearnsFromRows):
         return policy
     fitted = policy.fitted_to(Evidence.reveal(models.train.values), models.train.targets.copy())

@@ -20,7 +20,7 @@ from askless.training.problem import Problem
 class CrossValidation(NamedTuple):
     test: Assessment
     rows: Ints
-    """Those of the problem's rows that were tested."""
+    """The indices of the problem's rows that were tested."""
     policies: list[str]
     """The winner of each fit."""
 

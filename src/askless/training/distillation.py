@@ -1,4 +1,4 @@
-"""The rows from which a protocol is distilled: the real ones, and drawn ones that a teacher has labelled."""
+"""Fit protocols (readable decision trees) to real rows and to synthetic ones that a teacher has labelled."""
 
 from dataclasses import replace
 
@@ -34,7 +34,10 @@ def has_interactions(rows: Sample) -> bool:
 
 
 def fit_protocols(models: Models, searched: Bools, is_taught: bool) -> Protocols:
-    """Tests are sought in the `searched` columns. If it `is_taught`, drawn rows join the real ones."""
+    """Fit one protocol per level of spending, with tests of the `searched` columns.
+
+    With `is_taught`, synthetic rows labelled by the best model of whole rows join the real ones.
+    """
     problem = models.problem
     settings = problem.settings
     task = problem.task
@@ -63,12 +66,15 @@ def fit_protocols(models: Models, searched: Bools, is_taught: bool) -> Protocols
 
 
 def _times_stakes(rows: Sample, market: Market) -> Sample:
-    """A row's mistakes then weigh by its stake, while its purchases cost the same."""
+    """Multiply each row's targets by its stake, so that its mistakes count more but its purchases do not."""
     return replace(rows, targets=rows.targets * market.stakes(rows.values)[:, None])
 
 
 def _with_drawn_rows(models: Models, real: Sample) -> Sample:
-    """A tree runs out of real rows after a few tests. All rows together weigh as much as the real ones."""
+    """Append synthetic rows, since a tree runs out of real ones after a few tests.
+
+    The weights are scaled so that all rows together weigh as much as the real ones did.
+    """
     most = min(MOST_DRAWN, MOST_DRAWN_CELLS // len(real.n_codes)) * models.problem.settings.effort
     drawn = models.drawn_rows(int(max(100, min(most, DRAWN_PER_ROW * len(real)))))
     own = real.sampling.row_weights(len(real))

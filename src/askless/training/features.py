@@ -26,6 +26,7 @@ from askless.training.settings import Settings, as_names
 
 VOLUNTEERED = "lists what is volunteered"
 _ASKED_FOR = (VOLUNTEERED, "the time", "the id")
+"""The reasons for setting a column aside that the user gave, and so need not be told."""
 
 
 def read_features(
@@ -36,7 +37,12 @@ def read_features(
     dropped: dict[str, str],
     ensemble: ImportedEnsemble | None,
 ) -> tuple[Schema, Terms, Floats]:
-    """`features` and `targets` are the rows of `whole` that have a target."""
+    """Return the schema, the prices and rules, and the encoded values (rows, columns) of a table.
+
+    `features` and `targets` are the rows of `whole` that have a target. Codes for "missing" become empty
+    cells, and columns that leak the target are set aside. `settings` is updated in place with the scales and
+    the stake.
+    """
     key = Key()
     if settings.scales is not None:
         key = settings.for_task["scales"] = read_key(settings.scales, settings.read_options)
@@ -58,12 +64,12 @@ def read_features(
     by_position = ensemble is not None and ensemble.feature_names is None
     used = set(schema.sources if by_position else _used_by(ensemble, features).values())
     # The user's own trees have learned from the cells as they are.
-    as_they_are = kept | used | features.own_names(key.items_with_ends())
+    left_unchanged = kept | used | features.own_names(key.items_with_ends())
     codes = {
         column.name: codes_among(cells, features, column.source)
         for column, cells in zip(schema.columns, values.T, strict=True)
         if column.levels is None and not column.question and column.reading != "band"
-        if column.source not in as_they_are
+        if column.source not in left_unchanged
     }
     schema, values = with_missing(schema, values, {name: own for name, own in codes.items() if own})
     schema, values = with_missing(schema, values, stray_answers(key, schema, values))
@@ -96,6 +102,7 @@ def _type_columns(
     dropped: dict[str, str],
     ensemble: ImportedEnsemble | None,
 ) -> tuple[Schema, Terms]:
+    """Infer each column's type, set aside the unusable columns, and read the prices and rules."""
     lists = [features.find(name, option("volunteered")) for name in as_names(settings.volunteered)]
     dropped = dropped | dict.fromkeys(lists, VOLUNTEERED)
     inputs = tuple(name for name in features.names if dropped.get(name) != LOGGED)
@@ -139,6 +146,7 @@ def _type_columns(
 
 
 def _paid_for(features: Table, prices: tuple[Price, ...] | None) -> set[str]:
+    """The names of the columns that have a price above zero and are not forbidden."""
     return features.own_names(priced_names(own for own in prices or () if own.cost and not own.forbidden))
 
 

@@ -1,4 +1,4 @@
-"""What answers where a policy stops."""
+"""The predictors that give the answer when a policy stops. Several such *experts* are usually blended."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,6 +20,7 @@ from askless.training.models import Models, lazy
 from askless.training.stages import growth_for, margins_of
 
 MOST_VISITS = 60_000
+"""The most rows that a policy is run on to learn which cells it leaves known."""
 VISIT_WORK = 3e10
 """Multiply-adds for one step of all the rows that a policy is run on, at effort 1."""
 PROBE_ROWS = 64
@@ -33,7 +34,7 @@ class Answers:
     """The experts that answer for a policy. A protocol has none, as it answers by itself."""
 
     trainers: tuple[Callable[[], Predictor], ...] = ()
-    """One for each expert, so that an expert to which the folds gave no weight is not trained again."""
+    """A function per expert that trains it, so that an expert with no weight in the blend can be skipped."""
     is_calibrated: bool = True
     """Whether they are blended, and so calibrated, on held-out cases as the policy stops them."""
 
@@ -46,6 +47,7 @@ class Answers:
         return tuple(train() for train in self.trainers)
 
     def predictor(self, blend: tuple[Floats, Floats] | None, classify: bool) -> Predictor:
+        """Blend the experts by the weights and offset in `blend`. Without one, return the first expert."""
         if blend is None:
             return self.experts[0]
         weights, offset = blend
@@ -54,11 +56,12 @@ class Answers:
 
 
 def _at_hand(expert: Predictor) -> Callable[[], Predictor]:
+    """Wrap an expert that is already trained as a trainer."""
     return lambda: expert
 
 
 def sole_answers(models: Models) -> Answers | None:
-    """Those of the one model that the settings name, if they do."""
+    """The answers of the one model that the settings name, or None if the fit is free to blend."""
     if models.sole_answerer is None:
         return None
     settings = models.problem.settings
@@ -68,14 +71,14 @@ def sole_answers(models: Models) -> Answers | None:
 
 
 def answers_for_order(models: Models) -> Answers:
-    """For a policy that keeps to the order of the stages."""
+    """The experts for a policy that buys in the order of the stages."""
     if sole := sole_answers(models):
         return sole
     return Answers.of(models.stages.predictor(models.general, models.problem.market), *_gaussians(models))
 
 
 def answers_for_any(models: Models, policy: Policy) -> Answers:
-    """Models of any evidence, of which some are trained on what this policy leaves."""
+    """The experts for a policy that may buy any subset. Some are trained on the subsets that it buys."""
     if sole := sole_answers(models):
         return sole
     visits = cache(partial(_visits, models, policy))
@@ -97,11 +100,15 @@ def answers_for_any(models: Models, policy: Policy) -> Answers:
 
 
 def _gaussians(models: Models) -> list[Predictor]:
+    """The Gaussian models that this fit has: that of several targets, or that of a target which is a sum."""
     return [model for model in (models.gaussians, models.adder) if model]
 
 
 def _visits(models: Models, policy: Policy) -> Bools:
-    """Where the policy leaves each training row at a random weight, and on its way: (2, rows, columns)."""
+    """The cells that the policy asks of each training row at a random cost weight: (2, rows, columns).
+
+    The first mask is where the row stops, and the second a random point on its way there.
+    """
     problem = models.problem
     sample = models.train
     market = problem.market
@@ -128,6 +135,7 @@ def _visits(models: Models, policy: Policy) -> Bools:
 
 
 def _tree_rows(models: Models) -> int:
+    """How many masked rows the trees learn from: at most two copies of each training row."""
     rows = len(models.train)
     return int(np.clip(models.effort * MOST_TREE_CELLS / margins_of(models.train), min(rows, 500), 2 * rows))
 

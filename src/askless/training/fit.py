@@ -25,7 +25,11 @@ from askless.training.trials import Trial, run_trials
 
 
 def fit_model(whole: Problem) -> Model:
-    """Each stage reads only what those before it have made. The numbers are rough shares of the work."""
+    """Run the stages of a fit in order. The number beside each stage is its rough share of the work.
+
+    The fit starts again if empty cells turn out to change the bill, or if a promise turns out to decay over
+    time.
+    """
     problem, kept_back = _keep_rows_for_promises(whole)
     with progress.stages() as begin:
         begin("Fitting the base models", 0.35)
@@ -57,6 +61,7 @@ def fit_model(whole: Problem) -> Model:
 
 
 def _in_order_of_dates(whole: Problem) -> Problem:
+    """Warn of a trend, and return the problem with its date column as the time."""
     assert whole.date_column is not None
     warn(
         f"By {whole.date_column!r}, the model does worse on later rows than on earlier ones, "
@@ -68,7 +73,7 @@ def _in_order_of_dates(whole: Problem) -> Problem:
 
 
 def _keep_rows_for_promises(whole: Problem) -> tuple[Problem, Sample | None]:
-    """An operating point or a coverage is calibrated on rows that take no other part in the fit."""
+    """Split off the rows on which a threshold or a coverage will be calibrated, if either is asked for."""
     coverage = whole.settings.coverage if whole.task.regions else None
     share = max(share_for_threshold(whole.task, whole.recorded), share_for_coverage(whole.recorded, coverage))
     if not share and coverage is None:
@@ -78,6 +83,7 @@ def _keep_rows_for_promises(whole: Problem) -> tuple[Problem, Sample | None]:
 
 
 def _with_spending(model: Model, problem: Problem, trials: list[Trial], selection: Selection) -> Model:
+    """Set the spending that the user asked for, or else the cheapest that is about as good as the best."""
     if problem.settings.spending:
         return model.adjusted(problem.settings.spending)
     if model.task.prices_mistakes:
@@ -104,6 +110,7 @@ def _with_held_out_figures(model: Model, trials: list[Trial]) -> Model:
 
 
 def _with_drift_baseline(model: Model, finished: Finished, kept_back: Sample | None) -> Model:
+    """Record the baseline for monitoring, on the kept-back rows if there are any."""
     if kept_back is not None:
         return with_drift_baseline(model, kept_back, optimism=1.0)
     measured = finished.measured[model.chosen]

@@ -17,11 +17,13 @@ ENOUGH_HELD_OUT = 2000
 """Folds are held out in turn until this many rows have been, and at least `ENOUGH_GROUPS` groups."""
 ENOUGH_GROUPS = 100
 MOST_HELD_OUT = 3000
+"""The most held-out rows of one fold that are scored."""
 FROZEN_ROWS = 1000
-"""A frozen model samples for each answer, which is dearer than its policy's step."""
+"""The most rows that are scored with a fixed tree model, which is slow as it samples for each answer."""
 LEAST_SHARE_TO_REFIT = 0.1
 """If a smaller share of the rows is held out, the models of the one fold are final."""
 MOST_FOR_COVERAGE = 2000
+"""About how many rows of a large table are kept back to calibrate a coverage."""
 FEWEST_LATEST = 200
 
 
@@ -49,19 +51,21 @@ def assign_folds(sampling: Sampling, strata: Ints, count: int, seed: int) -> Int
 
 
 def make_folds(problem: Problem) -> list[Fold]:
-    """All four folds of a small table, and fewer of a larger one."""
+    """Split the rows, and return just enough folds to hold out enough rows: all four of a small table."""
     recorded = problem.recorded
     settings = problem.settings
     units = recorded.sampling.units(len(recorded)).max() + 1
     is_imported = problem.imported is not None
     enough, most = (FROZEN_ROWS, FROZEN_ROWS) if is_imported else (ENOUGH_HELD_OUT, MOST_HELD_OUT)
-    count = max(FOLDS, min(len(recorded) // most, units // ENOUGH_GROUPS))
+    fold_count = max(FOLDS, min(len(recorded) // most, units // ENOUGH_GROUPS))
     wanted_share = max(enough / len(recorded), ENOUGH_GROUPS / units)
-    used = min(count, math.ceil(wanted_share * count - 1e-9))
+    folds_used = min(fold_count, math.ceil(wanted_share * fold_count - 1e-9))
     # A user's own trees gain nothing from the held-out rows.
-    is_final = used == 1 and (is_imported or 1 / count < LEAST_SHARE_TO_REFIT) and not problem.is_timed
+    is_final = (
+        folds_used == 1 and (is_imported or 1 / fold_count < LEAST_SHARE_TO_REFIT) and not problem.is_timed
+    )
     order = np.random.default_rng(settings.seed + 1).permutation(len(recorded))
-    fold_of = assign_folds(recorded.sampling, recorded.classes, count, settings.seed)[order]
+    fold_of = assign_folds(recorded.sampling, recorded.classes, fold_count, settings.seed)[order]
 
     def fold(number: int) -> Fold:
         learning = order[fold_of != number]
@@ -70,13 +74,14 @@ def make_folds(problem: Problem) -> list[Fold]:
         models = Models(problem, train, is_final)
         return Fold(models, problem.as_live(held[:MOST_HELD_OUT]), truth[:MOST_HELD_OUT])
 
-    return [fold(number) for number in range(used)]
+    return [fold(number) for number in range(folds_used)]
 
 
 def rows_kept_back(problem: Problem, share_needed: float) -> Bools:
-    """The rows that take no part in the fit. They are the latest, or else drawn at random, not by class.
+    """Mark the rows to keep for calibration: the latest if rows have times, or else a random sample.
 
-    They are a fifth to a half, as `share_needed` says. If that is 0, they are up to a fifth.
+    Their share is `share_needed`, held between a fifth and a half. If that is 0, the share is at most a
+    fifth.
     """
     sampling = problem.recorded.sampling
     rows = len(problem.recorded)
@@ -103,9 +108,10 @@ def latest_rows(problem: Problem) -> Sample:
 
 
 def error_factor(folds: int) -> float:
-    """By what factor a standard error over the held-out rows falls short.
+    """The factor that widens a standard error computed over the held-out rows of several folds.
 
-    Folds share training rows, so their losses agree more than new samples would. To the variance's
-    1 / folds is therefore added the ratio of held-out to training rows.
+    Folds share training rows, so their losses agree more than new samples would. The variance of the mean is
+    therefore taken as proportional to 1 / folds plus the ratio of held-out to training rows, not 1 / folds
+    alone.
     """
     return math.sqrt(1 + folds / (FOLDS - 1)) if folds > 1 else 1.0

@@ -41,7 +41,7 @@ class InnerRows:
 
     @cached_property
     def weights(self) -> Floats:
-        """They average 1, so that a penalty is in rows."""
+        """The row weights, scaled to average 1 so that a ridge penalty is measured in rows."""
         weights = self.sample.sampling.row_weights(len(self))
         return np.asarray(weights / weights.mean())
 
@@ -51,6 +51,7 @@ class InnerRows:
 
     @cached_property
     def _inputs(self) -> list[Ints]:
+        """Per column, the indices of the encoder's inputs that vary."""
         starts = self.encoder.offsets
         return [start + _telling(*own) for start, own in zip(starts, self._columns(), strict=False)]
 
@@ -68,13 +69,13 @@ class InnerRows:
     def boost(self, columns: Ints, growth: Growth, runs: int) -> list[Boosted]:
         """Boost trees without each of the first `runs` folds, and check them on that fold."""
         table = self.table.only(columns)
-        everyone = np.arange(len(self))
+        all_rows = np.arange(len(self))
 
         def without(fold: slice) -> Boosted:
-            others = np.delete(everyone, fold)
+            others = np.delete(all_rows, fold)
             # A lone group leaves nothing to check on but itself.
-            train = others if len(others) else everyone
-            return boost(table, self.sample, train, everyone[fold], growth, self.seed + fold.start)
+            train = others if len(others) else all_rows
+            return boost(table, self.sample, train, all_rows[fold], growth, self.seed + fold.start)
 
         return [without(fold) for fold in self.folds[:runs]]
 

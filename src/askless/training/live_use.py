@@ -23,7 +23,7 @@ LATER_PURCHASES = 10
 
 
 def with_gaps_read(problem: Problem, features: Table) -> Problem:
-    """Note the cells that cannot be had, and prepare for live use if the others plainly matter."""
+    """Mark the empty cells that are unavailable, and prepare for live use if the others are plainly dear."""
     settings = problem.settings
     recorded = problem.recorded
     marks = read_unavailable(
@@ -37,7 +37,7 @@ def with_gaps_read(problem: Problem, features: Table) -> Problem:
 
 
 def misjudges_bill(model: Model, problem: Problem, usual_cost: float) -> bool:
-    """Whether a model of the rows as recorded would spend otherwise live, now or at a later setting."""
+    """Whether buying the empty cells live would change the bill, at this spending or a higher one."""
     if problem.fills_gaps:
         return False
 

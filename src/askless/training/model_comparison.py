@@ -24,7 +24,7 @@ LEAST_WHOLE_SAVING = 0.2
 
 
 def compare_models(problem: Problem, folds: list[Fold], candidates: list[Candidate]) -> list[Fold]:
-    """The same folds, whose models now know the findings."""
+    """Return the folds with `Findings` added: how to blend the base models, and whether the network helps."""
     if not problem.answers_by_blend:
         return folds
     train_side_by_side([fold.models for fold in folds], "Fitting the base models")
@@ -36,6 +36,7 @@ def compare_models(problem: Problem, folds: list[Fold], candidates: list[Candida
     rows = Sample.join(parts)
 
     def network_saves(opinions: Floats, share: float) -> bool:
+        """Whether the last expert, the network, lowers the blend's loss by `share` and by more than noise."""
         before = _blended_losses(opinions[:-1], rows)
         savings = before - _blended_losses(opinions, rows)
         noise = 2 * error_factor(len(folds)) * np.nan_to_num(rows.sampling.error(savings))
@@ -60,7 +61,10 @@ def train_side_by_side(all_models: list[Models], label: str) -> None:
 
 
 def _opinions(models: Models, rows: Sample) -> tuple[Floats, Floats]:
-    """Each expert's beliefs, in the order of the blends of `Findings`: with cells hidden, and without."""
+    """Each expert's beliefs (experts, rows, outputs), first with random cells hidden and then on whole rows.
+
+    The network comes last, except that on whole rows the model of the last stage follows it.
+    """
     rng = np.random.default_rng(models.problem.settings.seed)
     partial = Evidence.reveal(rows.values, random_masks(len(rows.n_codes))(np.arange(len(rows)), rng))
     whole = Evidence.reveal(rows.values)

@@ -34,12 +34,13 @@ from askless.training.stages import Stages, fit_stages
 
 Value = TypeVar("Value")
 FOLD_EFFORT = 1 / 3
+"""The share of the effort that models get if they only serve to compare the candidates."""
 QUICK_SHARE = 0.25
-"""Of the effort, for the network that shows whether a full one is worth training."""
+"""The share of the effort for the quick network, which shows whether a full one is worth training."""
 MOST_CHECK_ROWS = 3000
 MOST_REAL_ROWS = 20_000
 MOST_COLUMNS = 100
-"""Up to these sizes, the network's rows are filled up with drawn ones."""
+"""Up to this many columns and `MOST_REAL_ROWS` rows, the network also learns from synthetic rows."""
 MOST_DRAWN = 40_000
 
 
@@ -56,25 +57,27 @@ class lazy(Generic[Value]):
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """What the folds showed about the models. Without any, they count alike and the network is full."""
+    """What the folds showed about the base models. By default all weigh the same and the network is full."""
 
     network_repays: bool = False
     """Whether even the quick network adds much to the other models."""
     network_is_needed: bool = True
-    """Whether some candidate acts through it, so that even the folds train it in full."""
+    """Whether some candidate consults the network, so that even the folds train it in full."""
     partial_blend: tuple[Floats, Floats] | None = None
-    """The weights and the offset for `Models.general_experts`, on rows with most cells hidden."""
+    """The weights and the offset of the blend `Models.general`, fitted on rows with cells hidden."""
     whole_blend: tuple[Floats, Floats] | None = None
-    """The same for those and the last stage, on whole rows."""
+    """The weights and the offset of the blend `Models.complete`, fitted on whole rows."""
 
 
 @dataclass(eq=False)
 class Models:
+    """Every model that a candidate may need, for the rows `train`."""
+
     problem: Problem
     train: Sample
-    """In random order."""
+    """The training rows, in random order."""
     is_final: bool
-    """If not, the models only serve to compare the candidates, and get less effort."""
+    """False if the models only serve to compare the candidates, and so get less effort."""
     findings: Findings = Findings()
 
     @property
@@ -86,7 +89,10 @@ class Models:
         return self.findings.network_is_needed or (self.findings.network_repays and self.is_final)
 
     def knowing(self, findings: Findings) -> "Models":
-        """A copy that keeps what has been trained so far. None of that may depend on the findings."""
+        """A copy with these findings.
+
+        The copy shares the models trained so far, which must not depend on them.
+        """
         twin = copy.copy(self)
         twin.findings = findings
         return twin
@@ -102,6 +108,7 @@ class Models:
 
     @lazy
     def circuit(self) -> Circuit:
+        """The probabilistic circuit: a joint model of the columns and the target."""
         settings = self.problem.settings
         kind = settings.options.circuit
         recipes = self.problem.circuit_recipes if kind == "mixture" else ()
@@ -109,7 +116,7 @@ class Models:
 
     @lazy
     def gaussians(self) -> Gaussians | None:
-        """Only for several targets."""
+        """A Gaussian mixture of the columns and the targets, or None unless there are several targets."""
         task = self.problem.task
         settings = self.problem.settings
         if not isinstance(task, Several):
@@ -125,7 +132,10 @@ class Models:
 
     @lazy
     def simple_experts(self) -> tuple[Predictor, ...]:
-        """Those that answer under any mask without being trained for it."""
+        """The circuit and, where suitable, a linear model.
+
+        Both handle any subset of known cells as they are.
+        """
         linear = [fit_linear(self.train)] if suits_linear(self.train) else []
         return (CircuitPredictor(self.circuit), *linear)
 
@@ -135,6 +145,7 @@ class Models:
 
     @lazy
     def network(self) -> MaskedNetwork:
+        """The masked network: trained in full if the findings call for that, and otherwise the quick one."""
         if not self.has_full_network:
             return self.quick_network
         network = self.fit_network(self.learning)
@@ -142,12 +153,12 @@ class Models:
 
     @lazy
     def general(self) -> Predictor:
-        """Answers evidence that no policy of ours would have gathered."""
+        """The blend that predicts from any subset of the columns."""
         return self._blend((*self.simple_experts, self.quick_network), self.findings.partial_blend)
 
     @lazy
     def complete(self) -> Predictor:
-        """Answers whole rows."""
+        """The blend that predicts from whole rows."""
         network = self._network_of_whole_rows if self.has_full_network else self.quick_network
         experts = (*self.simple_experts, network, self.stages.experts[-1])
         return self._blend(experts, self.findings.whole_blend)
@@ -166,6 +177,7 @@ class Models:
 
     @lazy
     def order(self) -> Order:
+        """The order of the items by forward selection, long enough to pass the user's budget."""
         problem = self.problem
         rows = self._buyable
         if rows.classify:
@@ -181,6 +193,7 @@ class Models:
 
     @lazy
     def stages(self) -> Stages:
+        """A model for each prefix of `order`."""
         problem = self.problem
         rows = self._buyable
         seed = problem.settings.seed
@@ -202,7 +215,7 @@ class Models:
 
     @lazy
     def fixed_order(self) -> Static:
-        """The order of the stages, unless the settings say what answers: then the best one for that."""
+        """The `static` policy. It follows the stages, or is ranked for the one predictor that answers."""
         problem = self.problem
         settings = self.problem.settings
         if settings.options.selection == "permutation":
@@ -225,7 +238,7 @@ class Models:
 
     @lazy
     def predictor(self) -> Predictor:
-        """What searches and students consult: the user's choice, if that can be called by the million."""
+        """The predictor that searches and students consult: the user's choice, if that is quick enough."""
         problem = self.problem
         settings = self.problem.settings
         if problem.answers_by_gaussians and self.gaussians:
@@ -278,6 +291,7 @@ class Models:
 
     @lazy
     def learning(self) -> Sample:
+        """The training rows without those on which networks stop early."""
         return self.train[self.network_rows[0]]
 
     def fit_network(
@@ -341,6 +355,7 @@ class Models:
 
 
 def _checked(predictor: Predictor, rows: Sample) -> Predictor:
+    """Return the user's predictor, after checking on `rows` that its beliefs are finite and well shaped."""
     beliefs = predictor.predict(Evidence.reveal(rows.values, np.arange(rows.values.shape[1]) == 0))
     if np.shape(beliefs) != rows.targets.shape or not np.isfinite(beliefs).all():
         raise AsklessError(

@@ -18,11 +18,11 @@ TRIED_STEPS = 10
 """The first steps try their best items with trees. Later ones matter less, and only estimate."""
 TRIED_ITEMS = 8
 NOISE_FACTOR = 2.0
-"""Trials differ by their trees too, and not only by the rows that score them."""
+"""Inflates the noise variance of a trial, since its trees are random as well as the rows that score it."""
 PENALTY = 5.0
-"""Of the linear model, in rows."""
+"""The ridge penalty of the linear model, in rows."""
 PENALTY_PER_ITEM = 0.2
-"""The more items there are to choose from, the more surely one of them fits the noise that is left."""
+"""The penalty grows with the number of items, since one of many is likelier to fit the noise."""
 PLENTY_OF_ROWS = 3000
 """With fewer rows, the labels are mixed with what a model of all columns makes of them."""
 MOST_TEACHER_INPUTS = 1000
@@ -74,10 +74,10 @@ def _with_teacher(rows: InnerRows, columns: Ints, effort: float) -> tuple[InnerR
         return rows, importance
 
     targets = rows.sample.targets
-    line = solve_ridge(rows.terms(inputs), targets, rows.weights, rows.folds, TEACHER_PENALTIES)
-    share = _mix(rows, line.held_out, np.vstack([run.check_margins for run in runs]))[0]
+    ridge = solve_ridge(rows.terms(inputs), targets, rows.weights, rows.folds, TEACHER_PENALTIES)
+    share = _mix(rows, ridge.held_out, np.vstack([run.check_margins for run in runs]))[0]
     trees = averaged_forest(rows.table.only(columns), runs, classify=False).predict(rows.sample.values)
-    teacher = share * line.margins + (1 - share) * trees
+    teacher = share * ridge.margins + (1 - share) * trees
     return rows.with_targets(teacher + len(rows) / PLENTY_OF_ROWS * (targets - teacher)), importance
 
 
@@ -87,11 +87,11 @@ def _runs(rows: InnerRows, effort: float) -> int:
     return int(np.clip(round(wanted / len(rows) * len(rows.folds)), 1, len(rows.folds)))
 
 
-def _mix(rows: InnerRows, of_line: Floats, of_trees: Floats) -> tuple[float, Floats]:
-    """The linear model's share in the best mix of held-out predictions, and each row's loss under it."""
-    count = len(of_trees)
-    errors = rows.sample.targets[:count] - of_trees
-    gaps = of_line[:count] - of_trees
+def _mix(rows: InnerRows, linear_predictions: Floats, tree_predictions: Floats) -> tuple[float, Floats]:
+    """The linear model's share in the best mix with the trees, and each held-out row's loss under it."""
+    count = len(tree_predictions)
+    errors = rows.sample.targets[:count] - tree_predictions
+    gaps = linear_predictions[:count] - tree_predictions
     weights = rows.weights[:count]
     share = weights @ (errors * gaps).sum(axis=1) / (weights @ np.square(gaps).sum(axis=1) + 1e-300)
     share = float(np.clip(share, 0.1, 0.95))
@@ -138,6 +138,7 @@ class _LinearGains:
         return gains / len(self._terms)
 
     def add(self, item: int) -> None:
+        """Project an item's inputs out of the targets and of all other inputs."""
         own = slice(*self._starts[item : item + 2])
         size = own.stop - own.start
         if not size:
@@ -185,7 +186,11 @@ class _Search:
         return added
 
     def best_addition(self, max_cost: float, is_tried: bool) -> Bools:
-        """The best item to add, with its prerequisites."""
+        """Mark the best item to add, with its prerequisites.
+
+        With `is_tried`, the most promising items are tested by fitting models with each. Otherwise the gains
+        are estimated from the linear model and the trees' importances.
+        """
         market = self._market
         left = np.flatnonzero(market.for_sale & ~self.chosen)
         additions = market.with_prerequisites(left[:, None] == np.arange(len(market)), market.for_sale)
@@ -196,17 +201,17 @@ class _Search:
             additions = additions[fits]
             prices = prices[fits]
         prices = np.maximum(prices * np.maximum(self._billed[left], 0.05), 1e-12)
-        of_line = self._linear.gains()[left]
+        linear_gains = self._linear.gains()[left]
         if not is_tried or len(left) == 1:
             share = self._line_share
-            gains = share * _relative(of_line) + (1 - share) * _relative(self.importance[left])
+            gains = share * _relative(linear_gains) + (1 - share) * _relative(self.importance[left])
             return np.asarray(additions[_best_rate(gains, prices)])
 
-        views = [of_line, self.importance[left], self._tried_gains[left]]
-        views = [*(view / prices for view in views), *views]
+        rankings = [linear_gains, self.importance[left], self._tried_gains[left]]
+        rankings = [*(ranking / prices for ranking in rankings), *rankings]
         places = np.min(
-            [np.argsort(np.argsort(-view, kind="stable")) for view in views if view.max() > 0]
-            or [np.argsort(np.argsort(-of_line, kind="stable"))],
+            [np.argsort(np.argsort(-ranking, kind="stable")) for ranking in rankings if ranking.max() > 0]
+            or [np.argsort(np.argsort(-linear_gains, kind="stable"))],
             axis=0,
         )
         tried = np.argsort(places, kind="stable")[:TRIED_ITEMS]
@@ -216,12 +221,14 @@ class _Search:
         self._tried_gains[left[tried]] = drops.mean(axis=1)
         # With several outputs, fewer rows are held out, and every output adds its noise.
         is_noisy = self._rows.sample.targets.shape[1] > 1
-        best = _best_rate(_steadied(drops, of_line[tried]) if is_noisy else drops.mean(axis=1), prices[tried])
+        best = _best_rate(
+            _steadied(drops, linear_gains[tried]) if is_noisy else drops.mean(axis=1), prices[tried]
+        )
         self._line_share = trials[best][0]
         return np.asarray(additions[tried[best]])
 
     def _tried(self, items: Bools) -> tuple[float, Floats]:
-        """As `_mix`, for a linear model and a few trees on just these items."""
+        """Fit a linear model and a few trees on just these items, and return `_mix` of their predictions."""
         if (key := items.tobytes()) not in self._losses:
             rows = self._rows
             columns = np.flatnonzero(self._market.columns_of(items))
@@ -235,16 +242,16 @@ class _Search:
         return self._losses[key]
 
 
-def _steadied(drops: Floats, of_line: Floats) -> Floats:
+def _steadied(drops: Floats, linear_gains: Floats) -> Floats:
     """Each item's mean of `drops` (items, rows), drawn towards its linear gain as far as the gap is noise.
 
     Late in an order the gains are small, and the best of several trials would often be the luckiest.
     """
-    surprises = drops.mean(axis=1) - of_line
+    surprises = drops.mean(axis=1) - linear_gains
     noise = (drops - drops.mean(axis=0)).var(axis=1).mean() / drops.shape[1]
     trust = max(0.0, 1 - NOISE_FACTOR * noise / (surprises.var() or np.inf))
     usual = np.median(surprises)  # one item with a large gain must not lend it to the cheap ones
-    return np.asarray(of_line + usual + trust * (surprises - usual))
+    return np.asarray(linear_gains + usual + trust * (surprises - usual))
 
 
 def _relative(gains: Floats) -> Floats:

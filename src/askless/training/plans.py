@@ -1,4 +1,7 @@
-"""Fit the winners and the baselines to all rows, and put them together as a model."""
+"""Fit the winners and the baselines to all rows, and put them together as a model.
+
+A *plan* is a policy together with its predictor and its spending curve.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -25,8 +28,11 @@ from askless.training.usual_rows import usual_rows
 MOST_CURVE_ROWS = 2000
 MOST_USUAL_ROWS = 10_000
 LEAST_SHARE_OF_WINS = 0.25
+"""On a large table, a candidate that wins this share of the levels is refitted even if not in use."""
 MOST_OPTIMISM = 1.15
+"""The largest factor by which spending measured on training rows is raised for new rows."""
 USUAL_PURCHASES = 5
+"""Without a mean cost, optimism is measured at up to this many purchases of typical price."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,7 @@ class MeasuredPlan:
     rows: Sample
     """The rows on which its curve was measured."""
     optimism: float
-    """How many times as much it spends on new rows as on those."""
+    """The plan's optional spending on new rows, divided by that on `rows`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +50,7 @@ class Finished:
 
     model: Model
     measured: tuple[MeasuredPlan, ...]
-    """For each of its plans."""
+    """One entry for each of the model's plans."""
 
 
 def finish(
@@ -55,16 +61,16 @@ def finish(
     selection: Selection,
     latest: Sample | None,
 ) -> Finished:
-    """Unless the one fold was nearly all of the table, everything that is kept is fitted again.
+    """Refit the winners and baselines on all rows where that is worthwhile, and assemble the model.
 
     The spending is measured on the `latest` rows, if the rows have times.
     """
-    task, everyone = problem.learned
+    task, all_rows = problem.learned
     settings = problem.settings
     first = folds[0]
-    everyone = everyone[np.random.default_rng(settings.seed).permutation(len(everyone))]
-    final = first.models.final_on(everyone)
-    rows = everyone if latest is None else latest
+    all_rows = all_rows[np.random.default_rng(settings.seed).permutation(len(all_rows))]
+    final = first.models.final_on(all_rows)
+    rows = all_rows if latest is None else latest
     rows = problem.as_live(rows[: FROZEN_ROWS if settings.uses_frozen_model else MOST_CURVE_ROWS])
 
     won = {*selection.by_mean_cost.tolist(), *selection.by_cap.tolist()}
@@ -84,7 +90,7 @@ def finish(
         place: _plan(final if place in refitted else None, rows, levels, trials[place]) for place in kept
     }
     plans = {place: own.plan for place, own in fitted.items()}
-    # A baseline that was not fitted again would take longer for that than all else.
+    # If the baseline was not refitted, use the fold's models, as training final ones would be slow.
     models = final if baselines["fixed"] in refitted else first.models
 
     fixed = plans[baselines["fixed"]]
@@ -92,7 +98,7 @@ def finish(
         fixed = replace(fixed, policy=fixed.policy.policy)
     history = History(
         settings.policy_name,
-        rows=len(everyone),
+        rows=len(all_rows),
         held_out_rows=sum(len(fold.held) for fold in trials[0].folds),
         folds=len(folds),
         seed=settings.seed,
@@ -112,7 +118,7 @@ def finish(
         baseline=fixed,
         cascade=plans[baselines["cascade"]] if "cascade" in baselines else None,
         complete=models.complete if problem.answers_by_blend else fixed.predictor,
-        usual_rows=usual_rows(everyone[:MOST_USUAL_ROWS], settings.seed),
+        usual_rows=usual_rows(all_rows[:MOST_USUAL_ROWS], settings.seed),
         fit_terms=problem.terms,
         terms=problem.terms,
         chosen=0,
@@ -126,7 +132,7 @@ def finish(
 def _repays_refitting(
     problem: Problem, levels: Levels, trial: Trial, selection: Selection, place: int
 ) -> bool:
-    """On a large table, what seldom wins keeps the model of the one fold, as a refit would add little."""
+    """Whether to refit a candidate on all rows. On a large table, one that seldom wins is not worth it."""
     if len(trial.folds) > 1 or problem.is_timed:
         return True
     if trial.folds[0].models.is_final:
@@ -140,7 +146,10 @@ def _repays_refitting(
 
 
 def _plan(final: Models | None, rows: Sample, levels: Levels, trial: Trial) -> MeasuredPlan:
-    """The plan has the folds' losses. With `final` models, it is fitted again and measured on `rows`."""
+    """Make a trial into a plan. With `final` models, refit the policy and measure its spending on `rows`.
+
+    The plan's losses are always those of the folds.
+    """
     models = final or trial.folds[0].models
     problem = models.problem
     (policy, answers) = trial.entrants[0]
@@ -199,7 +208,10 @@ def _optimism(problem: Problem, trial: Trial) -> float:
 
 
 def _inflated(curve: Curve, optimism: float, most: float) -> Curve:
-    """Points at which every row pays the same are left as they are."""
+    """Raise the optional part of each cost by the factor `optimism`, up to the cost `most`.
+
+    Points at which every row pays the same are left as they are.
+    """
     raised = curve.costs + (optimism - 1) * (curve.costs - curve.costs[0]) * (curve.cost_errors > 1e-9)
     # Such a point also bounds those before it.
     bounds = np.minimum.accumulate(np.where(curve.cost_errors > 1e-9, most, curve.costs)[::-1])[::-1]

@@ -37,10 +37,13 @@ from askless.training.problem import Problem
 from askless.training.settings import Settings
 
 FEWEST_ROWS = 40
+"""With fewer rows, no column is suspected of giving the target away."""
 MOST_ROWS = 4000
 """The rows on which leaks and a tree model are looked at."""
 UNEXPLAINED = 0.02
+"""A column is suspected of a leak if it leaves less than this share of the target's variance."""
 FEW_GROUPS = 10
+"""Fewer groups than this are too few to split by unasked, or to trust a held-out score."""
 
 
 def prepare(
@@ -52,11 +55,13 @@ def prepare(
     original_labels: Any = None,
     long: LongLayout | None = None,
 ) -> Problem:
-    """Without a `kind`, the task is that of the tree model, or is told from the target.
+    """Read and check the features and targets, and return the problem that a fit works on.
 
-    `dropped` names the other columns of the user's table, with the reason why each is no feature.
-    `original_labels` holds the classes or treatments as Python gave them, in which the model is to answer.
-    `long` is the layout of the user's table, if that had a row per result and has been widened.
+    `columns` holds the target and any other columns with a role, such as "group" or "time". Without a `kind`,
+    the task is that of the tree model, or is inferred from the target. `dropped` names the other columns of
+    the user's table, with the reason why each is no feature. `original_labels` holds the classes or
+    treatments as Python gave them, in which the model is to answer. `long` is the layout of the user's table,
+    if that had a row per result and has been widened.
     """
     if long is None:
         others = [columns[role] for role in ("target", "group") if role in columns]
@@ -140,7 +145,7 @@ def _with_groups_found(recorded: Sample, features: Table, schema: Schema) -> Sam
 
 
 def _with_dates_found(problem: Problem, features: Table) -> Problem:
-    """A promise is checked against the passing of time, if the table shows that without being asked."""
+    """If a promise is asked for, take times from a date column, so that a trend can be tested for."""
     if not (problem.settings.coverage or rule_of(problem.task).requirement):
         return problem
     names = [
@@ -166,6 +171,7 @@ def _likeliest_task(target: Table, ensemble: ImportedEnsemble | None) -> type[Ta
 
 
 def _without_codes(targets: Table, kind: type[Task] | None, settings: Settings) -> Table:
+    """Mark the targets' codes for "missing" as empty, except in columns that the user keeps as they are."""
     kept = targets.own_names((*settings.keep, *settings.categorical))
     return targets.with_markers(find_codes(targets.drop(kept), are_classes=kind is Classify))
 
@@ -209,7 +215,7 @@ def _roughness(cells: Floats, targets: Floats) -> float:
 
 
 def _warn_of_mismatch(forest: Forest, sample: Sample, by_position: bool) -> None:
-    """Agreeing with its own library does not show that a model lies over the right columns and classes."""
+    """Warn if the user's tree model seems to be matched with the wrong columns or classes."""
     if by_position:
         warn("The tree model has no feature names, so it takes the columns in the table's order. Check that.")
     rows = sample[:: 1 + len(sample) // MOST_ROWS]

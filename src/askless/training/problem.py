@@ -32,14 +32,15 @@ class Problem:
     task: Task
     terms: Terms
     recorded: Sample
-    """The usable rows. Their targets are the task's records."""
+    """The usable rows, with their targets as recorded. `learned` has the targets that predictors learn."""
     rows: Ints
-    """Where they are in the user's table."""
+    """The index of each usable row in the user's table."""
     imported: Forest | None = None
+    """The user's own tree model, if there is one."""
     sampled_by: dict[str, str] = field(default_factory=dict)
     """The names of the columns that group, weight and time the rows."""
     fills_gaps: bool = False
-    """Whether the cells that were not asked are drawn, so that the fit buys and bills them."""
+    """Whether empty cells that nobody asked for are imputed, so that the fit buys and bills them."""
     long: LongLayout | None = None
     date_column: str | None = None
     """The table's one column of dates, if it gave the rows their times though the user did not name it."""
@@ -74,7 +75,7 @@ class Problem:
 
     @cached_property
     def circuit_recipes(self) -> list[Recipe]:
-        """They are picked once for all folds, as that takes longer than a fold's circuit."""
+        """The settings for fitting a circuit, picked once for all folds as picking is slower than one fit."""
         return pick_recipes(self.learned[1], self.settings.seed, self.settings.effort)
 
     @cached_property
@@ -83,7 +84,11 @@ class Problem:
 
     @cached_property
     def answers_by_gaussians(self) -> bool:
-        """Only they count an answered item of a scale exactly, and say when a target is precise enough."""
+        """Whether a Gaussian mixture gives every answer.
+
+        Only that model counts an answered item of a scale exactly, and can say when a target is precise
+        enough.
+        """
         settings = self.settings
         task = self.task
         is_suited = settings.policy in ("auto", "static", "staged", "precision", "protocol")

@@ -1,4 +1,4 @@
-"""Choose among the candidates by their held-out losses, allowing for noise. No name plays a part."""
+"""Choose among the candidates by their held-out losses, allowing for noise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,22 +14,26 @@ from askless.training.trials import Levels, Trial
 TIE = 0.5
 """Within this many paired standard errors of the best, the earlier candidate wins."""
 TRIFLING_GAIN = 0.01
-"""This share of what buying can gain is not paid for, however sure it is."""
+"""The default spending does not pay for this last share of the possible gain, however certain it is."""
 MOST_GAIN_FORGONE = 0.03
+"""Where targets are estimates, the default spending gives up at most this share of the modelled gain."""
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Places in the list of candidates."""
+    """The index of the winning candidate at each level, taken as a mean cost and as a cap."""
 
     by_mean_cost: Ints
     by_cap: Ints
     level: int
-    """The level of mean cost to use if the user sets none."""
+    """The index of the level of mean cost to use if the user sets none."""
 
 
 def select(levels: Levels, trials: list[Trial]) -> Selection:
-    """The candidates that can win come first in `trials`."""
+    """Pick the winner at each level, and the default level.
+
+    Those that can win must come first in `trials`.
+    """
     trials = [trial for trial in trials if trial.candidate.can_win]
     sampling = trials[0].sampling
     by_mean_cost = winners(np.array([trial.row_losses for trial in trials]), sampling)

@@ -17,10 +17,12 @@ _COLUMN_TYPES = ("categorical", "numeric", "keep", "tick_all")
 
 
 def _choice(*choices: object, role: type | None = None) -> Any:
+    """A field that takes one of `choices`, the first by default, or an object with the interface `role`."""
     return field(default=choices[0], metadata={"choices": choices, "role": role})
 
 
 def _number(default: float | None, kind: type, low: float, high: float) -> Any:
+    """A field that takes a number of type `kind` from `low` to `high`."""
     return field(default=default, metadata={"kind": kind, "range": (low, high)})
 
 
@@ -65,6 +67,7 @@ class Options:
 
 
 def pick(name: str, value: Any, choices: tuple[object, ...], role: type | None) -> Any:
+    """Return the choice that `value` spells in any letter case, or `value` if it has the interface `role`."""
     if isinstance(value, type):
         raise AsklessError(f"The {name} is the class {value.__name__}; pass an instance of it.")
     if role is Predictor and hasattr(value, "get_params"):
@@ -82,6 +85,7 @@ def pick(name: str, value: Any, choices: tuple[object, ...], role: type | None) 
 
 
 def _measure(name: str, value: Any, kind: type, range: tuple[float, float]) -> Any:
+    """Convert an option's value to an int or a float within `range`, or refuse it."""
     try:
         if range[0] <= (number := kind(value)) <= range[1] and number == float(value):
             return number

@@ -1,4 +1,4 @@
-"""A model for each start of a fixed order, trained on just those columns."""
+"""A model for each prefix of a fixed order, trained on just those columns. Each such prefix is a *stage*."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -21,10 +21,11 @@ from askless.training.inner_rows import InnerRows
 from askless.training.ordering import Order
 
 SINGLE_STEPS = 12
-"""The first stages add one item each. Later ones add several, as each then matters little."""
+"""This many first stages add one item each. Later ones add several, as each item then matters little."""
 STAGE_GROWTH = 1.4
+"""After the single steps, each stage is about this many times as long a prefix as the one before."""
 MOST_TARGET_CELLS = 75_000
-"""Rows times outputs, at effort 1."""
+"""The limit on training rows times outputs, at effort 1."""
 # Trees are averaged over as many folds as fit in this many rows times outputs, at effort 1.
 RUN_CELLS = 60_000
 RUN_CELLS_FOR_NUMBERS = 100_000
@@ -32,9 +33,10 @@ MOST_INPUTS = 250
 """The linear model reads at most this many inputs, the first in the order."""
 MOST_KERNEL_COLUMNS = 16
 LANDMARKS = 64
+"""The number of points on which the kernel model's Nyström approximation rests."""
 LINEAR_PENALTIES = (0.3, 3.0, 30.0)
 KERNEL_PENALTIES = (0.1, 1.0)
-"""In rows, for numbers. Classes take the next."""
+"""The ridge penalties tried for a numeric target, in rows. Classes use the two logistic penalties below."""
 LOGISTIC_PENALTY = 4.0
 KERNEL_LOGISTIC_PENALTY = 0.2
 LINEAR_IN_KERNEL = 0.4
@@ -48,21 +50,22 @@ class Stages:
     blocks: tuple[Ints, ...]
     """The items that each stage adds."""
     patterns: Bools
-    """(stages, columns)."""
+    """(stages, columns): the columns that are known at each stage."""
     experts: tuple[Predictor, ...]
     rows: Sample
     beliefs: Floats
     """(stages, rows, outputs), from models that had not seen the row, as far as the effort allowed."""
     importance: Floats
-    """As in the `Order`."""
+    """Per item, its share of what trees on all columns gain."""
 
     def predictor(self, general: Predictor, market: Market) -> Specialists:
+        """A predictor that uses a stage's model for cases at that stage, and `general` for all others."""
         had_gaps = np.asarray(np.isnan(self.rows.values).any(axis=0))
         conditional = np.isin(market.item_of, list(dict(market.prerequisites)))
         return Specialists(general, self.patterns, self.experts, had_gaps, conditional)
 
     def as_static(self, objective: Objective, market: Market) -> Static:
-        """The same order for all. Each stage's gain is shared evenly among its items."""
+        """The `static` policy with this order. Each stage's gain is shared evenly among its items."""
         loss = objective.smoothed().loss
 
         def gain(before: Floats, after: Floats) -> float:
@@ -83,7 +86,10 @@ class Stages:
 def fit_stages(
     sample: Sample, order: Order, market: Market, budgets: list[float], effort: float, seed: int
 ) -> Stages:
-    """One stage ends at each of the `budgets`, and the last holds all that may be bought."""
+    """Fit a model per stage.
+
+    A stage ends at each of the `budgets`, and the last holds all that is for sale.
+    """
     blocks = _blocks(order, market, budgets, effort)
     rows = _inner_rows(sample, effort, seed)
     trainer = _StageTrainer(rows, effort, len(rows))
@@ -116,6 +122,7 @@ def margins_of(sample: Sample) -> int:
 
 
 def _blocks(order: Order, market: Market, budgets: list[float], effort: float) -> tuple[Ints, ...]:
+    """Group the steps of an order into stages, and return the items that each stage adds."""
     steps = order.steps
     ends = list(range(1, 2 + int(SINGLE_STEPS * min(1, 3 * effort**0.5))))
     while ends[-1] < len(steps):
@@ -173,6 +180,7 @@ class _StageTrainer:
         return Blend.of(experts, weights, offset, sample.classify), beliefs
 
     def _solve(self, terms: Floats, penalties: tuple[float, ...], logistic_penalty: float) -> Solution:
+        """Fit a logistic regression for classes, or a ridge regression for numbers."""
         rows = self._rows
         if rows.sample.classify:
             return solve_logistic(
@@ -222,7 +230,10 @@ class _StageTrainer:
 
 
 def growth_for(rows: int, columns: int, classify: bool, effort: float) -> Growth:
-    """More rows bear larger trees, and a number tells more than a class. Less effort takes longer steps."""
+    """The booster's settings.
+
+    More rows or a numeric target get larger trees, and less effort a higher rate.
+    """
     rate = float(np.clip(0.15 / effort**0.5, 0.05, 0.4))
     leaves = int(np.clip(rows / 250, 6, 48) if classify else np.clip(rows / 150, 6, 96))
     # With many numbers to learn from, the trees go on gaining a little for long.

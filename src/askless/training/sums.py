@@ -15,13 +15,18 @@ ROUNDING = 0.01
 
 
 class Sum(NamedTuple):
+    """A target that equals `values @ loadings + offset`."""
+
     loadings: Floats
     """(columns, 1)."""
     offset: Floats
 
 
 def find_sum(rows: Sample) -> Sum | None:
-    """The columns are those that hold numbers. A few of them may be no part of the sum, such as an age."""
+    """Test whether the target is a linear function of the sum of the numeric columns; return None if not.
+
+    A second try leaves out the columns with an unusual range, such as an age among the items of a test.
+    """
     numeric = np.flatnonzero(rows.n_codes == 0)
     if rows.classify or rows.targets.shape[1] != 1 or not 2 < len(numeric) <= MOST_COLUMNS:
         return None

@@ -28,9 +28,11 @@ from askless.training.problem import Problem
 POINTS = 24
 """At effort 1, the cost weights at which a policy is run if it must be run again for each."""
 LEVEL_GROWTH = 1.12
+"""The ratio between neighbouring levels of mean cost, unless that would give over `MOST_LEVELS`."""
 MOST_LEVELS = 40
 MOST_CAPS = 12
 BLEND_CASES = 8000
+"""About the most pairs of a level and a row on which a blend is fitted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Trial:
     """The mean loss that the fit reports."""
     accuracies: Floats | None
     scores: Floats | None
-    """The value of the scoring, if that is neither of those two."""
+    """The value of the user's scoring, if that is neither the loss nor the accuracy."""
     modelled: Floats | None
     """Where targets are estimates: the mean loss against those, which is far steadier than the rows' own."""
     work: Floats
@@ -71,12 +73,14 @@ class Trial:
     blend: tuple[Floats, Floats] | None
     """The weight of each expert, and the offset."""
     inflation: Floats | None
-    """As in a `Plan`."""
+    """With several targets: the factors that scale the mixture's standard errors to these answers."""
 
 
 def run_trials(
     problem: Problem, folds: list[Fold], candidates: list[Candidate]
 ) -> tuple[Levels, list[Trial]]:
+    """Fit every candidate in every fold, and score them all on the same rows at the same levels."""
+
     def enter(fold: Fold) -> list[Entrant]:
         return [candidate.fit(fold.models) for candidate in candidates]
 
@@ -114,6 +118,7 @@ def _rows_to_score(problem: Problem, folds: list[Fold], policies: list[Policy]) 
 
 
 def sweep_rows(problem: Problem, policy: Policy, rows: Sample, label: str = "") -> Sweep:
+    """Measure what a policy spends on `rows` over the range of cost weights."""
     sweeper = Sweeper(policy, problem.market, rows.records, problem.terms.max_cost)
     points = round(POINTS * np.clip(problem.settings.effort**0.5, 1 / 3, 1))
     return sweeper.sweep(rows.sampling, problem.settings.spending.mean_cost, points, label)
@@ -122,6 +127,7 @@ def sweep_rows(problem: Problem, policy: Policy, rows: Sample, label: str = "") 
 def _run_trial(
     problem: Problem, folds: list[Fold], candidate: Candidate, entrants: list[Entrant], levels: Levels
 ) -> Trial:
+    """Run one candidate on each fold's held-out rows, blend its experts, and score the pooled rows."""
     task = problem.task
     count = len(levels.mean_costs)
     held = Sample.join([fold.held for fold in folds])
@@ -241,7 +247,10 @@ def _opinions(answers: Answers, held: Sample, asked: Bools, effort: float) -> Fl
 def _blended(
     problem: Problem, answers: Answers, opinions: Floats, levels: int, held: Sample
 ) -> tuple[Floats, tuple[Floats, Floats] | None]:
-    """The best blend for an even spread of the first `levels` and the rows, and the beliefs that it gives."""
+    """Fit one blend of the experts across the first `levels` levels, and apply it at all levels.
+
+    Return the beliefs, and the blend's weights and offset, or None if the answers are not to be blended.
+    """
     if not answers.experts or not answers.is_calibrated:
         return opinions[0], None
     stride = 1 + levels * len(held) // BLEND_CASES
@@ -265,6 +274,7 @@ def _blended(
 
 
 def _most_useful(problem: Problem, costs: Floats, beliefs: Floats) -> float:
+    """A mean cost beyond which no held-out answer changed, or infinity if more than the answer counts."""
     # A user's own model is kept for its probabilities, which every field that it reads can move.
     if not only_answers_count(problem.objective) or problem.settings.uses_frozen_model:
         return math.inf
@@ -277,7 +287,10 @@ def _most_useful(problem: Problem, costs: Floats, beliefs: Floats) -> float:
 def _inflation(
     folds: list[Fold], answers: Answers, asked: tuple[Bools, ...], beliefs: Floats
 ) -> Floats | None:
-    """What fits the standard errors of the Gaussians, if there are any, to beliefs that are not theirs."""
+    """The factors that scale the Gaussian mixture's standard errors to the errors of these beliefs.
+
+    The result is None if there is no such mixture, or if the mixture itself gives the answers.
+    """
     if answers.experts == (folds[0].models.gaussians,):
         return None
     misses = []

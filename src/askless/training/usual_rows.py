@@ -10,7 +10,10 @@ COUNT = 8
 
 
 def usual_rows(sample: Sample, seed: int) -> Floats:
-    """Each column has the middles of its eighths, in an order of its own. No value is one row's alone."""
+    """Make `COUNT` rows in which each column holds evenly spaced quantiles, shuffled on its own.
+
+    Numbers are pooled first, so that no value reveals a single training row.
+    """
     rng = np.random.default_rng(seed)
     levels = (np.arange(COUNT) + 0.5) / COUNT
     weights = sample.sampling.row_weights(len(sample))

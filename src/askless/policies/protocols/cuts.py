@@ -1,4 +1,7 @@
-"""The tests that a protocol may use, and the best of them in each column for a set of rows."""
+"""The tests that a protocol (a decision tree) may use, and the best test of each column for some rows.
+
+A row's *moments* are its weight followed by its weighted targets, so their sum gives a node's mean target.
+"""
 
 import math
 from dataclasses import dataclass
@@ -15,12 +18,14 @@ from askless.core.sample import Sample
 from askless.policies.protocols.interactions import LEVELS, interacting_sets
 
 EVEN_CUTS = 36
+"""The most thresholds of a column that are spread evenly over its distinct values."""
 SOUGHT_CUTS = 11
+"""The most further thresholds, which a regression tree on that column alone finds."""
 EMPTY = EVEN_CUTS + SOUGHT_CUTS + 1
 """The bin of an empty cell, which comes after all others."""
 MOST_DIGITS = 10
 DIGIT_CHARGE = 0.004
-"""The share of its gain that a threshold must earn for each digit."""
+"""The share of its gain that a threshold loses for each digit, so that round numbers are preferred."""
 MOST_SOUGHT_ROWS = 10_000
 
 
@@ -36,6 +41,8 @@ class Cuts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BinnedRows:
+    """Training rows with each cell replaced by the number of its bin, for a quick search of tests."""
+
     bins: Ints
     """(rows, columns)."""
     moments: Floats
@@ -44,11 +51,11 @@ class BinnedRows:
     """Per column, the top of each bin but the last; for categories, the code in each."""
     is_category: Bools
     merits: Floats
-    """(columns, cuts): what is left of a gain once its threshold's digits are paid for."""
+    """(columns, cuts): the factor by which a gain is multiplied to charge for the threshold's digits."""
     levels: Ints
     """The quarter of its column in which each cell lies."""
     real: Sample
-    """The first rows, on which thresholds and sets are sought."""
+    """The leading rows, which are not synthetic. Thresholds and interactions are sought on these alone."""
 
     @classmethod
     def of(cls, rows: Sample, real: Sample) -> "BinnedRows":
@@ -76,7 +83,7 @@ class BinnedRows:
 
     @cached_property
     def sets(self) -> tuple[tuple[int, ...], ...]:
-        """Columns that help only together."""
+        """The pairs and triples of columns that say far more together than apart."""
         return interacting_sets(self.levels[: len(self.real)], self.real.targets)
 
     @cached_property
@@ -84,6 +91,7 @@ class BinnedRows:
         return np.asarray(self.moments[:, 1:].sum(axis=0) / self.moments[:, 0].sum())
 
     def total(self, rows: Ints) -> Floats:
+        """The sum of the moments of some rows."""
         return np.asarray(np.einsum("rm->m", self.moments.take(rows, axis=0)))
 
     def best_cuts(self, rows: Ints, objective: Objective, least_weight: float, worth: float) -> Cuts:
@@ -102,7 +110,11 @@ class BinnedRows:
         empty = sums[:, EMPTY:]
         parts = np.concatenate([below, filled - below, empty, filled + empty], axis=1)
         losses = total_loss(parts, objective)
-        gains = losses[:, -1:] - losses[:, -2:-1] - losses[:, : EMPTY - 1] - losses[:, EMPTY - 1 : -2]
+        loss_below = losses[:, : EMPTY - 1]
+        loss_above = losses[:, EMPTY - 1 : -2]
+        loss_empty = losses[:, -2:-1]
+        loss_unsplit = losses[:, -1:]
+        gains = loss_unsplit - loss_empty - loss_below - loss_above
         gains = np.maximum(gains, self._gains_ahead(rows, order, objective, worth))
         lighter = np.minimum(below[..., 0], filled[..., 0] - below[..., 0])
         gains = np.where(lighter >= least_weight, gains * self.merits, 0.0)
@@ -135,7 +147,7 @@ class BinnedRows:
 
 
 def total_loss(moments: Floats, objective: Objective) -> Floats:
-    """What rows with these summed moments lose under one answer, but for a constant per row."""
+    """The total loss of rows with these summed moments if all get one answer, up to a constant per row."""
     weights = moments[..., :1]
     means = np.where(weights > 1e-9, moments[..., 1:] / np.maximum(weights, 1e-9), 1.0)
     return np.where(weights[..., 0] > 1e-9, weights[..., 0] * objective.uncertainty(means), 0.0)
@@ -143,6 +155,7 @@ def total_loss(moments: Floats, objective: Objective) -> Floats:
 
 @kernel
 def _add_to_bins(bins: Ints, moments: Floats, rows: Ints, sums: Floats) -> None:
+    """Add the moments of `rows` to the histogram `sums` (columns, bins, moments)."""
     for row in rows:
         for column in range(bins.shape[1]):
             place = bins[row, column]
@@ -151,6 +164,7 @@ def _add_to_bins(bins: Ints, moments: Floats, rows: Ints, sums: Floats) -> None:
 
 
 def _quarters(bins: Ints) -> Ints:
+    """Map one column's bins to its quarters 0 to 3, and empty cells to 4."""
     counts = np.bincount(bins, minlength=EMPTY + 1)[:EMPTY]
     middles = (counts.cumsum() - counts / 2) / (counts.sum() + 1)
     return np.asarray(np.append(4 * middles, LEVELS - 1).astype(np.uint8)[bins])
@@ -216,4 +230,5 @@ def roundest(low: float, high: float) -> float:
 
 
 def _digits(number: float) -> int:
+    """The number of significant digits: 2 for both 0.25 and 1200."""
     return len(f"{abs(number):.{MOST_DIGITS}e}".partition("e")[0].replace(".", "").rstrip("0"))

@@ -1,4 +1,8 @@
-"""Grow many protocols at once: each node keeps every split that some cost weight would choose there."""
+"""Grow many protocols at once: each node keeps every split that some cost weight would choose there.
+
+A protocol is a decision tree that buys the features it tests. An *order* is a set of items bought together,
+and a *round* is one such order when their number is limited.
+"""
 
 import heapq
 from dataclasses import dataclass, field
@@ -13,22 +17,24 @@ from askless.core.objectives import Objective
 from askless.policies.protocols.cuts import EMPTY, BinnedRows, Cuts, total_loss
 
 LEAST_WEIGHT = 2.0
-"""Of a branch, in real rows."""
+"""The least total weight of a test's yes or no branch, counted in real rows."""
 DEEPEST = 12
+"""The most tests on one path."""
 FEWEST_EMPTY = 20.0
-"""With fewer rows that lack a value, all rows of the node stand in for them."""
+"""If fewer rows than this lack the tested value, the "unavailable" branch learns from all the node's rows."""
 LARGEST_ROUND = 8
 PATIENCE = 3.0
 """A round is spent only on a purchase that gains this many times what a test of known values would."""
 
 STAKE_QUANTILES = (0.15, 0.35, 0.5, 0.65, 0.85)
+"""Where the root may split on the stake, the column that says how much a case's mistakes count."""
 
 
 @dataclass(eq=False)
 class Node:
     rows: Ints
     moments: Floats
-    """The sum over the rows."""
+    """The total weight of the rows, followed by the weighted sum of their targets."""
     known: Bools
     """The items that are given or have been ordered."""
     tested: tuple[int, ...] = ()
@@ -42,16 +48,17 @@ class Node:
 class Split:
     column: int
     order: Bools
-    """The items that are bought for it."""
+    """The items that must be bought for this test."""
     cost: float
-    """Over all the rows."""
+    """The total price of the order over all rows of the node."""
     bill: float
     """The most that a case has cost once it has the order."""
     gain: float
     yes: Bools
     children: tuple[Node, Node, Node]
-    """By branch."""
+    """The nodes for yes, no and unavailable."""
     stand_in: Node | None = None
+    """A node with all the parent's rows, used if too few rows take the "unavailable" branch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +173,7 @@ class Grower:
         return orders, prices, allowed
 
     def _round(self, node: Node, order: Bools, column: int, cost_weight: float) -> Bools:
-        """Add what pays across all the groups that the order so far would tell apart."""
+        """Extend a round's order by items that pay off across the groups which the order so far separates."""
         assert self.max_rounds is not None
         # With rounds to spare, an item that only some of the groups need can wait.
         charge = cost_weight * node.moments[0] * (self.max_rounds - node.rounds)
@@ -197,4 +204,5 @@ class Grower:
 
 
 def branches_of(bins: Ints, yes: Bools) -> Ints:
+    """The branch of each cell: 0 if its bin is marked in `yes`, 1 if not, and 2 if the cell is empty."""
     return np.asarray(np.insert(~yes * np.uint8(1), EMPTY, 2)[bins])

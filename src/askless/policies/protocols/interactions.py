@@ -8,29 +8,34 @@ from askless.core.kernels import kernel
 LEVELS = 5
 """A column's four quarters, and its empty cells."""
 MOST_WORK = 2e8
+"""The limit on triples times rows times (1 + outputs) in one search."""
 MOST_ROWS = 5000
 FEWEST_ROWS = 200
 MOST_SETS = 12
 SYNERGY = 1.5
-"""How many times what its parts explain a set must."""
+"""A set must explain this many times as much as its parts do separately."""
 HIDDEN = 3.0
-"""The same for its single columns, if a set is to count as hidden."""
+"""A set counts as hidden only if it explains this many times as much as its single columns add up to."""
 NOISE = 60.0
-"""In rows' worth of variance. Chance explains that much in under one triple of a million."""
+"""The least that a set must explain, in units of one row's variance.
+
+Chance explains that much in under one triple of a million.
+"""
 SHRINKAGE = 3.0
-"""In rows. Without it, one row of a rare class would make a cell of its own look telling."""
+"""Added to each cell's count of rows, so that one row of a rare class does not look informative."""
 
 
 def rows_to_search(rows: int, columns: int, outputs: int) -> int:
-    """As many as the work allows, or none if those would be too few."""
+    """How many rows a search of all triples can afford, or 0 if those would be too few."""
     count = min(MOST_ROWS, rows, int(MOST_WORK / (columns**3 / 6 * (1 + outputs))))
     return count if count >= FEWEST_ROWS else 0
 
 
 def interacting_sets(levels: Ints, targets: Floats, hidden: bool = False) -> tuple[tuple[int, ...], ...]:
-    """The strongest first. `levels` is (rows, columns).
+    """The pairs and triples of columns that interact, the strongest first.
 
-    If `hidden`, only those that explain more than any one column, and whose columns alone say little.
+    `levels` is (rows, columns), with values below `LEVELS`. With `hidden`, keep only the sets that explain
+    more than any one column and whose own columns say little alone.
     """
     columns = levels.shape[1]
     rows = rows_to_search(len(levels), columns, targets.shape[1])
@@ -44,7 +49,7 @@ def interacting_sets(levels: Ints, targets: Floats, hidden: bool = False) -> tup
     def part(first: Ints, second: Ints) -> Floats:
         return np.asarray(explained[first, second, second])
 
-    # A pair stands as (a, b, b).
+    # `explained` holds a pair at (a, b, b), and a single column at (a, a, a).
     parts = [part(a, b) + part(c, c), part(a, c) + part(b, b), part(b, c) + part(a, a)]
     apart = np.where(b == c, part(a, a) + part(b, b), np.max(parts, axis=0))
     surplus = np.where(a < b, explained[a, b, c] - SYNERGY * apart, 0)

@@ -15,37 +15,44 @@ from askless.policies.protocols.growing import Grower, Node, Split, branches_of
 from askless.policies.protocols.tree import LEAF, UNAVAILABLE, Protocol, Protocols
 
 READABLE_LEAVES = 32
+"""The most leaves of a protocol, unless the user sets another limit."""
 GROWN_WEIGHTS = 6
+"""The number of cost weights at which trees are grown."""
 PRUNED_WEIGHTS = 48
 LEAF_CHARGES = 28
+"""Pruning tries this many penalties per leaf, each at `PRUNED_WEIGHTS` cost weights and at zero."""
 LEVELS = 14
+"""The number of mean costs, from cheapest to dearest, for which a protocol is chosen."""
 OVERGROWTH = 2.5
-"""How many times the leaves that may be kept are grown."""
+"""A tree is grown to this many times the leaves that may be kept."""
 NOISE = 0.5
-"""In standard errors of the loss, which is about one of the paired difference between two protocols."""
+"""A smaller protocol is preferred if its loss is within this many standard errors of the best."""
 PLAIN, MAIN_IS_FREE, CAPPED = range(3)
 """Ways to prune. A weight alone leaps from buying little to a dear test with all its sequels, so there
 are also protocols for which that test's price does not count, and ones that are capped at the mean cost."""
 FALLBACK_GAIN = 0.05
-"""The share of what features can gain that a test must, to be worth printing behind "unavailable"."""
+"""A test behind "unavailable" is kept only if it removes this share of a node's removable loss."""
 
 
 def distil(
     grower: Grower, real: Sample, objective: Objective, max_leaves: int | None, mean_cost: float | None
 ) -> Protocols:
-    """The grower's first rows are the `real` ones, and all its rows together weigh as much as those."""
+    """Grow trees at several cost weights, prune them in many ways, and keep one per level of spending.
+
+    The grower's first rows are the `real` ones, and all its rows together weigh as much as those.
+    """
     root = grower.root()
-    most = max_leaves or READABLE_LEAVES
+    most_leaves = max_leaves or READABLE_LEAVES
     rates = _rates(grower)
-    size = int(min(OVERGROWTH * most, 4 + len(real) / 16))
+    grown_leaves = int(min(OVERGROWTH * most_leaves, 4 + len(real) / 16))
     cap = min(grower.max_cost, mean_cost or np.inf)
     by_stake = grower.split_by_stake(root)
     for weight in np.geomspace(rates[0] / 3, rates[1] * 3, GROWN_WEIGHTS):
-        grower.grow(root, weight, size)
+        grower.grow(root, weight, grown_leaves)
         for branch in by_stake:
-            grower.grow(branch, weight, size // 4)
+            grower.grow(branch, weight, grown_leaves // 4)
     if any(split.bill > cap / 2 for split in root.splits.values()):
-        replace(grower, max_cost=cap).grow(root, rates[1] * 3, size)
+        replace(grower, max_cost=cap).grow(root, rates[1] * 3, grown_leaves)
     weights, charges, kinds = np.meshgrid(
         np.append(np.geomspace(2 * rates[0], rates[1], PRUNED_WEIGHTS), 0),
         np.geomspace(1e-4, 0.2, LEAF_CHARGES) * grower.worth * len(real),
@@ -57,8 +64,8 @@ def distil(
     floor = float(grower.market.subset_prices(grower.market.required))
 
     points: list[int] = []
-    for level in _levels(costs[leaves <= most], None if mean_cost is None else mean_cost - floor):
-        fitting = np.where(at_most(costs, level) & (leaves <= most), losses, np.inf)
+    for level in _levels(costs[leaves <= most_leaves], None if mean_cost is None else mean_cost - floor):
+        fitting = np.where(at_most(costs, level) & (leaves <= most_leaves), losses, np.inf)
         noise = 0 if max_leaves else NOISE * pruner.loss_error(root, int(fitting.argmin()))
         point = int(np.lexsort((losses, np.where(fitting <= fitting.min() + noise, leaves, np.inf)))[0])
         if not points or losses[point] < losses[points[-1]]:
@@ -77,6 +84,7 @@ def _rates(grower: Grower) -> tuple[float, float]:
 
 
 def _levels(costs: Floats, mean_cost: float | None) -> Floats:
+    """The mean costs for which a protocol is sought: a geometric spread, and more near `mean_cost`."""
     paid = costs[costs > 0]
     spread = np.geomspace(paid.min(), paid.max(), LEVELS) if len(paid) else paid
     near = np.empty(0) if mean_cost is None else max(mean_cost, 0) * np.linspace(0.88, 1.12, 13)
@@ -85,7 +93,10 @@ def _levels(costs: Floats, mean_cost: float | None) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Pruner:
-    """A point is a cost weight, a charge per leaf and a way to prune. All points are solved together."""
+    """Prunes the grown tree by dynamic programming, for all *points* at once.
+
+    A point is a combination of a cost weight, a penalty per leaf and a way to prune.
+    """
 
     grower: Grower
     real: Sample
@@ -94,15 +105,20 @@ class _Pruner:
     charges: Floats
     kinds: Ints
     main: int
-    """The column that tells most."""
+    """The column of the root's most informative test."""
     cap: float
     choices: dict[Node, tuple[list[Split | None], Ints]] = field(default_factory=dict)
 
     def prune(self, node: Node) -> Floats:
-        """The loss, cost and leaves and total of the best subtree at each point: (4, points)."""
-        options = [np.array([[loss := self._loss(node)], [0], [1], [loss]]).repeat(len(self.weights), axis=1)]
+        """The best subtree's loss, cost, leaves and penalised total at each point: (4, points).
+
+        The split that each point chooses is recorded in `choices`.
+        """
+        loss = self._loss(node)
+        as_leaf = np.array([[loss], [0], [1], [loss]])
+        options = [as_leaf.repeat(len(self.weights), axis=1)]
         options[0][3] += self.charges
-        # A branch that only drawn rows take is a flaw of their model.
+        # Skip a split with a branch that only synthetic rows take, since their generator may be wrong.
         splits = [s for s in node.splits.values() if all(len(self._real_rows(one)) for one in s.children[:2])]
         for split in splits:
             yes, no, empty = split.children
@@ -117,7 +133,7 @@ class _Pruner:
         return np.asarray(totals[best, :, np.arange(len(best))].T)
 
     def _loss(self, node: Node) -> float:
-        """Against the mean target of all rows, so that nodes can be added up."""
+        """A node's loss as a leaf, less its loss under the overall mean target, so that nodes add up."""
         if not node.moments[0]:
             return 0.0
         belief = _mean(node)
@@ -145,6 +161,7 @@ class _Pruner:
         return node.rows[: np.searchsorted(node.rows, len(self.real))]
 
     def build(self, root: Node, point: int) -> Protocol:
+        """Make a `Protocol` of the subtree that `point` chose, with fallbacks for unavailable values."""
         entries: list[dict[str, Any]] = []
         grower = self.grower
         market = self.grower.market
@@ -179,6 +196,7 @@ class _Pruner:
         return Protocol(**arrays).trimmed(market)
 
     def _fallback_split(self, node: Node, column: int, point: int) -> Split | None:
+        """The test to use when `column` is unavailable, or None if no other test gains enough."""
         split = self.grower.best_split(node, self.weights[point], without=column)
         if split is None or (self.real.classify and _has_one_answer(split, self.grower.objective)):
             return None
@@ -187,6 +205,7 @@ class _Pruner:
         return split if profit > FALLBACK_GAIN * worth else None
 
     def _test(self, split: Split | None) -> dict[str, Any]:
+        """The fields of a `Protocol` that describe a split's test, or a leaf if `split` is None."""
         binned = self.grower.rows
         members = np.zeros(self.real.n_codes.max() + 1, dtype=bool)
         if split is None:
@@ -201,6 +220,7 @@ class _Pruner:
         return {"column": self.grower.columns[split.column], "threshold": threshold, "members": members}
 
     def _error(self, node: Node, belief: Floats) -> float:
+        """The root mean square distance of the node's real targets from `belief`."""
         rows = self._real_rows(node)
         sample = self.real[rows] if len(rows) else self.real
         return float(np.sqrt(sample.sampling.mean(((sample.targets - belief) ** 2).sum(axis=1))))

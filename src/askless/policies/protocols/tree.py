@@ -37,9 +37,9 @@ class Protocol:
     shares: Floats
     """The share of the training cases that get here."""
     errors: Floats
-    """The root mean square of their targets' distance from the belief."""
+    """The root mean square distance of those cases' targets from the belief."""
     stakes: Floats
-    """Their mean stake, over that of all cases. Each case counts in the belief by its stake."""
+    """The mean stake of those cases, relative to all cases. A stake says how much a case's mistakes count."""
 
     def __post_init__(self) -> None:
         nodes = len(self.column)
@@ -52,7 +52,7 @@ class Protocol:
 
     @cached_property
     def parents(self) -> Ints:
-        """The root is its own parent."""
+        """The parent of each node. The root is its own parent."""
         parents = np.zeros(len(self.column), int)
         (above, branch) = np.nonzero(self.children != LEAF)
         parents[self.children[above, branch]] = above
@@ -73,7 +73,7 @@ class Protocol:
 
     @property
     def leaves(self) -> int:
-        """Not counting the fallbacks."""
+        """The number of leaves, not counting those behind a branch for "unavailable"."""
         return int(np.count_nonzero((self.column == LEAF) & ~self.is_fallback))
 
     @property
@@ -97,9 +97,10 @@ class Protocol:
         return Protocol(**{name: array[kept] for name, array in (arrays | {"children": places}).items()})
 
     def merged(self, answers: Ints, among: Bools | bool = True) -> "Protocol":
-        """Make a leaf of each node below which all have its answer, but for fallbacks that no case took.
+        """Make a leaf of each node whose descendants all give the same answer as the node itself.
 
-        Only the nodes `among` some are changed.
+        Branches for "unavailable" that no training case took are ignored. Only nodes marked in `among`
+        change.
         """
         agrees = np.ones(len(answers), dtype=bool)
         for node in range(len(answers) - 1, 0, -1):
@@ -109,7 +110,11 @@ class Protocol:
         return self.cut(agrees & among & (self.column != LEAF))
 
     def trimmed(self, market: Market) -> "Protocol":
-        """Without the orders that no test needs. A fallback is no reason for an order above it."""
+        """Remove the orders that no test needs.
+
+        A test behind "unavailable" does not justify an order above that branch, and is cut if it loses its
+        order.
+        """
         tests = self.column[:, None] == np.arange(self.orders.shape[1])
         needed = market.per_item(tests, np.logical_or)
         for node in range(len(needed) - 1, 0, -1):
@@ -199,7 +204,7 @@ class Protocols:
     """One protocol for each level of spending."""
 
     weights: Floats
-    """Falling. A protocol serves the cost weights from its own up to that of the one before."""
+    """The lowest cost weight that each protocol serves, in falling order."""
     protocols: tuple[Protocol, ...]
     orders_sets: bool = False
 
@@ -207,17 +212,21 @@ class Protocols:
     tied_to_prices = True
 
     def at(self, cost_weight: float, market: Market, cap: float) -> ProtocolInUse:
-        """Where the cap cuts a protocol short, a cheaper one may do better."""
+        """The protocol for a cost weight and a cap.
+
+        If the cap cuts it short, a cheaper one may replace it.
+        """
         *cheaper, own = self.protocols[: int(self.levels(cost_weight)) + 1]
         rivals = [] if at_most(own.bills(market), cap).all() else cheaper
         cut = [ProtocolInUse.within(one, market, cap, self.orders_sets) for one in (own, *rivals)]
         return min(cut, key=lambda in_use: in_use.protocol.squared_error)
 
     def levels(self, cost_weights: Floats | float) -> Ints:
+        """The index of the protocol that serves each cost weight."""
         return np.asarray(np.searchsorted(-self.weights[:-1], -cost_weights))
 
     def score(self, evidence: Evidence, offer: Offer) -> Scores:
-        """As if there were no cap. `at` gives the protocol that obeys one."""
+        """Score the items as if there were no cap. Use `at` for a protocol that obeys one."""
         priority = np.empty(offer.prices.shape)
         levels = self.levels(offer.cost_weight)
         for level in np.unique(levels):
