@@ -1,4 +1,7 @@
-"""A model's protocol as a new case meets it: every request in its turn, each branch, and the answers."""
+"""Turn a model's protocol, a decision tree, into the flow chart that a new case follows.
+
+The chart shows every purchase in its turn, including free and mandatory ones, each branch, and the answers.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -28,6 +31,7 @@ from askless.tasks.base import Task
 from askless.tasks.risk import RISK, risk_text, rounded
 
 SMALLEST_SHARE = 0.005
+"""A class with a smaller share than this is not listed beside an answer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,8 @@ class Order:
 
 @dataclass(frozen=True)
 class Answer:
+    """One result that a case gets where it ends."""
+
     target: str
     heading: str
     """The name of its column in a query or a form."""
@@ -53,7 +59,10 @@ class Answer:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A case gets the orders and takes the one branch that holds. If there are none, it gets the answers."""
+    """A place in the chart. A case makes its purchases, and then takes the one branch whose condition holds.
+
+    At a node without branches, the case gets the answers.
+    """
 
     orders: tuple[Order, ...]
     branches: tuple[tuple[Condition, "Node"], ...]
@@ -77,16 +86,19 @@ class _Path:
     """What is certain at a place in the chart. It spares the reader conditions that are settled there."""
 
     possible: dict[int, Floats]
-    """For each column that may have been asked, a value of each kind that it can have here."""
+    """For each column that may have been asked, sample values that cover every outcome still possible here.
+    """
     orders: tuple[Order, ...] = ()
     settled: frozenset[int] = field(default_factory=frozenset)
     """The items that have been asked by now or never will be."""
 
     def holds(self, test: Comparison) -> Floats:
+        """The possible values of the tested column that pass a test."""
         values = self.possible.get(test.column, np.array([np.nan]))
         return values[replace(test, column=0).holds(values[:, None])]
 
     def meaning(self, atom: Atom) -> Condition:
+        """Simplify an atom to `ALWAYS` or `NEVER` if this path settles it. Otherwise return it unchanged."""
         if atom.column not in self.possible or isinstance(atom, Volunteered):
             return NEVER
         if isinstance(atom, Asked):
@@ -96,6 +108,7 @@ class _Path:
         return NEVER if not count else ALWAYS if count == len(self.possible[atom.column]) else atom
 
     def taking(self, test: Condition, column: int) -> "_Path":
+        """The path after the branch with this test on `column` is taken."""
         values = self.holds(test) if isinstance(test, Comparison) else np.array([np.nan])
         return replace(self, possible=self.possible | {column: values})
 
@@ -113,6 +126,8 @@ class Presentation:
 
 @dataclass(frozen=True, eq=False)
 class Chart:
+    """A protocol with its questions and its look, from which every export format is written."""
+
     model: Model
     questions: tuple[Question, ...]
     rules: Rules
@@ -191,12 +206,13 @@ class Chart:
         return Answer(task.target, self.heading(heading), text if task.labels else float(text), support)
 
     def heading(self, result: str) -> str:
-        """As in a worklist, a result gives way to a feature of its name."""
+        """The column name of a result. It gets the prefix "askless_" if a feature already has that name."""
         return (
             f"askless_{result}" if result.casefold() in map(str.casefold, self.model.schema.names) else result
         )
 
     def _node(self, node: int, path: _Path, first_order: int, is_fallback: bool = False) -> Node:
+        """Build the chart from a protocol's node down. The node owns the orders from `first_order` on."""
         protocol = self.rules.protocol
         for item, condition in self.rules.wanted(node).items():
             path = self._getting(item, condition, path)
@@ -216,7 +232,7 @@ class Chart:
         return Node(orders, branches, self.answers(node), risk, share, self._bill(path), is_fallback)
 
     def _getting(self, item: int, wanted: Condition, path: _Path, is_free: bool = False) -> _Path:
-        """Add an item's prerequisites and the item, and after each whatever that has made free."""
+        """Extend a path by an item's prerequisites and the item, each followed by what it makes free."""
         if item in path.settled:
             return path
         for condition, link in self.rules.requests(item):
@@ -235,10 +251,14 @@ class Chart:
 
     @cached_property
     def _free(self) -> dict[int, Condition]:
-        """A new case never has part of a panel, so only what has no price of its own can be free."""
+        """The items that can become free, with their conditions.
+
+        A new case never has part of a panel, so only an item with no price of its own qualifies.
+        """
         return {item: when for item, when in self.rules.free().items() if not self.model.market.prices[item]}
 
     def _free_after(self, bought: int) -> Iterator[tuple[int, Condition]]:
+        """The items that may become free because `bought` pays their shared fee, with their conditions."""
         for item, condition in self._free.items():
             payers = {payer for link in self.rules.chain(item) for payer in self.rules.sharing_fee(link)}
             if bought != item and bought in payers:
@@ -248,13 +268,18 @@ class Chart:
         return Order(item, self.model.market.names[item], tuple(self.rules.columns(item)), when, price)
 
     def _bill(self, path: _Path) -> float:
+        """The most that the orders along a path can cost."""
         paid = np.zeros(len(self.model.market), dtype=bool)
         for order in path.orders:
             paid[order.item] = substituted(self.rules.paid(order.item), path.meaning) != NEVER
         return float(self.model.market.subset_prices(paid))
 
     def _kinds(self, column: int) -> Floats:
-        """No value, and values on and beside each number or category with which the column is compared."""
+        """Sample values that cover every outcome of the tests on a column.
+
+        They are all its categories, or the numbers on and beside each threshold, and NaN unless it is the
+        stake.
+        """
         if codes := self.model.schema.n_codes[column]:
             return np.append(np.arange(codes), np.nan)
         protocol = self.rules.protocol

@@ -7,21 +7,27 @@ from typing import TypeAlias
 from askless.core.market import Prerequisite
 
 Comparison: TypeAlias = Prerequisite
-"""It is false for a column that has no value. With no relation, it is true for any other."""
+"""A test of a column's value. It is false if there is no value; with no relation, it is true otherwise."""
 
 
 @dataclass(frozen=True)
 class Asked:
+    """True if the column has been asked for, whether or not a value came back."""
+
     column: int
 
 
 @dataclass(frozen=True)
 class Volunteered:
+    """True if the case brought the column's value along for free."""
+
     column: int
 
 
 @dataclass(frozen=True)
 class Logic:
+    """An "and", "or" or "not" of other conditions. An empty "and" is true, and an empty "or" is false."""
+
     operator: str
     parts: tuple["Condition", ...]
 
@@ -47,6 +53,10 @@ def negated(condition: Condition) -> Condition:
 
 
 def _joined(operator: str, parts: tuple[Condition, ...], decisive: Logic) -> Condition:
+    """Join conditions with "and" or "or", flattening nested ones and dropping repeats.
+
+    `decisive` is the constant that settles the whole: `NEVER` for "and", and `ALWAYS` for "or".
+    """
     flat: dict[Condition, None] = {}
     for part in parts:
         is_alike = isinstance(part, Logic) and part.operator == operator
@@ -65,7 +75,7 @@ def atoms(condition: Condition) -> Iterator[Atom]:
 
 
 def substituted(condition: Condition, meaning: Callable[[Atom], Condition]) -> Condition:
-    """Put its meaning in the place of each atom, and simplify."""
+    """Replace each atom by `meaning(atom)`, and simplify."""
     if not isinstance(condition, Logic):
         return meaning(condition)
     parts = [substituted(part, meaning) for part in condition.parts]

@@ -30,10 +30,11 @@ from askless.tables.cells import PLAIN
 from askless.tables.questions import Question
 
 JOINER = "\u2060"
-"""Invisible. Between two signs, it keeps a form from reading them as a reference or as markup."""
+"""An invisible character. Put between two others, it keeps a form from reading a reference or markup."""
 SHOWN = "askless_shown_"
+"""The prefix of the calculated fields that the last page shows."""
 NO_ANSWER = ("undefined",)
-"""SurveyJS finds this text equal to a skipped question."""
+"""Texts that no category may be stored as, since SurveyJS finds them equal to a skipped question."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,12 @@ class Language:
     reference: str
     """A template for the value of a name."""
     verbatim: str
-    """The same for a category, which must not be taken for a number or a truth value."""
+    """A template for the value of a category, which must not be taken for a number or a truth value."""
     has_value: str
     negation: str
     if_: str
     text: Callable[[str], str]
+    """Writes a text as a quoted literal."""
     unsafe: str
     """A pattern for what a name cannot hold."""
     reserved: tuple[str, ...]
@@ -57,13 +59,16 @@ class Language:
 
 @dataclass(frozen=True)
 class Field:
+    """One question of the form."""
+
     name: str
     kept_as: str
+    """The name under which the answer is stored. Several fields may share it."""
     question: Question
     choices: dict[str | float, str]
     """From the value that is kept to its label."""
     shown_if: str
-    """Empty if it is always shown."""
+    """The condition for showing the question, or an empty text if it is always shown."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +85,12 @@ class _Request:
     column: int
     when: Condition
     earlier: tuple[int, ...]
+    """The indices of the requests that come before this one on its path."""
 
 
 class Form:
+    """The fields and calculations of a chart, written in the language of one kind of form."""
+
     def __init__(self, chart: Chart, language: Language) -> None:
         self._chart = chart
         self._language = language
@@ -138,13 +146,17 @@ class Form:
         return " or ".join(map(self._language.has_value.format, values))
 
     def _if_answered(self, score: str, otherwise: str = "") -> str:
-        """Someone who skips everything has no score. A class stays, since it may be the cautious one."""
+        """Wrap a numeric result so that someone who skipped every question gets `otherwise` instead.
+
+        A class is given regardless, since it may be the cautious one.
+        """
         if self._chart.model.task.labels or not self.fields:
             return score
         nothing = self._literal(otherwise) if otherwise else "''"
         return f"{self._language.if_}({self.has_answers()}, {score}, {nothing})"
 
     def _collect(self, node: Node, orders: tuple[Order, ...], earlier: tuple[int, ...]) -> None:
+        """Walk the chart, and record each node's requests and its branch conditions in terms of requests."""
         first = len(earlier)
         for order in orders:
             when = self._bound(order.when, earlier)
@@ -171,37 +183,43 @@ class Form:
         return substituted(condition, meaning)
 
     def _line_up(self) -> list[list[int]]:
-        """Group the requests into fields. Next comes a column for which no path has to ask anything first."""
+        """Put the requests in one order, merging requests for the same column into one field where possible.
+
+        A request is ready once all before it on its path are placed. The next field is for the column that
+        has the largest share of its remaining requests ready.
+        """
         waiting = dict(enumerate(self._requests))
         fields = []
         while waiting:
             ready = [
-                n
-                for n, request in waiting.items()
+                index
+                for index, request in waiting.items()
                 if not request.earlier or request.earlier[-1] not in waiting
             ]
-            ready_counts = Counter(waiting[n].column for n in ready)
+            ready_counts = Counter(waiting[index].column for index in ready)
             all_counts = Counter(request.column for request in waiting.values())
             column = max(ready_counts, key=lambda column: ready_counts[column] / all_counts[column])
-            fields.append([n for n in ready if waiting[n].column == column])
-            waiting = {n: request for n, request in waiting.items() if n not in fields[-1]}
+            fields.append([index for index in ready if waiting[index].column == column])
+            waiting = {index: request for index, request in waiting.items() if index not in fields[-1]}
         return fields
 
     def _names(self, columns: list[int], taken: list[str]) -> tuple[list[str], list[str]]:
         """Each field's name, and the name under which it keeps its answer."""
         apart = {column for column, count in Counter(columns).items() if count > 1}
-        if self._language.shares_values:  # unless one path has two of them, and logic must tell which
+        if self._language.shares_values:  # then only a column asked twice on one path needs two names
             apart = {
-                r.column
-                for r in self._requests
-                if any(self._requests[n].column == r.column for n in r.earlier)
+                request.column
+                for request in self._requests
+                if any(self._requests[index].column == request.column for index in request.earlier)
             }
         outputs = [self._outputs[column] for column in columns]
         calculated = [
             name for column, name in enumerate(self._outputs) if column in apart or column not in columns
         ]
         names = distinct(outputs, [*taken, *calculated])
-        return names, [names[n] if column in apart else outputs[n] for n, column in enumerate(columns)]
+        return names, [
+            names[index] if column in apart else outputs[index] for index, column in enumerate(columns)
+        ]
 
     def _field(self, name: str, kept_as: str, column: int, requests: list[int]) -> Field:
         question = self._chart.questions[column]
@@ -259,7 +277,7 @@ def number_text(number: float) -> str:
 
 
 def _kept(question: Question, value: float) -> str | float:
-    """The value that a form keeps for an answer: a number, or a category less the signs that logic reads."""
+    """What a form stores for an answer: a number, or a category with signs that logic reads replaced."""
     if question.column.levels is None:
         return value
     texts = [question.column.show(code) for code in range(len(question.column.levels) + 1)]
@@ -267,7 +285,7 @@ def _kept(question: Question, value: float) -> str | float:
 
 
 def _spelled_out(test: Comparison, markers: list[float]) -> Condition:
-    """A comparison by "=" and the orderings alone, and false for the user's markers of a missing value."""
+    """Rewrite a comparison with only "=", "<" and the like, and make it false for `markers` of missing."""
 
     def among(values: list[float] | tuple[float, ...]) -> Condition:
         return any_of(*(Comparison(test.column, "=", (value,)) for value in values))

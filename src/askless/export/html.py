@@ -57,7 +57,10 @@ def write_html(chart: Chart) -> str:
 
 
 def _column(node: Node, fallbacks: list[Node]) -> list[Box]:
-    """The smaller branch goes to the right, so n leaves never take more than log2(n) + 1 columns."""
+    """Lay out a node and those below it as a column of boxes. Long "unavailable" branches go to `fallbacks`.
+
+    The smaller branch goes to the right, so n leaves never take more than log2(n) + 1 columns.
+    """
     if not node.branches:
         return [Box(node)]
     ways = sorted(node.branches[:2], key=lambda way: (not way[1].is_fallback, _size(way[1])))
@@ -76,7 +79,7 @@ def _width(boxes: list[Box]) -> int:
 
 
 def _provenance(chart: Chart, words: Words) -> dict[str, str]:
-    """What tells one signed protocol from another. The version changes with any test, answer or figure."""
+    """The facts that identify a printed protocol. The version changes with any test, answer or figure."""
     rule = "\n".join(lines(words, chart.root))
     facts = {
         "Model": chart.presentation.model_name,
@@ -87,11 +90,12 @@ def _provenance(chart: Chart, words: Words) -> dict[str, str]:
 
 
 def _size(node: Node) -> int:
+    """The number of leaves under a node, counting only the first two branches of each test."""
     return sum(_size(child) for _, child in node.branches[:2]) or 1
 
 
 def _interview(chart: Chart, words: Words) -> dict[str, Any]:
-    """What the page's script needs."""
+    """The questions and the tree as plain data, for the page's script."""
 
     def step(node: Node) -> dict[str, Any]:
         orders = (*chart.given, *node.orders) if node is chart.root else node.orders

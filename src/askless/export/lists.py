@@ -1,4 +1,7 @@
-"""A policy that keeps to one order, as a numbered list."""
+"""Write a policy that always buys in the same order as a numbered list.
+
+The policy is either a fixed list, or a staged order in which each case stops at its own point.
+"""
 
 import math
 from collections.abc import Iterator
@@ -22,7 +25,7 @@ from askless.policies.staged import Staged
 from askless.tables.questions import Question, read_questions
 
 EVERYONE = 0.995
-"""From this share of the cases, the share of an item of a fixed list is not worth telling."""
+"""An item of a fixed list is shown without its share of cases if at least this share gets it."""
 
 
 def listed_items(model: Model) -> Ints | None:
@@ -77,6 +80,7 @@ def write_list(model: Model, questions: dict[str, Question]) -> str:
 
 
 def _terms(model: Model) -> Iterator[str]:
+    """The sentences above the list: what is known at the start, the costs, and how to use it."""
     if model.terms.given:
         yield f"Known at the start: {'; '.join(model.terms.given)}."
     if model.usual_cost is not None:
@@ -109,20 +113,23 @@ def _who_gets(model: Model, item: int) -> str:
 
 
 def _staged_items(model: Model, staged: Staged, cap: float) -> Ints:
-    """What a case would get that never stopped of its own accord."""
+    """The items of a staged order that a case would get if it never stopped early."""
     unstopped = Static(staged.order, np.ones(len(staged.order)))
     return _requested(model, unstopped, NEVER if model.cost_weight >= NEVER else 0.0, cap)
 
 
 def _requested(model: Model, policy: Policy, cost_weight: float, cap: float) -> Ints:
-    """What made-up cases ask for. So the step itself settles the cap, prerequisites and mandatory items."""
+    """The items that a policy asks for on made-up cases, in order.
+
+    Running the real step applies the cap, the prerequisites and the mandatory items without restating them.
+    """
     trace = replay(policy, model.market, Evidence.reveal(_eligible_rows(model)), cost_weight, cap)
     requests = dict.fromkeys(trace.requests[trace.requests != STOP].tolist())
     return np.array(list(requests), dtype=np.int64)
 
 
 def _eligible_rows(model: Model) -> Floats:
-    """Complete rows that meet the prerequisites. Two on one column may clash, so each has its own row."""
+    """Complete rows that meet the prerequisites. Two rules may clash, so each gets its own row."""
     meeting = [(rule.column, _value_meeting(rule)) for _, rule in model.market.prerequisites]
     rows = np.zeros((max(len(meeting), 1), len(model.schema.columns)))
     for column, value in meeting:
@@ -135,6 +142,6 @@ def _eligible_rows(model: Model) -> Floats:
 
 
 def _value_meeting(rule: Comparison) -> float:
-    """Zero is a number and a category alike, so it is tried first."""
+    """A value that meets a prerequisite. Zero is tried first, as it is valid for numbers and categories."""
     values = np.array([0, *(value + step for value in rule.values for step in (0, 1, -1))], dtype=float)
     return float(values[replace(rule, column=0).holds(values[:, None]).argmax()])

@@ -12,16 +12,18 @@ LONGEST = 50
 def distinct(texts: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
     """Number the texts that repeat an earlier or a taken one, whatever their letter case."""
     seen = set(map(str.casefold, taken))
-    own = set(map(str.casefold, texts))
+    originals = set(map(str.casefold, texts))
     names = []
     for text in texts:
-        numbered = (name for number in count(2) if (name := f"{text}_{number}").casefold() not in own | seen)
+        numbered = (
+            name for number in count(2) if (name := f"{text}_{number}").casefold() not in originals | seen
+        )
         names.append(next(numbered) if text.casefold() in seen else text)
         seen.add(names[-1].casefold())
     return names
 
 
 def identifiers(texts: Sequence[str], unsafe: str = NOT_ASCII_WORD, taken: Iterable[str] = ()) -> list[str]:
-    """Put "_" for what matches `unsafe`. A name of which nothing is left goes by its position."""
+    """Make distinct, safe names, with "_" for whatever matches `unsafe`. An empty one becomes feature_N."""
     cleaned = (re.sub(unsafe, "_", text)[:LONGEST].strip() for text in texts)
     return distinct([name if name.strip("_") else f"feature_{n}" for n, name in enumerate(cleaned, 1)], taken)

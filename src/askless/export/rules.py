@@ -23,11 +23,16 @@ from askless.policies.protocols.tree import LEAF, Protocol
 
 @dataclass(frozen=True, eq=False)
 class Rules:
+    """The conditions under which a protocol's case branches, buys and pays.
+
+    An item is one thing for sale: a single column, or a panel of several.
+    """
+
     schema: Schema
     market: Market
     protocol: Protocol
     in_rounds: bool
-    """In rounds, the protocol itself orders what is mandatory or free."""
+    """Whether purchases come in rounds. The protocol's own orders then include what is mandatory or free."""
     has_volunteered: bool
 
     def branches(self, node: int) -> list[tuple[Condition, int]]:
@@ -62,6 +67,7 @@ class Rules:
         return {item: when for item, when in wanted.items() if when != NEVER}
 
     def mandatory(self) -> dict[int, Condition]:
+        """The mandatory items, each with the condition that a case still lacks it and may get it."""
         items = np.flatnonzero(self.market.mandatory & (not self.in_rounds))
         return {item: self._obtainable(item) for item in items.tolist()}
 
@@ -77,14 +83,14 @@ class Rules:
         }
 
     def requests(self, item: int) -> Iterator[tuple[Condition, int]]:
-        """What to ask for the sake of an item: the first of these whose condition holds."""
+        """Yield (condition, item) for each prerequisite, then the item. Ask for the first that holds."""
         for rule in reversed(self._prerequisites(item)):
             for condition, first in self.requests(int(self.market.item_of[rule.column])):
                 yield all_of(self._unasked(rule.column), condition), first
         yield ALWAYS, item
 
     def chain(self, item: int) -> dict[int, Condition]:
-        """The items that count in an item's price, each with the condition that it does."""
+        """An item and all its prerequisites, each with the condition that it counts in the item's price."""
         chain: dict[int, Condition] = {item: ALWAYS}
         for dependent, rule in reversed(self.market.prerequisites):
             if dependent in chain:
@@ -94,6 +100,7 @@ class Rules:
         return chain
 
     def paid(self, item: int) -> Condition:
+        """The condition that a case has been billed for an item."""
         billed = Asked if self.market.charge_unavailable else Comparison
         brought = Volunteered if self.has_volunteered else lambda _: NEVER
         return any_of(*(all_of(billed(column), negated(brought(column))) for column in self.columns(item)))
@@ -104,6 +111,7 @@ class Rules:
         return [int(other) for other in group if self.market.fees[other] >= self.market.fees[item]]
 
     def _covered(self, item: int) -> Condition:
+        """The condition that an item would add nothing more to the bill."""
         if self.market.prices[item] > 0:
             return self.paid(item)
         return any_of(*map(self.paid, self.sharing_fee(item))) if self.market.fees[item] > 0 else ALWAYS
@@ -121,7 +129,7 @@ class Rules:
         return all_of(self._incomplete(item), self._allowed(item))
 
     def _allowed(self, item: int) -> Condition:
-        """Whether each prerequisite holds, or may yet."""
+        """The condition that an item is not forbidden, and that each prerequisite holds or may yet hold."""
         may_hold = (
             any_of(rule, all_of(self._unasked(rule.column), self._allowed(self.market.item_of[rule.column])))
             for rule in self._prerequisites(item)

@@ -58,9 +58,10 @@ def write_sql(chart: Chart) -> str:
 
 
 def _on_capitals(names: list[str]) -> tuple[str, str]:
-    """The remedy for names that PostgreSQL may have folded, and a table that makes its error give the cause.
+    """Return a comment and a WITH query that help if PostgreSQL has turned column names to lower case.
 
-    No one query finds both "TSH" and tsh there. The error quotes the first line that has the name.
+    No single query finds both "TSH" and tsh there. The comment lists the renames that mend the table.
+    PostgreSQL's error quotes the first line that uses the name, so the WITH query puts a hint on that line.
     """
     names = [name for name in names if re.fullmatch(r"(?!\d)[\w$]*[A-Z][\w$]*", name)]
     if not names:
@@ -102,7 +103,10 @@ class _Query:
         return literal(self.chart.answers(node)[place].value)
 
     def walk(self, result: Callable[[int], str], node: int = 0) -> tuple[Cases, str]:
-        """The result where a case stands. The longest branch stays in one CASE, as SQLite limits nesting."""
+        """The WHEN clauses and the ELSE that give `result(node)` for the node at which a case stands.
+
+        The longest branch continues the same CASE rather than nesting another, since SQLite limits nesting.
+        """
         if self.rules.protocol.column[node] == LEAF:
             return [], result(node)
         waits = any_of(*self.rules.wanted(node).values())
@@ -112,6 +116,7 @@ class _Query:
         return [*cases, *((test, case(*walk)) for test, walk in others), *rest], otherwise
 
     def select(self, result: str, if_unreadable: str) -> str:
+        """The subquery for one result. It gives `if_unreadable` for a row with a bad cell or stake."""
         stake = self.market.stake
         faults = [negated(Comparison(stake.column)), Comparison(stake.column, "<", (0.0,))] if stake else []
         unreadable = [*map(self._condition, faults), *self.cells.unreadable]
@@ -121,10 +126,11 @@ class _Query:
     # What to ask for
 
     def _forced(self) -> Cases:
+        """The requests for free and mandatory items, which come before the protocol's own."""
         return self._requests(self.rules.free(), is_free=True) + self._requests(self.rules.mandatory())
 
     def _requests(self, wanted: dict[int, Condition], is_free: bool = False) -> Cases:
-        """For each item in turn, whether a case takes it, and the name of what it must get first for that."""
+        """For each wanted item, the test that a case takes it, and its or a missing prerequisite's name."""
         cases = []
         for item, when in wanted.items():
             *firsts, _ = self.rules.requests(item)
@@ -134,6 +140,7 @@ class _Query:
         return cases
 
     def _order(self, node: int) -> str:
+        """The SQL for what to ask at a node: one name or, in rounds, several joined by semicolons."""
         wanted = self.rules.wanted(node)
         requests = self._requests(wanted)
         if not self.rules.in_rounds or len(wanted) < 2:
@@ -153,7 +160,10 @@ class _Query:
         return f"NULLIF(SUBSTR({' || '.join(names)}, 2), '')"
 
     def _fits(self, items: dict[int, Condition] | dict[int, str]) -> list[str]:
-        """The test, if one is needed, that items fit under a cap, which values from elsewhere can use up."""
+        """The SQL test that `items` fit under the cap, in a list that is empty if everything fits.
+
+        A row may hold values that the protocol did not ask for, and their prices use up the cap too.
+        """
         market = self.market
         cap = self.chart.model.cap
         if cap >= market.full_price:
@@ -198,7 +208,7 @@ class _Query:
         return self.layers.define("known", f"{alias}_asked", f"({' OR '.join(signs)})")
 
     def _is_listed(self, column: int, is_volunteered: bool) -> str:
-        """Whether a row's list of names has that of a column or its panel."""
+        """The SQL test that a row lists a column or its panel as volunteered, or else as unavailable."""
         model = self.chart.model
         source = (is_volunteered and model.terms.volunteered) or UNAVAILABLE
         self.sources[source] = None

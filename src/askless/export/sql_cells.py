@@ -1,6 +1,6 @@
-"""How a query reads a cell: as the number or the category that `askless next` finds in it.
+"""Write the SQL that reads a cell as the same number or category that `askless next` finds in it.
 
-What a column forgives is not restated here. Python's own reader is asked about each spelling.
+The rules for variant spellings are not restated here. Each spelling is tried on Python's own reader instead.
 """
 
 import math
@@ -20,15 +20,17 @@ from askless.tables.quantities import STEP
 from askless.tables.writing import guard_cell
 
 LAYERS = ("texts", "bare", "numbers", "known")
+"""The nested subqueries of working columns, from the innermost out. Each can use those before it."""
 FLAG_TEXTS = ("0", "1", *FLAGS)
 EXACT_DIGITS = 15
 """A longer code cannot be compared as a double."""
 _SIDES = {"_=": "0", "<": f"-{STEP}", ">": f"{STEP}"}
+"""By the LIKE pattern that a cell starts with, its relative step past the limit: none for <= and >=."""
 _WHOLE = re.compile(r"(-?[0-9]+)(?:\.0+)?")
 
 
 class _Spelling(NamedTuple):
-    """All the cells that have this `key` in one `form`."""
+    """All the cells that equal `key` once they are normalized to `form`. See `CellReader._form`."""
 
     form: str
     key: str | float
@@ -53,7 +55,7 @@ class CellReader:
         return f"LTRIM({cell_as_text(column.pair or column.name)}, {blanks}) <> ''"
 
     def lists(self, source: str, alias: str, names: Iterable[str], keeps_case: bool) -> str:
-        """Whether the column `source` has one of some names between its semicolons."""
+        """The SQL test that the column `source`, a list with semicolons, holds one of `names`."""
         text = self._text(source, alias, "typed" if keeps_case else "folded")
         tidied = f"REPLACE(REPLACE(';' || {text} || ';', '; ', ';'), ' ;', ';')"
         listed = self.layers.define("numbers", alias, tidied)
@@ -91,6 +93,7 @@ class CellReader:
         return f"{has_value} AND {'' if test.relation == '=' else 'NOT '}{is_one_of(test.values)}"
 
     def _value(self, column: Column, alias: str) -> str:
+        """Define the working column for a numeric feature's value, and return its name."""
         is_gap = self._is_spelled(column, alias, _gap_spellings(column))
         if column.pair:
             is_gap += f" OR {self._form(column, alias, 'part')} IN ('', '?')"
@@ -110,6 +113,7 @@ class CellReader:
         return self.layers.define("known", f"{alias}_value", case(cases))
 
     def _is_spelled(self, column: Column, alias: str, spellings: Iterable[_Spelling]) -> str:
+        """The SQL test that a cell has one of these spellings."""
         keys = defaultdict(list)
         for form, key in spellings:
             keys[form].append(key)
@@ -121,6 +125,13 @@ class CellReader:
         return f"({' OR '.join(tests) or FALSE})"
 
     def _form(self, column: Column, alias: str, form: str) -> str:
+        """The SQL for a cell in one normal form.
+
+        "exact" only trims it. "typed" has plain typography and no final full stop. "folded" has plain
+        typography and lower case, and "bare" is that without a final full stop. "whole" drops decimals that
+        are all zero, and "unpadded" drops leading zeros. "part" drops a flag, a unit and the other half of a
+        pair. "number" is the value as a double.
+        """
         if form == "exact":
             return f"TRIM({cell_as_text(column.name)})"
         if form == "typed":
@@ -177,7 +188,10 @@ def _number(column: Column, text: str) -> str:
 
 
 def _is_number(text: str) -> str:
-    """SQLite would read any text as a number, and the others would stop at one that is none, or is huge."""
+    """The SQL test that a text is a number which can safely be cast.
+
+    SQLite would cast any text to a number, and the other engines fail on a text that is not one or is huge.
+    """
     unsigned = f"REPLACE(REPLACE({text}, 'e-', 'e'), 'e+', 'e')"
     return (
         f"LTRIM({text}, '0123456789.e+-') = '' AND RTRIM({text}, '0123456789') <> {text} "
@@ -189,6 +203,7 @@ def _is_number(text: str) -> str:
 
 
 def _code(text: str, column: Column) -> float | None:
+    """The value that Python's reader gives a text, or None if it refuses the text."""
     try:
         return encode_value(text, column)
     except AsklessError:
@@ -196,7 +211,7 @@ def _code(text: str, column: Column) -> float | None:
 
 
 def _gap_spellings(column: Column) -> Iterator[_Spelling]:
-    """What stands for no value. Beside the categories Na and NA, only other spellings of "na" do."""
+    """The spellings that Python's reader takes for missing in a column, in lower, upper or title case."""
     for word in (*sorted(MISSING), *column.missing):
         codes = [_code(text, column) for text in (word, word.upper(), word.title())]
         if any(code is not None and math.isnan(code) for code in codes):
@@ -226,7 +241,7 @@ def _category_spellings(column: Column) -> dict[int, list[_Spelling]]:
 
 
 def _as_text(text: str) -> Iterator[tuple[_Spelling, str]]:
-    """The forms of a text from the most forgiving down, each with a cell that only it would take."""
+    """A text's spellings, the most lenient first, each with an example cell to try on Python's reader."""
     # The query does not take off the apostrophe that guards a formula, so it must look for it.
     if guard_cell(text[1:]) != text:
         yield _Spelling("bare", decomposed(fold(text)).rstrip(". ")), f"{text.swapcase()}."
@@ -236,6 +251,7 @@ def _as_text(text: str) -> Iterator[tuple[_Spelling, str]]:
 
 
 def _as_number(text: str) -> Iterator[tuple[_Spelling, str]]:
+    """The spellings of a text that is a number, each with an example cell to try on Python's reader."""
     if (number := PLAIN.number(text)) is not None:
         yield _Spelling("number", number), f"{number:.17e}"
     if text.isdecimal() and len(text) > EXACT_DIGITS:
@@ -245,7 +261,7 @@ def _as_number(text: str) -> Iterator[tuple[_Spelling, str]]:
 
 
 def _other_notations(level: str) -> Iterator[str]:
-    """As a CSV file may have had it: guarded against formulas, or with a decimal comma or grouped digits."""
+    """Other ways that a CSV file may write a category: guarded, or with other marks in a number."""
     yield guard_cell(level)
     if found := re.fullmatch(r"(-?[0-9]+)(\.[0-9]+)?", level):
         for group, point in ((" ", "."), (" ", ","), ("'", "."), (",", "."), (".", ","), ("", ",")):

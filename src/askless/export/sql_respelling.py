@@ -1,7 +1,8 @@
-"""The tables in a query that undo what `askless next` overlooks in a text: spacing, typography and case.
+"""Write the WITH queries that normalize a cell's spacing, typography and case, as `askless next` does.
 
 The engines share no function for this, and differ in what they turn to lower case beyond ASCII. So each
-distinct unusual cell goes through a list of replacements, which holds the signs that this protocol can meet.
+distinct unusual cell goes through a list of replacements, limited to the characters that matter to this
+protocol.
 """
 
 import string
@@ -15,9 +16,12 @@ from askless.export.sql_syntax import cell_as_text, literal, literals
 from askless.tables.cells import plain
 
 USUAL_SIGNS = string.ascii_letters + string.digits + " .,;+-_<>=/()"
+"""A cell of only these characters, without double spaces, needs no more than TRIM and LOWER."""
 NUMBER_SIGNS = string.digits + ".e+-<>=;"
 END_OF_CASED_SIGNS = 0x1F000
+"""Characters from this code point on have no letter case, so they are not searched for replacements."""
 HALVINGS_OF_SPACES = 8
+"""How often two spaces are replaced by one. Eight times shrinks a run of up to 256 spaces to one."""
 ROWS_PER_LINE = 5
 BLANKS = "(SELECT signs FROM blanks)"
 
@@ -41,13 +45,15 @@ respelled (cell, typed, folded) AS (
 
 
 class Replacement(NamedTuple):
+    """A character, and what replaces it when case is kept (`typed`) and when case is ignored (`folded`)."""
+
     sign: str
     typed: str
     folded: str
 
 
 def decomposed(text: str) -> str:
-    """With each accent as a sign of its own, which is the form that replacements can reach."""
+    """The text with each accent as a separate character (NFD), so that each can be replaced alone."""
     return unicodedata.normalize("NFD", text)
 
 
@@ -76,7 +82,7 @@ def respelling_tables(names: Iterable[str], sought: Iterable[str]) -> str:
 
 
 def _replacements(sought: str) -> list[Replacement]:
-    """Those that can lead to a part of the text `sought`. Any other sign leaves a cell unmatched anyway."""
+    """The replacements whose result can occur in `sought`. A cell that needs another cannot match anyway."""
     alphabet = set(sought)
 
     def can_occur(text: str) -> bool:
@@ -85,7 +91,7 @@ def _replacements(sought: str) -> list[Replacement]:
     accents = sorted(filter(unicodedata.combining, alphabet))
     pairs = [first + second for first, second in permutations(accents, 2)]
     return [
-        *(own for own in _all_replacements() if can_occur(own.folded)),
+        *(replacement for replacement in _all_replacements() if can_occur(replacement.folded)),
         *(Replacement(pair, pair[::-1], pair[::-1]) for pair in pairs if decomposed(pair) != pair),
         *[Replacement("  ", " ", " ")] * HALVINGS_OF_SPACES,
     ]
@@ -93,7 +99,7 @@ def _replacements(sought: str) -> list[Replacement]:
 
 @cache
 def _all_replacements() -> list[Replacement]:
-    """Of the control codes, only tabs and line ends can stand in a query."""
+    """Every character that normalizing changes, less the control codes that cannot stand in a query."""
     found = []
     for sign in map(chr, range(END_OF_CASED_SIGNS)):
         if sign in "\t\n\r" or unicodedata.category(sign) not in ("Cc", "Cs", "Cn"):

@@ -35,6 +35,7 @@ def cell_as_text(name: str) -> str:
 
 
 def case(cases: Cases, otherwise: str = "NULL") -> str:
+    """A CASE expression, on one line if it is short. With no cases, the result is just `otherwise`."""
     lines = [*(f"WHEN {when} THEN {then}" for when, then in cases), f"ELSE {otherwise}"]
     if len(cases) == 1 and "\n" not in "".join(lines):
         return f"CASE {' '.join(lines)} END"
@@ -56,11 +57,12 @@ class Layers:
         self._columns: dict[str, dict[str, str]] = {name: {} for name in names}
 
     def define(self, layer: str, name: str, how: str) -> str:
+        """Add the working column `name` with the SQL expression `how` to a layer, and return its name."""
         self._columns[layer][name] = how
         return name
 
     def source(self) -> str:
-        """The FROM clause that offers them all, or nothing if there are none."""
+        """The FROM clause that provides all the working columns, or an empty text if there are none."""
         source = ""
         for layer, own in self._columns.items():
             if own:

@@ -21,6 +21,7 @@ def write_text(chart: Chart) -> str:
 
 
 def lines(words: Words, node: Node, fallbacks: bool = True, figures: bool = True) -> Iterator[str]:
+    """Yield the lines of the rule from a node down. With `figures`, each answer shows its share and cost."""
     for order in node.orders:
         yield f"{words.order(order)}."
     if not node.branches:

@@ -41,7 +41,7 @@ def share_text(share: float) -> str:
 
 
 def promises(model: Model) -> Iterator[str]:
-    """What the model was asked to keep to, in sentences."""
+    """Sentences on the constraints that the model was fitted under, such as a least sensitivity."""
     rule = rule_of(model.task)
     terms = model.terms
     if terms.max_rounds:
@@ -71,7 +71,10 @@ def promises(model: Model) -> Iterator[str]:
 
 
 def tells_accuracy(model: Model) -> bool:
-    """Whether the fit's accuracy says how good the model is. An operating point is set only afterwards."""
+    """Whether the accuracy recorded in the fit is a fair summary of the model.
+
+    It is not under another scoring, or with a required sensitivity or specificity, which is set afterwards.
+    """
     is_aimed_at = model.task.scoring in (None, ACCURACY) and not rule_of(model.task).requirement
     return is_aimed_at and model.history.scores[0].accuracy is not None
 
@@ -95,7 +98,7 @@ class OrderWords:
         self.questions = questions
 
     def purchase(self, order: Order) -> str:
-        """Its name, and its wording or the members of its panel."""
+        """The name of a purchase, with its question's wording or with the members of its panel."""
         questions = [self.questions[column] for column in order.columns]
         names = [q.text if q.text == q.column.name else f'{q.column.name} "{q.text}"' for q in questions]
         is_column = [question.column.name for question in questions] == [order.name]
@@ -112,6 +115,7 @@ class OrderWords:
         return written(condition, self._atom, ("and", "or", "not "))
 
     def _atom(self, atom: Atom) -> str:
+        """One test in words, such as "age > 50 years" or "smoker is yes", with labels for coded values."""
         question = self.questions[atom.column]
         name = question.column.name
         offered = choices(question)
@@ -137,6 +141,8 @@ class OrderWords:
 
 
 class Words(OrderWords):
+    """The wording of a whole chart: its title, its terms and its answers."""
+
     def __init__(self, chart: Chart) -> None:
         super().__init__(chart.questions)
         self.chart = chart
@@ -162,7 +168,11 @@ class Words(OrderWords):
         return [*sentences, f"No case costs more than {amount(dearest)}.", *promises(model), source]
 
     def quality(self) -> str:
-        """How it did at the fit, unless its spending has changed since, or an operating point says that."""
+        """A sentence on the protocol's held-out quality in the fit.
+
+        It is empty if the spending has changed since, or if a required sensitivity or specificity is
+        reported.
+        """
         model = self.chart.model
         if model.expectation is None or rule_of(model.task).requirement:
             return ""
@@ -198,6 +208,7 @@ def _outcomes(node: Node) -> set[tuple[str | float, ...]]:
 
 
 def shown(answer: Answer) -> str:
+    """An answer for people: a class as it is, and a number rounded."""
     if isinstance(answer.value, str):
         return answer.value
     return f"{answer.value:,.0f}" if abs(answer.value) >= 1000 else f"{answer.value:.{ANSWER_DIGITS}g}"

@@ -33,7 +33,10 @@ RESULT = "askless_result"
 
 
 def _xpath_text(text: str) -> str:
-    """XPath has no escapes, pyxform reads "${" even within quotes, and it straightens curly quotes."""
+    """Write a text as an XPath literal, joining pieces with concat() where one literal cannot hold it.
+
+    XPath has no escapes, and pyxform reads "${" even within quotes and straightens curly quotes.
+    """
     pieces = filter(None, re.split(r'(?<=\$)(?={)|(["\u201c\u201d])', text))
     quoted = [f'"{piece}"' if re.search(r"['\u2018\u2019]", piece) else f"'{piece}'" for piece in pieces]
     return quoted[0] if len(quoted) == 1 else f"concat({', '.join(quoted)})"

@@ -1,6 +1,7 @@
-"""Several purchases at once, for when results take a day.
+"""Order several purchases at once, for when results are slow to arrive.
 
-A batch starts with the policy's own step, and grows by the vote of the steps in imagined worlds.
+A batch starts with the policy's own next purchase. To extend it, we imagine plausible values for the unknown
+features (each such completion is a "world"), and the purchases that the policy would make in them vote.
 """
 
 from functools import partial
@@ -40,13 +41,13 @@ def extend_to_batches(model: Model, evidence: Evidence, first: Moves, size: int)
 
 
 def orderable(model: Model, known: Evidence, ordered: Bools) -> Bools:
-    """The items that can join an order for the columns `ordered`, whatever its results are."""
+    """Mark the items that can join an order for the columns `ordered`, whatever that order's results are."""
     offer = model.market.offer(known, model.cost_weight, model.cap)
     return can_join(known, offer, model.market.per_item(ordered, np.logical_or))
 
 
 def _wishes(model: Model, evidence: Evidence, offer: Offer) -> Floats:
-    """The step's own item comes first, and the policy's priorities stand in if that cannot join."""
+    """Rank each case's items: the model's next purchase first, and the rest by the policy's priority."""
     moves = model.step(evidence)
     return np.where(moves.item[:, None] == np.arange(len(offer.market)), np.inf, moves.priority)
 
@@ -61,13 +62,14 @@ def _imagine(model: Model, evidence: Evidence) -> Worlds:
             draws = source.draw(evidence, count)
             return Worlds(draws.values, draws.weights)
     columns = model.schema.columns
-    lots = uniforms(evidence.keys(seed), count * len(columns)).reshape(len(evidence), count, -1)
-    levels = (lots.argsort(axis=1) + 0.5) / count  # each column's range is covered evenly
+    random_numbers = uniforms(evidence.keys(seed), count * len(columns)).reshape(len(evidence), count, -1)
+    levels = (random_numbers.argsort(axis=1) + 0.5) / count  # each column's range is covered evenly
     values = [_spread_over(column, levels[..., index]) for index, column in enumerate(columns)]
     return Worlds(np.stack(values, axis=2), np.full((len(evidence), count), 1 / count))
 
 
 def _spread_over(column: Column, levels: Floats) -> Floats:
+    """Map `levels` between 0 and 1 evenly onto a column's categories, its choices or its range."""
     if column.levels is not None:
         return np.floor(levels * len(column.levels))
     if column.choices:

@@ -1,4 +1,4 @@
-"""One live case: its evidence from answers by name, and finishing it through the user's own function."""
+"""One live case: read its answers into evidence, or run it to the end with the user's `fetch` function."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -25,7 +25,7 @@ from askless.tables.volunteered import SEPARATOR, named_cells
 LONGEST_ANSWER = 1000
 """Normalising Unicode can take quadratic time, so one long text could hold up a server."""
 _PRECISION = 1e-7
-"""Training values may have been rounded to single precision."""
+"""The relative slack around the training range, whose ends may have been rounded to single precision."""
 _RESUME = "What was paid for is in this exception's `answers`; resume with acquire(fetch, error.answers)."
 
 
@@ -38,7 +38,10 @@ class AnswerError(AsklessError):
 
 
 def read_answers(answers: Mapping[str, Any], schema: Schema) -> Evidence:
-    """A column that is absent has not been asked. One that is None, NaN or empty is unavailable."""
+    """Read one case's evidence from its answers by column name.
+
+    A column that is absent has not been asked. One that is None, NaN or empty is unavailable.
+    """
     if not hasattr(answers, "items"):
         raise AsklessError(
             f"The answers are a {type(answers).__name__}; use a mapping of column names to values."
@@ -66,10 +69,11 @@ def _check_length(value: Any, column: Column) -> None:
 
 
 def by_column(answers: Mapping[str, Any], market: Market, schema: Schema) -> Mapping[str, Any]:
-    """Spell out the answers that name a panel or a tick-all question, each in its place."""
+    """Expand each answer that names a panel, a tick-all question or a pair into answers for its columns."""
     if not (market.has_panels or schema.compounds) or not hasattr(answers, "items"):
         return answers
     spelled: dict[str, Any] = {}
+    # `spelled | new | spelled` adds the new columns at the end, and keeps any answer that is already there.
     for name, value in answers.items():
         if name in schema.boxes and not isinstance(value, Mapping):
             spelled = spelled | _ticks(name, value, schema.boxes[name]) | spelled
@@ -86,11 +90,12 @@ def by_column(answers: Mapping[str, Any], market: Market, schema: Schema) -> Map
 
 
 def _listed(value: Any) -> str:
-    """A list of names, or one text with ";" between them."""
+    """Join a list of names with semicolons. A single text is returned as it is."""
     return SEPARATOR.join(map(cell_text, value if isinstance(value, list | tuple | set) else [value]))
 
 
 def _ticks(name: str, value: Any, boxes: tuple[Column, ...]) -> dict[str, float | None]:
+    """By box, 1 or 0 for whether a tick-all answer lists it, or None if there is no answer."""
     if len(text := _listed(value)) > LONGEST_ANSWER * len(boxes):
         raise AnswerError(f"{name!r} is too long; list just what is ticked.", name)
     if strangers := unknown_choices(text, boxes):
@@ -100,6 +105,7 @@ def _ticks(name: str, value: Any, boxes: tuple[Column, ...]) -> dict[str, float 
 
 
 def _parts(name: str, value: Any, parts: tuple[Column, ...]) -> dict[str, float | None]:
+    """Split an answer such as "128/84" into its two features. A missing half is None."""
     text = cell_text(value)[:LONGEST_ANSWER]
     numbers = {part.name: read_ordered(text, part, PLAIN) for part in parts}
     if None in numbers.values():
@@ -110,7 +116,7 @@ def _parts(name: str, value: Any, parts: tuple[Column, ...]) -> dict[str, float 
 
 
 def read_case(model: Model, answers: Mapping[str, Any]) -> Evidence:
-    """Like `read_answers`, with panels, and with the list of what the case brought along."""
+    """Like `read_answers`, but also expand panels, check the stake, and mark what came for free."""
     evidence = read_answers(known := by_column(answers, model.market, model.schema), model.schema)
     stake = model.terms.stake
     if stake and evidence.asked[0, stake.column]:
@@ -142,7 +148,7 @@ def evidence_from(model: Model, answers: Mapping[str, Any]) -> Evidence:
 
 
 def unusual_values(evidence: Evidence, schema: Schema) -> Iterator[tuple[int, int, str]]:
-    """The case, the column and a remark for each value unlike any in training, as a slip of unit would be."""
+    """Yield (case, column, remark) for each value outside those of training, as a wrong unit would give."""
     for index in np.flatnonzero(evidence.observed.any(axis=0)).tolist():
         column = schema.columns[index]
         values = evidence.values[:, index]
@@ -202,6 +208,8 @@ async def acquire_async(
 
 
 class _Case:
+    """The answers gathered so far in one call of `acquire`, and the purchase that is being fetched."""
+
     def __init__(self, model: Model, answers: Mapping[str, Any] | None) -> None:
         known = by_column({} if answers is None else answers, model.market, model.schema)
         evidence_from(model, known)  # a mistake here has cost nothing, so it is no interruption
@@ -214,6 +222,7 @@ class _Case:
         return take_steps(self._model, read_case(self._model, self._answers))[0]
 
     def fetching(self, ask: Ask) -> Iterator[str]:
+        """Yield the features to fetch, and remember the current one so that an error can name it."""
         for self._feature in ask.features:
             yield self._feature
 
@@ -238,6 +247,7 @@ class _Case:
 
     @contextmanager
     def keeping_purchases(self) -> Iterator[None]:
+        """Attach the answers so far to any exception, so that the caller can resume without paying again."""
         state = {"answers": self._answers}
         try:
             yield
@@ -254,6 +264,7 @@ class _Case:
 
 
 def _by_column(columns: tuple[str, ...], result: Any) -> dict[str, Any]:
+    """Turn what `fetch` returned for one purchase, a value or a mapping, into a value for each column."""
     if inspect.isawaitable(result):
         raise AsklessError("fetch returned something to await; use `await model.acquire_async(fetch)`")
     if not hasattr(result, "items"):

@@ -19,7 +19,10 @@ def check_share(share: float) -> None:
 
 
 def is_explored(identifier: str | None, share: float) -> bool:
-    """The identifier alone decides, so every run and every server agrees."""
+    """Whether a case is among the `share` whose records are completed.
+
+    A hash of the identifier decides, so every run and every server agrees.
+    """
     if not share or not (text := (identifier or "").strip()):
         return False
     digest = hashlib.sha256(text.encode(errors="replace")).digest()
@@ -27,20 +30,21 @@ def is_explored(identifier: str | None, share: float) -> bool:
 
 
 def with_the_rest(model: Model, evidence: Evidence, moves: Moves) -> Moves:
-    """Order all else that is allowed, once the policy has stopped. In rounds, it joins the policy's order.
+    """Extend the moves so that a case whose policy has stopped orders everything else that is allowed.
 
-    Under a cap the items are taken in a random order, so that each has a chance.
+    A model that works in rounds adds those items to the policy's own order at once. Under a cap the items are
+    taken in a random order, so that each has a chance.
     """
     market = model.market
     order = moves.order.copy()
     is_due = (moves.item == STOP) | bool(model.terms.max_rounds)
-    lots = uniforms(evidence.keys(model.history.seed), len(market)) + 1
+    random_ranks = uniforms(evidence.keys(model.history.seed), len(market)) + 1
     while True:
         ordered = market.columns_of(order) & ~evidence.asked
         allowed = orderable(model, evidence, ordered) & is_due[:, None] & ~order
         if not allowed.any():
             break
-        is_drawn = lots == (lots * allowed).max(axis=1, keepdims=True)
+        is_drawn = random_ranks == (random_ranks * allowed).max(axis=1, keepdims=True)
         order |= allowed & (is_drawn | (model.cap == np.inf))
     goes_on = (moves.item == STOP) & order.any(axis=1)
     item = np.where(goes_on, order.argmax(axis=1), moves.item)

@@ -1,4 +1,4 @@
-"""What the terminal and the service share: checked answers in, a step out, and a log of those that end."""
+"""The interview logic of the terminal and the server: check answers, take a step, and log finished cases."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -48,6 +48,8 @@ class Survey:
 
 @dataclass(frozen=True)
 class Interviewer:
+    """Runs interviews for one model. It keeps no case's state, so each call brings all the answers so far."""
+
     model: Model
     questions: dict[str, Question]
     hide_belief: bool = False
@@ -72,6 +74,7 @@ class Interviewer:
         }
 
     def _refuse_gaps(self, names: Iterable[str]) -> None:
+        """Raise an error if any of these unanswered questions is required."""
         for name in names:
             if self.questions[name].is_required:
                 raise AnswerError(f"{name!r} needs an answer.", name)
@@ -111,7 +114,10 @@ class Interviewer:
 
 
 def _unanswered(model: Model, stop: Stop) -> Stop:
-    """A case without any answer has no score. It keeps its class, since that may be the cautious one."""
+    """The result of a case that answered nothing.
+
+    A numeric prediction is withheld. A class is kept, since it may be the cautious one.
+    """
     stop = replace(stop, reason=NO_ANSWERS)
     if model.task.labels:
         return stop

@@ -1,4 +1,4 @@
-"""The log of finished interviews, and beside it the steps that show where others were abandoned."""
+"""The log of finished interviews, and a second file of steps that shows where others were abandoned."""
 
 import io
 import os
@@ -25,10 +25,11 @@ from askless.tasks.risk import RISK
 
 _BLOCK = 2**16
 _SEARCHED_BYTES = 2**20
-"""So much of the log's end is searched for the row that a retry repeats. Another row would do no harm."""
+"""How much of the log's end is searched for a row that a retry repeats. A miss only adds a harmless copy."""
 _RETRY_TIME = timedelta(minutes=10)
+"""Without an attempt key, a repeated row counts as a retry only within this time."""
 _INERT = re.compile(r"[-+][\w-]+")
-"""An identifier that a spreadsheet would spoil, but that calls nothing."""
+"""An identifier such as "-Ab3_x", which a spreadsheet takes for a formula, though it calls no function."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,15 @@ class Interview:
     attempt: str | None = None
     """A row with the same identifier and attempt as an earlier one corrects it."""
     order: Sequence[str] = ()
+    """The names of the purchases, in the order of their answers."""
     explored: float = 0.0
+    """The chance with which the case was picked to have its record completed, or 0 if it was not picked."""
     typed: Mapping[str, str] = field(default_factory=dict)
     """By column, the answers that came as text."""
 
 
 class InterviewLog:
-    """Appends one line per interview, and has it on the disk before saying so. Threads may share it."""
+    """Appends one line per interview, and syncs it to the disk before returning. Threads may share it."""
 
     def __init__(self, path: PathLike, model: Model, model_name: str = "", explore: float = 0.0) -> None:
         regions = model.task.regions.worklist_columns if model.task.regions else ()
@@ -72,7 +75,7 @@ class InterviewLog:
             raise AsklessError(f"Cannot open the log {path}: {error.strerror}.") from error
 
     def add(self, evidence: Evidence, stop: Stop, interview: Interview) -> None:
-        """Record an interview, unless the log's last word on that attempt is the same, as after a retry."""
+        """Record an interview, unless the latest row of that attempt says the same, as after a retry."""
         own = {
             "id": _identifier(interview.identifier),
             "time": _now(),
@@ -91,13 +94,17 @@ class InterviewLog:
                 self._append(cells)
 
     def add_step(self, identifier: str, answered: int, ask: Ask) -> None:
-        """Note that a question was put. It holds no answer, so it need not reach the disk at once."""
+        """Note in the steps file that a question was asked. The line holds no answer, so it is not synced."""
         line = _line([_identifier(identifier), _now(), answered, ask.feature])
         with self._lock, steps_path(self._path).open("a+b", buffering=0) as file:
             write_all(file, _opening(file, STEPS) + line)
 
     def _is_retry(self, cells: Mapping[str, object], interview: Interview) -> bool:
-        """The file decides, so that several servers agree. Without an attempt, only a recent row counts."""
+        """Whether the latest row of this interview already has the same answers and reason.
+
+        The file is searched, rather than memory, so that several servers agree. Without an attempt key, only
+        a recent row counts.
+        """
         if not (interview.attempt or interview.identifier) or not self._path.exists():
             return False
         with self._path.open("rb") as file:
@@ -116,6 +123,7 @@ class InterviewLog:
         return all(last.get(name) == new[name] for name in _cells(_line([*self._features, LOG + "reason"])))
 
     def _answers(self, evidence: Evidence, typed: Mapping[str, str]) -> dict[str, object]:
+        """The cells of the features that were asked, written so that a later fit can read them."""
         schema = self._model.schema
         cells = dict[str, object]()
 
@@ -149,6 +157,7 @@ class InterviewLog:
         return cells | dict(zip(("low", "high"), stop.interval or (), strict=False))
 
     def _append(self, cells: Mapping[str, object] | None) -> None:
+        """Append a row, after the header if the file is empty. With None, no row is written."""
         # Opened anew each time, so that the file may be moved away, or given a column, while the server runs.
         with self._path.open("a+b", buffering=0) as file:
             size = file.seek(0, os.SEEK_END)
@@ -163,6 +172,7 @@ class InterviewLog:
                 raise
 
     def _found_headings(self) -> list[str]:
+        """The header that the file has now. Raise `OSError` if it is not a log of this model's features."""
         with self._path.open("rb") as file:
             found = _cells(file.readline(_BLOCK + 2 * len(_line(self._headings))))
         if not set(found) >= set(_cells(_line([*self._own[: len(ESSENTIAL)], *self._features]))):
@@ -195,7 +205,7 @@ class InterviewLog:
 
 
 def new_attempt() -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    """A random key for one attempt. It starts with a letter, so that no spreadsheet takes it for a number."""
     return f"a{secrets.token_hex(10)}"
 
 
@@ -212,11 +222,16 @@ def _opening(file: io.FileIO, headings: Sequence[str]) -> bytes:
 
 
 def _identifier(text: str | None) -> str | Verbatim | None:
-    """A space keeps "-Ab3_x" a text in a spreadsheet. Unlike an apostrophe, it is trimmed on reading."""
+    """Protect an identifier such as "-Ab3_x" from spreadsheets with a leading space.
+
+    Unlike the usual apostrophe, a space is trimmed when the log is read.
+    """
     return Verbatim(f" {text}") if text and _INERT.fullmatch(text) and guard_cell(text) != text else text
 
 
 def _row(cells: Mapping[str, object], headings: list[str]) -> bytes:
+    """The CSV line of some cells, in the order of the file's `headings`."""
+    # The names are written and read back, so that they are spelled as the file's headings are.
     known = dict(zip(_cells(_line(list(cells))), cells.values(), strict=False))
     return _line(list(map(known.get, headings)))
 
@@ -226,6 +241,7 @@ def _joined(names: Sequence[str]) -> str:
 
 
 def _line(cells: Sequence[object]) -> bytes:
+    """One CSV row as bytes. Line breaks within cells become spaces, so that a row is always one line."""
     csv_rows(text := io.StringIO())([cells])
     return " ".join(text.getvalue().splitlines()).encode(errors="backslashreplace") + b"\n"
 

@@ -26,7 +26,7 @@ MOST_REASONS = 4
 SLIGHT = 0.05
 """A feature that moves the answer by less than this share of what the strongest does is not named."""
 MOST_FOR_EXACT = 5
-"""With more known features, the Shapley values are averaged over some orders in place of all."""
+"""With more known features than this, Shapley values are estimated from a sample of feature orders."""
 CELLS_AT_ONCE = 2**20
 
 
@@ -68,7 +68,10 @@ def explain(
 
 
 def shapley_values(model: Model, evidence: Evidence) -> Iterator[tuple[int, Ints, Floats]]:
-    """Each case with any value, its observed columns, and their shares of its belief (columns, outputs)."""
+    """For each case that has a value, yield its index, its observed columns and their Shapley values.
+
+    The Shapley values have the shape (observed columns, outputs of the predictor).
+    """
     counts = evidence.observed.sum(axis=1)
     width = evidence.values.shape[1]
     for count in np.unique(counts[counts > 0]).tolist():
@@ -90,11 +93,12 @@ class _Game(NamedTuple):
     usual_row: Ints
     """Per variant, the usual row that gives the other values."""
     coefficients: Floats
-    """(features, variants)."""
+    """(features, variants): the weight of each variant's answer in each feature's Shapley value."""
 
 
 @cache
 def _game(features: int, usual_rows: int) -> _Game:
+    """The variants for a case with this many known features, repeated for each of the model's usual rows."""
     if features <= MOST_FOR_EXACT:
         kept, coefficients = _all_subsets(features)
         parts = [(kept, coefficients)] * usual_rows
@@ -110,6 +114,7 @@ def _game(features: int, usual_rows: int) -> _Game:
 
 
 def _all_subsets(features: int) -> tuple[Bools, Floats]:
+    """Every subset of the features as a mask, and the exact Shapley coefficients (features, subsets)."""
     kept = (np.arange(2**features)[:, None] >> np.arange(features) & 1).astype(bool)
     others = kept.sum(axis=1, keepdims=True) - kept
     shares = np.array([1 / (features * math.comb(features - 1, size)) for size in range(features)])
@@ -117,7 +122,10 @@ def _all_subsets(features: int) -> tuple[Bools, Floats]:
 
 
 def _starts_of(order: Ints) -> tuple[Bools, Floats]:
-    """Each feature gets the difference between the start that ends with it and the one before."""
+    """The prefixes of one order of the features as masks, and their coefficients (features, prefixes).
+
+    Each feature is credited with the answer for the prefix that ends with it, minus that for the one before.
+    """
     places = order.argsort()
     lengths = np.arange(len(order) + 1)
     coefficients = (lengths == places[:, None] + 1) * 1.0 - (lengths == places[:, None])
@@ -138,8 +146,9 @@ def _play(model: Model, evidence: Evidence, columns: Ints, game: _Game) -> Float
 def _strongest(
     model: Model, columns: Ints, row: Floats, changes: Floats, subjects: dict[str, Floats]
 ) -> tuple[Influence, ...]:
+    """The features that move the answer most. `subjects` maps what can be moved to weights on the outputs."""
     strengths = np.abs(changes @ np.array(list(subjects.values())).T).max(axis=1)
-    # In single precision, ties that another processor would round otherwise stay ties.
+    # Ranking in single precision keeps ties tied, however a processor rounds the last digits.
     ranking = np.argsort(-strengths.astype(np.float32), kind="stable")[:MOST_REASONS]
     return tuple(
         _influence(model.schema.columns[columns[place]], row[columns[place]], changes[place], subjects)
@@ -151,7 +160,10 @@ def _strongest(
 def _along_path(
     model: Model, tree: Protocol, end: int, row: Floats, subjects: dict[str, Floats]
 ) -> Iterator[Influence]:
-    """A feature that is tested twice is named once, with its tightest limits."""
+    """The reasons along a protocol's path to the node `end`.
+
+    A feature that is tested twice is named once, with its tightest limits.
+    """
     path = [end]
     while path[0]:
         path.insert(0, int(tree.parents[path[0]]))
@@ -160,9 +172,11 @@ def _along_path(
     for node, child in pairwise(path):
         column = int(tree.column[node])
         changes[column] = changes.get(column, 0) + tree.beliefs[child] - tree.beliefs[node]
-        own = limits.setdefault(column, {})
+        column_limits = limits.setdefault(column, {})
         if not np.isnan(tree.threshold[node] + row[column]):
-            own["at most" if child == tree.children[node, YES] else "over"] = float(tree.threshold[node])
+            column_limits["at most" if child == tree.children[node, YES] else "over"] = float(
+                tree.threshold[node]
+            )
     for column, change in changes.items():
         sides = " and ".join(f"{side} {limit:.10g}" for side, limit in sorted(limits[column].items())[::-1])
         yield _influence(model.schema.columns[column], row[column], change, subjects, sides)
@@ -171,12 +185,12 @@ def _along_path(
 def _influence(
     column: Column, value: float, change: Floats, subjects: dict[str, Floats], limits: str = ""
 ) -> Influence:
-    """The subject is the one that the feature moves most."""
+    """Word one reason. Of the `subjects`, such as the chance of a class, it names the one that moved most."""
     effects = {subject: float(change @ weights) for subject, weights in subjects.items()}
     subject = max(effects, key=lambda name: abs(effects[name]))
     shown = "unavailable" if np.isnan(value) else column.show(value)
     verb = "raises" if effects[subject] > 0 else "lowers" if effects[subject] < 0 else "does not change"
     remark = f" ({limits})" if limits else ""
-    # Semicolons part the reasons in a worklist and a log.
+    # Semicolons separate the reasons in a worklist and a log.
     text = f"{column.name} = {shown}{remark} {verb} {subject}".replace(";", ",")
     return Influence(column.name, shown, effects[subject], text)

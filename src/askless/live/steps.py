@@ -126,7 +126,7 @@ class Stop(_Step):
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """Where each case of a batch stands after its step. `take_steps` reads it by case, worklists by field."""
+    """The result of one step for a batch of cases, from which both single steps and worklists are written."""
 
     moves: Moves
     beliefs: Floats
@@ -136,9 +136,9 @@ class Standing:
     costs: list[float]
     spreads: list[float] | None
     regions: NDArray[Any] | None
-    """They hold only for the cases that stop."""
+    """Each case's prediction set or interval. Its coverage holds only if the case stops."""
     because: dict[int, tuple[Influence, ...]]
-    """By case, for those that end."""
+    """The reasons for the answer, by the index of each case that ends."""
 
     @classmethod
     def of(cls, model: Model, evidence: Evidence, explore: bool = False, finish: bool = False) -> Self:
@@ -205,25 +205,25 @@ def _belief(
     task: Task, beliefs: Floats, choices: NDArray[Any], errors: Floats | None = None
 ) -> dict[str, Any]:
     """The fields of a step that tell what is believed of one case."""
-    told: dict[str, Any] = {"probabilities": None, "benefits": None}
+    fields: dict[str, Any] = {"probabilities": None, "benefits": None}
     parts = {name: _belief(own, part, own.choices(part)) for name, (own, part) in task.parts(beliefs).items()}
     if parts:
         stated = {} if errors is None else task.standard_errors(errors)
         chances = {name: own["probabilities"] for name, own in parts.items() if own["probabilities"]}
-        return told | {
+        return fields | {
             "prediction": {name: own["prediction"] for name, own in parts.items()},
             "probabilities": chances or None,
             "errors": {name: float(error[0]) for name, error in stated.items()} or None,
         }
     if task.wording.step_field:
-        told[task.wording.step_field] = dict(zip(task.originals, beliefs[0].tolist(), strict=True))
+        fields[task.wording.step_field] = dict(zip(task.originals, beliefs[0].tolist(), strict=True))
     if (risks := task.risks(beliefs)) is not None:
-        told["risk"] = float(risks[0])
-    return told | {"prediction": task.named(choices).tolist()[0]}
+        fields["risk"] = float(risks[0])
+    return fields | {"prediction": task.named(choices).tolist()[0]}
 
 
 def risk_in_words(task: Task, step: Ask | Stop) -> str:
-    """What to tell people first, if the task's product is a risk. Otherwise it is empty."""
+    """The step's risk in words, or an empty text if the task's main result is not a risk."""
     if not task.gives_risk or not step.probabilities:
         return ""
     return risk_text(task, np.array(list(step.probabilities.values())))
@@ -236,25 +236,25 @@ def revealed_by(model: Model, item: int, asked: Bools) -> tuple[str, ...]:
 
 
 def _request(model: Model, asked: Bools, moves: Moves, case: int, order: list[int]) -> dict[str, Any]:
+    """The fields of an `Ask` that tell what one case should get, and what came close."""
     names = model.market.names
     priority = moves.priority[case]
     gains = moves.gain[case]
     prices = moves.offer.prices[case]
 
-    def terms(item: int) -> Alternative:
+    def alternative(item: int) -> Alternative:
         price = round(float(prices[item]), 10)
         gain = float(gains[item])
         return Alternative(names[item], price, gain if math.isfinite(gain) else None)
 
-    # In single precision, ties that another processor would round otherwise stay ties.
-    ranking = np.argsort(-priority.clip(-1e38, 1e38).astype(np.float32), kind="stable")[
-        : RUNNERS_UP + len(order)
-    ]
+    # Ranking in single precision keeps ties tied, however a processor rounds the last digits.
+    rounded_priority = priority.clip(-1e38, 1e38).astype(np.float32)
+    ranking = np.argsort(-rounded_priority, kind="stable")[: RUNNERS_UP + len(order)]
     others = [other for other in ranking.tolist() if other not in order and priority[other] > -math.inf]
     return {
         "feature": names[order[0]],
         "features": tuple(names[item] for item in order),
         "columns": tuple(name for item in order for name in revealed_by(model, item, asked)),
-        "gain": terms(order[0]).gain,
-        "runners_up": tuple(map(terms, others[:RUNNERS_UP])),
+        "gain": alternative(order[0]).gain,
+        "runners_up": tuple(map(alternative, others[:RUNNERS_UP])),
     }

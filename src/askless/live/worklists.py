@@ -58,7 +58,7 @@ _DETAILS = (
     "high",
     EXPLORED,
 )
-"""What an earlier run may have written, with this model or another."""
+"""The result columns that an earlier run may have written, with this model or another."""
 _UNDER_WAY = "an order is under way"
 _UNREADABLE = "a cell cannot be read"
 _IDENTIFIER = re.compile(
@@ -94,12 +94,13 @@ class Layout:
     """The heading of each result."""
     requests: Requests
     identifier: str | None
-    """The column in which no two cases should be alike."""
+    """The column that identifies the cases, if there is one."""
     identified: bool
     """Whether cases fill a column that is no feature. A row of empty cells is then a spacer, and no case."""
 
     @property
     def ours(self) -> tuple[str, ...]:
+        """The headings of the columns that askless writes."""
         return (*self.added, *self.results.values())
 
 
@@ -115,9 +116,9 @@ class Totals:
     unreadable: tuple[str, ...] = ()
     strange_cells: int = 0
     unseen: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """The commonest of those: per column, a category that training never saw."""
+    """The count of each (column, category) that training never saw, for the commonest of them."""
     spellings: Counter[str] = field(default_factory=Counter)
-    """Of missing, other than the marker."""
+    """The count of each text that was read as unavailable, though it is not a declared marker of that."""
 
     def __add__(self, other: "Totals") -> "Totals":
         total = Totals(*map(operator.add, vars(self).values(), vars(other).values()))
@@ -142,12 +143,12 @@ def lay_out(model: Model, first: Table, requests: Requests) -> Layout:
     market = model.market
     main = ("action", "feature", *model.task.answer_headings)
     details = list(_details(model, explores=bool(requests.explore) or RESULT + EXPLORED in first.names))
-    ours = {RESULT + name for name in (*_MAIN, *main, *_DETAILS, *details)}
-    if taken := ours.intersection(schema.names):
+    result_names = {RESULT + name for name in (*_MAIN, *main, *_DETAILS, *details)}
+    if taken := result_names.intersection(schema.names):
         raise AsklessError(f"The feature {listing(taken)} is named like a result. Rename it, and fit again.")
-    ours |= _earlier_results(first, schema, main)
-    theirs = first.drop(name for name in first.names if name in ours)
-    sources = tuple(find_columns(theirs, schema, absent_ok=True))
+    result_names |= _earlier_results(first, schema, main)
+    user_table = first.drop(name for name in first.names if name in result_names)
+    sources = tuple(find_columns(user_table, schema, absent_ok=True))
     absent = np.array([source is None for source in sources])
     if model.terms.stake and absent[model.terms.stake.column]:
         raise AsklessError(f"{first.source} has no column {model.terms.stake.name!r}. {REMEDY}")
@@ -155,26 +156,29 @@ def lay_out(model: Model, first: Table, requests: Requests) -> Layout:
         warn(f"{first.source} lacks the given column {listing(given)}, so it is unavailable for every case.")
     lacking = compress(schema.columns, absent & ~market.columns_of(market.forbidden))
     added = tuple(dict.fromkeys(column.source for column in lacking))
-    if (lists := model.terms.volunteered) and not theirs.has(lists):
+    if (lists := model.terms.volunteered) and not user_table.has(lists):
         warn(f"{first.source} has no column {lists!r}, so no case brings anything along for free.")
     results = {name: RESULT + name for name in (*main, *details)}
     for name in main:
-        if not theirs.has(name) and fold(name) not in map(fold, added):
+        if not user_table.has(name) and fold(name) not in map(fold, added):
             results[name] = name
         elif results[name] not in first.names:
             warn(f"The column {name!r} is yours and stays as it is, so the result is in {results[name]!r}.")
-    others = [name for name in theirs.names if name not in sources and any(theirs.text(name))]
-    named = requests.identifier and theirs.find(requests.identifier, "--id")
-    identifier = named or _identifier(theirs, others, schema)
+    others = [name for name in user_table.names if name not in sources and any(user_table.text(name))]
+    named = requests.identifier and user_table.find(requests.identifier, "--id")
+    identifier = named or _identifier(user_table, others, schema)
     if requests.explore and not identifier:
         raise AsklessError(
             f"--explore picks cases by their identifier. Name that column of {first.source} with --id."
         )
-    return Layout(sources, theirs.names, added, results, requests, identifier, bool(others))
+    return Layout(sources, user_table.names, added, results, requests, identifier, bool(others))
 
 
 def _identifier(table: Table, others: list[str], schema: Schema) -> str | None:
-    """Of the columns that are no feature, one that is named as an identifier, or a first that acts as one."""
+    """Find the identifier among `others`, the columns that are not features.
+
+    It is the first with an identifier's name, or else the table's first column if its cells mostly differ.
+    """
     for name in others:
         if schema.set_aside.get(name) == "identifier" or _IDENTIFIER.search(name_words(name)):
             return name
@@ -195,6 +199,7 @@ def _earlier_results(table: Table, schema: Schema, main: tuple[str, ...]) -> set
 
 
 def _details(model: Model, explores: bool) -> Iterator[str]:
+    """The names of the result columns that this model adds after the main ones."""
     task = model.task
     if task.risk_classes:
         yield RISK
@@ -213,7 +218,7 @@ def _details(model: Model, explores: bool) -> Iterator[str]:
 
 
 def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
-    """Step each row. Arguments and result can be pickled, and nothing else is read or changed."""
+    """Take one step for each row. This can run in a worker process: it uses only its picklable arguments."""
     requests = layout.requests
     market = model.market
     chances = _chances_of_exploring(layout, chunk)
@@ -228,7 +233,7 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
                 encoded.unreadable.setdefault((row, stake.column), fault)
     valueless = np.isnan(encoded.values)
     for cell in encoded.unreadable:
-        valueless[cell] = False  # it is no mark either
+        valueless[cell] = False  # an unreadable cell is not a mark of pending or unavailable
     asked, pending, spellings = _read_marks(layout, chunk, filled, valueless)
     evidence = Evidence.reveal(encoded.values, asked | market.columns_of(market.given))
 
@@ -271,7 +276,10 @@ def answer_chunk(model: Model, layout: Layout, chunk: Table) -> Answered:
 
 
 def _chances_of_exploring(layout: Layout, chunk: Table) -> Floats:
-    """NaN for a case that is not explored. The mark of an earlier run stays, as a refit needs it."""
+    """Each case's chance of having been picked for a complete record, or NaN if it was not picked.
+
+    A chance that an earlier run wrote is kept, since a refit weights the case by it.
+    """
     share = layout.requests.explore
     name = RESULT + EXPLORED
     chances = chunk.numbers(name) if name in chunk.names else np.full(len(chunk), np.nan)
@@ -282,6 +290,7 @@ def _chances_of_exploring(layout: Layout, chunk: Table) -> Floats:
 
 
 def _filled(cells: Cells) -> Bools:
+    """Mark the cells of a column that are not empty, without splitting its joined texts."""
     if not isinstance(cells, str):
         return np.asarray(~np.isnan(cells))
     signs = np.frombuffer((JOINT + cells + JOINT).encode(errors="replace"), np.uint8)
@@ -291,7 +300,7 @@ def _filled(cells: Cells) -> Bools:
 def _read_marks(
     layout: Layout, chunk: Table, filled: dict[str, Bools], valueless: Bools
 ) -> tuple[Bools, Bools, Counter[str]]:
-    """Which cells have been asked, and which are pending. Also count unnamed spellings of missing."""
+    """Mark the cells that were asked and those that are pending. Count undeclared spellings of missing."""
     under_way = set(map(fold, layout.requests.pending))
     unasked = {"", *map(fold, layout.requests.not_asked), *under_way}
     expected = {*unasked, UNAVAILABLE, "?", *(fold(marker.rpartition("=")[2]) for marker in chunk.missing)}
@@ -310,6 +319,7 @@ def _read_marks(
 
 
 def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = False) -> Results:
+    """Take one step for each case, and return the result columns."""
     task = model.task
     now = Standing.of(model, evidence, explore)
     is_batched = batch > 1 and not model.terms.max_rounds
@@ -339,7 +349,8 @@ def _steps(model: Model, evidence: Evidence, batch: int = 1, explore: bool = Fal
 
 
 def _joined(reasons: tuple[Influence, ...]) -> str:
-    # A spreadsheet that splits at semicolons starts a cell with each. The writer guards the first.
+    # A spreadsheet that splits at semicolons makes each reason a cell, so each is guarded against formulas.
+    # The CSV writer guards the first.
     return ";".join(guard_cell(own.text) if place else own.text for place, own in enumerate(reasons))
 
 
@@ -360,7 +371,7 @@ def _orders(model: Model, evidence: Evidence, items: Ints) -> Results:
 
 
 def _wait(model: Model, results: Results, pending: Bools) -> None:
-    """A case with an order under way orders nothing more, since that result may settle it."""
+    """Set the action to "wait" where an order is under way, since its result may settle the case."""
     rows = np.flatnonzero(pending.any(axis=1))
     market = model.market
     task = model.task
@@ -376,6 +387,7 @@ def _wait(model: Model, results: Results, pending: Bools) -> None:
 def _warnings(
     model: Model, layout: Layout, chunk: Table, evidence: Evidence, unreadable: list[tuple[int, int]]
 ) -> NDArray[Any]:
+    """Each row's warnings as one text: unreadable cells, unusual values, and limits that span a threshold."""
     schema = model.schema
     texts = cache(chunk.text)
     warnings = np.full(len(chunk), "", dtype=object)
@@ -410,6 +422,7 @@ def _open_ends(model: Model, layout: Layout, chunk: Table) -> Iterator[tuple[int
 
 
 def _blank(results: Results, rows: Bools | Ints | list[int], **but: str) -> None:
+    """Empty some rows of every result, except that `but` gives the text to put in some columns."""
     for name, cells in results.items():
         cells[rows] = but.get(name, "") if cells.dtype == object else np.nan
 
@@ -431,12 +444,13 @@ class Identifiers:
 
     @cached_property
     def repeated(self) -> set[int]:
-        """Their hashes, once all rows have been added."""
+        """The hashes of the repeated identifiers. Read this only after all rows have been added."""
         hashes = np.frombuffer(self._hashes, dtype=np.int64)
         hashes.sort()
         return set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
 
     def flag(self, answered: Answered) -> None:
+        """Add a warning to each row whose identifier is repeated."""
         warnings = answered.results["warning"]
         for row, text in enumerate(
             answered.cases.text(self._column) if self._column and self.repeated else ()

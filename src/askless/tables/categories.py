@@ -1,4 +1,4 @@
-"""The categories of features and targets: collect their spellings, match new ones, cut rows by them."""
+"""The categories of features and targets: merge their spellings, match new texts, and group rows by them."""
 
 import math
 import re
@@ -32,13 +32,16 @@ MISSING_CODE = -1
 UNSEEN_CODE = -2
 MOST_NUMBERED_CLASSES = 20
 MOST_SEGMENTS = 50
+"""When rows are grouped by a column, at most this many categories get a group of their own."""
 MOST_NUMBERS = 8
+"""A column with more distinct numbers than this is grouped by quartile."""
 EMPTY = "(empty)"
 Groups: TypeAlias = dict[str, Counter[str]]
 """Spellings that might be one category, with their counts and the commonest first."""
 _WORD = re.compile(r"\b(?!(?:(\w)\1+)+\b)(?:[^\W\d_]{3,}|no|ok|ja|s[ií])\b", re.IGNORECASE)
-"""Letters whose case means nothing, unlike those of Aa, AaBb or mg."""
+"""A word whose letter case carries no meaning, such as "Male". In Aa, AaBb or mg the case does matter."""
 _LEADING_ZERO = re.compile(r"\0 *0[0-9]")
+"""A cell such as 0420, in a column whose cells are joined by NUL characters."""
 _CODE_NAME = re.compile(r"\b(?:codes?|icd|dx|diag|diagnosis|version)\d*\b")
 
 
@@ -49,12 +52,14 @@ def spell_words(table: Table, words: list[str]) -> list[str | None]:
 
 
 def merge_spellings(counts: Mapping[str, int], where: str = "") -> Counter[str]:
-    """Add up, under the commonest of them, the spellings that a column shows to be one category.
+    """Merge the counts of spellings that mean one category, under the commonest spelling.
 
-    With `where`, which names the column, say what was folded.
+    For example, {"Male": 9, "MALE": 1} becomes {"Male": 10}. If `where` names the column, a warning lists the
+    merged spellings.
     """
     merged = Counter(counts)
     folded = []
+    # Each stage groups the texts by a key, and then picks the groups that are really one category.
     stages: list[tuple[Callable[[str], str], Callable[[Groups], Iterable[Counter[str]]]]]
     stages = [(_typed, dict.values), (_bare, _are_one_word), (_unfloated, _are_one_number)]
     for key, are_one in stages:
@@ -74,7 +79,7 @@ def merge_spellings(counts: Mapping[str, int], where: str = "") -> Counter[str]:
 
 
 def _are_one_word(groups: Groups) -> list[Counter[str]]:
-    """Male and MALE are one, and so are Y and y beside N. AA and Aa are not."""
+    """The groups that are one word: Male and MALE, or Y and y beside N, but not AA and Aa."""
 
     def differ_as_words(group: Counter[str]) -> bool:
         words = {text: tuple(word[0] for word in _WORD.finditer(text)) for text in group}
@@ -91,7 +96,7 @@ def _are_one_word(groups: Groups) -> list[Counter[str]]:
 
 
 def _are_one_number(groups: Groups) -> list[Counter[str]]:
-    """1 and 1.0 are one among whole numbers, but not among codes such as 250.0 and 250.1."""
+    """The groups that are one number: 1 and 1.0 among whole numbers, but not among codes such as 250.1."""
     texts = [text for group in groups.values() for text in group]
     return list(groups.values()) if _are_written_floats(texts) else []
 
@@ -103,7 +108,7 @@ def _are_written_floats(texts: Iterable[str]) -> bool:
 
 
 def holds_codes(table: Table, name: str) -> bool:
-    """Whether a column of numbers tells apart what is equal as a number, as in 0420 and 420."""
+    """Whether a column's numbers are codes, as shown by texts such as 0420 and 420 that are one number."""
     is_padded = table.matches(name, _LEADING_ZERO)
     if not is_padded and not table.contains(name, table.decimal):
         return False
@@ -139,9 +144,9 @@ def in_order(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 class Matcher:
-    """Finds a text among known categories: as it is, or else by the one category that it can mean.
+    """Finds a text among known categories, exactly or else as a variant spelling of just one of them.
 
-    What the categories themselves differ by, such as case or a leading zero, is not forgiven.
+    A difference that tells two known categories apart, such as case or a leading zero, is never ignored.
     """
 
     def __init__(self, known: tuple[str, ...]) -> None:
@@ -170,19 +175,22 @@ def matcher(known: tuple[str, ...]) -> Matcher:
 
 
 def _typed(text: str) -> str:
-    """Blind to typography and to a final full stop, but not to case."""
+    """The text with plain typography and no final full stop. Letter case is kept."""
     return plain(text) if fold(text) in MISSING else plain(text).rstrip(". ")
 
 
 def _unfloated(text: str) -> str:
+    """The text without decimals that are all zero: 3.0 becomes 3."""
     return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
 
 
 def _bare(text: str) -> str:
+    """The text with case and typography ignored, and no final full stop."""
     return fold(text).rstrip(". ")
 
 
 def _word(text: str) -> str | None:
+    """The text with case ignored, or None if it has no word in which that is safe."""
     return fold(text) if _WORD.search(text) else None
 
 
@@ -195,6 +203,7 @@ def _bare_key(text: str) -> str:
 
 
 def _flag(text: str) -> float | None:
+    """1 for a spelling of yes, 0 for a spelling of no, and None for any other text."""
     key = PLAIN.key(text)
     return float(key) if key in ("0", "1") else FLAGS.get(key)
 
@@ -217,7 +226,7 @@ def read_labels(table: Table, name: str) -> list[str | None]:
 
 
 def guess_task(table: Table, name: str) -> Literal["classify", "regress"]:
-    """Texts, or at most 20 distinct whole numbers, are classes.
+    """Guess "classify" for a column of texts or of at most 20 distinct whole numbers, and else "regress".
 
     Numbers with a few stray texts count as numbers, so that reading them reports the strays.
     """
@@ -281,6 +290,7 @@ def segments(table: Table, name: str) -> dict[str, Bools]:
 
 
 def _categories(labels: list[str | None]) -> dict[str, Bools]:
+    """A mask of rows for each of the commonest categories, with the small ones pooled."""
     counts = merge_spellings(Counter(label for label in labels if label is not None))
     known = in_order(counts)
     index = match_labels(labels, known).index
@@ -292,9 +302,10 @@ def _categories(labels: list[str | None]) -> dict[str, Bools]:
 
 
 def _pooling_small(parts: dict[str, Bools], unlisted: int = 0) -> dict[str, Bools]:
-    """Put together the small parts, and the rows of the `unlisted` groups that are in no part.
+    """Pool the groups of rows that are too small to be shown without revealing individuals.
 
-    If those are still few, they join the smallest part, or subtracting from the total would show them.
+    `unlisted` counts further categories whose rows are in none of `parts`. If the pool is itself too small,
+    it joins the smallest group, since its figures could otherwise be found by subtracting from the total.
     """
     large = {label: rows for label, rows in parts.items() if rows.sum() >= SMALLEST_GROUP}
     count = unlisted + sum(label not in large and bool(rows.any()) for label, rows in parts.items())
@@ -312,7 +323,10 @@ def _pooling_small(parts: dict[str, Bools], unlisted: int = 0) -> dict[str, Bool
 
 
 def bands(numbers: Floats, digits: int = 12) -> dict[str, Bools]:
-    """The rows of each number if there are few, and else of each quartile. Labels show at least `digits`."""
+    """A mask of rows for each distinct number if there are few, and else for each quartile.
+
+    Labels are rounded to `digits` significant digits, or to more if two would otherwise be the same.
+    """
     known = np.sort(numbers[~np.isnan(numbers)])
     edges = np.unique(known)
     if len(edges) > MOST_NUMBERS:
@@ -322,10 +336,10 @@ def bands(numbers: Floats, digits: int = 12) -> dict[str, Bools]:
     members = [(numbers >= known[start]) & (numbers <= known[stop - 1]) for start, stop in spans]
     ends = [public_span(known, start, stop) for start, stop in spans]
 
-    def label(own: tuple[float, float], shown: int) -> str:
-        return " to ".join(dict.fromkeys(write_number(float(f"{end:.{shown}g}")) for end in own))
+    def label(span: tuple[float, float], shown: int) -> str:
+        return " to ".join(dict.fromkeys(write_number(float(f"{end:.{shown}g}")) for end in span))
 
-    while len({label(own, digits) for own in ends}) < len(set(ends)):
+    while len({label(span, digits) for span in ends}) < len(set(ends)):
         digits += 1
-    found = {label(own, digits): rows for own, rows in zip(ends, members, strict=True)}
+    found = {label(span, digits): rows for span, rows in zip(ends, members, strict=True)}
     return _pooling_small(found | {EMPTY: np.isnan(numbers)})

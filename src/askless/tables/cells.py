@@ -18,8 +18,9 @@ MISSING = frozenset(
     | {"<na>", "(null)", "\\n", "missing", "none", "nil", "unknown", "not available", "unavailable"}
     | set(SPREADSHEET_ERRORS)
 )
-"""Folded spellings of a missing value. In a column of categories, `real_categories` exempts some."""
+"""Spellings of a missing value, as `fold` writes them. `real_categories` exempts some in categories."""
 FLAGS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(("false", "no", "n", "f"), 0.0)
+"""The spellings of yes and no, with the number that each counts as."""
 LARGEST = 3e38
 """Kernels work in single precision, where anything larger is infinite."""
 
@@ -33,12 +34,15 @@ _LOOKALIKES = str.maketrans(
 _CURRENCY = r"(?:(?:US|CA|C|AU|A|NZ|R)?\$|[€£¥₹₩₽₺₪]|USD|CAD|AUD|EUR|GBP|CHF|JPY|INR)"
 _MONEY = re.compile(rf"([-+]?) ?{_CURRENCY} ?(.+)|(.+?) ?{_CURRENCY}")
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+"""A number such as 1,234 or 1.234, whose mark may either group thousands or start the decimals."""
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\ud800-\udfff]")
+"""Terminal colour codes, control characters, byte order marks and lone surrogates."""
 _SIMPLE = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,400}")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    """The pattern of a number with these marks. Commas may also group in the Indian way: 12,34,567."""
     lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if thousands == "," else ""
     digits = rf"(?:[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+{lakhs}|[0-9]+)"
     return re.compile(rf"[-+]?(?:{digits}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -58,12 +62,12 @@ def tidy(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    """Tidy, and with ASCII for what only looks different."""
+    """Tidy a text, and replace curly quotes, long dashes and full-width characters by their ASCII forms."""
     return tidy(text if text.isascii() else text.translate(_LOOKALIKES))
 
 
 def fold(text: str) -> str:
-    """The form in which names and words are compared: `fold_name`, blind to typography too."""
+    """The form in which names and words are compared, ignoring case, stray spaces and typography."""
     return fold_name(plain(text))
 
 
@@ -95,7 +99,7 @@ def cell_text(value: object) -> str:
 
 
 def real_categories(words: Iterable[str]) -> set[str]:
-    """The spellings of missing that are answers in their own right among these words of one column."""
+    """The spellings of missing, such as "none", that are real answers in a column with these words."""
     tidied = {tidy(word) for word in words}
     real = {"none", "nil", "unknown"}
     codes = sum(len(word) == 2 and word.isalpha() and word.isupper() for word in tidied - {"NA"})
@@ -103,18 +107,18 @@ def real_categories(words: Iterable[str]) -> set[str]:
         real.add("na")
     if "Na" in tidied:  # sodium
         real.add("na")
-    if any(re.fullmatch(r"[1-4]?\++", word) for word in tidied):
+    if any(re.fullmatch(r"[1-4]?\++", word) for word in tidied):  # grades such as -, + and ++
         real |= {"-", "--"}
     return real
 
 
 @dataclass(frozen=True)
 class Notation:
-    """How a table writes numbers. It matters only for the likes of 1,234, since 1,5 has one reading."""
+    """How a table writes numbers. This matters only for texts such as 1,234, since 1,5 has one reading."""
 
     decimal: str = "."
     ambiguous: str = ","
-    """The marks of which it is unknown whether they group thousands."""
+    """The marks that might either group thousands or start decimals in this table."""
 
     @property
     def is_plain(self) -> bool:
@@ -136,7 +140,7 @@ class Notation:
         return self._has_two_readings(_without_signs(plain(text))[0])
 
     def complaint(self, text: str, remedy: str = "") -> str:
-        """How a message goes on that has cited a text which should be a number."""
+        """The end of an error message about a text that should be a number, to follow the cited cell."""
         if self.is_ambiguous(text):
             remedy = worded(
                 "Give the decimal mark: --decimal . or --decimal ,",
@@ -166,6 +170,7 @@ class Notation:
         return match is not None and match[1] in self.ambiguous
 
     def _with_point(self, text: str) -> str | None:
+        """A number's text with a decimal point and no grouping. None if it is ambiguous or not a number."""
         if not self._has_two_readings(text):
             for mark in (self.decimal, _OTHER_MARK[self.decimal]):
                 if _NUMBER[mark].fullmatch(text):
@@ -178,7 +183,7 @@ class Notation:
 
 
 PLAIN = Notation()
-"""For values from Python and JSON, and for canonical texts."""
+"""The notation of values from Python and JSON, and of the texts that `Notation.spell` writes."""
 
 
 def read_number(text: str, notation: Notation, flags: bool) -> float | None:
@@ -191,6 +196,10 @@ def read_number(text: str, notation: Notation, flags: bool) -> float | None:
 
 
 def _without_signs(text: str) -> tuple[str, float]:
+    """Strip a currency, a percent sign or an accountant's minus, and return the text with its multiplier.
+
+    For example, "(5)" and "5-" give ("5", -1), and "5%" gives ("5", 0.01).
+    """
     scale = 1.0
     if text.startswith("(") and text.endswith(")"):
         text = text[1:-1].strip()

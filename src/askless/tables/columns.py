@@ -19,7 +19,7 @@ from askless.tables.ratings import NO_ANSWER, in_answer_order, rating_codes
 from askless.tables.table import NotANumberError, Table
 
 MOST_LEVELS = 250
-"""Rarer categories share the "other" code."""
+"""A column keeps this many of its commonest categories. The rarer ones share the code for "other"."""
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?"
@@ -31,6 +31,7 @@ _DATE = re.compile(rf"(?:{_DAY})(?:[t, ]+{_TIME})?|{_TIME}")
 _QUANTITY = re.compile(
     r"[<>~≤≥]?=? ?[-+]?\d[\d.,]* ?(?:[^\W\d]|[°/%+])[^\d]{0,11}|[<>~≤≥]=? ?[-+]?[\d.,]+|-?inf(?:inity)?"
 )
+"""A number with a unit or a limit, such as "12 mg" or "<5", or a spelling of infinity."""
 _DATE_NAME = re.compile(r"^date(?: |$)|(?<!to )\b(?:date|datetime|timestamp|dob|birthdate)$")
 _ID_NAME = re.compile(
     r"(?:^| )(?:id|pid|uid|uuid|guid|mrn|identifier)(?:$| |num|no)|(?:patient|record|user|case)id$"
@@ -39,12 +40,15 @@ _RECORD_NAME = re.compile(
     r"^(?:id|pid|mrn|identifier)$|\b(?:record|patient|subject|participant|respondent|person|user|case|"
     r"customer|client|pat|pt|subj|usubj) ?(?:id|no|nr|number)$"
 )
+"""A column name that clearly identifies a person or a record, such as "patient id" or "case no"."""
 _SERIAL_NAME = re.compile(
     r"(?:^| )(?:no|nr|number|index|key|code|ref|row|record|patient|subject|case|unnamed \d+)$"
 )
+"""A column name that suggests an identifier only if all of the column's values differ."""
 _POSTCODE_NAME = re.compile(r"\b(?:zip|zipcode|postcode|postal|plz|fips)\b")
 _KINDS = {"grade": "grades", "band": "bands", "worded": "answers", "hours": "hours", "year": "years"}
 _PADDED = re.compile(r"\0 *0[0-9]{2}")
+"""A cell such as 00501, in a column whose cells are joined by NUL characters."""
 
 
 def infer_schema(
@@ -144,6 +148,7 @@ def describe(schema: Schema) -> list[tuple[str, str]]:
 
 
 def _infer(table: Table, name: str, keep: bool) -> list[Column] | str:
+    """The features in a column that may hold numbers or categories, or the reason to set it aside."""
     try:
         numbers = table.numbers(name, flags=False)
     except NotANumberError:
@@ -183,13 +188,16 @@ def has_identifying_name(name: str) -> bool:
 
 
 def _is_repeated_identifier(table: Table, name: str) -> bool:
-    """A few values under such a name, as in "site id", are categories."""
+    """Whether a column has an identifier's name and many distinct values, which may repeat.
+
+    A few values under such a name, as in "site id", are categories.
+    """
     fewest = 10 if _RECORD_NAME.search(name_words(name)) else 50
     return has_identifying_name(name) and len(table.words(name)[0]) >= fewest
 
 
 def _with_texts_as_numbers(table: Table, name: str, keep: bool) -> list[Column] | str | None:
-    """The features of a column whose texts all have a place among numbers; None if it is no such column."""
+    """Read a column as numeric if all its texts stand for numbers, as "<5" does. Else return None."""
     if table.plain_numbers(name) is not None:
         return None
     words, codes = table.words(name)
@@ -207,13 +215,17 @@ def holds_dates(table: Table, name: str) -> bool:
 
 
 def _dates(table: Table, name: str) -> list[Column] | str | None:
+    """Read a column of dates as years. Return None if it does not hold dates."""
     return (
         _read_as(table, name, [Column(name, reading="year")], keep=True) if holds_dates(table, name) else None
     )
 
 
 def _read_as(table: Table, name: str, columns: list[Column], keep: bool) -> list[Column] | str:
-    """Give the features in a column their ranges."""
+    """Read a column's cells as each feature in `columns`, and fill in the ranges of those features.
+
+    Return the reason instead if the column must be set aside.
+    """
     words, codes = table.words(name)
     spanned = []
     for column in columns:
@@ -229,6 +241,7 @@ def _read_as(table: Table, name: str, columns: list[Column], keep: bool) -> list
 
 
 def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> list[Column] | str:
+    """The numeric feature for a column or, unless `keep` is set, a reason to set the column aside."""
     present = numbers[~np.isnan(numbers)]
     distinct = np.unique(present)
     whole = bool(len(distinct) and (distinct == distinct.round()).all())
@@ -246,6 +259,7 @@ def _numeric(table: Table, name: str, numbers: Floats, keep: bool) -> list[Colum
 
 
 def _spanning(column: Column, distinct: Floats) -> Column:
+    """The column with its range and choices set from its sorted, distinct values."""
     choices = tuple(distinct.tolist()) if len(distinct) <= MOST_CHOICES else ()
     whole = bool((distinct == distinct.round()).all())
     return replace(column, low=float(distinct[0]), high=float(distinct[-1]), whole=whole, choices=choices)
@@ -254,7 +268,7 @@ def _spanning(column: Column, distinct: Floats) -> Column:
 def with_missing(
     schema: Schema, values: Floats, markers: Mapping[str, Iterable[str]]
 ) -> tuple[Schema, Floats]:
-    """A schema and its encoded rows, once these further markers of some numeric columns mean missing."""
+    """Update a schema and its encoded rows so that `markers`, such as {"age": ["999"]}, mean missing."""
     columns = list(schema.columns)
     values = values.copy() if markers else values
     for name, texts in markers.items():
@@ -272,7 +286,10 @@ def with_missing(
 
 
 def _is_serial(name: str, present: Floats, distinct: Floats) -> bool:
-    """Whether whole numbers label the rows. Being distinct is not enough: so are incomes."""
+    """Whether a column of whole numbers only labels the rows.
+
+    Distinct values are not enough evidence, since incomes are distinct too.
+    """
     count = len(present)
     words = name_words(name)
     if _ID_NAME.search(words):
@@ -297,6 +314,7 @@ def _categorical(table: Table, name: str, keep: bool) -> list[Column] | str:
 
 
 def _with_text(table: Table, name: str, keep: bool) -> list[Column] | str:
+    """Type a column that holds some text, after checking that it is not a mistyped measurement."""
     counts = _count_categories(table, name)
     if keep and len(counts) > MOST_CHOICES and (dates := _dates(table, name)):
         return dates
@@ -308,10 +326,10 @@ def _with_text(table: Table, name: str, keep: bool) -> list[Column] | str:
 
 
 def _check_units(table: Table, name: str) -> None:
-    """A few texts such as "6 months" and "2 years" do well as categories. Measurements do not."""
+    """Refuse a measurement in mixed units. A few texts such as "6 months" and "2 years" are categories."""
     words, codes = table.words(name)
     quantities = [read_quantity(word, table.notation) for word in words]
-    units = [singular(own.unit or own.flag) if own else "" for own in quantities]
+    units = [singular(quantity.unit or quantity.flag) if quantity else "" for quantity in quantities]
     in_use = Counter(filter(None, units))
     if len(in_use) not in (2, 3) or in_use.total() <= max(MOST_CHOICES, len(words) / 2):
         return
@@ -332,13 +350,13 @@ def _check_for_numbers(table: Table, name: str, counts: Counter[str], mostly_dis
     is_stray = np.array([number is None for number in read])
     is_quantity = is_stray & [bool(_QUANTITY.fullmatch(fold(word))) for word in words]
     is_ambiguous = is_stray & [table.notation.is_ambiguous(word) for word in words]
-    numbers = is_number[codes].sum()
-    strays = is_stray[codes].sum()
+    number_rows = is_number[codes].sum()
+    stray_rows = is_stray[codes].sum()
     if is_ambiguous.any() and (is_number | is_ambiguous)[codes].sum() > counts.total() / 2:
         raise table.not_a_number(name, int(is_ambiguous[codes].argmax()))
     if mostly_distinct and (is_stray & ~is_quantity).sum() > max(20, is_number.sum() / 10):
         return  # ticket numbers, some with letters
-    mostly_numbers = numbers > strays or (is_number.sum() > MOST_CHOICES and is_stray.sum() <= 3)
+    mostly_numbers = number_rows > stray_rows or (is_number.sum() > MOST_CHOICES and is_stray.sum() <= 3)
     is_whole = (values == values.round())[is_number].all()
     is_scale = is_whole and len(counts) <= min(MOST_CHOICES, counts.total() / 3)
     is_scale = is_scale or categories.holds_codes(table, name)

@@ -81,7 +81,11 @@ def encode(table: Table, schema: Schema, is_open: bool = False) -> Encoded:
 
 
 def _as_found(column: Column, has_own_column: bool) -> Column:
-    """A box or a part of a pair may have its own column, as in a log, or share a cell with the others."""
+    """Adapt how a feature is read to the layout of the table at hand.
+
+    A tick box, or one number of a pair such as 128/84, may have its own column, as in a log, or may share a
+    cell with the other parts.
+    """
     if not has_own_column:
         return replace(column, reading="choice") if column.question else column
     if column.pair:
@@ -92,7 +96,7 @@ def _as_found(column: Column, has_own_column: bool) -> Column:
 def _encode_words(
     words: list[str], column: Column, notation: Notation, is_open: bool
 ) -> tuple[Floats, dict[int, str]]:
-    """The value of each word, and by index how a message about a word that has none goes on."""
+    """The value of each word and, by index, the end of an error message for each word that cannot be read."""
     if column.levels is not None:
         codes = np.array([matcher(column.levels).code(notation.spell(word)) for word in words], dtype=int)
         return np.select(
@@ -118,6 +122,7 @@ def _encode_words(
 
 
 def _complaint(word: str, column: Column, notation: Notation) -> str:
+    """The end of an error message about a word that cannot be read, with advice to suit the column."""
     if column.question:
         return ". Write yes or no."
     if column.pair:
@@ -130,7 +135,7 @@ def _complaint(word: str, column: Column, notation: Notation) -> str:
 def _strangers(
     words: list[str], values: Floats, column: Column, schema: Schema, notation: Notation
 ) -> list[tuple[int, str]]:
-    """The index of each word that holds a category or a choice which training never saw, and that text."""
+    """The categories and ticked choices that training never saw, each as (index of the word, text)."""
     if column.levels is not None:
         return [(k, notation.spell(words[k])) for k in np.flatnonzero(values == len(column.levels)).tolist()]
     if column.reading != "choice":
@@ -148,7 +153,7 @@ def _untick_the_rest(values: Floats, schema: Schema) -> None:
 
 
 def _wants_points(fraction: float, column: Column) -> bool:
-    """Whether the column was trained on the likes of 45, so that 45% must not be read as 0.45."""
+    """Whether the column was trained on percentage points such as 45, so that 45% must not become 0.45."""
     return column.high > 2 and (fraction < column.low or (column.whole and not fraction.is_integer()))
 
 
@@ -183,10 +188,12 @@ def find_columns(table: Table, schema: Schema, absent_ok: bool) -> list[str | No
 
 
 def _width(schema: Schema) -> int:
+    """The number of columns in the training table, including those that were set aside."""
     return len(schema.sources) + len(schema.set_aside)
 
 
 def _had_no_names(schema: Schema) -> bool:
+    """Whether the model was fitted on a plain array, whose columns are called x0, x1, ..."""
     stand_ins = [f"x{index}" for index in range(_width(schema))]
     return tuple(name for name in stand_ins if name not in schema.set_aside) == schema.sources
 
@@ -200,14 +207,15 @@ def _match_by_name(table: Table, schema: Schema, absent_ok: bool) -> list[str | 
     found = [table.find(name, "The model") if table.has(name) else None for name in wanted]
     # Where a model has both "t" and "T", a file's "t" is only the first.
     names = [
-        None if name in claimed and name != own else name for name, own in zip(found, wanted, strict=True)
+        None if name in claimed and name != wanted_name else name
+        for name, wanted_name in zip(found, wanted, strict=True)
     ]
     by_source = dict(zip(wanted, names, strict=True))
     if twice := [name for name, count in Counter(by_source.values()).items() if name and count > 1]:
         raise AsklessError(
             f"Column {twice[0]!r} of {table.source} fits two features. Spell it as in training."
         )
-    absent = [own for own, name in by_source.items() if name is None]
+    absent = [wanted_name for wanted_name, name in by_source.items() if name is None]
     spare = sorted(set(table.names) - set(names) - claimed)
     if absent and not absent_ok:
         hint = suggest(absent[0], spare)

@@ -55,6 +55,7 @@ def as_error_costs(
 
 
 def _fill(entries: Iterator[_Entry], classes: tuple[str, ...], source: str) -> Floats:
+    """Build the matrix of costs from its entries, and check that it is complete and makes sense."""
     table = np.full((len(classes), len(classes)), np.nan)
     for truth, answer, cost in entries:
         cell = _class_index(truth, classes, source), _class_index(answer, classes, source)
@@ -91,6 +92,7 @@ def _class_index(label: object, classes: tuple[str, ...], source: str) -> int:
 
 
 def _misses(truth: object, cost: object, classes: tuple[str, ...], source: str) -> Iterator[_Entry]:
+    """Entries that give the same cost to every wrong answer about one true class."""
     index = _class_index(truth, classes, source)
     return ((truth, answer, cost) for other, answer in enumerate(classes) if other != index)
 
@@ -119,7 +121,7 @@ def _from_array(costs: Any, classes: tuple[str, ...]) -> Iterator[_Entry]:
 
 
 def _from_frame(frame: Any, classes: tuple[str, ...]) -> Iterator[_Entry]:
-    """A pandas frame may hold the true classes in its index."""
+    """The entries of a data frame. A square pandas frame may hold the true classes in its index."""
     table = as_table(frame, _SOURCE)
 
     def are_classes(labels: Any) -> bool:
@@ -133,12 +135,15 @@ def _from_frame(frame: Any, classes: tuple[str, ...]) -> Iterator[_Entry]:
 
 
 def _square(table: Table, truths: Sequence[object], answers: Mapping[str, object]) -> Iterator[_Entry]:
+    """The entries of a table with a row for each true class. `answers` maps its columns to classes."""
     for name, answer in answers.items():
         costs = table.numbers(name, flags=False).tolist()
         yield from ((truth, answer, cost) for truth, cost in zip(truths, costs, strict=True))
 
 
 def _from_table(table: Table, classes: tuple[str, ...]) -> Iterator[_Entry]:
+    """The entries of a table with the columns truth,answer,cost or truth,cost, or one for each answer."""
+
     def labels(name: str) -> list[str]:
         return list(map(table.notation.spell, table.text(name)))
 

@@ -1,4 +1,4 @@
-"""The rows of a file as text: of CSV in any encoding and with any separator, or of a workbook."""
+"""Read the rows of a CSV file, in any encoding and with any separator, or of a workbook, as texts."""
 
 import codecs
 import csv
@@ -21,10 +21,12 @@ from askless.tables.workbooks import address, column_number, unseen_cells
 _SAMPLE_BYTES = 2**22
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = ("cp1252", "cp932")
-"""Western and Japanese. Offered more, the detector takes a few Western accents for Cyrillic or the like."""
+"""The Western and Japanese code pages. Given more, the detector mistakes Western accents for Cyrillic."""
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*\s*', re.IGNORECASE)
+"""A first line such as "sep=;", by which a file tells Excel its separator."""
 _WORD = re.compile(rb"[^\s,;|]+")
 _ADDRESS = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)([0-9]+)["']""")
+"""The column letters and the row number of a cell in a worksheet's XML."""
 
 
 def delimited_rows(
@@ -49,7 +51,7 @@ def delimited_rows(
 
 def _encoding(sample: bytes, source: str) -> str:
     if sample.isascii() and b"\0" not in sample:
-        return "utf-8"  # of which ASCII is a part, and the first accent may come after the sample
+        return "utf-8"  # UTF-8 includes ASCII, and the first accent may come after the sample.
     import chardet
 
     found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_UNICODE + _CODE_PAGES)
@@ -85,6 +87,7 @@ def _detect_separator(lines: list[str], expected: Sequence[str]) -> str:
     """Prefer the separator that shows the expected names, then the one that gives most rows one width."""
 
     def merit(separator: str) -> tuple[int, int]:
+        """The most expected names in one row, and the number of rows that have the commonest width."""
         try:
             rows = [row for row in _parsed(lines, separator) if row]
         except csv.Error:
@@ -108,7 +111,7 @@ def _parsed(lines: Iterable[str], separator: str, strict: bool = False) -> Itera
 
 
 def cells_of_line(line: str) -> list[str]:
-    """The cells of one line of a file that askless wrote, also if that was cut short."""
+    """The cells of one line of a file that askless wrote, even if the line was cut short."""
     return next(_parsed(line.splitlines()[:1], ","), [])
 
 
@@ -163,14 +166,17 @@ def workbook_rows(
     for row in unseen.total_rows:
         values[row - 1 : row] = [[]] * (row <= len(values))
     for row, column in unseen.unsaved:
-        above = (map(cell_text, own[column - 1 : column]) for own in values[: min(row, HEADER_SEARCH)])
+        above = (
+            map(cell_text, earlier_row[column - 1 : column])
+            for earlier_row in values[: min(row, HEADER_SEARCH)]
+        )
         if not is_worklist or any(count_matches(map(list, above), expected)):
             raise AsklessError(
                 f"{source} has a formula with no saved result in {address(row, column)}, which would pass "
                 "for an empty cell. Open the workbook in a spreadsheet program, and save it again."
             )
-    typed = (cell for row in values[:1000] for cell in row if isinstance(cell, str))
-    notation = Notation(options.decimal, "") if options.decimal else detect_notation(typed)
+    text_cells = (cell for row in values[:1000] for cell in row if isinstance(cell, str))
+    notation = Notation(options.decimal, "") if options.decimal else detect_notation(text_cells)
     if notation is None or notation.ambiguous:
         notation = PLAIN
 
@@ -183,6 +189,7 @@ def workbook_rows(
 
 @contextmanager
 def _as_user_error(source: str) -> Iterator[None]:
+    """Turn any failure of the workbook reader into an `AsklessError`."""
     try:
         yield
     except (AsklessError, KeyboardInterrupt, SystemExit):
@@ -194,7 +201,10 @@ def _as_user_error(source: str) -> Iterator[None]:
 
 
 def _check_size(stream: IO[bytes], source: str) -> None:
-    """The reader lays out every cell up to the farthest one, so a tiny file can ask for gigabytes."""
+    """Refuse a workbook that would take too much memory.
+
+    The reader allocates every cell up to the farthest one, so a tiny file can ask for gigabytes.
+    """
     with zipfile.ZipFile(stream) as archive:
         limits.UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()), source)
         for name in archive.namelist():
@@ -216,6 +226,7 @@ def _check_size(stream: IO[bytes], source: str) -> None:
 def _choose_sheet(
     book: Any, source: str, wanted: str | int | None, expected: Sequence[str]
 ) -> tuple[str, list[list[Any]]]:
+    """The name and cells of the sheet `wanted`, or else of the visible sheet that best fits `expected`."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     def values(name: str) -> list[list[Any]]:

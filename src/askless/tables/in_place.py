@@ -44,7 +44,7 @@ def _open(path: Path) -> IO[bytes]:
 
 
 def _exact_encoding(path: Path, encoding: str) -> str:
-    """A codec that writes the file's text back as the same bytes, and so takes a byte order mark as text."""
+    """A codec that writes the file's text back as the same bytes. It treats a byte order mark as text."""
     encoding = codecs.lookup(encoding).name.removesuffix("-sig")
     with _open(path) as file:
         if encoding in ("utf-16", "utf-32"):
@@ -60,17 +60,18 @@ def _exact_encoding(path: Path, encoding: str) -> str:
 
 
 def _copy(old: TextIO, new: TextIO, amendment: Amendment) -> None:
+    """Copy a file record by record, putting the amendment's headings and cells in their places."""
     table = amendment.table
     places = amendment.places
     separator = amendment.table.separator or ","
-    written = csv_cells(separator, table.decimal)
+    format_cells = csv_cells(separator, table.decimal)
     width = len(table.names)
-    headings = list(written(amendment.added))
+    headings = list(format_cells(amendment.added))
     blanks = [""] * len(amendment.added)
-    ours = (
+    amended_rows = (
         row
         for numbers, columns in amendment.parts
-        for row in zip(numbers.tolist(), zip(*map(written, columns), strict=True), strict=True)
+        for row in zip(numbers.tolist(), zip(*map(format_cells, columns), strict=True), strict=True)
     )
     if (mark := old.read(1)) == "\ufeff":
         new.write(mark)
@@ -79,18 +80,18 @@ def _copy(old: TextIO, new: TextIO, amendment: Amendment) -> None:
     for _ in range(table.header_row - 1):
         new.write(old.readline())
     header = None
-    (wanted, cells) = next(ours)
+    (next_amended, cells) = next(amended_rows)
     for number, fields, line_end in _records(old, table, separator):
         header = header or fields.copy()
-        if number == wanted:
+        if number == next_amended:
             fields += [""] * (width - len(fields))
             fields[width:width] = blanks
             for place, cell in zip(places, cells, strict=True):
                 fields[place] = cell
-            wanted, cells = next(ours, (0, ()))
+            next_amended, cells = next(amended_rows, (0, ()))
         elif fields == header:
             fields[width:width] = headings
-        elif len(fields) >= max(width, 2):  # units or a total, which must keep the table's width
+        elif len(fields) >= max(width, 2):  # a row of units or totals must stay as wide as the table
             fields[width:width] = blanks
         new.write(separator.join(fields) + line_end)
 

@@ -1,4 +1,4 @@
-"""Find the table among a file's rows: below any title, and without rules, repeated headers or a total."""
+"""Find the table in a file: skip any title, ruled lines, repeated headers and a final row of totals."""
 
 import math
 import re
@@ -16,6 +16,7 @@ from askless.tables.quantities import UNITS
 HEADER_SEARCH = 100
 """The header is looked for in this many rows."""
 _RULE = re.compile(r"[-=_*+:| ]*[-=_*]{3}[-=_*+:| ]*")
+"""A ruled line, such as "-----" or the "|---|---|" of a Markdown table."""
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
 _SUBHEADINGS = frozenset({"Response", "Open-Ended Response"})
 """What SurveyMonkey writes under a question that has no parts."""
@@ -37,10 +38,12 @@ def count_matches(rows: Iterable[Sequence[str]], expected: Sequence[str]) -> lis
 
 
 def _filled(cells: Sequence[str]) -> int:
+    """The number of cells that are not blank."""
     return sum(bool(cell.strip()) for cell in cells)
 
 
 def _extent(cells: Sequence[str]) -> int:
+    """The width of a row up to its last cell that is not blank."""
     return next((index for index in range(len(cells), 0, -1) if cells[index - 1].strip()), 0)
 
 
@@ -90,10 +93,12 @@ def find_header(head: list[Row], source: str, header_row: int | None, expected: 
 
 
 def header_block(header: Row, below: list[Row]) -> tuple[Row, list[str], int]:
-    """Read the further header rows of a survey export: the names, each column's wording, and their count.
+    """Read the extra header rows of a survey export.
 
-    A second row holds the wording, or the parts of a question whose name spans several columns.
+    Return the row of column names, each column's wording, and the number of extra rows. A second row holds
+    either the wording, or the parts of a question whose name spans several columns.
     """
+    # Qualtrics writes a row of import identifiers under the header.
     ids = [row for row in below[:2] if any(cell.startswith('{"ImportId"') for cell in row.cells)]
     rest = [row for row in below if row not in ids]
     if len(rest) < 2:
@@ -133,7 +138,7 @@ def rows_of_types(below: list[Row]) -> int:
 
 
 def _is_unlike(cells: list[str], rows: list[Row]) -> bool:
-    """Whether a row is foreign to nearly all of the columns that hold numbers or a few repeated answers."""
+    """Whether a row is unlike the data `rows` in nearly all columns of numbers or of repeated answers."""
     verdicts = []
     for index, cell in enumerate(map(fold, cells)):
         column = [fold(row.cells[index]) for row in rows if index < len(row.cells)]
@@ -244,6 +249,8 @@ def _sums_up(last: Row, label: int, head: list[Row]) -> bool:
         numbers = [number for text in texts if (number := _ANY_NUMBER.number(text)) is not None]
         means = [sum(numbers) / len(numbers)] if len(set(numbers)) > 1 else []
         figures = [sum(numbers), *means, len(texts), len(above)] if len(above) > 1 else []
-        return not is_all_above or any(math.isclose(total, own, rel_tol=0.005) for own in figures)
+        return not is_all_above or any(math.isclose(total, candidate, rel_tol=0.005) for candidate in figures)
 
-    return all(is_total(*own) for own in enumerate(last.cells) if own[0] != label and own[1].strip())
+    return all(
+        is_total(index, cell) for index, cell in enumerate(last.cells) if index != label and cell.strip()
+    )

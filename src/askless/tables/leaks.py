@@ -1,6 +1,7 @@
-"""Columns that give a target away without measuring anything: its copies, and serial numbers in its order.
+"""Find columns that leak the target: copies of it, and serial numbers that were assigned in its order.
 
-A feature that merely predicts well is neither. A test that decides the diagnosis still varies within each.
+A feature that merely predicts well is not a leak. Even a test that decides the diagnosis still varies within
+each diagnosis.
 """
 
 from typing import NamedTuple
@@ -16,15 +17,16 @@ from askless.tables.table import NotANumberError, Table
 FEWEST_ROWS = 40
 MOST_ROWS = 4000
 FEWEST_EXCEPTIONS = 5
-"""So many rows must differ from the commonest value before a match counts as more than chance."""
+"""At least this many rows must differ from the commonest value before a match counts as more than chance."""
 AGREEMENT = 0.97
-"""The share of a blind guess's mistakes that a copy avoids. It allows for a few cells that were mistyped."""
+"""The least Goodman and Kruskal's lambda of a copy. It is below 1 to allow for a few mistyped cells."""
 SAME_WAY = 0.95
-"""The share of a copy's steps that go one way as the target rises."""
+"""The least share of a column's steps that must go in one direction for it to count as monotonic."""
 NEARBY_GAPS = 21
 WIDE_GAP = 8
-"""A gap between targets is wide from `WIDE_GAP` times the median of the `NEARBY_GAPS` around it."""
+"""A gap between sorted targets is wide if it is this many times the median of the `NEARBY_GAPS` around it."""
 SERIAL_UNEXPLAINED = 0.1
+"""Sorted by a leaking serial number, the target changes less than this share as much as in random order."""
 FEWEST_EXPECTED_TIES = 5
 
 
@@ -65,27 +67,32 @@ def read_target(targets: Table, name: str) -> Target:
 
 
 def _is_copy(column: Column, cells: Floats, target: Target) -> bool:
-    """A copy may also lie in which cells are empty, as with a cause of death."""
+    """Whether a column is the target recoded, banded or rescaled.
+
+    The pattern of its empty cells can be a copy too: a cause of death is filled in only for those who died.
+    """
     is_filled = ~np.isnan(cells)
     if not is_filled.all() and _match(is_filled * 1.0, target.cells):
         return True
     if is_filled.sum() < max(FEWEST_ROWS, len(cells) / 2):
         return False
-    own = cells[is_filled]
-    theirs = target.cells[is_filled]
-    if _match(own, theirs) or (not target.has_classes and _are_bands(own, theirs)):
+    feature_values = cells[is_filled]
+    target_values = target.cells[is_filled]
+    if _match(feature_values, target_values) or (
+        not target.has_classes and _are_bands(feature_values, target_values)
+    ):
         return True
-    return column.levels is None and target.is_number and _move_together(own, theirs)
+    return column.levels is None and target.is_number and _move_together(feature_values, target_values)
 
 
 def _match(one: Floats, other: Floats) -> bool:
-    """Whether each of two columns of repeating values tells the other."""
+    """Whether two columns of repeating values each determine the other, almost without exception."""
     first, second = (np.unique(cells, return_inverse=True)[1] for cells in (one, other))
     return max(first.max(), second.max()) < len(one) / 4 and _tells(first, second) and _tells(second, first)
 
 
 def _tells(given: Ints, wanted: Ints) -> bool:
-    """By Goodman and Kruskal's lambda."""
+    """Whether `given` avoids nearly all mistakes in guessing `wanted`, by Goodman and Kruskal's lambda."""
     pairs, counts = np.unique(given * len(given) + wanted, return_counts=True)
     right = np.zeros(given.max() + 1, dtype=np.int64)
     np.maximum.at(right, pairs // len(given), counts)
@@ -103,7 +110,10 @@ def _move_together(cells: Floats, target: Floats) -> bool:
 
 
 def _are_bands(cells: Floats, target: Floats) -> bool:
-    """Whether the column cuts the target into bands. A cause that strong would leave gaps between them."""
+    """Whether the column was made by cutting a numeric target into bands.
+
+    A real cause that separated the targets so well would leave wide gaps between the bands.
+    """
     order = np.argsort(target, kind="stable")
     borders = np.flatnonzero(np.diff(cells[order]))
     counts = np.unique(cells, return_counts=True)[1]
@@ -121,7 +131,7 @@ def _are_bands(cells: Floats, target: Floats) -> bool:
 
 
 def _is_serial(column: Column, cells: Floats) -> bool:
-    """Distinct whole numbers that run with the rows, or lie too densely to be distinct by chance."""
+    """Whether a column's whole numbers are distinct, and follow the row order or are too dense for chance."""
     if not column.whole or column.high - column.low < FEWEST_ROWS - 1:
         return False
     present = cells[~np.isnan(cells)]
@@ -129,13 +139,13 @@ def _is_serial(column: Column, cells: Floats) -> bool:
     if len(present) < max(FEWEST_ROWS, len(cells) / 2) or not gaps.all():
         return False
     rising = np.mean(np.diff(present) > 0)
-    # Random numbers with this median gap would tie about so often.
+    # Random numbers with this median gap would have about this many ties.
     expected_ties = len(present) * np.log(2) / (2 * np.median(gaps))
     return bool(max(rising, 1 - rising) >= SAME_WAY or expected_ties >= FEWEST_EXPECTED_TIES)
 
 
 def _follows(cells: Floats, target: Floats, has_classes: bool) -> bool:
-    """Whether neighbours in the column's order have far more alike targets than the random rows do."""
+    """Whether sorting by the column makes neighbouring targets far more alike than a random order does."""
     in_order = target[np.argsort(cells, kind="stable")[: np.count_nonzero(~np.isnan(cells))]]
     if has_classes:
         # Even a perfect order must step once from each class to the next.

@@ -1,4 +1,4 @@
-"""The columns that askless itself writes in logs and worklists, and such a file as a table of past cases."""
+"""Recognize the columns that askless writes in logs and worklists, and read such a file as past cases."""
 
 import re
 from pathlib import Path
@@ -16,14 +16,14 @@ RESULT = "askless_"
 """How the names of the columns that `next` adds to a worklist start."""
 LOGGED = "written by askless"
 ESSENTIAL = ("id", "time", "prediction", "cost", "reason")
-"""What a log of any release has, besides the features."""
+"""The columns that every log has besides the features, without their prefix."""
 ATTEMPT = "attempt"
 EXPLORED = "explored"
 FEWEST_EXPLORED = 20
 UNAVAILABLE = "unavailable"
-"""What to write in a cell that was asked for and cannot be had. "?" is short for it."""
+"""What to write in a cell whose value was asked for and cannot be had. A question mark means the same."""
 STEPS = ("interview_id", "interview_time", "answered", "asking")
-"""The columns of the file beside a log that has a line for each question put."""
+"""The columns of the steps file, which lies beside a log and has a line for each question asked."""
 _OF_A_LOG = re.compile(
     rf"{LOG}(?:{'|'.join(ESSENTIAL)}|{ATTEMPT}|{EXPLORED}|risk|set|low|high|order|model|because|(?:prediction|error)_.+)"
 )
@@ -34,11 +34,12 @@ def steps_path(log: Path) -> Path:
 
 
 def is_log(table: Table) -> bool:
-    """A user may have removed some of its columns, or have one of their own with such a name."""
+    """Whether a table has most of a log's own columns. A user may have removed some, or reused one name."""
     return sum(LOG + name in table.names for name in ESSENTIAL) > len(ESSENTIAL) / 2
 
 
 def own_columns(table: Table) -> list[str]:
+    """The columns of a log or a worklist that askless wrote, rather than the user."""
     own = set(filter(_OF_A_LOG.fullmatch, table.names)) if is_log(table) else set()
     if RESULT + "reason" in table.names:
         answers = () if "prediction" in table.names else ("prediction_", "error_")
@@ -56,9 +57,9 @@ def logged_purchases(table: Table) -> set[str] | None:
 
 
 def replaced_rows(table: Table) -> Bools:
-    """The rows of a log that a later row of the same attempt corrects or repeats.
+    """Mark the rows of a log that a later row of the same attempt corrects or repeats.
 
-    Before logs had a key for each attempt, the identifier stood for it.
+    In a log without a column of attempts, the identifier alone tells which rows belong together.
     """
     is_replaced = np.zeros(len(table), dtype=bool)
     if is_log(table) and LOG + "id" in table.names:
@@ -77,15 +78,17 @@ def without_replaced_rows(table: Table) -> Table:
 
 
 def log_weights(table: Table, as_live: bool) -> Floats | None:
-    """How many cases each row of a log or a worklist stands for, if that is not 1 throughout.
+    """The weight of each row of a log or a worklist, or None if all weights are 1.
 
-    Only explored cases show what the policy would not ask for, so where there are enough, they alone count.
+    An explored case was picked at random to have its whole record completed. Only such cases show what the
+    policy would not ask for. If there are enough of them, each is weighted by the inverse of its chance of
+    being picked, and all other rows get zero.
     """
-    counts = ~replaced_rows(table)
+    is_current = ~replaced_rows(table)
     name = next((name for name in own_columns(table) if name.endswith(EXPLORED)), None)
-    chances = np.zeros(1) if name is None or as_live else np.nan_to_num(table.numbers(name)) * counts
+    chances = np.zeros(1) if name is None or as_live else np.nan_to_num(table.numbers(name)) * is_current
     if (explored := np.count_nonzero(chances)) < FEWEST_EXPLORED:
-        return None if counts.all() else counts * 1.0
+        return None if is_current.all() else is_current * 1.0
     warn(
         f"Of the {len(table):,} cases of {table.source}, only the {explored:,} explored ones count, as the "
         f"others hold just what the policy asked. {option('as_live')} uses all."

@@ -15,9 +15,10 @@ from askless.tables.cells import fold
 def without_lone_values(
     schema: Schema, values: Floats, needed: Collection[str], known_anyway: Collection[str]
 ) -> Schema:
-    """`values` are the training rows under `schema`.
+    """The schema without values that would reveal one training row. `values` are the encoded training rows.
 
-    The columns in `needed` keep every category, and all columns those whose folded text is `known_anyway`.
+    The columns in `needed` keep all their categories. Any column keeps the categories whose folded text is in
+    `known_anyway`.
     """
     columns = []
     set_aside = dict(schema.set_aside)
@@ -51,5 +52,5 @@ def without_lone_values(
 
 
 def _is_lone_box(column: Column, cells: Floats) -> bool:
-    """The label of such a box is the text of one cell."""
+    """Whether a tick box is ticked in just one row, so that its label may reveal that row's text."""
     return column.reading in ("choice", "box") and np.count_nonzero(cells) == 1

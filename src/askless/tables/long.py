@@ -18,7 +18,9 @@ _TEST = re.compile(
     r"(?:\w+ )?(?:test|analyte|assay|variable|parameter|measure|item|itemid|question|component|loinc|lab"
     r"|attribute|feature)(?: ?(?:name|code|id|type))?"
 )
+"""The name of a column that says which test a row is about, such as "analyte" or "test name"."""
 _VALUE = re.compile(r"(?:\w+ )?(?:value|valuenum|result|answer|response|measurement)(?: (?:value|num\w*))?")
+"""The name of a column that holds the result, such as "value" or "lab result"."""
 _TIME = re.compile(r"time|date|\b(?:day|hour|minute|week|month|visit|collected|when)s?\b")
 
 
@@ -33,7 +35,7 @@ class LongLayout:
 
     @classmethod
     def of(cls, table: Table, long: tuple[str, ...], id: str | None, time: str | None) -> "LongLayout":
-        """Check what the options name."""
+        """Build the layout from the user's options, and check that they name distinct columns."""
         if len(long) != 2 or id is None:
             raise AsklessError(
                 f"{option('long')} names two columns, the test and its value, and needs {option('id')} for "
@@ -72,7 +74,10 @@ def filled_cells(table: Table, name: str) -> Bools:
 
 
 def rows_that_speak_for(units: Ints, table: Table, name: str) -> tuple[Ints, Bools]:
-    """For each case or visit, a row that has its cell of a column. Also mark the rows that say otherwise."""
+    """Pick one row to represent each case or visit in a column, and mark the rows that disagree with it.
+
+    `units` has the number of each row's case or visit. The first row with a filled cell is picked, if any.
+    """
     is_filled = filled_cells(table, name)
     order = np.lexsort((~is_filled, units))
     rows = order[np.searchsorted(units[order], np.arange(units.max(initial=-1) + 1))]
@@ -82,7 +87,7 @@ def rows_that_speak_for(units: Ints, table: Table, name: str) -> tuple[Ints, Boo
 
 
 def one_row_each(units: Ints, table: Table, names: Iterable[str], unit: str) -> Table:
-    """Some columns with a row for each case or visit. They must not vary within one."""
+    """Reduce some columns to a row for each case or visit. A column that varies within one is an error."""
     columns = {}
     for name in names:
         rows, differs = rows_that_speak_for(units, table, name)
@@ -106,7 +111,7 @@ def one_row_each(units: Ints, table: Table, names: Iterable[str], unit: str) -> 
 
 
 def results_by_test(table: Table, layout: LongLayout) -> Iterator[tuple[Ints, Table]]:
-    """For each test, its rows, and their values as a column of the test's name."""
+    """For each test, yield its row indices and a table of its values, in one column named after the test."""
     tests, test_of = numbered(table, layout.test, ignore_case=True)
     limits.COLUMNS.check(len(tests), f"The column {layout.test!r} of {table.source}, once spread out,")
     column = table.only([layout.value])
@@ -119,7 +124,7 @@ def results_by_test(table: Table, layout: LongLayout) -> Iterator[tuple[Ints, Ta
 
 
 def widened(table: Table, layout: LongLayout, tests: Iterable[str] = ()) -> Table:
-    """A row for each case and a column for each test. Of `tests`, those that the table lacks are empty."""
+    """Pivot to a row for each case and a column for each test. Absent `tests` get empty columns."""
     case_of = numbered(table, layout.id)[1]
     others = table.drop([layout.test, layout.value])
     varying = [name for name in others.names if rows_that_speak_for(case_of, others, name)[1].any()]
@@ -161,6 +166,7 @@ def refuse_long(features: Table, others: list[Table], kept: set[str]) -> None:
     target = others[0]
     test_of = features.words(tests[0])[1]
     holders = {name: table for table in (*others[1:], features) for name in table.names}
+    # Look for a column of case identifiers: each case has several tests, and mostly a single target.
     for name, table in holders.items():
         case_of = table.words(name)[1]
         cases = case_of.max() + 1

@@ -1,4 +1,4 @@
-"""Numbers such as 999 and -99 that stand for "no value", told by how far they lie from the rest."""
+"""Find numbers such as 999 and -99 that stand for a missing value, by how far they lie from the rest."""
 
 import re
 from contextlib import suppress
@@ -12,13 +12,13 @@ from askless.tables.numeric_texts import MOST_CHOICES
 from askless.tables.table import NotANumberError, Table
 
 _CODE = re.compile(r"-[1-9]|-?(?:9+[0-8]?|6{2,}|7+|8+)(?:\.[6-9]+)?")
-"""The customary codes. Any other number may as well be a real one."""
+"""The customary codes for missing, such as -1, 99, 998 and 77. Any other outlier might be a real value."""
 # How far a code must lie from the column's other values, in widths of their range.
 NEAR = 0.5  # for a customary code, such as 999
 FAR = 2.0  # for any other number
 REMOTE = 10.0  # where the width of the range says little
 LEAST_SURPRISE = 10
-"""Were the value real, about this many cells would lie in the gap that leads up to it."""
+"""A code's count, times the number of empty steps between it and the other values, must reach this."""
 # A number that is no customary code is suspected only if it occurs this often, and in this share of rows.
 FEWEST_REPEATS = 5
 LEAST_SHARE = 0.005
@@ -28,7 +28,7 @@ MOST_STRAYS = 0.01
 
 
 def find_codes(table: Table, are_classes: bool = False) -> dict[str, list[str]]:
-    """By column, its codes and any labels of theirs. Classes may be numbered with any single digit."""
+    """By column, the codes that mean missing and their labels. With `are_classes`, 1 to 9 are never codes."""
     markers = {}
     for name in (name for name in table.names if name not in table.categorical):
         with suppress(NotANumberError):
@@ -37,7 +37,10 @@ def find_codes(table: Table, are_classes: bool = False) -> dict[str, list[str]]:
 
 
 def codes_among(numbers: Floats, table: Table, name: str, are_classes: bool = False) -> list[str]:
-    """The same for the `numbers` that were read from one column."""
+    """The codes that mean missing among one column's `numbers`, and their labels.
+
+    A customary code gives a warning. Any other is an error, since only the user can tell whether it is real.
+    """
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     codes = [code for code in _outlying(values, counts) if not (are_classes and 0 < code < 10)]
     if not codes:
@@ -55,7 +58,10 @@ def codes_among(numbers: Floats, table: Table, name: str, are_classes: bool = Fa
 
 
 def _outlying(values: Floats, counts: Ints) -> list[float]:
-    """Suspects are cleared from the middle outwards, so that a scale which runs up to 9 keeps its 9."""
+    """The codes among sorted, distinct `values` that have these `counts`.
+
+    Suspects are cleared from the median outwards, so that a scale which runs up to 9 keeps its 9.
+    """
     if len(values) < 3:
         return []
     is_suspect = _suspects(values, counts)
@@ -69,7 +75,7 @@ def _outlying(values: Floats, counts: Ints) -> list[float]:
 
 
 def _suspects(values: Floats, counts: Ints) -> Bools:
-    """Customary codes that repeat, and the most frequent of the other numbers at each end."""
+    """Mark the values near either end that may be codes: customary ones that repeat, and frequent others."""
     is_suspect = np.zeros(len(values), dtype=bool)
     places = np.arange(len(values))
     ends = places[(places < MOST_CHOICES) | (places >= len(values) - MOST_CHOICES)]
@@ -93,7 +99,7 @@ def _lies_apart(value: float, count: int, rest: Floats, counts: Ints) -> bool:
     is_varied = len(rest) > MOST_CHOICES
     is_scale = bool((np.diff(rest) == 1).all())  # unlike a few doses or prices
     if is_customary and -10 < value < 0:
-        # These are often real: a floor, the next step of a scale, or like a zero the usual state.
+        # A small negative number is often real: a floor, the next step of a scale, or the usual state.
         is_apart = rest[0] >= 0 and rest[0] - value > 2 * step
         if is_apart and (is_varied or is_scale) and count < counts.sum():
             return True
@@ -101,9 +107,11 @@ def _lies_apart(value: float, count: int, rest: Floats, counts: Ints) -> bool:
     if is_customary and value < 0 <= rest[0]:
         return True
     # Amounts that are mostly zero have long, thin tails.
-    is_telling = counts[rest == 0].sum() < counts.sum() / 2 if is_varied else is_scale
-    needed = REMOTE if not is_telling else NEAR if is_customary else FAR
-    return bool(gap >= needed * (high - low) > 0 and count * (gap / step - 1) >= LEAST_SURPRISE)
+    range_is_informative = counts[rest == 0].sum() < counts.sum() / 2 if is_varied else is_scale
+    widths_needed = REMOTE
+    if range_is_informative:
+        widths_needed = NEAR if is_customary else FAR
+    return bool(gap >= widths_needed * (high - low) > 0 and count * (gap / step - 1) >= LEAST_SURPRISE)
 
 
 def _ambiguous(table: Table, name: str, numbers: Floats, value: float) -> AsklessError:

@@ -1,6 +1,7 @@
-"""When two spellings are the same name, and which headers stand for which field.
+"""Decide when two spellings are the same name, and which headers stand for which field.
 
-Each form forgives more than the last: `fold_name`, `fold`, then `name_key` or `name_words`.
+Names are compared in normal forms, each more lenient than the last: `fold_name`, `fold`, then `name_key` or
+`name_words`.
 """
 
 import re
@@ -10,11 +11,12 @@ from typing import TypeAlias
 from askless.tables.cells import fold
 
 Form: TypeAlias = Callable[[str], Hashable]
-"""What two texts must share in order to match. None and NaN match nothing."""
+"""A function that normalizes a text. Two texts match if their results are equal and not None or NaN."""
 Headers: TypeAlias = Mapping[str, Sequence[str]]
 """The spellings of each field of a table, as `name_words` writes them."""
 
 HEADER_REMARK = r"[(\[].*|\b(usd|cad|eur|gbp)$"
+"""The part of a header to ignore: a remark in brackets, as in "Price ($)", or a final currency code."""
 FEATURE_HEADERS = ("feature", "item", "column", "variable", "name", "features", "feature name", "test")
 
 
@@ -27,6 +29,7 @@ class Lookup:
         self._indexes: dict[Form, dict[Hashable, list[int]]] = {}
 
     def matches(self, text: object) -> list[int]:
+        """The positions of all known texts that match, under the first form that gives any match."""
         for form in self._forms:
             key = form(str(text))
             if key is not None and key == key and key in self._index(form):
@@ -68,7 +71,7 @@ def spellings(headers: Headers) -> list[str]:
 
 
 def find_fields(names: Sequence[str], headers: Headers) -> dict[str, dict[str, str]]:
-    """For each field that has any, its columns in order, with their words: {"Price ($)": "price"}."""
+    """Map each field that is present to its columns and their words: {"cost": {"Price ($)": "price"}}."""
     words = {name: name_words(name, HEADER_REMARK) for name in names}
     fields = {}
     for field, known in headers.items():

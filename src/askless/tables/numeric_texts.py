@@ -1,4 +1,4 @@
-"""How the texts of a numeric column find their place among the numbers, in training and live."""
+"""Read texts such as "<5", "12 mg", "2+" and "128/84" as numbers, alike in training and in live use."""
 
 import datetime
 import re
@@ -23,38 +23,46 @@ from askless.tables.quantities import (
 MOST_CHOICES = 12
 """A column with no more distinct numbers than this may be a scale or a set of codes."""
 _TRACE = 0.5
+"""The value of "trace", halfway between a negative result and the first grade."""
 _NEGATIVE = ("neg", "negative", "neg.", "not detected", "undetectable", "non-reactive", "nonreactive")
 _WORDS = (
     dict.fromkeys(("-", "--", "nil", "none", "absent", "normal", "norm", *_NEGATIVE), 0.0)
     | dict.fromkeys(("trace", "traces", "tr", "±", "+/-", "+-", "(+)"), _TRACE)
     | {"small": 1.0, "pos": 1.0, "positive": 1.0, "moderate": 2.0, "mod": 2.0, "large": 3.0}
 )
+"""The words of graded laboratory results, with the number that each counts as."""
 _PLUSES = re.compile(r"([0-9]+) ?\+|(\++)")
 _DILUTION = re.compile(r"([^0-9]*)1 ?[:/] ?([0-9][0-9, ]*)")
+"""A titre such as "1:160" or "<1:40"."""
 _DURATION = re.compile(r"(-?\d+) days?(?:,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?))?")
 _YEAR = re.compile(r"\b(?:1[89]|2[01])\d\d\b")
 _DAY_OR_MONTH = re.compile(r"0\d/|/0\d|/(?:19|20)\d\d$")
+"""A sign that two numbers with a stroke are a date: a leading zero, or a year at the end."""
 
 
 # Reading one cell
 
 
 def read_ordered(text: str, column: Column, notation: Notation) -> float | None:
-    """A cell of a numeric column: NaN if it is missing, and None if it has no place among the numbers."""
+    """Read a cell of a numeric column. Return NaN if it is missing, and None if it stands for no number."""
     if column.pair:
         return _part_of_pair(text, column, notation)
     if (number := notation.number(text)) is not None:
         return number
     word = fold(text)
     marked = next((value for mark, value in column.marks if fold(mark) == word), None)
-    own = {"grade": _grade, "hours": _hours, "year": _year}.get(column.reading, lambda _: None)(word)
+    by_reading = {"grade": _grade, "hours": _hours, "year": _year}.get(column.reading, lambda _: None)(word)
     takes_flags = column.low >= 0 and column.high <= 1
-    readings = marked, own, _quantity(text, column, notation), read_number(text, notation, takes_flags)
+    readings = marked, by_reading, _quantity(text, column, notation), read_number(text, notation, takes_flags)
     return next((value for value in readings if value is not None), None)
 
 
 def _quantity(text: str, column: Column, notation: Notation) -> float | None:
-    """A limit and a flag suit any column. A unit, a band and a wording must be like those of training."""
+    """Read a number that has text around it, or return None if that text does not suit the column.
+
+    A limit ("<5") and a flag ("5 H") suit any column. A unit ("5 mg"), a band ("5-9") and a wording ("5.
+    Agree") must be like those of training.
+    """
     quantity = read_quantity(text, notation)
     value = None
     if quantity and quantity.second is None and quantity.has_unit(column.unit):
@@ -68,7 +76,7 @@ def _quantity(text: str, column: Column, notation: Notation) -> float | None:
 
 
 def _part_of_pair(text: str, column: Column, notation: Notation) -> float | None:
-    """Either part may be missing, as in "128/?"."""
+    """Read the column's half of a pair such as "128/84". In "128/?", the second half is missing."""
     if fold(text) in MISSING:
         return np.nan
     place = PARTS.index(column.reading)
@@ -82,6 +90,7 @@ def _part_of_pair(text: str, column: Column, notation: Notation) -> float | None
 
 
 def _grade(word: str) -> float | None:
+    """Read a graded result: "++" and "2+" are 2, "trace" is 0.5, and "1:160" is 160."""
     if pluses := _PLUSES.fullmatch(word):
         return float(pluses[1] or len(pluses[2]))
     if dilution := _DILUTION.fullmatch(word):
@@ -91,12 +100,13 @@ def _grade(word: str) -> float | None:
 
 
 def _hours(word: str) -> float | None:
+    """Read a duration such as "2 days 03:00:00" in hours."""
     found = _DURATION.fullmatch(word)
     return found and float(np.dot([float(part or 0) for part in found.groups()], [24, 1, 1 / 60, 1 / 3600]))
 
 
 def _year(word: str) -> float | None:
-    """Outside ISO 8601, the order of day and month is unknown, so only the year counts."""
+    """Read a date as a year. Only an ISO 8601 date gets a fraction, as others may swap day and month."""
     with suppress(ValueError):
         day = datetime.date.fromisoformat(word[:10]).timetuple()
         return round(day.tm_year + (day.tm_yday - 1) / 366, 3)
@@ -104,7 +114,7 @@ def _year(word: str) -> float | None:
     return float(found[0]) if found else None
 
 
-# Telling from the cells of training how a column is to be read
+# Deciding from the training cells how a column is to be read
 
 
 def find_readings(name: str, counts: Counter[str], notation: Notation) -> list[Column]:
@@ -130,25 +140,31 @@ Quantities = dict[str, Quantity | None]
 
 
 def _are_pairs(quantities: Quantities, plain_numbers: int) -> bool:
-    """Unlike dilutions, both of their numbers vary. Unlike dates, none is padded or a year."""
-    pairs = [own for own in quantities.values() if own and own.second is not None]
+    """Whether a column holds pairs such as 128/84, rather than dilutions or dates.
+
+    Both numbers of a pair vary, unlike those of 1/40 and 1/80, and neither has a leading zero or is a year.
+    """
+    pairs = [quantity for quantity in quantities.values() if quantity and quantity.second is not None]
     if len(pairs) <= max(MOST_CHOICES, 10 * (len(quantities) + plain_numbers - len(pairs))):
         return False
     dated = sum(bool(_DAY_OR_MONTH.search(text[:3] + " " + text[-5:])) for text in quantities)
-    are_varied = len({own.low for own in pairs}) > 1 and len({own.second for own in pairs}) > 1
+    are_varied = (
+        len({quantity.low for quantity in pairs}) > 1 and len({quantity.second for quantity in pairs}) > 1
+    )
     return are_varied and dated < len(pairs) / 10
 
 
 def _bands(
     column: Column, quantities: Quantities, counts: Counter[str], numbers: dict[str, float]
 ) -> Column | None:
+    """The column set up to read bands such as "20-29", or None if its texts are not bands."""
     has_band = any(own and own.is_band for own in quantities.values())
     if not has_band and not (numbers and all(map(band_behind_date, quantities))):
         return None
     mended = {text: band for text in quantities if (band := band_behind_date(text))}
     bands = sorted({own[:2] for own in (quantities | mended).values() if own and own.is_band})
     overlap = any(later[0] < earlier[1] for earlier, later in pairwise(bands))
-    # A laboratory's few bands may overlap. Telephone numbers and real dates do so throughout.
+    # A laboratory's few bands may overlap. Telephone numbers and real dates overlap throughout.
     if overlap and (mended or len(bands) > MOST_CHOICES):
         return None
     if (unit := _unit(quantities, counts, numbers)) is None:
@@ -160,6 +176,7 @@ def _bands(
 def _grades(
     column: Column, quantities: Quantities, _: Counter[str], numbers: dict[str, float]
 ) -> Column | None:
+    """The column set up to read durations or grades such as "2+", or None if its texts are neither."""
     words = list(map(fold, quantities))
     if any(_hours(word) is not None for word in words):
         return replace(column, reading="hours")
@@ -172,13 +189,14 @@ def _grades(
 def _measurements(
     column: Column, quantities: Quantities, counts: Counter[str], numbers: dict[str, float]
 ) -> Column | None:
-    known = [own for own in quantities.values() if own]
-    values = {*numbers.values(), *(own.value for own in known)}
+    """The column set up to read numbers with a unit, flag or limit, or None if they look like categories."""
+    known = [quantity for quantity in quantities.values() if quantity]
+    values = {*numbers.values(), *(quantity.value for quantity in known)}
     # Among a few whole numbers, "2H" is more likely a code than a flagged 2.
     are_codes = len(values) <= MOST_CHOICES and all(value.is_integer() for value in values)
-    if not numbers and all(own.is_open for own in known):
+    if not numbers and all(quantity.is_open for quantity in known):
         return None
-    if are_codes and any(own.flag for own in known):
+    if are_codes and any(quantity.flag for quantity in known):
         return None
     unit = _unit(quantities, counts, numbers)
     return None if unit is None else replace(column, unit=unit)
@@ -187,6 +205,7 @@ def _measurements(
 def _wordings(
     column: Column, quantities: Quantities, _: Counter[str], numbers: dict[str, float]
 ) -> Column | None:
+    """The column set up to read coded answers such as "4. Agree", or None if it holds other texts."""
     answers = {read_worded(text) for text in quantities}
     worded = [answer for answer in answers if answer]
     codes = {*numbers.values(), *(answer.code for answer in worded)}
@@ -199,14 +218,16 @@ def _wordings(
 
 def _unit(quantities: Quantities, counts: Counter[str], numbers: dict[str, float]) -> str | None:
     """The one unit of a column as it is written, "" if it has none, and None if its cells disagree."""
-    with_unit = {text: own for text, own in quantities.items() if own and own.unit}
+    with_unit = {text: quantity for text, quantity in quantities.items() if quantity and quantity.unit}
     if not with_unit:
         return ""
-    if len({singular(own.unit) for own in with_unit.values()}) > 1:
+    if len({singular(quantity.unit) for quantity in with_unit.values()}) > 1:
         return None
-    # A bare number counts as in that unit, if such cells are the fewer and of the same size.
-    bare = numbers | {text: own.value for text, own in quantities.items() if own and not own.unit}
-    largest = max(abs(own.high) for own in with_unit.values())
+    # Bare numbers count as in that unit, if they fill at most half of the cells and are not far larger.
+    bare = numbers | {
+        text: quantity.value for text, quantity in quantities.items() if quantity and not quantity.unit
+    }
+    largest = max(abs(quantity.high) for quantity in with_unit.values())
     if sum(counts[text] for text in bare) > counts.total() / 2 or any(
         abs(n) > 3 * largest for n in bare.values()
     ):
@@ -217,7 +238,10 @@ def _unit(quantities: Quantities, counts: Counter[str], numbers: dict[str, float
 
 
 def _with_marks(column: Column, texts: list[str], numbers: dict[str, float], notation: Notation) -> Column:
-    """Keep the texts by which values are shown. A measurement with a flag or a unit shows as its number."""
+    """Record in `column.marks` the text by which each value is shown, such as "2+" for 2.
+
+    A measurement with a flag or a unit gets no mark, and is shown as its number.
+    """
     if column.reading == "hours":
         return column
     shown = [text for text in texts if column.reading or beyond_limit(text, notation) is not None]

@@ -46,7 +46,7 @@ class ReadOptions:
                 ) from None
 
     def for_prices(self) -> "ReadOptions":
-        """What also holds for a price list or a table of error costs, whose layout is their own."""
+        """The options that also apply to a price list or a table of error costs, which has its own layout."""
         return ReadOptions(decimal=self.decimal, encoding=self.encoding)
 
 

@@ -1,4 +1,4 @@
-"""Read a price list from a file, a data frame or Python values, and lay it over a model's columns."""
+"""Read a price list from a file, a data frame or Python values, and match it to a model's columns."""
 
 import difflib
 import math
@@ -48,8 +48,10 @@ _HEADERS = {
 _REMARKS = re.compile(
     r"notes?|comments?|remarks?|description|label|text|source|units?|currency|id|unnamed \d+"
 )
+"""The headers of columns that are only for people, and are ignored without a warning."""
 _TICKS = FLAGS | dict.fromkeys(("1", "x", "✓", "✔"), 1.0) | {"0": 0.0}
 _CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.+)")
+"""A prerequisite such as "age>=50": a name, a relation and a value."""
 
 
 def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -> tuple[Price, ...] | None:
@@ -85,13 +87,13 @@ def as_prices(costs: Any, names: Sequence[str], options: ReadOptions = DETECT) -
 
 
 def priced_names(prices: Iterable[Price] | None) -> list[str]:
-    """The columns that a price list names. A plain array's go by their number too."""
+    """The columns that a price list names. A number such as "3" also stands for a plain array's column x3."""
     names = [name for price in prices or () for name in price.columns or (price.feature,)]
     return names + [f"x{name}" for name in names if name.isdigit()]
 
 
 def required_values(prices: Sequence[Price] | None) -> set[str]:
-    """The values that its prerequisites name, folded."""
+    """The values that a price list's prerequisites name, folded: "sex=Female" gives {"female"}."""
     conditions = (_CONDITION.fullmatch(text.strip()) for price in prices or () for text in price.requires)
     return {fold(value) for condition in conditions if condition for value in condition[3].split("|")}
 
@@ -168,13 +170,14 @@ def _from_row(terms: dict[str, Any]) -> Price:
 
 
 def _stated(table: Table, name: str) -> list[str]:
-    """A column's texts, blank where they say "none". Na is sodium, though NA is nothing."""
+    """A column's texts, with spellings of missing made blank. Na is kept, since it means sodium."""
     texts = table.text(name)
     blank = MISSING - (real_categories(texts) & {"na"})
     return ["" if fold(text) in blank and text.strip() != "Na" else text for text in texts]
 
 
 def _groups(table: Table, name: str) -> list[str | None]:
+    """Each row's fee group in its commonest spelling, or None if it has no group."""
     texts = list(map(table.notation.spell, _stated(table, name)))
     groups = tuple(merge_spellings(Counter(filter(None, texts))))
     codes = map(matcher(groups).code, texts)
@@ -208,9 +211,10 @@ def build_market(
     charge_unavailable: bool = False,
     further_rules: Sequence[Price] = (),
 ) -> Market:
-    """Lay `prices` over the schema's columns. Without prices, every feature or tick-all question costs 1.
+    """Build the market that prices the schema's columns.
 
-    Of `further_rules`, only the prerequisites and what is forbidden count.
+    Without `prices`, each feature or tick-all question costs 1. Of `further_rules`, only the prerequisites
+    and the bans are used.
     """
     if prices is None:
         prices = list(map(Price, dict.fromkeys(column.purchase for column in schema.columns)))
@@ -262,7 +266,7 @@ def build_market(
 
 
 def _given_columns(schema: Schema, prices: Sequence[Price], given: Iterable[str]) -> list[int]:
-    """A panel's name stands for its columns, unless it is also the name of one of them."""
+    """The indices of the given columns. A panel's name stands for its columns, unless one has that name."""
     panels = {fold_name(price.feature): price.columns for price in prices if price.columns}
     panels = {name: columns for name, columns in panels.items() if name not in map(fold_name, columns)}
     names = [column for name in given for column in panels.get(fold_name(name), [name])]
@@ -271,7 +275,10 @@ def _given_columns(schema: Schema, prices: Sequence[Price], given: Iterable[str]
 
 
 def _shared_fee(item: Price) -> float:
-    """Rounded to 12 digits of the cost, so that 22.78 - 20.68 equals 11.41 - 9.31."""
+    """The part of an item's cost that its group pays only once.
+
+    It is rounded to 12 digits of the cost, so that 22.78 - 20.68 equals 11.41 - 9.31.
+    """
     if item.cost_in_group is None or item.cost == 0:
         return 0.0
     decimals = 11 - math.floor(math.log10(item.cost))
@@ -279,6 +286,7 @@ def _shared_fee(item: Price) -> float:
 
 
 def _terms_by_column(schema: Schema, prices: Sequence[Price]) -> dict[int, Price]:
+    """By column index, the entry of the price list that covers the column: its own, or its panel's."""
     terms: dict[int, Price] = {}
     taken = {fold_name(name) for name in schema.names}
     for price in prices:
@@ -303,6 +311,7 @@ def _terms_by_column(schema: Schema, prices: Sequence[Price]) -> dict[int, Price
 def _ordered_prerequisites(
     schema: Schema, items: list[Price], item_of: Ints
 ) -> tuple[tuple[int, Prerequisite], ...]:
+    """Each (item, prerequisite), ordered so that an item comes after the items that it depends on."""
     conditions = [
         [parse_prerequisite(text, item.feature, schema) for text in item.requires] for item in items
     ]

@@ -1,4 +1,4 @@
-"""A number with something around it: a limit, a band, a flag, a unit, a wording, or a second number."""
+"""Read numbers that come with more: a limit, a band, a flag, a unit, a wording, or a second number."""
 
 import re
 from typing import NamedTuple
@@ -6,12 +6,15 @@ from typing import NamedTuple
 from askless.tables.cells import Notation, fold
 
 STEP = 1e-3
-"""How far past its limit a result is put, as a share of that. Single precision still tells the two apart."""
+"""How far past its limit a result is put, relative to the limit: "<10" becomes 9.99.
+
+The step is large enough for single precision to tell the two apart.
+"""
 UNITS = re.compile(
     r"[mµμunpfkcd]?(?:g|l|m|mol|eq|iu|u|s|pa|hz)|mmhg|bpm|kcal|lbs?|oz|in|ft|mi|%|°[cf]?|h|hrs?|mins?|secs?|yrs?|"
     r"(?:second|minute|hour|day|week|month|year|time|mile|pound|inch|cell)s?|(?:[a-zµμ0-9^*]*/[a-zµμ0-9^.]+)+"
 )
-"""The common ones. Any other word is a unit too, if a whole column has it."""
+"""The common units. Any other word counts as a unit too, if a whole column has it."""
 
 _SIGN = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽₺₪])"
 _DIGITS = r"(?:\d(?:[\d.,']*\d)?|[.,]\d+)(?: \d{3}(?!\d))*"
@@ -24,21 +27,26 @@ _QUANTITY = re.compile(
     rf"(?:(?P<early_unit>[a-z]*) ?(?:-|to) ?(?P<end>{_NUMBER})| ?/ ?(?P<second>{_NUMBER}))?"
     r"(?P<rest>.*)"
 )
+"""An optional comparison, a number, perhaps a band's end or a second number, and then any other text."""
 _OPEN_END = re.compile(
     r"^ ?\+|\b(?:or|and|&) (?:more|over|above|older|higher|up|less|under|below|younger|fewer)\b"
 )
+"""The ending of an open band, such as "+" or "or over" after a number."""
 _FLAG = re.compile(
     r"(?: ?[*!↑↓]+| ?[(\[] ?(?:hh?|ll?|[acn]|high|low|critical|abnormal) ?[)\]]"
     r"|(?<![a-zµμ/]) ?(?:hh?|ll?)| (?:hh?|ll?|high|low|critical|abnormal))+$"
 )
+"""A laboratory's mark after an abnormal result, such as H, (low) or *."""
 _UNIT = re.compile(r"(?:(?:[^\W\d]|[°/%])\S{0,15}(?: [^\W\d]{1,6}\.?)?|x ?10\S{1,8})?")
 _WORDED = re.compile(
     r"\(?(?P<code>-?\d{1,3})(?:(?P<mark> ?[.):=,] ?| ?- ?| ?\()| )(?P<words>[^\W\d].*)"
     r"|(?P<before>[^\W\d].*?) ?[(\[](?P<after>-?\d{1,3})[)\]]"
 )
+"""A code before its wording, as in "4. Agree", or after it in brackets."""
 _SPREADSHEET_DATE = re.compile(r"\d{4}-(\d\d)-(\d\d)")
 _ROUND_AMOUNT = re.compile(rf"{_SIGN}|[.,](?:000|999)$")
 _MOST_SIGNS = 60
+"""A text with more characters than this is not read as a quantity."""
 
 
 class Quantity(NamedTuple):
@@ -46,7 +54,7 @@ class Quantity(NamedTuple):
     high: float
     """The same as `low`, unless it is a band."""
     is_open: bool = False
-    """Whether it is only known to lie beyond a limit. `low` and `high` then lie just past that."""
+    """Whether only a limit is known, as in "<5". For a strict limit, `low` and `high` lie just past it."""
     second: float | None = None
     """The number after a stroke, as in 128/84."""
     unit: str = ""
@@ -54,6 +62,7 @@ class Quantity(NamedTuple):
 
     @property
     def value(self) -> float:
+        """The number itself, or the midpoint of a band."""
         return float(f"{self.low / 2 + self.high / 2:.15g}") if self.is_band else self.low
 
     @property
@@ -61,7 +70,7 @@ class Quantity(NamedTuple):
         return self.low < self.high
 
     def has_unit(self, unit: str) -> bool:
-        """Whether it can be in this unit. Beside millilitres, a lone L is no flag."""
+        """Whether the quantity can be in `unit`. Among millilitres, "2 L" is litres and not a low 2."""
         if self.unit:
             return singular(self.unit) == singular(fold(unit))
         return not unit or not UNITS.fullmatch(self.flag)
@@ -98,20 +107,20 @@ def read_quantity(text: str, notation: Notation) -> Quantity | None:
 
 
 def _number(text: str, notation: Notation) -> float | None:
-    """In "$5,000" and "9,999" the comma can only group thousands."""
+    """Read a number. In round amounts such as "$5,000" and "9,999", the comma can only group thousands."""
     if notation.is_ambiguous(text) and _ROUND_AMOUNT.search(text):
         return notation.number(re.sub("[.,]", "", text))
     return notation.number(text)
 
 
 def beyond_limit(text: str, notation: Notation) -> float | None:
-    """ "<0.01" is just under 0.01, and ">=100" is 100."""
+    """The value of a limit, or None for other texts: "<0.01" is just under 0.01, and ">=100" is 100."""
     quantity = read_quantity(text, notation)
     return quantity.value if quantity and quantity.is_open else None
 
 
 def band_behind_date(text: str) -> Quantity | None:
-    """A spreadsheet turns "3-5" into the fifth of March, or the third of May."""
+    """Recover a band that a spreadsheet turned into a date: "3-5" may arrive as 2024-03-05 or 2024-05-03."""
     if found := _SPREADSHEET_DATE.fullmatch(text.strip()):
         low, high = sorted(map(float, found.groups()))
         return Quantity(low, high)
@@ -122,7 +131,7 @@ class Worded(NamedTuple):
     code: float
     words: str
     is_marked: bool
-    """Whether a sign, and not only a space, parts the two."""
+    """Whether punctuation, and not only a space, separates the code from its words."""
 
 
 def read_worded(text: str) -> Worded | None:

@@ -34,7 +34,7 @@ class Question:
     column: Column
     text: str
     options: dict[float, str]
-    """The answers on offer, from encoded value to label. Others are taken too, unless it is closed."""
+    """The answers on offer, from encoded value to label. Others are accepted too, unless `is_closed`."""
     help: str = ""
     unit: str = ""
     minimum: float = -math.inf
@@ -45,7 +45,7 @@ class Question:
 
     @property
     def is_yes_or_no(self) -> bool:
-        """Whether there are just those two answers, so that no other need be offered."""
+        """Whether yes and no are the only answers, so that "other" need not be offered."""
         if self.column.levels is None:
             return self.column.choices == (0, 1) and len(self.options) == 2
         return sorted(FLAGS.get(fold(level), -1) for level in self.column.levels) == [0, 1]
@@ -118,6 +118,7 @@ def read_questions(
 
 
 def _find_headers(table: Table) -> dict[str, str]:
+    """Map each field of a feature table to its column, preferring the earliest spelling in `_HEADERS`."""
     headers = {}
     for field, columns in find_fields(table.names, _HEADERS).items():
         by_words = {words: name for name, words in columns.items()}
@@ -131,6 +132,7 @@ def _find_headers(table: Table) -> dict[str, str]:
 
 
 def _worded(question: Question, entry: dict[str, str], table: Table) -> Question:
+    """Apply a row of the feature table, `entry`, to a question: its text, labels, unit and limits."""
     column = question.column
     limits = {"min": -math.inf, "max": math.inf}
     for field in limits:
@@ -160,7 +162,7 @@ def _worded(question: Question, entry: dict[str, str], table: Table) -> Question
 
 
 def _part_worded(question: Question, entry: dict[str, str]) -> Question:
-    """A tick box or one number of a pair, by the row of the whole question."""
+    """Apply the feature table's row for a whole question to one of its tick boxes, or to half of its pair."""
     column = replace(question.column, wording=entry.get("text") or question.column.wording)
     text = Question.plain(column).text if column.pair else question.text
     return replace(
@@ -180,11 +182,12 @@ def _is_required(entry: dict[str, str]) -> bool:
 
 
 def _labels(text: str, column: Column) -> dict[float, str]:
+    """Read answer labels such as "1=Disagree;5=Agree" into a mapping from encoded value to label."""
     labels: dict[float, str] = {}
     for pair in filter(str.strip, text.split(";")):
-        # A category may hold the sign itself, as "<=50K" does.
-        owns = [level for level in column.levels or () if pair.strip().startswith(level + "=")]
-        value = max(owns, key=len, default=pair.partition("=")[0].strip())
+        # A category may itself hold an equals sign, as "<=50K" does.
+        matching_levels = [level for level in column.levels or () if pair.strip().startswith(level + "=")]
+        value = max(matching_levels, key=len, default=pair.partition("=")[0].strip())
         label = pair.strip()[len(value) :].strip().removeprefix("=").strip()
         if not label:
             raise AsklessError(f"the label {pair.strip()!r} needs a value, as in 1=Disagree;5=Agree.")
@@ -222,6 +225,6 @@ def cell_for(value: float, column: Column, typed: str | None = None) -> str:
 
 
 def usual_range(column: Column) -> str:
-    """The numbers of training, such as "<0.01 to 530"."""
+    """The range of a column in training, as a text such as "<0.01 to 530" for messages."""
     marked = {value: text for text, value in column.marks if beyond_limit(text, PLAIN) is not None}
     return " to ".join(marked.get(end, f"{end:g}") for end in (column.low, column.high))

@@ -46,20 +46,23 @@ class Range:
         return np.asarray(np.abs(values - last) >= self.change * (1 - ROUNDING))
 
     def intervals(self, last: Floats) -> tuple[Floats, Floats]:
-        """The least and the greatest value of each level that is no change that matters: (cases, levels)."""
+        """For each level, the bounds of its values that are within `change` of the `last` result.
+
+        Both arrays, the lower and the upper bounds, have the shape (cases, levels).
+        """
         lows = np.array([-math.inf, self.low, np.nextafter(self.high, math.inf)])
         highs = np.array([np.nextafter(self.low, -math.inf), self.high, math.inf])
         most = self.change * (1 - ROUNDING)
         return np.maximum(lows, last[:, None] - most), np.minimum(highs, last[:, None] + most)
 
     def distances(self, values: Floats, levels: Ints) -> Floats:
-        """How far each value lies from the level that it was told to have."""
+        """How far each value lies outside the level that `levels` gives for it; zero if it is inside."""
         bounds = np.array([-math.inf, self.low, self.high, math.inf])
         return np.abs(values - np.clip(values, bounds[levels], bounds[levels + 1]))
 
 
 def read_ranges(ranges: Any, is_dated: bool, options: ReadOptions) -> dict[str, Range]:
-    """`ranges` is a path, a data frame, or a mapping of each test to its (low, high)."""
+    """Read each test's range from a path, a data frame, or a mapping of each test to its (low, high)."""
     if isinstance(ranges, Mapping):
         if all(isinstance(own, Range) for own in ranges.values()):  # as a loaded model has them
             return dict(ranges)
@@ -88,18 +91,24 @@ def read_ranges(ranges: Any, is_dated: bool, options: ReadOptions) -> dict[str, 
     return found
 
 
-def _fault(own: Range, is_repeated: bool) -> str:
+def _fault(limits: Range, is_repeated: bool) -> str:
+    """The end of an error message about a range, or an empty text if the range is valid."""
     if is_repeated:
         return "is listed twice. Keep one range."
-    if own.low > own.high:
+    if limits.low > limits.high:
         return "has its low limit above its high one. Swap them."
-    if math.isinf(own.low) and math.isinf(own.high):
+    if math.isinf(limits.low) and math.isinf(limits.high):
         return "has no limit. Give a low one, a high one or both."
-    return "needs a change and a max_age that are above zero." if min(own.change, own.max_age) <= 0 else ""
+    return (
+        "needs a change and a max_age that are above zero." if min(limits.change, limits.max_age) <= 0 else ""
+    )
 
 
 def _ages(table: Table, name: str, is_dated: bool) -> Floats:
-    """With dates an age needs its unit. Otherwise it is in the unit of the time column."""
+    """Read the maximum ages. If the times are dates, each needs a unit and is converted to hours.
+
+    Otherwise the ages are plain numbers, in the unit of the time column.
+    """
     if not is_dated:
         return table.numbers(name)
     hours = [math.nan if fold(text) in MISSING else read_hours(text) for text in table.text(name)]

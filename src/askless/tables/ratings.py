@@ -13,6 +13,7 @@ _STRENGTHS = {"strongly": 3, "very": 3, "completely": 3, "extremely": 4, "": 2, 
 _STRENGTHS |= {"somewhat": 1, "slightly": 1}
 _NEGATIONS = {"agree": "dis", "satisfied": "dis", "likely": "un", "important": "un", "accurate": "in"}
 _OPINION = re.compile(rf"({'|'.join(_STRENGTHS)}) ?(dis|un|in)?({'|'.join(_NEGATIONS)})(?: (strongly))?")
+"""An answer such as "strongly disagree" or "agree strongly": a strength, a negating prefix and a stem."""
 _MIDDLE = re.compile(r"neutral|undecided|neither\b.*")
 _LADDERS = (
     (0, ("not at all", "several days", "more than half the days", "nearly every day")),
@@ -33,14 +34,14 @@ _LADDERS = (
     (1, ("poor", "fair", "good", "very good", "excellent")),
     (1, ("very poor", "poor", "fair|average", "good", "very good|excellent")),
 )
-"""Each with the number that its lowest answer usually counts as."""
+"""Common scales, each as (code of the lowest step, steps). A "|" separates synonyms within a step."""
 NO_ANSWER = re.compile(
     r"(?:i )?(?:don't|do not) know|not sure|not applicable|prefer not to \w+|refused|no opinion"
 )
 
 
 def rating_codes(answers: Iterable[str]) -> dict[str, int] | None:
-    """By folded text, what each step counts as in the scale that has these answers. None if none has.
+    """Map each folded answer to its code in the rating scale that has these answers. None if no scale does.
 
     A step that nobody chose keeps its place.
     """
@@ -62,6 +63,7 @@ def rating_codes(answers: Iterable[str]) -> dict[str, int] | None:
 
 
 def _opposite(word: str) -> str:
+    """The opposite opinion: "strongly agree" gives "strongly disagree". Any other text is unchanged."""
     if (found := _OPINION.fullmatch(word)) is None:
         return word
     negation = "" if found[2] else _NEGATIONS[found[3]]
@@ -69,6 +71,7 @@ def _opposite(word: str) -> str:
 
 
 def _opinion(word: str) -> int | None:
+    """The signed strength of an opinion, such as -3 for "strongly disagree". None for any other text."""
     if found := _OPINION.fullmatch(word):
         return _STRENGTHS[found[4] or found[1]] * (-1 if found[2] else 1)
     return 0 if _MIDDLE.fullmatch(word) else None

@@ -33,6 +33,7 @@ _UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[..., Any]] = {
     tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+"""How to open a gzip, bzip2 or xz file, by the bytes that it starts with."""
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _PARQUET = b"PAR1\x15"
@@ -40,6 +41,7 @@ _HEAD_CELLS = 100_000
 """The layout and the decimal mark are settled on this many cells, whatever the size of the chunks."""
 _CHUNK_CELLS = 500_000
 _USUAL_NOTATION = {",": Notation(".", ""), ";": Notation(",", ".,")}
+"""By a file's separator, the notation to assume if its cells do not show one."""
 
 
 def read_table(
@@ -113,7 +115,7 @@ def read_chunks(
 
 
 def _count_lines(stream: IO[bytes], source: str) -> int:
-    """Far quicker than reading the rows, so that a file past the limits is refused at once."""
+    """Estimate the rows from the line ends, so that a file past the limits is refused before parsing."""
     lines = 0
     while block := stream.read(2**22):
         lines += block.count(b"\n") - block.count(b"\n\n") - block.count(b"\n\r\n")
@@ -155,6 +157,7 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
 
 
 def _head(rows: Iterator[Row], source: str, header_row: int | None) -> list[Row]:
+    """Take the first rows, from which the header and the decimal mark are detected."""
     head: list[Row] = []
     cells = 0
     for row in rows:
@@ -176,7 +179,7 @@ def _find_table(
     separator: str | None,
     notation: Notation | None,
 ) -> tuple[Table, Iterator[Row]]:
-    """Settle all that the chunks share. Return it as a table of no rows, and the rows to fill it with."""
+    """Detect the column names and the notation. Return them as an empty table, with the rows of data."""
     head = _head(rows, source, options.header_row)
     header = layout.find_header(head, source, options.header_row, expected)
     below = [row for row in head if row.number > header.number]
@@ -203,12 +206,12 @@ def _find_table(
 def _notation(rows: list[Row], is_expected: list[int], separator: str | None) -> Notation:
     """Settle the decimal mark. Where the evidence is weak, 1.234 is never taken for a thousand and more."""
     usual = _USUAL_NOTATION.get(separator or "", PLAIN)
-    own = None
-    # In a file of cases, the other columns may be what askless itself wrote, by a guess.
+    in_expected = None
+    # The expected columns decide first, since askless may have written the others with a guessed mark.
     if sum(is_expected) > 1:
-        own = detect_notation(cell for row in rows for cell in compress(row.cells, is_expected))
-    found = own or detect_notation(cell for row in rows for cell in row.cells) or usual
-    is_weak = separator == "," or (sum(is_expected) > 1 and own is None)
+        in_expected = detect_notation(cell for row in rows for cell in compress(row.cells, is_expected))
+    found = in_expected or detect_notation(cell for row in rows for cell in row.cells) or usual
+    is_weak = separator == "," or (sum(is_expected) > 1 and in_expected is None)
     return Notation(",", found.ambiguous or ".") if is_weak and found.decimal == "," else found
 
 

@@ -19,11 +19,13 @@ from askless.tables.table import JOINT, Table
 MOST_ROWS = 5000
 MOST_WORDS = 200
 BINS = 5
+"""Numbers are cut into this many quantile bins. It is also the fewest rows that a group needs to count."""
 LEAST_SHARE = 0.05
-"""A column predicts a target if it explains this share of the variance,"""
+"""A column predicts a target only if grouping the rows by it explains more than this share of variance."""
 BY_CHANCE = 25
-"""and this many rows' worth of it, beyond three for each group that it makes."""
+"""The explained share times the number of rows must also exceed this, plus three for each group."""
 _GUESSES = ("identifier", "free text", "date", "constant", "empty")
+"""The reasons for setting a column aside that are inferred from its cells, and so may be wrong."""
 _ERROR = re.compile(f"{JOINT} *(?:{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})", re.IGNORECASE)
 _DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -32,7 +34,10 @@ _WORD = re.compile(r"[^\W\d_]+")
 def refuse_losses(
     schema: Schema, features: Table, whole: Table, targets: Table, priced: Collection[str]
 ) -> None:
-    """`features` and `targets` are the rows of `whole` that have a target."""
+    """Raise an error if a column that was set aside has a price or predicts a target.
+
+    `features` and `targets` are the rows of `whole` that have a target.
+    """
     for name, reason in schema.set_aside.items():
         if reason == survey_tools.REASON and name in priced:
             raise _loss(features, name, reason, "has a price")
@@ -50,7 +55,7 @@ def refuse_losses(
 
 
 def refuse_broken_columns(features: Table, kept: Collection[str]) -> None:
-    """A formula that fails in most rows has lost the values, and that is not the same as not having them."""
+    """Refuse a column that is mostly spreadsheet errors, such as #REF!: its values are lost, not missing."""
     for name in features.names:
         if name not in kept and features.matches(name, _ERROR):
             words, codes = features.words(name)
@@ -87,14 +92,16 @@ def _leave_it_out() -> str:
 
 
 def _first_value(table: Table, name: str) -> int | None:
+    """The index of a column's first cell that is not blank, or None if the column has no values."""
     words, codes = table.words(name)
     has_value = np.array([bool(word.strip()) for word in words])[codes]
     return int(has_value.argmax()) if has_value.any() and table.has_values(name) else None
 
 
 def _predicted_target(features: Table, name: str, reason: str, targets: Table) -> str | None:
+    """The name of a target that a set-aside column predicts, or None."""
     if reason == "identifier" and (has_identifying_name(name) or features.plain_numbers(name) is not None):
-        return None  # it can only tell the target through the order of the rows, or their groups
+        return None  # An identifier can predict only through the order or the grouping of the rows.
     rows = np.random.default_rng(0).permutation(len(features))[:MOST_ROWS]
     words, codes = features.words(name)
     groupings = list(_groupings([fold(words[code]) for code in codes[rows]], reason))
@@ -109,7 +116,7 @@ def _predicted_target(features: Table, name: str, reason: str, targets: Table) -
 
 
 def _groupings(texts: list[str], reason: str) -> Iterator[Ints]:
-    """Ways to sort the rows by what their cells hold: anything, the whole text, a number, or a word."""
+    """Yield ways to group the rows: by whether a cell is filled, its text, or a number or word in it."""
     yield np.array([bool(text) for text in texts], dtype=int)
     distinct, whole = np.unique(texts, return_inverse=True)
     if len(distinct) <= MOST_CHOICES:
@@ -125,6 +132,7 @@ def _groupings(texts: list[str], reason: str) -> Iterator[Ints]:
 
 
 def _explains(groups: Ints, outcomes: Floats) -> bool:
+    """Whether the group means explain more of the variance of `outcomes` than chance would."""
     centred = outcomes - outcomes.mean(axis=0)
     if not (total := np.square(centred).sum()):
         return False

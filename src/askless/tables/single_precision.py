@@ -1,6 +1,6 @@
-"""Numbers that were held in single precision, read as the decimals that they stand for.
+"""Read numbers that were held in single precision as the decimals that they stand for.
 
-A single holds 1.2 as 1.2000000476837158, which would fall on the other side of a cut than a typed 1.2.
+A single (float32) holds 1.2 as 1.2000000476837158. That exceeds a threshold of 1.2, and a typed 1.2 does not.
 """
 
 from typing import Any
@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from askless.core.arrays import Bools, Floats
 
 MOST_TYPED_DIGITS = 10
-"""A double of no more digits, such as 2000000.25, means itself even if a single holds it exactly."""
+"""A double with at most this many digits, such as 2000000.25, is left alone even if it is also a single."""
 LARGEST_EXACT_WHOLE = 2**24
 SAS_ZERO = 16.0**-65
 """What pandas makes of a zero in a SAS transport file."""
 
 
 def as_decimals(numbers: NDArray[Any]) -> Floats:
-    """Numbers of any type as doubles.
+    """Convert numbers to doubles, replacing each single by the shortest decimal that rounds to it.
 
-    Singles are also recognised once widened, as they are in a row of a data frame or by a file's reader.
+    Singles are recognised even after a data frame or a file reader has widened them to doubles.
     """
     doubles = numbers.astype(np.float64)
     if numbers.dtype.kind != "f":
@@ -36,12 +36,15 @@ def as_decimals(numbers: NDArray[Any]) -> Floats:
 
 
 def as_decimal(value: object) -> object:
-    """The same for one Python value. Whatever is no float stays as it is."""
+    """Apply `as_decimals` to one Python value. A value that is not a float is returned unchanged."""
     return float(as_decimals(np.array([value]))[0]) if isinstance(value, float | np.floating) else value
 
 
 def cuts_for_decimals(cuts: Floats, values: Floats) -> Floats:
-    """Raise each cut that lies exactly on a single, so that its decimal among `values` still passes it."""
+    """Raise each threshold that is a single to its decimal, if that decimal is larger and is among `values`.
+
+    A value that was at most the threshold as a single then stays so when it is read as a decimal.
+    """
     decimals = cuts.copy()
     is_single = _are_singles(cuts)
     decimals[is_single] = _shortest(cuts[is_single].astype(np.float32))
@@ -56,6 +59,7 @@ def _are_singles(doubles: Floats) -> Bools:
 
 
 def _are_long(doubles: Floats) -> Bools:
+    """Whether each number has more than `MOST_TYPED_DIGITS` significant digits."""
     places = MOST_TYPED_DIGITS - 1 - np.floor(np.log10(np.abs(doubles)))
     return np.asarray(doubles * 10.0**places % 1 != 0)
 

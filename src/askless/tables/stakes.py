@@ -1,4 +1,4 @@
-"""The check that every case of a table has a stake."""
+"""Check that every case has a stake: the amount to which the cost of its mistakes is proportional."""
 
 import numpy as np
 

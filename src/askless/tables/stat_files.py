@@ -1,4 +1,4 @@
-"""SPSS, Stata and SAS files, with their labels. What they declare missing is missing."""
+"""Read SPSS, Stata and SAS files with their labels. Values that a file declares missing are read as such."""
 
 import math
 from dataclasses import replace
@@ -20,7 +20,10 @@ READERS = {
 
 
 MOST_CODES = 100
-"""Of a range of missing codes, so many whole numbers from each end are remembered, besides those in use."""
+"""For a declared range of missing codes, the whole numbers this close to either end become markers.
+
+Codes in the range that occur in the file or have a label become markers too.
+"""
 
 
 def read(path: Path, encoding: str | None) -> Table:
@@ -35,12 +38,12 @@ def read(path: Path, encoding: str | None) -> Table:
     catalogue = next(filter(Path.exists, beside), None) if path.suffix.lower() == ".sas7bdat" else None
     try:
         declared = {"user_missing": True} if reader is pyreadstat.read_sav else {}
-        facts = reader(str(path), metadataonly=True, **declared, **options)[1]
-        ranges = facts.missing_ranges
-        limits.check_shape(facts.number_rows or 0, facts.number_columns, str(path))
-        columns, facts = reader(str(path), **options)
+        metadata = reader(str(path), metadataonly=True, **declared, **options)[1]
+        ranges = metadata.missing_ranges
+        limits.check_shape(metadata.number_rows or 0, metadata.number_columns, str(path))
+        columns, metadata = reader(str(path), **options)
         with_codes = reader(str(path), **declared, **options)[0] if ranges else {}
-        sets = pyreadstat.read_sas7bcat(str(catalogue), **options)[1].value_labels if catalogue else {}
+        label_sets = pyreadstat.read_sas7bcat(str(catalogue), **options)[1].value_labels if catalogue else {}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise AsklessError(f"Cannot read {path}: {error}. Save it again, or as CSV.") from error
     except UnicodeError:
@@ -49,11 +52,14 @@ def read(path: Path, encoding: str | None) -> Table:
             "such as latin1."
         ) from None
     table = from_frame(columns, str(path))
-    sets = facts.value_labels | sets
+    label_sets = metadata.value_labels | label_sets
     labels = {
-        name: {float(code): text for code, text in sets.get(own, {}).items() if not isinstance(code, str)}
-        for name, own in facts.variable_to_label.items()
+        name: {
+            float(code): text for code, text in label_sets.get(own, {}).items() if not isinstance(code, str)
+        }
+        for name, own in metadata.variable_to_label.items()
     }
+    # Each declared code, and its label, becomes a marker of missing such as "age=999".
     markers = []
     for name, spans in ranges.items():
         own = labels.get(name, {})
@@ -63,6 +69,6 @@ def read(path: Path, encoding: str | None) -> Table:
             codes = {*ends, *whole, *own, *(code for code in with_codes[name] if code is not None)}
             for code in (code for code in codes if low <= code <= high):
                 markers += [f"{name}={text}" for text in (code, own.pop(code, "")) if text != ""]
-    wording = {name: text for name, text in facts.column_names_to_labels.items() if text}
+    wording = {name: text for name, text in metadata.column_names_to_labels.items() if text}
     rows = table.row_numbers + 1
     return replace(table, row_numbers=rows, wording=wording, labels=labels, missing=tuple(markers))

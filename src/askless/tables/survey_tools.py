@@ -15,14 +15,19 @@ REASON = "written by the survey tool"
 
 
 class Tool(NamedTuple):
+    """The columns that one survey tool adds."""
+
     telling: str
     """A pattern of the names that show a file to come from this tool."""
     plain: str
-    """One of the names, as `name_words` writes them, that are the tool's only in such a file."""
+    """A pattern of ordinary names, such as "status", that are the tool's only in a file that comes from it.
+
+    It is matched against a name's words in lower case.
+    """
 
 
 _TOOLS = (
-    Tool(
+    Tool(  # REDCap
         r"redcap_.+|Repeat Instrument|Repeat Instance|Data Access Group|Survey Identifier",
         r"event name|.+ timestamp",
     ),
@@ -48,6 +53,7 @@ _FORM_STATES = {"", "0", "1", "2", "incomplete", "unverified", "complete"}
 
 
 def tool_columns(table: Table) -> set[str]:
+    """The names of the columns that a survey tool wrote, rather than a respondent."""
     words = {name: name_words(name) for name in table.names}
     own: set[str] = set()
     for tool in _TOOLS:
@@ -62,19 +68,23 @@ def tool_columns(table: Table) -> set[str]:
 
 
 def _is_timed_answer(table: Table, name: str) -> bool:
-    """LimeSurvey's "Q1Time" is the time spent on Q1, but "waiting time" is an answer."""
+    """Whether a name ending in "time" is an answer, such as "waiting time", and not a timing like Q1Time."""
     question, _, last = name_words(name).rpartition(" ")
     return last == "time" and question not in ("total", "group") and not table.has(question)
 
 
 def _is_form_state(table: Table, name: str, words: str) -> bool:
+    """Whether a column is REDCap's record of a form's state: incomplete, unverified or complete."""
     is_named_so = name.endswith("_complete") or re.fullmatch(r"complete(?: \d+)?", words)
     states = set(map(fold, table.words(name)[0])) if is_named_so else {"other"}
     return states <= _FORM_STATES and not states <= {"", "0", "1"}
 
 
 def with_records_joined(table: Table) -> Table:
-    """REDCap gives each form or event of a record a row. Where no two rows disagree, they are one case."""
+    """Merge the rows that REDCap writes for each form or event of a record into one case.
+
+    The table is unchanged if two rows of any record disagree.
+    """
     if not any(
         re.fullmatch(r"(?:redcap )?(?:event name|repeat instrument)", name_words(n)) for n in table.names
     ):

@@ -23,7 +23,9 @@ Cells: TypeAlias = NDArray[Any] | str
 """One column: numbers, or texts joined by `JOINT`, which takes a tenth of the memory of a list."""
 JOINT = "\0"
 _NOT_PLAIN = re.compile(r"[^-+0-9.eE\0]")
+"""A character that cannot occur in a joined column of plain numbers."""
 _SAS_ZERO = re.compile(r"(?<![^\0])5[.,](?:3976\d*|398|40?)[eE]-79(?![^\0])")
+"""A cell such as 5.397605e-79, which is what pandas makes of a zero in a SAS transport file."""
 
 
 class CellTypeError(AsklessError, TypeError):
@@ -55,13 +57,13 @@ class Table:
     origin: Any = None
     """The user's own frame or array, if `as_table` was given one. `row_numbers` index it."""
     encoding: str | None = None
-    """With `sheet` and `header_row`, where the table was found, so that columns can be put into its file."""
+    """The file's encoding. With `sheet` and `header_row`, it lets results be written back into that file."""
     sheet: str | None = None
     header_row: int = 1
     wording: Mapping[str, str] = field(default_factory=dict)
     """By column, the question, if the file gave it."""
     labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
-    """By column, what its codes stand for, likewise."""
+    """By column, what its codes stand for, if the file gave that."""
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -79,7 +81,7 @@ class Table:
         return bool(self._lookup.matches(name))
 
     def find(self, name: str, where: str) -> str:
-        """Return the table's own spelling of a name. `where` opens the error: "The model"."""
+        """Return the table's own spelling of a name. `where`, such as "The model", starts any error."""
         matches = [self.names[index] for index in self._lookup.matches(name)]
         if len(matches) > 1:
             raise AsklessError(
@@ -114,7 +116,7 @@ class Table:
         return any(fold(word) not in MISSING for word in self.words(name)[0])
 
     def contains(self, name: str, sign: str) -> bool:
-        """Whether a sign occurs in any text of a column."""
+        """Whether the character `sign` occurs in any text of a column."""
         cells = self._cells(name)
         return isinstance(cells, str) and sign in cells
 
@@ -147,7 +149,7 @@ class Table:
         return numbers + 0.0  # -0.0 must hash as 0.0 does
 
     def plain_numbers(self, name: str) -> Floats | None:
-        """A column as numbers if that takes no closer look at its cells, which is the fast and usual case."""
+        """A column as numbers by the fast and usual path, or None if its cells need reading one by one."""
         cells = self._cells(name)
         if self.markers(name):
             return None
@@ -169,7 +171,7 @@ class Table:
         return as_decimals(numbers)
 
     def cite(self, name: str, row: int) -> str:
-        """Open a message about one cell."""
+        """The start of a message about one cell, such as: data.csv, row 3: column 'age' holds 'old'."""
         text = self.text(name)[row]
         shown = text if len(text) <= 60 else text[:57] + "..."
         return f"{self.source}, row {self.row_numbers[row]}: column {name!r} holds {shown!r}"
@@ -226,7 +228,7 @@ class Table:
 
     @cached_property
     def _markers(self) -> dict[str | None, set[str]]:
-        """By the key of a column's name. Those under None apply to all."""
+        """The user's markers of missing, by the `name_key` of their column. Those under None apply to all."""
         markers: dict[str | None, set[str]] = {}
         for marker in self.missing:
             column, sign, value = marker.rpartition("=")
@@ -237,7 +239,7 @@ class Table:
 
 
 def pack(texts: Sequence[str]) -> str:
-    """Join the texts of one column."""
+    """Join the texts of one column into one string, dropping any `JOINT` that they hold themselves."""
     joined = JOINT.join(texts)
     if joined.count(JOINT) >= len(texts):
         joined = JOINT.join(text.replace(JOINT, "") for text in texts)
@@ -320,7 +322,7 @@ def _from_series(series: Any, source: str) -> Cells:
 
 
 def _from_pandas(frame: Any, source: str) -> Table:
-    """Not through narwhals, which takes neither repeated nor numeric names, nor columns of mixed objects."""
+    """Convert pandas directly, since narwhals refuses repeated or numeric names and mixed objects."""
     _check_shape(frame.shape, source)
     names = tuple(" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame)
     columns = []
@@ -394,6 +396,7 @@ def _from_vector(vector: NDArray[Any], source: str) -> Cells:
 
 
 def _from_objects(values: list[Any]) -> Cells:
+    """A column of Python values as an array if all are numbers or None, and otherwise as joined texts."""
     absent = {kind for kind in set(map(type, values)) if kind.__name__ in ("NoneType", "NAType")}
     if set(map(type, values)) - absent <= {float, int, np.float64, np.int64, Decimal}:
         numbers = [np.nan if type(value) in absent else value for value in values] if absent else values

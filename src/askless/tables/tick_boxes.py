@@ -1,4 +1,7 @@
-"""Tick-all questions, as a list in one cell or as a column for each box. Each box is a feature of 0 or 1."""
+"""Read "tick all that apply" questions, given as a list in one cell or as a column for each box.
+
+Each box becomes a feature that is 0 or 1.
+"""
 
 import math
 import re
@@ -26,10 +29,14 @@ _BOX_NAMES = {
     "flag": re.compile(r"(.+?)(?:___| \(choice=|(?<=\w\w\w)/)(.+?)\)?"),
     "box": re.compile(r"(.+)(?:: | - |/|\[|_)(.+?)\]?"),
 }
-"""REDCap and ODK write yes or no in each box. Other tools leave an unticked one empty."""
+"""Patterns that split a column's name into question and choice, by the way its cells are read.
+
+REDCap and ODK write yes or no in each box ("flag"). Other tools leave an unticked box empty ("box").
+"""
 _TAIL = re.compile(r"[a-z]|000\b")
+"""The start of a text that may continue a choice after a comma, as in "Yes, at home" or $5,000."""
 LONGER = -1.0
-"""The mark of another choice that starts with a box's own, as "Work, unpaid" does with "Work"."""
+"""In the `marks` of a box such as "Work", this value flags a longer choice such as "Work, unpaid" to skip."""
 _CODE_PAIR = re.compile(r"([1-9][0-9]?),([1-9][0-9]?)")
 
 
@@ -40,10 +47,12 @@ def _box(name: str, question: str, choice: str, reading: str) -> Column:
 
 @lru_cache(maxsize=4096)
 def _listed(text: str, at_spaces: bool) -> tuple[str, ...]:
+    """Split a cell into its folded parts, at the separators and perhaps at spaces."""
     return tuple(filter(None, map(str.strip, re.split(f"[{SEPARATORS}{' ' * at_spaces}]", fold(text)))))
 
 
 def _starts(parts: tuple[str, ...], choice: tuple[str, ...]) -> set[int]:
+    """The positions in `parts` at which the parts of `choice` occur in a row."""
     return {start for start in range(len(parts)) if parts[start : start + len(choice)] == choice}
 
 
@@ -64,6 +73,7 @@ def read_box(text: str, box: Column) -> float | None:
 
 
 def unknown_choices(text: str, boxes: Sequence[Column]) -> list[str]:
+    """The parts of a listed answer that belong to none of the question's boxes."""
     at_spaces = boxes[0].splits_at_spaces
     known = {part for box in boxes for part in _listed(box.choice, at_spaces)} | MISSING
     return [] if fold(text) in MISSING else [part for part in _listed(text, at_spaces) if part not in known]
@@ -109,7 +119,11 @@ def _in_log(name: str, logged: set[str] | None) -> re.Match[str] | None:
 
 
 def _is_question(table: Table, question: str, boxes: list[Column], logged: set[str] | None) -> bool:
-    """KoboToolbox also has a column that lists the ticks. Any other of that name is a feature itself."""
+    """Whether columns that look like boxes really form one question.
+
+    A column with the question's own name must list the same ticks, as it does in KoboToolbox. Otherwise that
+    column is a feature of its own.
+    """
     if not table.has(question):
         return len(boxes) > 1 or question in (logged or ())
     words, codes = table.words(table.find(question, "A question"))
@@ -123,7 +137,10 @@ def _is_question(table: Table, question: str, boxes: list[Column], logged: set[s
 
 
 def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
-    """The boxes of a column whose cells list what was ticked; none if it is not such a column."""
+    """The boxes of a column whose cells list what was ticked; none if it is not such a column.
+
+    `is_named` says that the user declared the column to be a tick-all question, so less evidence is needed.
+    """
     separator = next((sign for sign in SEPARATORS + " " if table.contains(name, sign)), ";" * is_named)
     if not separator:
         return []
@@ -155,7 +172,7 @@ def of_lists(table: Table, name: str, is_named: bool) -> list[Column]:
 
 
 def _are_joined_by_spaces(words: list[str], is_named: bool) -> bool:
-    """Ticks meet in every combination. The words of "strongly agree" or "large red" do not."""
+    """Whether spaces separate ticks. Ticks occur in most combinations, and the words of phrases do not."""
     lists = [text.split() for text in set(map(fold, words)) - MISSING]
     counts = Counter(part for parts in lists for part in parts)
     if is_named:
@@ -168,7 +185,10 @@ def _are_joined_by_spaces(words: list[str], is_named: bool) -> bool:
 
 
 def _split(words: list[str], separator: str) -> list[list[str]]:
-    """A part in lower case that only ever follows one other goes on it, as in "Yes, at home, Online"."""
+    """Split each cell into choices, keeping together a choice that holds a comma.
+
+    A part in lower case that always follows the same part is joined to it, so "Yes, at home, Online" has two.
+    """
     lists = [[] if fold(word) in MISSING else tidy(word).split(separator) for word in words]
     before = defaultdict[str, set[str]](set)
     for parts in lists:
@@ -187,7 +207,10 @@ def _split(words: list[str], separator: str) -> list[list[str]]:
 
 
 def _are_no_numbers(table: Table, name: str, words: list[str]) -> bool:
-    """1,4 may be two codes or a number. Codes always rise, and take either place."""
+    """Whether cells such as "1,4" are lists of ticks rather than numbers with a decimal comma.
+
+    Ticked codes rise within every cell, and some code occurs both before and after a comma.
+    """
     joined = [word.strip() for word in words if re.search(f"[{SEPARATORS}]", word)]
     if sum(PLAIN.number(word) is None and not PLAIN.is_ambiguous(word) for word in joined) > len(joined) / 10:
         return True

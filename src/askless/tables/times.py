@@ -15,6 +15,7 @@ from askless.tables.table import NotANumberError, Table
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2\d{2,4}\b")
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
 _NO_DATE = datetime(1, 1, 1)
+"""The parser's default. A result with this year shows that the text had no year of its own."""
 _HOURS_IN = {"min": 1 / 60, "h": 1.0, "d": 24.0, "w": 168.0}
 _DURATION = re.compile(r"(\d+(?:[.,]\d+)?) ?(min|h|d|w)[a-z]*")
 
@@ -47,6 +48,7 @@ def read_times(table: Table, name: str) -> Times:
 
 
 def _is_day_first(words: list[str], table: Table, name: str) -> bool:
+    """Whether dates such as 03/04/2024 have the day first. It is an error if that matters and is unclear."""
     found = [match for word in words if (match := _DAY_AND_MONTH.match(word))]
     day_first = any(int(match[1]) > 12 or match[2] == "." for match in found)
     month_first = any(int(match[3]) > 12 for match in found)
@@ -60,6 +62,7 @@ def _is_day_first(words: list[str], table: Table, name: str) -> bool:
 
 
 def _hours(word: str, day_first: bool) -> float:
+    """A date in hours since 1970, taken as UTC if it has no time zone. NaN if the text is not a date."""
     try:
         moment = datetime.fromisoformat(word.strip())  # far quicker, where it applies
     except ValueError:
@@ -74,7 +77,7 @@ def _hours(word: str, day_first: bool) -> float:
 
 
 def dates_if_any(table: Table, names: list[str]) -> tuple[str, Floats] | None:
-    """The name and the times of a table's one column of dates, if it has just one and that can be read."""
+    """The name and the times of the date column, if `names` lists just one and that column can be read."""
     try:
         return (names[0], read_times(table, names[0]).values) if len(names) == 1 else None
     except AsklessError:
@@ -82,6 +85,6 @@ def dates_if_any(table: Table, names: list[str]) -> tuple[str, Floats] | None:
 
 
 def read_hours(text: str) -> float | None:
-    """A duration with its unit, such as "36 h" or "2 days"."""
+    """Read a duration such as "36 h" or "2 days" in hours. Return None for any other text."""
     found = _DURATION.fullmatch(fold(text))
     return float(found[1].replace(",", ".")) * _HOURS_IN[found[2]] if found else None

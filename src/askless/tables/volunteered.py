@@ -14,7 +14,7 @@ SEPARATOR = ";"
 
 
 def read_volunteered(table: Table, name: str, schema: Schema, market: Market) -> Bools:
-    """The cells that each row's list names: (rows, columns)."""
+    """Mark the features that each row lists in the column `name`. The shape is (rows, features)."""
     name = table.find(name, option("volunteered"))
     lists, codes = table.words(name)
     first_rows = np.unique(codes, return_index=True)[1]
@@ -26,7 +26,7 @@ def read_volunteered(table: Table, name: str, schema: Schema, market: Market) ->
 
 
 def named_cells(names: Iterable[str], schema: Schema, market: Market, where: str) -> Bools:
-    """The columns that some names of features or panels stand for. `where` opens an error."""
+    """Mark the columns of the named features or panels, except forbidden ones. `where` starts any error."""
     cells = np.zeros(len(schema.columns), dtype=bool)
     panels = np.flatnonzero(np.bincount(market.item_of) > 1)
     panel_of = {fold_name(market.names[item]): item for item in panels}

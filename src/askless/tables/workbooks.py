@@ -27,6 +27,7 @@ SUFFIXES = (".xlsx", ".xlsm")
 MOST_ROWS = 2**20
 MOST_COLUMNS = 2**14
 _BOOK = "xl/workbook.xml"
+"""A workbook is a zip archive of XML files, called parts. This part lists the sheets."""
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -37,10 +38,14 @@ def _element(name: str) -> re.Pattern[str]:
 
 _DATA, _ROW, _CELL, _FORMULA, _VALUE = map(_element, ("sheetData", "row", "c", "f", "v"))
 _ERROR_OR_FORMULA = re.compile(r"""\st=["']e["']|<(?:\w+:)?f[\s>/]""")
+"""A quick test for XML that holds an error cell or a formula."""
 
 
 def new_workbook(path: Path, parts: Iterable[Sequence[Column]], notation: Notation) -> None:
-    """Write rows that come by column. A text becomes a number only if that shows the same digits."""
+    """Write a workbook from batches of rows, each given by column.
+
+    A text becomes a number only if the number shows the same digits, so "007" stays a text.
+    """
     import xlsxwriter
 
     def typed(cell: object) -> float | str:
@@ -81,7 +86,7 @@ def amend_workbook(source: Snapshot, target: Path, amendment: Amendment) -> None
 
 
 class Unseen(NamedTuple):
-    """What the reader of workbooks does not tell. Rows and columns count from 1."""
+    """Facts about a sheet that the reader, calamine, does not report. Rows and columns count from 1."""
 
     errors: list[tuple[int, int, str]]
     """The cells that show an error, such as #N/A."""
@@ -116,11 +121,13 @@ def unseen_cells(stream: IO[bytes], sheet: str) -> Unseen:
 
 
 def _sheet_part(book: zipfile.ZipFile, name: str | None) -> str:
+    """The path within the archive of a sheet's XML."""
     sheets = {sheet.get("name"): sheet for sheet in fromstring(book.read(_BOOK)).iterfind(".//{*}sheet")}
     return _links(book, _BOOK)[next(value for key, value in sheets[name].items() if key.endswith("}id"))]
 
 
 def _changed_parts(book: zipfile.ZipFile, edits: Edits, amendment: Amendment) -> Iterator[tuple[str, str]]:
+    """Yield the path and the new XML of each file in the archive that the edits change."""
     index = book.read(_BOOK).decode()
     name = _sheet_part(book, amendment.table.sheet)
     sheet = _edited(book.read(name).decode(), edits, amendment.table.source)
@@ -144,7 +151,7 @@ def _links(book: zipfile.ZipFile, part: str) -> dict[str, str]:
 
 
 def _widened(xml: str, amendment: Amendment) -> str:
-    """Take the added columns into a filter or table, or sorting it would part them from their cases."""
+    """Extend a filter or table over the added columns, or sorting would separate them from their cases."""
     table = amendment.table
     added = amendment.added
     old_end = _letters(len(table.names))
@@ -162,6 +169,7 @@ def _widened(xml: str, amendment: Amendment) -> str:
 
 
 def _edited(sheet: str, edits: Edits, source: object) -> str:
+    """A sheet's XML with the edits made. Cells keep their style, and no formula is overwritten."""
     if max(edits) > MOST_ROWS or max(max(row, default=0) for row in edits.values()) > MOST_COLUMNS:
         raise AsklessError(f"The cases do not fit in a sheet of {source}. Write to a .csv file.")
     sheet = _element("dimension").sub("", sheet, count=1)  # optional, and now too small
@@ -187,7 +195,7 @@ def _edited(sheet: str, edits: Edits, source: object) -> str:
 
 
 def _by_place(pattern: re.Pattern[str], xml: str | None) -> dict[int, re.Match[str]]:
-    """Rows by their numbers, or cells by their columns. One without an address follows the last."""
+    """Index row elements by row number, or cell elements by column. One with no address follows the last."""
     found = {}
     place = 0
     for element in pattern.finditer(xml or ""):
@@ -197,6 +205,7 @@ def _by_place(pattern: re.Pattern[str], xml: str | None) -> dict[int, re.Match[s
 
 
 def column_number(letters: str) -> int:
+    """The number of a spreadsheet column: A is 1, and AA is 27."""
     return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(letters.upper()[::-1]))
 
 
@@ -210,6 +219,7 @@ def _attribute(name: str, attributes: str) -> str | None:
 
 
 def _cell(prefix: str, attributes: str, value: object) -> str:
+    """The XML of one cell. A text is stored inline, so the workbook's shared strings need no change."""
     if isinstance(value, float) and math.isfinite(value):
         return f"<{prefix}c {attributes}><{prefix}v>{cell_text(value)}</{prefix}v></{prefix}c>"
     if not (text := cell_text(value)):
@@ -220,6 +230,7 @@ def _cell(prefix: str, attributes: str, value: object) -> str:
 
 
 def _letters(column: int) -> str:
+    """The letters of a spreadsheet column: 1 is A, and 27 is AA."""
     return _letters((column - 1) // 26) + chr(65 + (column - 1) % 26) if column else ""
 
 

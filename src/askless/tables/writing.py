@@ -29,6 +29,7 @@ _SIGNS = "=+-@\uff1d\uff0b\uff0d\uff20"  # spreadsheets take the full-width form
 _BLANKS = r"[\s\x00-\x1f\ufeff]*"
 _OPENS_FORMULA = re.compile(rf"{_BLANKS}(?=[{re.escape(_SIGNS)}])")
 _HARMLESS = re.compile(r"[-+]+|[-+][.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?%?")
+"""Texts that start like a formula but run nothing: signs alone, or a signed number."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,9 @@ def guard_cell(text: str) -> str:
 
 
 def csv_cells(separator: str, decimal: str) -> Callable[[Column], Iterable[str]]:
-    """Return a function that gives the cells of a column, which can be hashed, as they stand in the file.
+    """Return a function that formats a column's cells for a CSV file. The cells must be hashable.
 
-    Texts are guarded, floats take the decimal mark, and None and NaN are empty cells.
+    Texts are guarded against formulas, floats take the decimal mark, and None and NaN become empty cells.
     """
     breaking = '"\r\n' + separator
     needs_quotes = re.compile(f"[{re.escape(breaking)}]")
@@ -120,7 +121,7 @@ def csv_rows(stream: TextIO, separator: str = ",", decimal: str = ".") -> WriteR
 
 @contextmanager
 def text_file(path: PathLike, encoding: str, source: Snapshot | None = None) -> Iterator[TextIO]:
-    """Like `atomic_write`, for text. A name in .gz is compressed."""
+    """Open a text file that appears only once it is completely written. A name in .gz is compressed."""
     with atomic_write(path, source) as file, ExitStack() as stack:
         packed = Path(path).suffix.lower() == ".gz"
         raw = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0)) if packed else file
@@ -133,6 +134,6 @@ def text_file(path: PathLike, encoding: str, source: Snapshot | None = None) -> 
 
 @contextmanager
 def csv_file(path: PathLike, separator: str = ",", decimal: str = ".") -> Iterator[WriteRows]:
-    """Like `csv_rows`, for a file that appears only if the block ends well."""
+    """Like `csv_rows`, for a file that appears only if the `with` block ends without an error."""
     with text_file(path, "utf-8") as stream:
         yield csv_rows(stream, separator, decimal)
