@@ -22,7 +22,7 @@ def plain(text: object) -> str:
 
 
 def guarded(stream: TextIO) -> Callable[[str], object]:
-    """A stream's `write`. On a terminal, only tabs and line ends remain control characters."""
+    """A stream's `write`. On a terminal, it spells out all control characters but tabs and line ends."""
     if not stream.isatty():
         return stream.write
     return lambda text: stream.write(re.sub(r"[^\t\n]+", lambda run: plain(run[0]), text))

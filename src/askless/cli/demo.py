@@ -1,4 +1,4 @@
-"""askless demo"""
+"""askless demo: fit and test a model on scikit-learn's breast cancer data, and suggest what to try next."""
 
 import shlex
 from dataclasses import replace
@@ -17,12 +17,14 @@ if TYPE_CHECKING:
 
 TARGET = "diagnosis"
 PRICES = {"radius": 4, "perimeter": 6, "area": 6, "texture": 10, "smoothness": 12, "symmetry": 12}
+"""The prices are made up, as the data come without any."""
 PRICES |= {"compactness": 15, "concavity": 20, "concave points": 20, "fractal dimension": 25}
 """Made up, as the data come without any."""
 MEAN_COST = 12
 TRAINING = Training(target=[TARGET], positive=["malignant"])
 FILES = ("train.csv", "test.csv", "prices.csv", "model.askless", "report.html", "worklist.csv")
 MARK = ".askless-demo"
+"""An empty file that marks a folder as written by the demo, which may then overwrite its files."""
 
 
 def demo(
@@ -97,7 +99,10 @@ def _claim(folder: Path) -> list[Path]:
 
 
 def _write_data(train: Path, test: Path, prices: Path) -> None:
-    """Each measurement is the mean of its three largest values among the cell nuclei of an image."""
+    """Write the training rows, the test rows and the price list.
+
+    Each measurement is the mean of its three largest values among the cell nuclei of an image.
+    """
     from sklearn.datasets import load_breast_cancer
     from sklearn.model_selection import train_test_split
 
@@ -117,7 +122,7 @@ def _write_data(train: Path, test: Path, prices: Path) -> None:
 
 
 def _write_worklist(assessment: "Assessment", path: Path) -> None:
-    """The first test cases, at different stages."""
+    """Write the first six test cases as open cases, each with up to two of its purchases filled in."""
     from askless.tables.writing import csv_file
 
     names = assessment.model.schema.names

@@ -61,6 +61,7 @@ class Dialogue:
         self._conclude(step)
 
     def _take_volunteered(self, key: str) -> None:
+        """Ask which features are known already, store their names under `key`, and ask for their values."""
         model = self._model
         names = None
         console.say()
@@ -122,7 +123,10 @@ class Dialogue:
         return Command.FINISH
 
     def _understand(self, text: str, question: Question) -> str | Command:
-        """An answer wins over a command of the same name; with a slash, the command does."""
+        """Read a typed line as an answer or a command.
+
+        If a question has an answer such as "back", that word is the answer, and "/back" is the command.
+        """
         column = question.column
         word = fold(text)
         labelled = [value for value, label in question.options.items() if fold(label) == word]
@@ -200,6 +204,7 @@ def _input() -> str | None:
 
 
 def _offer(question: Question) -> str:
+    """A line that says what can be typed: the possible answers, or the usual range of a number."""
     column = question.column
     if not question.options:
         return f"A number, usually {usual_range(column)}"

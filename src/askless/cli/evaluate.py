@@ -1,4 +1,4 @@
-"""askless evaluate"""
+"""askless evaluate: test a model on recorded cases."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Testing:
-    """What to compare with, and the file of cases."""
+    """The options that `evaluate` and `estimate` share: what to compare with, and the file of cases."""
 
     practice: Annotated[Names, Option(metavar="COLS", help="The panel that is ordered today.")] = None
     reference: Annotated[
@@ -56,7 +56,11 @@ class Testing:
         return Today(read_panel(names(self.practice), schema, market), answers, self.threshold)
 
     def write_cases(self, assessment: "Assessment", table: "Table", roles: "Columns") -> None:
-        """With the rows' true values, and without --id the identifiers that the fit set aside."""
+        """Write the file of --cases, if one was asked for.
+
+        Each row ends with its true values. Without --id, the identifier columns that the fit set aside
+        follow.
+        """
         from askless.evaluation.cases import write_cases
 
         if self.cases is None:
@@ -105,7 +109,10 @@ def evaluate(
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
 ) -> None:
-    """Replay recorded cases, and compare the policy with simpler ways to buy."""
+    """Test a model on recorded cases.
+
+    The cases are replayed, and the policy is compared with simpler ways to buy.
+    """
     from askless.cli import results
     from askless.core.files import check_writable
     from askless.evaluation.as_live import AsLive
@@ -180,24 +187,24 @@ def _role_columns(table: "Table", model: "Model", roles: dict[str, str | None]) 
     # A model fitted in Python calls an unnamed target "y", which may also be the name of a feature.
     others = table.drop(set(table.names) & set(model.schema.inputs))
     can_score = True
-    for role, usual in task.columns.items():
-        if role in columns or usual is None or (role in task.optional_roles and not can_score):
+    for role, training_name in task.columns.items():
+        if role in columns or training_name is None or (role in task.optional_roles and not can_score):
             continue
-        if others.has(usual):
-            columns[role] = column_of(others, usual, role)
+        if others.has(training_name):
+            columns[role] = column_of(others, training_name, role)
             continue
         can_score = False
-        so = task.optional_roles.get(role, "there are only costs and predictions")
+        consequence = task.optional_roles.get(role, "there are only costs and predictions")
         warn(
-            f"{table.source} has no {role} column {usual!r}, so {so}.{suggest(usual, others.names)} "
-            f"If it has another name, pass --{role} COL."
+            f"{table.source} has no {role} column {training_name!r}, so {consequence}."
+            f"{suggest(training_name, others.names)} If it has another name, pass --{role} COL."
         )
-    for role, usual in model.history.sampled_by.items():
-        if role not in (*columns, "time") and others.has(usual):
-            columns[role] = column_of(others, usual, role)
+    for role, training_name in model.history.sampled_by.items():
+        if role not in (*columns, "time") and others.has(training_name):
+            columns[role] = column_of(others, training_name, role)
         elif role not in columns and role == "weight":
             warn(
-                f"{table.source} has no weight column {usual!r}, so its rows count alike. "
+                f"{table.source} has no weight column {training_name!r}, so its rows count alike. "
                 "If it has another name, pass --weight COL."
             )
     return columns

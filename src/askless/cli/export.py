@@ -1,4 +1,4 @@
-"""askless export"""
+"""askless export: write a model in a form that can be used without Python."""
 
 import sys
 from pathlib import Path
@@ -30,7 +30,10 @@ def export(
     hide_belief: Annotated[bool, Option("--hide-belief", help="A form does not show its result.")] = False,
     required: Required = False,
 ) -> None:
-    """Write a protocol as a rule, a flow chart, a query or a form, or a fixed or staged order as a list."""
+    """Write a protocol or an order for use without Python.
+
+    A protocol becomes a rule, a flow chart, a query or a form. A fixed or staged order becomes a list.
+    """
     from askless.core.files import check_writable
     from askless.export import formats
     from askless.export.chart import Presentation

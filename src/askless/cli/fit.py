@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from askless.training.settings import Settings
 
 ROLES = ("treatment", "propensity", "group", "weight", "time")
+"""The options that each name a column with a special role, which is then no feature."""
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,7 @@ class Training:
 
 
 def _pairs(texts: list[str] | None, option: str, example: str) -> list[tuple[str, str]]:
+    """Split the NAME=VALUE texts of an option into pairs."""
     parts = [text.rpartition("=") for text in names(texts)]
     if loose := [text for _, sign, text in parts if not sign]:
         raise AsklessError(f"{option} is {loose[0]!r}; write it as NAME=VALUE, such as {example}.")
@@ -255,7 +257,10 @@ def estimate(
     reading: options.Reading,
     jobs: options.Jobs = None,
 ) -> None:
-    """Cross-validate `fit` on one file, when there are too few rows to keep a test set."""
+    """Cross-validate `fit` on one file.
+
+    Use this when there are too few rows to keep a test set.
+    """
     from askless.cli import results, summary
     from askless.tables.categories import segments
     from askless.training.cross_validation import cross_validate

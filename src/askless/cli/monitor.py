@@ -1,4 +1,4 @@
-"""askless monitor"""
+"""askless monitor: check a log of live cases for drift."""
 
 import json
 from collections import Counter
@@ -40,7 +40,10 @@ def monitor(
     reading: options.Reading,
     jobs: options.Jobs = None,
 ) -> None:
-    """Compare live use with what the model expected, and name what has moved."""
+    """Compare live use with what the model expected.
+
+    The result names what has moved, and since when.
+    """
     import numpy as np
 
     from askless.cli import results
@@ -100,7 +103,11 @@ def monitor(
 
 
 def _in_time_order(model: "Model", table: "Table", named: str | None) -> tuple["Table", str | None]:
-    """By the time column that is named, or was in training, or else by the table's one column of dates."""
+    """The table sorted by time, and the name of its time column; unsorted and None if there is none.
+
+    The column is that of --time, or else that of training or of a log, or else the table's one column of
+    dates.
+    """
     import numpy as np
 
     from askless.tables.columns import holds_dates
@@ -122,7 +129,7 @@ def _in_time_order(model: "Model", table: "Table", named: str | None) -> tuple["
 
 
 def _whens(table: "Table", time_column: str | None) -> list[str]:
-    """How an alarm names the case from which it holds."""
+    """For each case, the words with which an alarm names it, such as "2024-03-01 (row 17)"."""
     rows = [f"row {number}" for number in table.row_numbers]
     if time_column is None:
         return rows
@@ -161,6 +168,7 @@ def _finished(table: "Table") -> tuple["Table", list[int]]:
 
 
 def _outcomes(model: "Model", table: "Table", target: str | None) -> dict[str, "Table"]:
+    """The log's column or columns of true targets under the role "target", if it has any."""
     task = model.task
     name = target or model.task.target
     if dict(task.columns) == {"target": task.target}:
@@ -190,6 +198,7 @@ def _other_bill(table: "Table", replayed: float) -> str:
 
 
 def _expectation(model: "Model", baseline: Path | None, reading: options.Reading) -> "Expectation":
+    """What to compare the log with: a run on the rows of --baseline, or else the figures of the fit."""
     import numpy as np
 
     from askless.evaluation.cases import read_records

@@ -1,4 +1,4 @@
-"""askless next"""
+"""askless next: take one step for each open case of a worklist, and write the results beside the cases."""
 
 import codecs
 import gc
@@ -36,8 +36,10 @@ if TYPE_CHECKING:
     from askless.tables.writing import Column
 
 _NOT_WRITTEN = (".xlsb", ".xls", ".ods", ".parquet", ".zip", ".bz2", ".xz")
+"""The suffixes of the formats that this command cannot write."""
 _CHUNK_ROWS = 4096
 _HELD_BYTES = 2**22
+"""Results stay in memory up to this size, and then move to a temporary file."""
 
 
 @with_groups
@@ -136,7 +138,7 @@ def _decide_orders(
     jobs: int | None,
     others: dict[str, object],
 ) -> None:
-    """For a model of visits over time. A patient's rows may be anywhere, so the table is read whole."""
+    """Run the command for a model of visits. A patient's rows may be anywhere, so the table is read whole."""
     from askless.cli import visits
     from askless.core.files import Snapshot
     from askless.tables.reading import read_table
@@ -154,7 +156,10 @@ def _decide_orders(
 
 @contextmanager
 def _starting_up() -> Iterator[None]:
-    """Imports make many objects that last. Searching them for garbage takes a quarter of a short run."""
+    """Pause the garbage collector during imports.
+
+    Imports make many lasting objects, and searching those for garbage takes a quarter of a short run.
+    """
     gc.disable()
     try:
         yield
@@ -165,6 +170,7 @@ def _starting_up() -> Iterator[None]:
 
 @contextmanager
 def _spool() -> Iterator[IO[bytes]]:
+    """A temporary file that holds the results until the whole input has been read."""
     try:
         with SpooledTemporaryFile(_HELD_BYTES) as spool:
             yield spool
@@ -177,6 +183,7 @@ def _spool() -> Iterator[IO[bytes]]:
 
 
 def _replayed(spool: IO[bytes], identifiers: "Identifiers") -> Iterator["Answered"]:
+    """Read the results back from the spool, and flag the cases whose identifier is repeated."""
     end = spool.tell()
     spool.seek(0)
     while spool.tell() < end:
@@ -185,7 +192,11 @@ def _replayed(spool: IO[bytes], identifiers: "Identifiers") -> Iterator["Answere
 
 
 class _Destination:
-    """The user's own file or workbook gets our columns put in. Anything else gets a new, plain table."""
+    """Where the results go.
+
+    The user's own file, or a copy of the user's workbook, keeps its content and gets the result columns. Any
+    other output is a new, plain table.
+    """
 
     def __init__(
         self, output: Path | None, cases: Path, source: "Snapshot | None", first: "Table", reading: Reading
@@ -257,6 +268,7 @@ class _Destination:
 
 
 def _ours(layout: "Layout", chunk: "Answered", empty: int) -> list["Column"]:
+    """The columns that askless writes for a chunk of cases: `empty` blank ones, and then the results."""
     results = (chunk.results[name] for name in layout.results)
     blank: Column = [""] * len(chunk.cases)
     return [blank] * empty + [cells.tolist() if cells.dtype == object else cells for cells in results]
@@ -294,6 +306,7 @@ def _refuse_unreadable(totals: "Totals") -> None:
 
 
 def _report(totals: "Totals", layout: "Layout", repeated: int, source: str) -> None:
+    """Print the warnings about the worklist, and how many cases are finished or still open."""
     if layout.added:
         console.note(f"Added empty columns for {listing(layout.added)}.")
     if totals.spellings:

@@ -20,7 +20,7 @@ from askless.tasks.classify import rule_of
 from askless.tasks.risk import product_text
 
 SAVES_LITTLE = 0.5
-"""As a share of the price of all features."""
+"""A model saves little if it spends more than this share of the price of all features."""
 MOST_LISTED = 40
 KINDS = {
     "static": "fixed subset",
@@ -132,7 +132,7 @@ def _was_contested(model: Model) -> bool:
 
 
 def _leaves_budget_unspent(model: Model) -> bool:
-    """Whether it stops where answers stop changing, though it may spend more."""
+    """Whether the model spends clearly less than it may, because more purchases change no answer."""
     least = model.plan.least_weight
     if not least or not math.isclose(model.cost_weight, least) or model.usual_cost is None:
         return False
@@ -159,6 +159,7 @@ def _show_list(model: Model) -> None:
 
 
 def _price_of_readability(model: Model) -> str:
+    """A sentence on how much worse the protocol does than the best other candidate."""
     own = model.history.scores[0]
     best = min(model.history.scores[1:], key=lambda score: score.behind)
     if best.behind >= -best.error:
@@ -210,7 +211,7 @@ def _candidate(model: Model, score: CandidateScore) -> dict[str, str]:
 
 
 def _time(work: float) -> str:
-    """To one digit, as it is an estimate."""
+    """Write a number of multiply-adds as a time. It has one digit, as it is an estimate."""
     milliseconds = 1000 * work / MULTIPLY_ADDS_PER_SECOND
     if milliseconds < SHORTEST_MILLISECONDS:
         return f"<{SHORTEST_MILLISECONDS} ms"

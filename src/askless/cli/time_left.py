@@ -30,13 +30,16 @@ class Loop:
 
 class _Position(NamedTuple):
     stage: Stage
-    """With its shares of the whole job, which may hold several fits."""
+    """The present stage, with its shares rescaled to the whole job, which may hold several fits."""
     job_start: float
     stage_start: float
 
 
 class TimeLeft:
-    """Told of the stages by the thread that fits, and asked by the one that displays."""
+    """Estimates the time left.
+
+    The fitting thread reports its stages, and the display thread reads the status.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -70,6 +73,7 @@ class TimeLeft:
             self._loops.remove(loop)
 
     def enter(self, stage: Stage | None) -> None:
+        """Note that a stage begins, or with None that the fit has ended."""
         now = self._now()
         if stage is None:
             self._position = None
@@ -87,13 +91,13 @@ class TimeLeft:
             return ""
         stage = position.stage
         elapsed = self._now() - position.job_start
-        whole = elapsed / (stage.done + MOST_OF_A_STAGE * stage.share)
+        total_seconds = elapsed / (stage.done + MOST_OF_A_STAGE * stage.share)
         if not stage.done:
             # No stage has ended, so there is no pace to go by, only a lower bound.
-            bound = f"; at least {_roughly(whole - elapsed)} left" if elapsed >= QUIET_SECONDS else ""
+            bound = f"; at least {_roughly(total_seconds - elapsed)} left" if elapsed >= QUIET_SECONDS else ""
             return f"{stage.name}{bound}"
-        whole = max(whole, (position.stage_start - position.job_start) / stage.done)
-        return f"{stage.name}; about {_roughly(whole - elapsed)} left"
+        total_seconds = max(total_seconds, (position.stage_start - position.job_start) / stage.done)
+        return f"{stage.name}; about {_roughly(total_seconds - elapsed)} left"
 
     def line_for_log(self) -> str:
         """The status if a log is due to get it, and otherwise nothing."""

@@ -31,12 +31,13 @@ _OF_THE_FIT = ("target", "drop", "seed", *(field.name for field in fields(VisitP
 
 
 def refuse_others(given: Mapping[str, Any]) -> None:
-    """Refuse those of some options that are set, as visits have no use for them."""
+    """Raise an error if any of these options is set, as a model for visits has no use for them."""
     if idle := [option(name) for name, value in given.items() if value]:
         raise AsklessError(f"A model for visits over time cannot take {' or '.join(idle)}. Leave that out.")
 
 
 def _changed(group: Any, but: tuple[str, ...]) -> dict[str, bool]:
+    """For each option of a dataclass, except those in `but`, whether it differs from its default."""
     return {own.name: getattr(group, own.name) != own.default for own in fields(group) if own.name not in but}
 
 
@@ -80,6 +81,7 @@ def show_model(model: VisitModel) -> None:
 
 
 def _terms_of(model: VisitModel, test: int) -> str:
+    """The text of a test in the column "Read as", such as its reference range."""
     if not isinstance(model.aim, Repeats):
         return "a test"
     own = model.aim.ranges[test]

@@ -101,7 +101,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __sklearn_clone__(self) -> Self:
-        # The parameters go round scikit-learn's own clone, which would make the user's trees unfitted.
+        # scikit-learn's clone would reset the user's fitted `trees`, so the parameters are set afterwards.
         parameters = self.get_params(deep=False)
         bare = copy.copy(self).set_params(**dict.fromkeys(parameters))
         twin: Self = BaseEstimator.__sklearn_clone__(bare).set_params(**parameters)
@@ -165,6 +165,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
             return self._adopt(warn_if_rows_are_held(fit_model(problem)))
 
     def _adopt(self, model: Model) -> Self:
+        """Take a fitted model, and set the attributes that scikit-learn expects after a fit."""
         self._fitted = model
         self.n_features_in_ = len(model.schema.inputs)
         if model.schema.named:
@@ -398,6 +399,7 @@ class Acquirer(Parameters, BaseEstimator):  # type: ignore[misc]
 
 
 def _by_case(long_table: Table, layout: LongLayout, columns: Columns) -> Columns:
+    """Reduce columns with an entry per row of a long table to one entry per case."""
     case_of = numbered(long_table, layout.id)[1]
     return {role: one_row_each(case_of, column, column.names, "case") for role, column in columns.items()}
 

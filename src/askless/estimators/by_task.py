@@ -1,4 +1,4 @@
-"""The estimator of each task, and a model file as one of them."""
+"""The estimator for each task, and `load`, which turns a model file into one of them."""
 
 import math
 from collections.abc import Mapping

@@ -113,6 +113,7 @@ class VisitPlanner(VisitParameters, BaseEstimator):  # type: ignore[misc]
 
 
 def planner_for(model: VisitModel) -> VisitPlanner:
+    """Wrap a loaded model in a fitted `VisitPlanner`, with the parameters that the model records."""
     layout = model.layout
     planner = VisitPlanner(
         long=(layout.test, layout.value), id=layout.id, time=layout.time, costs=model.prices

@@ -1,4 +1,8 @@
-"""A test on gappy history, as if every request were answered and billed: multiple imputation."""
+"""Estimate live performance from recorded rows in which some features were never asked for.
+
+A live case could buy those features and would pay for them. So the empty cells are filled by multiple
+imputation, the policy is tested on each completed table, and the results are pooled.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -36,20 +40,23 @@ Estimates = dict[Metric, Estimate]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AsLive(Assessment):
-    """Its own cases are one completion of the rows. Its estimates pool all, and allow for their bias.
+    """An assessment whose estimates pool several imputations. Its `cases` are the first imputation.
 
-    To see that bias, each completion is taken as the truth, given the same kind of gaps, and completed again.
+    The estimates are corrected for the bias of imputing. To measure that bias, each completed table is taken
+    as the truth, given the same kind of gaps, and completed again.
     """
 
     draws: tuple[Assessment, ...]
+    """The test on each completed table."""
     redraws: tuple[Assessment, ...]
+    """The test on each of those tables after it was given gaps and completed again."""
     recorded: Cases
     on_record: Assessment | None = None
-    """The test on the rows as they are, if it was that which showed that the gaps matter."""
+    """The test on the rows as recorded. It is None if the user asked for imputation."""
 
     @classmethod
     def around(cls, model: Model, cases: Cases, test: Callable[[Cases], Assessment]) -> Assessment:
-        """`test` runs the policy on completed cases."""
+        """Complete the cases several times, and call `test` on each result. Without gaps, call it once."""
         gaps = unasked_cells(model.market, cases)
         rng = np.random.default_rng(model.history.seed)
         if not gaps.any():
@@ -62,8 +69,16 @@ class AsLive(Assessment):
                 hidden = np.where(gaps[rng.permutation(len(gaps))], np.nan, first.rows)
                 redraws.append(test(_completed(model, cases, hidden, rng)))
                 advance()
-        own = draws[0]
-        parts = own.model, own.cases, own.trace, own.beliefs, own.regions, own.seconds, own.today
+        first_draw = draws[0]
+        parts = (
+            first_draw.model,
+            first_draw.cases,
+            first_draw.trace,
+            first_draw.beliefs,
+            first_draw.regions,
+            first_draw.seconds,
+            first_draw.today,
+        )
         return cls(*parts, tuple(draws), tuple(redraws), cases)
 
     @classmethod
@@ -114,6 +129,7 @@ class AsLive(Assessment):
         return super()._practice if is_named else super()._practice.only(~np.isnan(self.recorded.rows))
 
     def _twin(self, draw: Assessment, run: Run) -> Run:
+        """The run of another imputation that corresponds to `run`: the same baseline, or the policy."""
         names = [name for name, own in self._runs.items() if own is run]
         return draw.baseline(names[0]) if names else draw.run
 
@@ -204,7 +220,11 @@ def for_calibration(
 
 
 def _completed(model: Model, cases: Cases, rows: Floats, rng: np.random.Generator) -> Cases:
-    """Random weights on the rows stand for the uncertainty of the model that fills them."""
+    """Draw values for the empty cells of `rows`.
+
+    The imputation model is fitted with random row weights (a Bayesian bootstrap), so that the draws reflect
+    its own uncertainty.
+    """
     units = cases.sampling.units(len(cases))
     has_truth = cases.truth is not None
     weights = (rng.exponential(size=units.max() + 1)[units] + 1e-3) * (
@@ -214,6 +234,6 @@ def _completed(model: Model, cases: Cases, rows: Floats, rng: np.random.Generato
     sampling = Sampling(weights / weights.mean(), cases.sampling.groups)
     sample = Sample(rows, truth, model.schema.n_codes, model.task.has_classes and has_truth, sampling)
     completer = Completer.of(sample, model.market, int(rng.integers(2**31)))
-    # A frozen model is too slow to judge.
+    # The model of whole rows picks among several draws. An imported model would be too slow for that.
     judge = model.complete if has_truth and not model.history.imported_trees else None
     return replace(cases, rows=completer.complete(rows, truth, judge, cases.unavailable))

@@ -47,7 +47,7 @@ OVERSPENDING = 1.1
 
 
 class Alternative(NamedTuple):
-    """A baseline, its mean cost, and the policy's. Mistakes count in both if they are priced."""
+    """A baseline's name and mean cost, and the policy's mean cost. Both include any error costs."""
 
     name: str
     cost: float
@@ -55,6 +55,8 @@ class Alternative(NamedTuple):
 
 
 class Decisions(NamedTuple):
+    """For one answer of the model in use today: how many cases get it, and how many keep it."""
+
     cases: int
     kept: int
     share: Estimate
@@ -62,6 +64,8 @@ class Decisions(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment:
+    """A model's run over recorded cases, with its metrics and baselines, each computed when first needed."""
+
     model: Model
     cases: Cases
     trace: Trace
@@ -90,7 +94,7 @@ class Assessment:
 
     @property
     def case_by_case(self) -> "Assessment":
-        """The test to tell single cases from. Unless the user asked for drawn values, it has none."""
+        """The assessment to show single cases from. It imputes nothing unless the user asked for that."""
         return self
 
     @cached_property
@@ -121,7 +125,10 @@ class Assessment:
         return found | self._gaps_in_the_data()
 
     def compare(self) -> list[dict[str, Any]]:
-        """The staged order comes last, so that the others have their places whether or not there is one."""
+        """Each baseline's metrics, and the policy's differences from them, as records for JSON.
+
+        The staged order comes last, so that the others keep their places whether or not there is one.
+        """
         runs = sorted(self.baselines.items(), key=lambda pair: pair[0] == STAGED)
         return [
             {"baseline": name, **record(self.estimate(run)), **record(self.gaps(run), "_gap")}
@@ -166,15 +173,18 @@ class Assessment:
 
     @property
     def deciding_metric(self) -> Metric | None:
-        """The same, with the prices if they are of one currency with it."""
+        """The total cost if the main metric is in money, like the prices, and otherwise the main metric."""
         is_money = self.main_metric and self.model.task.prices_mistakes and not self.main_metric.is_share
         return metrics.TOTAL_COST if is_money else self.main_metric
 
     @property
     def baselines(self) -> dict[str, Run]:
-        """The other ways to buy, and what the user named of today's."""
+        """Each baseline's run, including current practice and the model in use if the user named them."""
         names = [*self.orders, RANDOM, EVERYTHING, *self.model.task.baselines(0)]
-        names += [PRACTICE] * (self.today.panel is not None) + [REFERENCE] * bool(self.today.answers)
+        if self.today.panel is not None:
+            names.append(PRACTICE)
+        if self.today.answers:
+            names.append(REFERENCE)
         return {name: self.baseline(name) for name in names}
 
     @property
@@ -198,7 +208,7 @@ class Assessment:
 
     @cached_property
     def best_alternative(self) -> Alternative | None:
-        """The simple way to buy that the policy has most to fear from, if any does as well.
+        """The staged or fixed order that competes best with the policy, or None if none does as well.
 
         If mistakes are priced, it is the one with the least total cost. Otherwise it is the cheapest that
         scores at least as well as the policy. It is picked on these very cases, which favours it.
@@ -242,6 +252,7 @@ class Assessment:
         return self._runs[name]
 
     def _unmatched(self, name: str) -> Run:
+        """A baseline's run, before its threshold is matched to the policy's."""
         others = self._others
         runs = {
             STAGED: self._staged,
@@ -259,7 +270,7 @@ class Assessment:
         return next(self._others.staged([self.estimates[MEAN_COST].value]))
 
     def _reference(self) -> Run:
-        """It is taken to use what current practice orders."""
+        """The run of the model in use today, which is assumed to pay for what current practice orders."""
         if self.today.answers:
             beliefs, choices = self.today.answers
         else:
@@ -367,6 +378,7 @@ class Assessment:
 
     @property
     def refused(self) -> Bools:
+        """Per case and request, whether it came back empty."""
         return np.asarray((self.trace.requests != STOP) & ~self.answered)
 
     @cached_property
@@ -377,15 +389,17 @@ class Assessment:
         lines = []
         cases = self.cases
         mean = self.cases.sampling.mean
-        lacked = market.per_item(self.trace.asked & unasked_cells(market, cases), np.logical_and)
-        share = mean(lacked.sum(axis=1)) / (mean((self.trace.requests != STOP).sum(axis=1)) or 1)
+        empty_requests = market.per_item(self.trace.asked & unasked_cells(market, cases), np.logical_and)
+        share = mean(empty_requests.sum(axis=1)) / (mean((self.trace.requests != STOP).sum(axis=1)) or 1)
         paid = market.paid(cases.reveal(self.trace.asked))
-        in_full = float(mean(market.subset_prices(paid | lacked)))
-        is_dear = len(cases) < FEWEST_ROWS and in_full > (1 + MATTERING_SHARE) * mean(self.trace.cost)
-        if share > NOTABLE_GAP_SHARE or is_dear:
+        cost_if_answered = float(mean(market.subset_prices(paid | empty_requests)))
+        gaps_hide_cost = len(cases) < FEWEST_ROWS and cost_if_answered > (1 + MATTERING_SHARE) * mean(
+            self.trace.cost
+        )
+        if share > NOTABLE_GAP_SHARE or gaps_hide_cost:
             lines.append(
                 f"{share:.0%} of the requests met an empty cell, and were taken to be unavailable. Paying "
-                f"for them would have cost {in_full:,.2f} a case. To estimate their answers, use "
+                f"for them would have cost {cost_if_answered:,.2f} a case. To estimate their answers, use "
                 f"{option('as_live')}; if they cannot be had live either, use {option('as_recorded')}."
             )
         spent = self.estimates[MEAN_COST]
@@ -424,7 +438,7 @@ class Assessment:
         requests = (self.trace.requests != STOP).sum(axis=1)
         refused = self.refused.sum(axis=1)
         weights = self.cases.sampling.row_weights(len(self))
-        strangers = {
+        unseen_counts = {
             column.name: int((self.cases.rows[:, index] == len(column.levels)).sum())
             for index, column in enumerate(self.model.schema.columns)
             if column.levels is not None
@@ -433,7 +447,7 @@ class Assessment:
             "requests": int(requests.sum()),
             "unavailable_share": float(weights @ refused / (weights @ requests or 1)),
             "cases_with_unavailable": int(np.count_nonzero(refused)),
-            "unseen_categories": {name: count for name, count in strangers.items() if count},
+            "unseen_categories": {name: count for name, count in unseen_counts.items() if count},
             "unseen_labels": self.cases.unseen,
             "respelled_labels": self.cases.respelled,
         }

@@ -1,4 +1,8 @@
-"""What a policy is compared with: a staged order, a fixed subset, random purchases and all features."""
+"""What a policy is compared with: a staged order, a fixed subset, random purchases and all features.
+
+A staged order gets the features in one order, and each case stops on its own. A fixed subset buys the same
+features for every case.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -28,6 +32,7 @@ from askless.tasks.metrics import EVERYTHING, FIXED, RANDOM, STAGED, Cases, Metr
 SEEDS = 64
 """Cases that start alike share their first random draw, so they are spread over this many seeds."""
 PROBE_ROWS = 1000
+"""A baseline's spending is matched to the policy's on a sample of at most this many cases."""
 POLICY = "policy"
 IN_USE = "in_use"
 LEVELS = 9
@@ -36,7 +41,7 @@ STAGE_TOLERANCE = 0.125
 
 
 def as_run(model: Model, evidence: Evidence, beliefs: Floats) -> Run:
-    """Where cases with this evidence stand."""
+    """The bills, counts of bought features and answers of cases that stopped with this evidence."""
     market = model.market
     bought = evidence.observed & ~market.known_at_start(evidence)
     return Run(market.bill(evidence), bought.sum(axis=1), beliefs, model.choices(evidence, beliefs))
@@ -61,7 +66,11 @@ class Baselines:
             yield self._answered(trace.asked, plan.predictor)
 
     def _spending_curve(self, plan: Plan, most: float) -> Curve:
-        """One replay gives the curve on these cases. Rounds need many, so they use the fit's if it holds."""
+        """The staged order's mean cost at each cost weight, up to a mean cost of `most`.
+
+        One replay gives the curve on these cases. A policy that orders in rounds would need many replays, so
+        it uses the curve of the fit if the terms are unchanged.
+        """
         model = self.model
         if orders_sets(plan.policy) and model.terms.same_as(model.fit_terms):
             return plan.curve
@@ -81,7 +90,7 @@ class Baselines:
         return self._order[: self._nearest_length(range(len(self._order) + 1), mean_cost)]
 
     def _nearest_length(self, lengths: Sequence[int], mean_cost: float) -> int:
-        """Of some rising lengths."""
+        """Among rising `lengths` of the fixed order, the one whose mean bill is nearest to `mean_cost`."""
         bill = self._bill_of_start
 
         def longest_within(cost: float) -> int:
@@ -108,7 +117,7 @@ class Baselines:
         stages = staged.stage_of[market.for_sale[market.item_of[staged.order]]]
         ends = np.unique(stages, return_counts=True)[1].cumsum().tolist()
         whole = cast(Static, model.baseline.policy).items(market)[0]
-        # Once the cap has taken an item out, no longer start is that of a stage.
+        # If the cap removed an item, the prefixes that reach past it no longer match any stage.
         return [end for end in ends if np.array_equal(self._order[:end], whole[:end]) and end <= len(whole)]
 
     def fixed(self, items: Ints) -> Run:
@@ -197,6 +206,7 @@ class Baselines:
         return market.with_prerequisites(wanted & market.for_sale, market.for_sale)
 
     def _asked(self, items: Ints, cases: Cases) -> Bools:
+        """The cells that each case asks for when it buys `items`, less those whose prerequisites fail."""
         market = self.model.market
         known = market.known_at_start(cases.records)
         asked = known | market.columns_of(self._wanted(items))
@@ -221,6 +231,10 @@ class Baselines:
         return asked
 
     def _answered(self, asked: Bools, predictor: Predictor | None = None) -> Run:
+        """The run in which each case knows its `asked` cells.
+
+        By default, the fixed order's predictor answers.
+        """
         rows = self.cases.rows
         predict = (predictor or self.model.baseline.predictor).predict
 
@@ -247,7 +261,10 @@ class Curves:
 
 
 def trace_curves(model: Model, cases: Cases, in_use: Run, metric: Metric) -> Curves:
-    """Rerun the cases that have a target; a sample of them if they are many or the policy is slow."""
+    """Measure quality against mean cost, for the policy and its baselines at several levels of spending.
+
+    Only cases with a target are rerun, and only a sample of them if they are many or the policy is slow.
+    """
     most = min(affordable_rows(plan.policy) for plan in model.plans)
     shuffled = np.random.default_rng(model.history.seed).permutation(np.flatnonzero(cases.scored))
     picks = np.sort(shuffled[:most])

@@ -58,9 +58,9 @@ def _read_weights(column: Table) -> Floats | None:
 
 
 def read_records(model: Model, table: Table, rows: Floats | None = None) -> Evidence:
-    """The recorded cases of a table, with what each brings along.
+    """All the recorded values of a table's cases, and which of them each case brings along for free.
 
-    `rows` are its cells if they are encoded.
+    Pass `rows` if the table has been encoded already.
     """
     rows = read_rows(table, model.schema) if rows is None else rows
     if stake := model.terms.stake:
@@ -109,7 +109,7 @@ def read_cases(model: Model, recorded: Evidence, columns: Columns) -> Cases:
 
 
 def _with_training_markers(targets: Table, model: Model) -> Table:
-    """What meant a missing target in training means so here. A single target may have another name now."""
+    """Read the same markers as missing targets as in training. A single target may have another name now."""
     markers = model.schema.target_missing
     if model.task.columns["target"] is not None:
         return targets.with_markers({targets.names[0]: markers.get(model.task.target, ())})
@@ -117,13 +117,17 @@ def _with_training_markers(targets: Table, model: Model) -> Table:
 
 
 def check_name(path: PathLike) -> None:
-    """Refuse a name that promises another format."""
+    """Refuse a file name such as cases.xlsx, since the cases are always written as text."""
     if Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
         raise AsklessError(f"The cases are written as CSV; use a name like {Path(path).with_suffix('.csv')}.")
 
 
 def write_cases(assessment: Assessment, path: PathLike, first: Columns, last: Columns) -> None:
-    """Columns of the input, as typed and under their keys, come `first` and `last` in each row."""
+    """Write a row per case, with its answer, bill and purchases.
+
+    `first` and `last` are columns of the input by heading. They are copied unchanged to the start and the end
+    of each row.
+    """
     task = assessment.model.task
     beliefs = assessment.beliefs
     answers = task.answer_columns(assessment.run.choices, beliefs, assessment.errors)

@@ -26,7 +26,7 @@ class Today:
     answers: tuple[Floats, NDArray[Any]] | None = None
     """Per case, the beliefs and the choice of the model in use. By default that is an imported model."""
     threshold: float | None = None
-    """The score from which that model reports a finding."""
+    """The score from which the model in use reports a finding."""
 
     def __getitem__(self, cases: Rows) -> "Today":
         return replace(self, answers=self.answers and (self.answers[0][cases], self.answers[1][cases]))

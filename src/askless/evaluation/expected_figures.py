@@ -10,7 +10,10 @@ from askless.tasks.regress import Regress
 
 
 def expected_figures(model: Model, expectation: Expectation) -> dict[str, float]:
-    """By the key of each metric. The quality is known only while the model has the setting of its fit."""
+    """The expected value of each metric, by its key.
+
+    Metrics of quality are included only while the model has the settings of its fit.
+    """
     tallies = expectation.tallies
     bill = tallies["bill "].mean
     for_sale = model.market.columns_of(model.market.for_sale)
@@ -26,9 +29,9 @@ def expected_figures(model: Model, expectation: Expectation) -> dict[str, float]
     task = model.task
     score = model.history.scores[0]
     rule = rule_of(task)
-    if met := rule.requirement:
-        other = SPECIFICITY if met.measure == SENSITIVITY else SENSITIVITY
-        return figures | {met.measure: met.share, other: met.other_share}
+    if requirement := rule.requirement:
+        other = SPECIFICITY if requirement.measure == SENSITIVITY else SENSITIVITY
+        return figures | {requirement.measure: requirement.share, other: requirement.other_share}
     if score.accuracy is not None and rule.refer_cost is None:
         figures["accuracy"] = score.accuracy
     if score.score is not None and task.scoring:

@@ -9,6 +9,8 @@ from askless.core.sampling import Estimate, Sampling
 
 
 class Findings(NamedTuple):
+    """The share of a group's cases whose answer is a positive class."""
+
     share: Estimate
     ratio: Estimate
     """The share over that of the group with the highest one."""
@@ -38,11 +40,17 @@ def ratio(share: Estimate, other: Estimate) -> Estimate:
     product = share.value * other.value
 
     def limit(own_end: float, other_end: float, sign: int) -> float:
-        above = own_end * (2 * share.value - own_end)
-        below = other_end * (2 * other.value - other_end)
-        root = math.sqrt(max(product**2 - above * below, 0.0))
+        share_term = own_end * (2 * share.value - own_end)
+        other_term = other_end * (2 * other.value - other_end)
+        root = math.sqrt(max(product**2 - share_term * other_term, 0.0))
         # The two forms are equal. Each is the one that never divides by zero on its side.
-        return (product + root) / below if sign > 0 else above / (product + root) if above else 0.0
+        return (
+            (product + root) / other_term
+            if sign > 0
+            else share_term / (product + root)
+            if share_term
+            else 0.0
+        )
 
     return Estimate(
         share.value / other.value, limit(share.low, other.high, -1), limit(share.high, other.low, 1)

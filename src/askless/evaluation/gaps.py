@@ -1,4 +1,4 @@
-"""History that is selective: what was never recorded, and what it might have been."""
+"""Gaps in recorded rows: impute the empty cells, and find the kinds of case that never had a feature."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -23,16 +23,17 @@ MOST_ROWS = 5000
 EFFORT = 0.3
 ALMOST_NEVER = 0.02
 FEWEST_OWED = 20
-"""A kind of case is blind only if it would have had this many values at the rate of the others."""
+"""A blind spot needs this many values to be expected in it, at the rate of the other cases."""
 PROPOSALS = 12
+"""How many completions of a row are drawn, for a better model to pick one."""
 LEAST_CHANCE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Completer:
-    """Draws the empty cells given the rest of the row and its outcome.
+    """Draws the empty cells from a joint model (a circuit), given the rest of the row and its outcome.
 
-    That is right if what was recorded alone decided what else was ordered.
+    This assumes that values are missing at random: only what was recorded decided what else was ordered.
     """
 
     scenarios: CircuitScenarios
@@ -61,9 +62,9 @@ class Completer:
         judge: Predictor | None = None,
         unavailable: Bools | None = None,
     ) -> Floats:
-        """A `judge` is a better model of the classes given whole rows, and picks among several draws.
+        """Return `values` with one draw for each empty cell that is for sale and not `unavailable`.
 
-        Cells that are `unavailable` stay empty.
+        A `judge` is a better model of the classes given whole rows, and picks among several draws.
         """
         joint = np.hstack([values, _outcomes(targets, self.has_classes)])
         drawn = []
@@ -81,23 +82,29 @@ class Completer:
         return completed if unavailable is None else np.where(unavailable, np.nan, completed)
 
     def _picks(self, draws: Floats, targets: Floats, judge: Predictor, seed: int) -> Ints:
-        """Importance resampling, which puts the judge's chance of the true class in the circuit's place."""
+        """Pick one draw per row by importance resampling.
+
+        A draw's weight is the judge's probability of the true class, divided by the circuit's.
+        """
         rows = draws.reshape(-1, draws.shape[2])
         unlabelled = np.pad(rows, ((0, 0), (0, 1)), constant_values=np.nan)
         beliefs = (
             judge.predict(Evidence.reveal(rows)),
             CircuitPredictor(self.scenarios.circuit).predict(Evidence.reveal(unlabelled)),
         )
-        theirs, ours = (
+        by_judge, by_circuit = (
             np.einsum("rdc,rc->rd", own.reshape(*draws.shape[:2], -1), np.nan_to_num(targets)) + LEAST_CHANCE
             for own in beliefs
         )
         return np.asarray(
-            (np.log(theirs / ours) + np.random.default_rng(seed).gumbel(size=ours.shape)).argmax(1)
+            (
+                np.log(by_judge / by_circuit) + np.random.default_rng(seed).gumbel(size=by_circuit.shape)
+            ).argmax(1)
         )
 
 
 def _outcomes(targets: Floats, has_classes: bool) -> Floats:
+    """The targets as columns of the joint model: one class index, or at most the first eight numbers."""
     if has_classes:
         return np.where(targets.sum(axis=1) == 1, targets.argmax(axis=1), np.nan)[:, None]
     return targets[:, :8]
@@ -110,7 +117,7 @@ class BlindSpot(NamedTuple):
     rule: Prerequisite | None
 
     def condition(self, schema: Schema) -> str:
-        """As a price list writes a prerequisite."""
+        """The rule as a price list writes a prerequisite, such as "age>50"."""
         if self.rule is None:
             return ""
         column = schema.columns[self.rule.column]
@@ -120,6 +127,7 @@ class BlindSpot(NamedTuple):
         )
 
     def price(self, schema: Schema) -> Price:
+        """A line of a price list that keeps the policy from buying the feature in its blind spot."""
         requires = (self.condition(schema),) if self.rule else ()
         return Price(schema.names[self.column], requires=requires, forbidden=self.rule is None)
 
@@ -137,7 +145,11 @@ def blind_spot_texts(spots: list[BlindSpot], schema: Schema) -> list[str]:
 
 
 def blind_spots(values: Floats, schema: Schema, market: Market) -> list[BlindSpot]:
-    """For each feature on sale, the largest kind of case, told by one other feature, that lacks it."""
+    """Find the features for sale that were almost never recorded, for all cases or for one kind of case.
+
+    A kind of case is defined by one other feature, as in "no mammogram unless age > 50". Each feature gets at
+    most one blind spot, with a preference for large and empty ones.
+    """
     values = values[:: 1 + len(values) // MOST_ROWS]
     recorded = ~np.isnan(values)
     on_sale = market.columns_of(market.for_sale)
@@ -145,26 +157,30 @@ def blind_spots(values: Floats, schema: Schema, market: Market) -> list[BlindSpo
     best = dict[int, tuple[float, Prerequisite]]()
     never = on_sale & (counts < min(10, ALMOST_NEVER * len(values)))
     gappy = np.flatnonzero(on_sale & ~never & (counts < len(values) - FEWEST_OWED))
-    has = recorded[:, gappy].astype(np.float32)
-    for by in np.flatnonzero(~never & ~market.columns_of(market.forbidden)).tolist() if len(gappy) else ():
-        cells = values[recorded[:, by], by]
-        if schema.columns[by].levels:
-            rules = [Prerequisite(by, "!=", (code,)) for code in np.unique(cells).tolist()]
+    has_value = recorded[:, gappy].astype(np.float32)
+    for deciding in (
+        np.flatnonzero(~never & ~market.columns_of(market.forbidden)).tolist() if len(gappy) else ()
+    ):
+        cells = values[recorded[:, deciding], deciding]
+        if schema.columns[deciding].levels:
+            rules = [Prerequisite(deciding, "!=", (code,)) for code in np.unique(cells).tolist()]
         else:
             cuts = np.unique(np.quantile(cells, np.arange(1, 40) / 40, method="inverted_cdf")).tolist()
-            rules = [Prerequisite(by, relation, (cut,)) for cut in cuts for relation in (">", "<")]
+            rules = [Prerequisite(deciding, relation, (cut,)) for cut in cuts for relation in (">", "<")]
         allowed = np.array([rule.holds(values) for rule in rules]).reshape(len(rules), len(values))
-        barred = recorded[:, by] & ~allowed
+        barred = recorded[:, deciding] & ~allowed
         sizes = barred.sum(axis=1)[:, None]
-        inside = barred @ has
-        outside = allowed @ has
-        owed = sizes * outside / np.maximum(allowed.sum(axis=1), 1)[:, None]
-        is_blind = (inside <= ALMOST_NEVER * sizes) & (owed >= FEWEST_OWED + 10 * inside)
+        recorded_if_barred = barred @ has_value
+        recorded_if_allowed = allowed @ has_value
+        expected_if_barred = sizes * recorded_if_allowed / np.maximum(allowed.sum(axis=1), 1)[:, None]
+        is_blind = (recorded_if_barred <= ALMOST_NEVER * sizes) & (
+            expected_if_barred >= FEWEST_OWED + 10 * recorded_if_barred
+        )
         # The deciding feature is the more often recorded, so the rules cannot go round in a circle.
-        is_blind &= (outside >= 0.9 * counts[gappy]) & (counts[by] > counts[gappy])
-        is_blind &= market.item_of[by] != market.item_of[gappy]
+        is_blind &= (recorded_if_allowed >= 0.9 * counts[gappy]) & (counts[deciding] > counts[gappy])
+        is_blind &= market.item_of[deciding] != market.item_of[gappy]
         for rule, place in zip(*np.nonzero(is_blind), strict=True):
-            merit = float(sizes[rule, 0] - inside[rule, place] / ALMOST_NEVER)
+            merit = float(sizes[rule, 0] - recorded_if_barred[rule, place] / ALMOST_NEVER)
             if merit > best.get(column := int(gappy[place]), (-1.0,))[0]:
                 best[column] = merit, rules[rule]
     spots = [BlindSpot(column, None) for column in np.flatnonzero(never).tolist()]

@@ -22,19 +22,22 @@ MOST_ENTRIES = 15
 class Entry(NamedTuple):
     name: str
     share: float
-    """Of the cases, those that pay for it."""
+    """The share of the cases that pay for the purchase."""
     total: float
     """What it costs over all the cases. A shared fee counts towards the first purchase that needs it."""
     changed: float | None
     """The share of the cases that get another answer without it, if the answers are classes or treatments."""
     cost_change: float | None
-    """How much more a case costs without it. This and the rest are None if it is mandatory."""
+    """How much more a case costs without the purchase. It is None for a mandatory one, as is `loss`."""
     loss: Estimate | None
     """The deciding metric without it, less that with it."""
 
 
 def ledger(assessment: Assessment) -> list[Entry]:
-    """The purchases that cost most in all. Without one, the same policy buys what it then would."""
+    """An entry for each of the purchases that cost most in all.
+
+    The effect of a purchase is measured by forbidding it, so the policy may buy something else instead.
+    """
     model = assessment.model
     sampling = assessment.cases.sampling
     charges = _charges(assessment)
@@ -70,6 +73,7 @@ def _charges(assessment: Assessment) -> Floats:
 
 
 def _with_effects(entry: Entry, assessment: Assessment, item: int, picks: Ints) -> Entry:
+    """Add to an entry what changes when the cases `picks` are rerun without its item."""
     model = assessment.model
     cases = assessment.cases[picks]
     before = assessment.run[picks]
@@ -91,7 +95,7 @@ def _without(model: Model, item: int) -> Model:
 
 
 def _rerun(model: Model, cases: Cases, before: Run, reached: Ints) -> Run:
-    """The run in which the cases that were `reached` go by another model."""
+    """A copy of the run `before`, in which the cases at the indices `reached` are rerun with `model`."""
     if not len(reached):
         return before
     trace, beliefs = model.replay(cases[reached].records, "")

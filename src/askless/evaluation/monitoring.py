@@ -1,7 +1,8 @@
 """Compare a model's live cases with what it expected of them, and name what has moved.
 
-Each series is counted at the cuts of its expectation, in the whole log and in ever shorter recent parts of
-it. Each count gets Fisher's exact test, and Bonferroni's rule shares the false alarms among all the tests.
+A series is one value per case, such as the bill or a feature. The fit recorded the share of held-out cases at
+some cut points of each series. Those shares are compared with the log's, in the whole log and in ever shorter
+recent windows. Each comparison is Fisher's exact test, with a Bonferroni correction over all.
 """
 
 import math
@@ -21,7 +22,10 @@ from askless.fitted.expectation import OPENING, Expectation, Series, Tally, hits
 FALSE_ALARMS = 0.02
 """The most that the chance of any alarm may be, on a log of cases like the held-out ones."""
 SMALLEST_SHIFT = 0.15
-"""In Cohen's h, which is 50% against 57%, or 2% against 5%. A long log would else show every trifle."""
+"""The least shift that can raise an alarm, in Cohen's h: 50% against 57%, or 2% against 5%.
+
+Without such a floor, a long log would raise alarms for trifles.
+"""
 WORSE = 1.1
 """A loss is no alarm until it is this many times the expected one."""
 SHORTEST_WINDOW = 30
@@ -30,18 +34,20 @@ SLIGHT_RESCALING = 1.5
 CLEAR_RESCALING = 4
 """From this factor on, the values themselves must have changed, as with a new unit."""
 KINDS = ("answers", "unavailable", "quality", "coverage", "bill", "prediction", "path", "asked")
-"""Causes come before their effects."""
+"""The kinds of alarm, causes before their effects. "answers" means the values of a feature."""
 VERBS = {"asked": "is asked for", "unavailable": "comes back unavailable"}
 
 
 @dataclass(frozen=True, eq=False)
 class Alarm:
+    """The result of one check. `Watch` reports only those that are significant."""
+
     kind: str
     feature: str
     chance: float
-    """Of a gap this large in this one check, had nothing changed."""
+    """The p-value, corrected for the cuts and windows of this check, but not for the other checks."""
     since: int
-    """The case from which it shows most clearly."""
+    """The index of the case from which the change shows most clearly."""
     text: str
     marks: Floats
     """For each case, what was counted; NaN where it does not apply."""
@@ -52,7 +58,7 @@ class Alarm:
 
 @dataclass(frozen=True, eq=False)
 class Watch:
-    """`tested` is the policy's run over the log's cases, in their order."""
+    """The checks of one log. `tested` is the policy's run over the log's cases, in their order."""
 
     tested: Assessment
     expectation: Expectation
@@ -92,9 +98,12 @@ class Watch:
 
     @cached_property
     def _raised(self) -> list[Alarm]:
-        own = self.tested
+        """The checks that stay significant after the Bonferroni correction, in the order of `KINDS`."""
+        tested = self.tested
         model = self.tested.model
-        seen = observe(model.schema, model.market, model.task, own.cases.rows, own.trace, own.beliefs)
+        seen = observe(
+            model.schema, model.market, model.task, tested.cases.rows, tested.trace, tested.beliefs
+        )
         pairs = ((series, self.expectation.tallies.get(f"{series.kind} {series.feature}")) for series in seen)
         checks = [self._shift(series, tally) for series, tally in pairs if tally and _varies(series, tally)]
         checks += self._outcome_checks
@@ -110,6 +119,7 @@ class Watch:
         return bool(self._outcome_checks)
 
     def _shift(self, series: Series, tally: Tally) -> Alarm:
+        """Test one series against its expected shares, and describe the cut at which they differ most."""
         cases = np.flatnonzero(~np.isnan(series.values))
         counted = hits(series.values[cases], np.array(tally.cuts), series.is_ordered)
         shares = np.array(tally.shares)
@@ -141,20 +151,20 @@ class Watch:
 
     def _outcomes(self) -> Iterator[Alarm]:
         """Quality against the held-out figures of the fit, and coverage against the promise."""
-        own = self.tested
+        tested = self.tested
         model = self.tested.model
         truth = self.tested.cases.truth
-        if truth is None or not own.cases.scored.any():
+        if truth is None or not tested.cases.scored.any():
             return
         task = model.task
-        scored = own.cases.scored
+        scored = tested.cases.scored
         history = model.history
-        watched = [miss for miss in task.misses(own) if not np.isnan(miss[1]).all()]
+        watched = [miss for miss in task.misses(tested) if not np.isnan(miss[1]).all()]
         yield from (_excess("quality", *miss, history.held_out_rows) for miss in watched)
-        if truth.shape != own.beliefs.shape:
+        if truth.shape != tested.beliefs.shape:
             return
-        if own.regions is not None and task.regions and model.conformal:
-            misses = np.where(scored, ~task.regions.hold(own.regions, truth), np.nan)
+        if tested.regions is not None and task.regions and model.conformal:
+            misses = np.where(scored, ~task.regions.hold(tested.regions, truth), np.nan)
             expected = 1 - model.conformal.coverage
             yield _excess(
                 "coverage",
@@ -168,7 +178,7 @@ class Watch:
         if model.expectation is None or task.targets_are_estimates:
             warn("The model does not record what quality to expect here, so that can raise no alarm.")
             return
-        right = task.hits(own.beliefs, truth)
+        right = task.hits(tested.beliefs, truth)
         fitted = history.scores[0]
         if right is not None and fitted.accuracy is not None:
             what = "The share of wrong answers"
@@ -176,7 +186,7 @@ class Watch:
             expected = 1 - fitted.accuracy
         else:
             what = "The mean loss"
-            losses = task.objective.loss(own.beliefs, truth)
+            losses = task.objective.loss(tested.beliefs, truth)
             expected = fitted.loss
         yield _excess("quality", what, np.where(scored, losses, np.nan), expected, history.held_out_rows)
 
@@ -235,6 +245,7 @@ def _varies(series: Series, tally: Tally) -> bool:
 
 
 def _windows(count: int) -> list[int]:
+    """The sizes of the windows to test: all cases, the latest half, the latest quarter, and so on."""
     return [
         count >> halved
         for halved in range(count.bit_length())
@@ -243,25 +254,27 @@ def _windows(count: int) -> list[int]:
 
 
 def _chances(counted: Floats, shares: Floats, cases: int, open_from: Ints) -> Floats:
-    """Per cut, the least two-sided chance over the windows, times their number.
+    """Per cut, the least two-sided p-value over the windows, times the number of windows.
 
-    Cheap cases finish first, so those still open in a window count as whatever makes its gap smallest.
+    Cheap cases finish first, so the finished ones are a biased sample. The cases that are still open in a
+    window are therefore counted in whichever way brings it nearest to the expected share.
     """
     finished = np.array(_windows(len(counted)))
-    now = counted[::-1].cumsum(axis=0)[finished - 1]
-    then = (shares * cases).round()
+    live_counts = counted[::-1].cumsum(axis=0)[finished - 1]
+    held_out_counts = (shares * cases).round()
     sizes = (finished + open_from[-finished])[:, None]
-    now = np.clip((shares * sizes).round(), now, now + open_from[-finished, None])
+    live_counts = np.clip((shares * sizes).round(), live_counts, live_counts + open_from[-finished, None])
     is_large = (
-        2 * np.abs(np.arcsin(np.sqrt(now / sizes)) - np.arcsin(np.sqrt(shares.clip(0, 1)))) >= SMALLEST_SHIFT
+        2 * np.abs(np.arcsin(np.sqrt(live_counts / sizes)) - np.arcsin(np.sqrt(shares.clip(0, 1))))
+        >= SMALLEST_SHIFT
     )
-    drawn = hypergeom(cases + sizes, now + then, sizes)
-    tails = 2 * np.minimum(drawn.cdf(now), drawn.sf(now - 1))
+    null_distribution = hypergeom(cases + sizes, live_counts + held_out_counts, sizes)
+    tails = 2 * np.minimum(null_distribution.cdf(live_counts), null_distribution.sf(live_counts - 1))
     return np.asarray(np.where(is_large, tails, 1).min(axis=0) * len(sizes))
 
 
 def _change_point(marks: Floats, share: float) -> int:
-    """The start of the last stretch that the expected share explains worst."""
+    """The index from which the marks differ most from the expected share, by the likelihood ratio."""
     sizes = np.arange(len(marks), 0, -1)
     counts = marks[::-1].cumsum()[::-1]
     share = min(max(share, 1e-4), 1 - 1e-4)
@@ -270,6 +283,10 @@ def _change_point(marks: Floats, share: float) -> int:
 
 
 def _excess(kind: str, what: str, losses: Floats, expected: float, cases: int) -> Alarm:
+    """A one-sided test of whether recent losses exceed `expected`, which was measured on `cases` rows.
+
+    Losses of 0 and 1 get Fisher's exact test, and others a normal approximation.
+    """
     known = np.flatnonzero(~np.isnan(losses))
     found = []
     for size in (sizes := _windows(len(known))):

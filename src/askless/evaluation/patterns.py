@@ -25,7 +25,11 @@ class CommonPath(NamedTuple):
 
 
 def commonest_paths(assessment: Assessment, count: int = 6) -> list[CommonPath]:
-    """Whole paths if the commonest cover a fair share of the cases; else their longest starts that do."""
+    """The commonest sequences of purchases.
+
+    They are cut to their first purchases, as far as is needed for them to cover `ENOUGH_COVERED` of the
+    cases.
+    """
     weights = assessment.cases.sampling.row_weights(len(assessment))
     for depth in range(LONGEST_PATH, 0, -1):
         cases: dict[tuple[tuple[str, ...], bool], list[int]] = {}
@@ -46,7 +50,7 @@ class Purchases:
     """The share of all cases that bought each."""
     segmented_by: str
     shares: dict[str, Floats]
-    """The same per class, or per quartile of a number; the largest segments only."""
+    """Those shares within each class, or each quartile of a number. Only the largest segments are kept."""
 
 
 def purchases(assessment: Assessment, most_segments: int = 10) -> Purchases:

@@ -20,7 +20,7 @@ from askless.tasks.metrics import Cases
 MATTERING_SHARE = 0.05
 """Gaps matter if they move the mean bill by more than this share."""
 FEWEST_ROWS = 30
-"""Fewer cannot show what their empty cells might hold."""
+"""With fewer rows than this, the empty cells are not imputed by default."""
 MOST_ROWS = 1000
 _MARK = re.compile(rf"{JOINT}\s*({UNAVAILABLE}|\?)\s*({JOINT}|$)", re.IGNORECASE)
 
@@ -48,13 +48,16 @@ def read_unavailable(
 def with_unavailable(
     cases: Cases, table: Table, model: Model, as_live: bool = False, as_recorded: bool = False
 ) -> Cases:
-    """A model that was fitted to real gaps takes those of later tables to be real too."""
+    """Mark the empty cells that could not be had live either.
+
+    For a model that was fitted with `as_recorded`, that is all of them, unless `as_live` is set.
+    """
     as_recorded = as_recorded or (not as_live and model.history.parameters.get("as_recorded", False))
     return replace(cases, unavailable=read_unavailable(table, model.schema, cases.rows, as_live, as_recorded))
 
 
 def unasked_cells(market: Market, cases: Cases) -> Bools:
-    """The empty cells that a live case could buy. Behind an unmet prerequisite, a gap is as it should be."""
+    """The empty cells that a live case could buy. Those whose prerequisite is not met do not count."""
     cells: Bools = np.isnan(cases.rows) & market.columns_of(market.for_sale)
     for others in (cases.unavailable, cases.volunteered):
         cells = cells if others is None else cells & ~others

@@ -13,6 +13,7 @@ from askless.tasks.metrics import Grid, amount, counted
 
 
 def conditions(assessment: Assessment, files: Mapping[str, Path]) -> list[tuple[str, str]]:
+    """The facts under which a test was run, as pairs of a title and a text. Unset ones are left out."""
     model = assessment.model
     terms = assessment.model.terms
     facts = {

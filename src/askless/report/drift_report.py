@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 DropOuts: TypeAlias = Counter[tuple[int, str]]
-"""By the number of answers given and the question that was open."""
+"""Counts of unfinished interviews, by the number of answers given and the question that was open."""
 MOST_PLOTS = 12
 MOST_NAMED = 12
 STRETCHES = 20
@@ -36,7 +36,7 @@ def consequences_heading(watch: Watch) -> str:
 
 
 def checked(watch: Watch) -> str:
-    """What an alarm could have been about."""
+    """Sentences that list what monitoring checked."""
     test = watch.tested
     asked = list(compress(test.model.schema.names, np.any(test.trace.asked, axis=0)))
     parts = ["the bill", "the predictions", "the first requests", "how often each feature is asked for"]
@@ -65,6 +65,7 @@ def tables(watch: Watch, dropped: DropOuts) -> list[Grid]:
 
 
 def record(watch: Watch, whens: list[str], dropped: DropOuts) -> dict[str, Any]:
+    """The JSON output. `whens` names each case of the log, by its row and any time."""
     alarms = [
         {"kind": alarm.kind}
         | ({"feature": alarm.feature} if alarm.feature else {})
@@ -103,6 +104,7 @@ def write_page(
 
 
 def _course(alarm: Alarm, ax: "Axes") -> None:
+    """Plot the quantity behind an alarm through the log, and shade the cases since it changed."""
     from askless.report.plots import BLUE, GREY, INK
 
     known = np.flatnonzero(~np.isnan(alarm.marks))

@@ -89,6 +89,7 @@ def _answer(assessment: Assessment, step: Ask | Stop) -> str:
 
 
 def _belief(assessment: Assessment, step: Ask | Stop) -> str:
+    """The risk or the answer at one step, with the answer's probability if it is a class."""
     if risk := risk_in_words(assessment.model.task, step):
         return risk
     if (

@@ -34,7 +34,7 @@ NARROW = 4.2
 """Widths of plots in inches. A wide plot is drawn at both, as a phone would shrink its text too far."""
 FEATURES_SHOWN = 15
 CLASSES_SHOWN = (10, 4)
-"""In the wide and in the narrow drawing."""
+"""The most classes in the wide and in the narrow plot of purchases."""
 OPENINGS = {
     None: "The policy decides, case by case, which feature to get next and when to stop.",
     STAGED: "The policy decides, case by case, when to stop getting features.",
@@ -68,7 +68,7 @@ def write_page(
     breakdowns: words.Breakdowns,
     files: Mapping[str, Path] | None = None,
 ) -> None:
-    """`files` are those that the test rests on, by what the page calls them."""
+    """Write the report. `files` are the inputs whose checksums it lists, by their titles on the page."""
     with progress.task("Writing the report"):
         page = template("report.html").render(
             task=assessment.model.task,
@@ -211,4 +211,5 @@ def as_svg(
 
 
 def _local(name: str) -> str:
+    """An XML name without its namespace."""
     return name.rpartition("}")[2]

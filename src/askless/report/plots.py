@@ -34,9 +34,9 @@ _LINES: dict[str, dict[str, Any]] = {
     RANDOM: {"label": BASELINE_TITLES[RANDOM], "color": GREY, "linestyle": ":"},
 }
 LETTERS_PER_INCH = 12
-"""Of small text, less the share of the width that the names of the rows take."""
+"""About how many small letters fit in an inch of the plot, allowing for the names of the rows."""
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-"""For every text that holds a user's words, in which $ is a currency."""
+"""Options for any text that holds a user's words, so that Matplotlib does not read $ as mathematics."""
 
 
 def curve(simulation: Simulation, ax: Axes | None = None) -> Axes:
@@ -210,6 +210,7 @@ def legend_above(ax: Axes, columns: int) -> None:
 
 
 def _columns(points: list[Point]) -> np.ndarray:
+    """Four arrays: the points' positions, their values, and the two ends of their intervals."""
     return np.array([(place, *found) for place, found in points]).T
 
 

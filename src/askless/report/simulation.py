@@ -1,4 +1,4 @@
-"""The part of an assessment that users are promised."""
+"""The public result of `simulate`. It wraps the internal `Assessment`, whose interface may change."""
 
 import math
 from dataclasses import dataclass

@@ -31,6 +31,7 @@ FEW_OF_A_CLASS = 20
 NOTABLE_HARM = 0.015
 """A smaller loss in the recall of a class might not even show in whole percentages."""
 NEARLY_EVERYONE = 0.95
+"""The report warns if at least this share of the cases gets the same answer."""
 MOST_NAMED = 3
 MOST_LISTED = 8
 RIVALS = {
@@ -45,12 +46,14 @@ OTHER_COST = 0.1
 
 
 class Finding(NamedTuple):
+    """A headline of the report, and the sentences under it."""
+
     headline: str
     text: str
 
 
 def saved(assessment: Assessment) -> Finding:
-    """Against current practice, and against the best simple alternative."""
+    """What the policy saves against current practice, and against the best simple alternative."""
     market = assessment.model.market
     own = assessment.estimates
     bill, per_thousand = assessment.practice
@@ -76,9 +79,10 @@ def _share_saved(share: float) -> str:
 
 
 def lost(assessment: Assessment) -> Finding:
-    """Against what the saving is measured against, and against the model in use today.
+    """The quality that the policy loses against all features or today's panel, and against today's model.
 
-    The user's own requirement makes the headline, and otherwise any clear loss in what counts.
+    If the user required a sensitivity or a specificity, that makes the headline. Otherwise the first clear
+    loss in a metric that matters does.
     """
     if (main := assessment.main_metric) is None:
         return Finding("Not measured", "These cases have no target to check the answers against.")
@@ -146,7 +150,8 @@ def _against_requirement(assessment: Assessment) -> Finding | None:
 def _counts(task: Task, metric: Metric) -> bool:
     """Whether a loss in a metric other than the main one can make the headline.
 
-    With a scoring, that is only so for the findings that the user named, where the product is an answer.
+    Without a scoring, any metric with a unit can. With one, only the sensitivity and the specificity can, and
+    only if the model gives classes rather than risks.
     """
     if task.scoring is None:
         return bool(metric.unit)
@@ -218,7 +223,7 @@ def _listed(features: list[str]) -> str:
 
 
 def _changed(assessment: Assessment) -> tuple[str, str] | None:
-    """Overall agreement hides what happens to a rare answer."""
+    """How many of today's decisions change. The answer that is kept least is named, as totals hide it."""
     if not assessment.decisions:
         return None
     label, own = min(assessment.decisions.items(), key=lambda pair: pair[1].share.value)
@@ -308,6 +313,7 @@ def _beaten_by_orders(assessment: Assessment) -> list[str]:
 
 
 def _class_cautions(assessment: Assessment) -> list[str]:
+    """Sentences on the classes that the policy recognises poorly, or that have too few cases to tell."""
     target = assessment.model.task.target
     in_full = assessment.baseline(EVERYTHING)
     ours = assessment.recalls(assessment.run)

@@ -177,13 +177,16 @@ def write_page(test: RepeatsTest | OutcomeTest, path: PathLike, source: str, exa
 
 
 def _typical_patient(visits: Visits) -> Visits:
-    """One who has more visits than three in four do."""
+    """The visits of the patient at the upper quartile of the number of visits."""
     patients, counts = np.unique(visits.patient, return_counts=True)
     return visits[visits.patient == patients[np.argsort(counts, kind="stable")[3 * len(counts) // 4]]]
 
 
 def _made_up_patient(visits: Visits) -> Visits:
-    """Every test is ordered at the usual gap, and wanders about its median."""
+    """An invented patient, so that the report need not show a real one.
+
+    Every test is ordered at the median gap between visits, and its results wander about their median.
+    """
     gaps = np.diff(visits.times)[~visits.is_last[:-1]]
     times = np.arange(MADE_UP_VISITS) * (float(np.median(gaps)) if len(gaps) else 1.0)
     steps = np.random.default_rng(0).normal(0, 0.06, (MADE_UP_VISITS, visits.results.shape[1]))

@@ -97,6 +97,7 @@ def breakdown(assessment: Assessment, name: str, parts: Mapping[str, Bools]) -> 
 
 
 def fairness(assessment: Assessment, name: str, parts: Mapping[str, Bools]) -> Grid | None:
+    """A table of how often each segment's answer is a positive class, and the ratio to the highest."""
     rows = [
         [
             label,
@@ -110,10 +111,12 @@ def fairness(assessment: Assessment, name: str, parts: Mapping[str, Bools]) -> G
 
 
 def _bare(found: Estimate) -> Estimate:
+    """The estimate without its interval."""
     return Estimate(found.value, math.nan, math.nan)
 
 
 def ledger_table(assessment: Assessment) -> Grid | None:
+    """A table of what each purchase costs, and of what changes without it."""
     metric = assessment.deciding_metric
     spent = assessment.estimates[MEAN_COST].value
     rows = []
@@ -126,8 +129,10 @@ def ledger_table(assessment: Assessment) -> Grid | None:
         if assessment.model.task.labels:
             changed = "" if entry.changed is None else f"{1000 * entry.changed:.0f}"
             row["Answers in 1,000 that it changes"] = changed
-        saved = "mandatory" if entry.cost_change is None else MEAN_COST.show(entry.cost_change, spent, "+")
-        row["Mean cost without it"] = saved
+        cost_change = (
+            "mandatory" if entry.cost_change is None else MEAN_COST.show(entry.cost_change, spent, "+")
+        )
+        row["Mean cost without it"] = cost_change
         if metric:
             scale = assessment.estimates[metric].value
             loss = entry.loss
@@ -221,15 +226,16 @@ def remarks(assessment: Assessment) -> list[str]:
         )
     if respelled := found["respelled_labels"]:
         lines.append(f"Labels {listing(respelled)} were read as {listing(respelled.values())}.")
-    if strangers := found["unseen_categories"]:
-        cells = counted(sum(strangers.values()), "cell")
+    if unseen_categories := found["unseen_categories"]:
+        cells = counted(sum(unseen_categories.values()), "cell")
         lines.append(
-            f"Read as 'other': {cells} with a category unknown to the model, in {listing(strangers)}."
+            f"Read as 'other': {cells} with a category unknown to the model, in {listing(unseen_categories)}."
         )
     return lines
 
 
 def saving(assessment: Assessment) -> str:
+    """Two sentences on what current practice costs, and what the policy saves against it."""
     bill, saved = assessment.practice
     practice = (
         "what these rows have on record" if assessment.today.panel is None else "the panel ordered today"

@@ -44,6 +44,8 @@ _OF_A_HISTORY = 'Send a JSON object such as {"history": [{"time": 0, "test": "Na
 
 
 class Refusal(Exception):
+    """An error that is sent to the client, with its HTTP status and the field of the request at fault."""
+
     def __init__(self, status: int, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.status = status
@@ -64,7 +66,10 @@ class _Service(NamedTuple):
 def create_app(
     served: Interviewer | VisitModel, token: str | None = None, max_body: int = 2**20, threads: int = 1
 ) -> FastAPI:
-    """Warm the model and build its service. The page and /health need no token, and tell nothing."""
+    """Warm up the model and build its service.
+
+    The page and /health need no token, since they reveal nothing about the model.
+    """
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise AsklessError("The token must be one or more ASCII letters, digits or signs, with no spaces.")
     if isinstance(served, VisitModel):
@@ -89,7 +94,8 @@ def create_app(
     app.add_exception_handler(HTTPException, _refuse)
     pool = ThreadPoolExecutor(threads)
     described = service.description.model_dump_json()
-    # Requests run in other contexts, so the wording is settled here.
+    # Messages name options as the command or as Python does. Requests run in other contexts, which would
+    # lose that setting, so it is captured here.
     answer = keeping_wording(service.answer)
     too_large = f"The body is over {max_body:,} bytes. Send less, or raise {option('max_body')}."
 
@@ -169,7 +175,7 @@ def _parse_case(body: bytes, service: _Service) -> BaseModel:
 
 
 async def _body(request: Request, most: int, too_large: str) -> bytes:
-    """Count what arrives, since a chunked request states no length."""
+    """Read the body, up to `most` bytes. The bytes are counted, since a chunked request states no length."""
     body = bytearray()
     try:
         async for part in request.stream():
@@ -182,6 +188,7 @@ async def _body(request: Request, most: int, too_large: str) -> bytes:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object, and refuse a repeated key, of which `json` would silently keep the last."""
     members = dict(pairs)
     if len(members) < len(pairs):
         name = Counter(name for name, _ in pairs).most_common(1)[0][0]
@@ -208,7 +215,7 @@ def _answer_history(model: VisitModel, case: visits.History) -> visits.Orders:
 
 
 def _schema_of(request: type[BaseModel]) -> dict[str, Any]:
-    """With its parts written out in place, since a reference to them would not hold inside openapi.json."""
+    """A request's JSON schema with its definitions inlined, as references would break in openapi.json."""
     schema = request.model_json_schema()
     text = json.dumps({key: part for key, part in schema.items() if key != "$defs"})
     for name, part in schema.get("$defs", {}).items():
@@ -232,6 +239,7 @@ def _json(text: str, status: int = 200, headers: dict[str, str] | None = None) -
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
+    """Turn an error into a JSON reply. A known route with a trailing slash is redirected instead."""
     path = request.url.path
     if isinstance(error, HTTPException) and path.endswith("/") and path[:-1] in _ROUTES:
         return Response(status_code=307, headers={"Location": f"../{path.split('/')[-2]}"})

@@ -29,6 +29,7 @@ _BELIEF = (
     "errors",
     "because",
 )
+"""The fields of a `Step` that reveal what the model believes. They are null under --hide-belief."""
 
 
 class Case(BaseModel):

@@ -66,11 +66,12 @@ def describe(model: VisitModel) -> VisitDescription:
 
 
 def answer(model: VisitModel, case: History) -> Orders:
+    """Decide on each order in a patient's history, which is read as a long table of one patient."""
     layout = model.layout
     count = len(case.history)
     answers = {fold_name(name): value for name, value in case.answers.items()}
-    if strangers := answers.keys() - set(map(fold_name, model.given.sources)):
-        raise AsklessError(f"The model has no given column {min(strangers)!r}. GET /v1/model lists them.")
+    if unknown_names := answers.keys() - set(map(fold_name, model.given.sources)):
+        raise AsklessError(f"The model has no given column {min(unknown_names)!r}. GET /v1/model lists them.")
     cells: dict[str, list[object]] = {
         layout.id: ["patient"] * count,
         str(layout.time): [row.time for row in case.history],

@@ -1,4 +1,8 @@
-"""Which of the numbers in the items of a scale are answers, and which are slips or stand for no answer."""
+"""Infer the range of valid answers to the items of a questionnaire scale.
+
+For example, if the items hold 1 to 5 and a few 9s, the range is 1 to 5, and 9 is a typing error or a code for
+"no answer".
+"""
 
 import numpy as np
 
@@ -7,7 +11,7 @@ from askless.core.arrays import Bools, Floats, Ints
 COMMON_SHARE = 0.02
 """An answer is common from this share of the cells."""
 RARER = 20
-"""An end that is so many times rarer than the nearest common answer is suspect."""
+"""An extreme value is suspect if it is this many times rarer than the nearest common answer."""
 # Degrees of evidence, in standard errors. A zero needs the least, being the usual code for no answer.
 LIKELY = 2.0
 CLEAR = 3.0
@@ -29,7 +33,11 @@ def answer_range(items: Floats, signs: Ints, labelled: Floats) -> tuple[float, f
 
 
 def _top_is_stray(items: Floats, signs: Ints, answers: Floats, is_labelled: bool) -> bool:
-    """People who give a real top answer lean that way on the other items too. Failing that, counts decide."""
+    """Whether the highest of the sorted `answers` is no real answer. Negate the values to test the lowest.
+
+    People who give a real top answer tend to answer the other items in the same direction. Where that does
+    not settle the matter, the gap to the next value and the counts decide.
+    """
     counts = np.bincount(np.searchsorted(answers, items[~np.isnan(items)]), minlength=len(answers))
     is_common = counts >= COMMON_SHARE * counts.sum()
     inner = int(max(np.flatnonzero(is_common[:-1]), default=len(answers) - 2))
@@ -56,9 +64,10 @@ def _top_is_stray(items: Floats, signs: Ints, answers: Floats, is_labelled: bool
 
 
 def _leanings(items: Floats, signs: Ints, top: float) -> Floats:
-    """Per cell, how far the row's other items point towards a high answer to this one; NaN without any.
+    """Per cell, how strongly the row's other items suggest a high answer to this one; NaN without any.
 
-    The `top` is left out where it looks skipped: on items of both signs, on all, or as a row's last zeros.
+    The value `top` is ignored in rows where it looks like a code for "skipped": if it is given to both plain
+    and reversed items, if it is given to all items, or if it is zero and fills the last two items.
     """
     is_top = items == top
     breaks_off = (is_top[:, -2:] if top == 0 else is_top).all(axis=1)
@@ -72,7 +81,7 @@ def _leanings(items: Floats, signs: Ints, top: float) -> Floats:
 
 
 def _mean_and_error(leanings: Floats, chosen: Bools) -> tuple[float, float]:
-    """The cells of one row count as one draw."""
+    """The mean of the chosen cells and its standard error. The cells of one row count as one draw."""
     chosen = chosen & ~np.isnan(leanings)
     if not chosen.any():
         return 0.0, np.inf

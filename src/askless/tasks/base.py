@@ -30,7 +30,7 @@ Columns: TypeAlias = Mapping[str, Table]
 
 
 class Records(NamedTuple):
-    """What was recorded for each row, as numbers. A row that cannot be used starts with NaN."""
+    """The truth of each row, such as its target, as numbers. An unusable row has NaN in its first column."""
 
     values: Floats
     respelled: dict[str, str]
@@ -40,7 +40,7 @@ class Records(NamedTuple):
 
 
 class Statements(NamedTuple):
-    """Per case, what the model stated and what happened, and the titles of the two in a plot."""
+    """The data of a calibration plot: each case's prediction, its outcome, and the two axis titles."""
 
     stated: Floats
     happened: Floats
@@ -49,16 +49,19 @@ class Statements(NamedTuple):
 
 
 class Wording(NamedTuple):
+    """The words and column names that differ between tasks."""
+
     loss: str = "Loss"
     verb: str = "predict"
     """What is done to the target, in the report's title."""
     calibration: str = "Are its answers biased?"
+    """The report's heading above the calibration plot."""
     step_field: str = ""
     """The field of a step that has the belief per label."""
     case_column: str = ""
-    """The same in the file of cases, where the label follows it."""
+    """The prefix of the columns with the belief per label in the file of cases, such as "probability"."""
     worklist_column: str = ""
-    """The column for `Task.certainty`."""
+    """The name of the worklist column that holds `Task.certainty`."""
 
 
 class Tested(Protocol):
@@ -80,7 +83,12 @@ class Tested(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Task(ABC):
-    """A new task gives the abstract methods, and overrides what else it has to say."""
+    """The base class of all tasks. A new task implements the abstract methods, and may override the others.
+
+    A belief is a predictor's output for one case, such as its class probabilities or its predicted number. A
+    choice is the answer that follows from a belief, as a number or as the index of a label. A finding is an
+    answer in one of the positive classes.
+    """
 
     target: str
     """The name of the target or outcome column."""
@@ -88,7 +96,7 @@ class Task(ABC):
     labels: tuple[str, ...] = ()
     """The possible answers as text, in the order of a belief's outputs; none for a number."""
     originals: tuple[int | float | str, ...] = ()
-    """The same as the user gave them: numbers, Booleans or text."""
+    """The labels as the user gave them: numbers, Booleans or text."""
     scoring: str | None = field(default=None, kw_only=True)
     """What the model is fitted for and judged by, as `tasks.scoring` names it.
 
@@ -96,10 +104,10 @@ class Task(ABC):
     """
 
     name: ClassVar[str]
-    """In the model file, on the command line and in the HTTP API."""
+    """The task's name in the model file, on the command line and in the HTTP API."""
     wording: ClassVar[Wording] = Wording()
     stored: ClassVar[str] = ""
-    """The task's further fields in the model file, with spaces between."""
+    """The names of the subclass's own fields that the model file stores, separated by spaces."""
     optional_roles: ClassVar[Mapping[str, str]] = {}
     """The columns that scoring can do without, each with what then happens."""
     has_classes: ClassVar[bool] = False
@@ -135,7 +143,7 @@ class Task(ABC):
         return {"target": self.target}
 
     def target_columns(self, table: Table) -> Table | None:
-        """The columns of a table that hold the truth, if the task has no one name for that."""
+        """With several targets, the columns of a table that hold them. It is None for a single target."""
         return None
 
     def with_features(self, schema: Schema, recorded: Sample, parameters: Mapping[str, Any]) -> Self:
@@ -155,7 +163,7 @@ class Task(ABC):
         return {}
 
     def outcomes(self, records: Floats) -> Floats:
-        """The part of the records that no feature may give away."""
+        """The columns of the records that hold outcomes, against which features are checked for leakage."""
         return records
 
     def learn_targets(self, recorded: Sample, seed: int) -> tuple[Self, Sample]:
@@ -191,12 +199,12 @@ class Task(ABC):
 
     @property
     def for_fallbacks(self) -> Self:
-        """The task as it answers a case that lacks evidence which the policy wants. Mostly it is the same."""
+        """The task that answers a case for which a wanted feature is unavailable. It is usually this task."""
         return self
 
     @property
     def answer_labels(self) -> tuple[str, ...]:
-        """The labels, and after them any answers that are no label."""
+        """The labels, followed by any other possible answer, such as "refer"."""
         return self.labels
 
     def answers(self, beliefs: Floats) -> NDArray[Any]:
@@ -211,16 +219,16 @@ class Task(ABC):
 
     @property
     def gives_risk(self) -> bool:
-        """Whether the product is a risk rather than an answer, so that outputs lead with it."""
+        """Whether users mainly want a probability rather than a class, so that outputs show it first."""
         return self.scoring in OF_RISKS
 
     @property
     def risk_classes(self) -> tuple[int, ...]:
-        """The classes whose chances add up to that risk. With none, each class's chance stands alone."""
+        """The classes whose probabilities add up to a case's risk. With none, each class is shown alone."""
         return ()
 
     def risks(self, beliefs: Floats) -> Floats | None:
-        """Each case's risk, if the product is one."""
+        """Each case's summed probability of the `risk_classes`, or None if there are no such classes."""
         return beliefs[..., list(self.risk_classes)].sum(axis=-1) if self.risk_classes else None
 
     def parts(self, beliefs: Floats) -> "dict[str, tuple[Task, Floats]]":
@@ -228,7 +236,7 @@ class Task(ABC):
         return {}
 
     def standard_errors(self, errors: Floats) -> dict[str, Floats]:
-        """With several targets: by name, those of each number, from those of the outputs."""
+        """With several targets, each numeric target's standard errors by name, from those of the outputs."""
         return {}
 
     def answer_columns(
@@ -251,7 +259,7 @@ class Task(ABC):
 
     @property
     def answer_headings(self) -> tuple[str, ...]:
-        """Those of `answer_columns`."""
+        """The headings of the columns that `answer_columns` returns."""
         return ("prediction",)
 
     def answer_text(self, answer: Any, digits: int = 10) -> str:
@@ -269,7 +277,7 @@ class Task(ABC):
         return self
 
     def plain(self, threshold: float | None) -> Self:
-        """The task as another model answers it: by the likeliest class, or at a threshold."""
+        """A copy that answers as an outside model would: by the likeliest class, or at a threshold."""
         return self.with_rule(None, threshold)
 
     def read_answers(self, column: Table, threshold: float | None) -> tuple[Floats, NDArray[Any]]:
@@ -293,7 +301,7 @@ class Task(ABC):
         return []
 
     def unpromised(self) -> Self:
-        """The task once the spending or the prices differ from those under which it was calibrated."""
+        """A copy without the promises of the fit, for use once the spending or the prices have changed."""
         return self
 
     @property
@@ -304,7 +312,7 @@ class Task(ABC):
     # Metrics
 
     def purchase_objective(self, recorded: Sample) -> Objective:
-        """What policies buy and stop for: the scoring, in a form that values each case's news on its own."""
+        """The loss that policies try to reduce: a stand-in for the scoring that is computed case by case."""
         return self.objective
 
     def loss(self, beliefs: Floats, truth: Floats) -> Floats:
@@ -328,11 +336,14 @@ class Task(ABC):
         """The task's metrics. Runs are judged by the first."""
 
     def matched(self, run: Run, policy: Run, cases: Cases) -> Run:
-        """A baseline's run, held to the same requirement as the policy's."""
+        """A baseline's run, with its threshold moved to match the policy's sensitivity or specificity.
+
+        The run is unchanged if the model requires neither.
+        """
         return run
 
     def alike(self, theirs: Ints, ours: Ints) -> dict[str, tuple[Bools, Bools]]:
-        """Per answer among another model's choices: its cases, and the cases that `ours` give it."""
+        """For each answer of another model, two masks: the cases that get it in `theirs` and in `ours`."""
         return {
             self.answer_labels[choice]: (theirs == choice, ours == choice) for choice in np.unique(theirs)
         }
@@ -401,7 +412,11 @@ class Task(ABC):
         return ""
 
     def misses(self, tested: Tested) -> Iterator[tuple[str, Floats, float]]:
-        """What to watch instead of the fit's loss: a name, each case's miss or NaN, and the usual share."""
+        """The error rates that monitoring should watch instead of the fit's loss.
+
+        Each is a description, a value per case (1 for a miss, 0 for none, NaN if unknown) and the expected
+        share of misses.
+        """
         return iter(())
 
     def caveats(self, tested: Tested) -> list[str]:

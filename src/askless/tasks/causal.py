@@ -1,7 +1,10 @@
-"""What logged rows say about the outcome that each treatment would have had, and so about its benefit.
+"""Estimate from logged rows the outcome that each treatment would have had.
 
-A predictor that learns benefits from masked rows averages Q(x, a) over what it cannot see. Regressing the
-logged outcome on partial evidence instead would bring the confounding back.
+Q(x, a) is the expected outcome of treatment a for a case with all the features x. A propensity is the
+probability with which a case got its treatment. Both are estimated from complete rows, with cross-fitting.
+
+A predictor that later learns benefits from masked rows averages Q(x, a) over what it cannot see. Regressing
+the logged outcome on partial evidence instead would bring the confounding back.
 """
 
 from collections.abc import Callable
@@ -23,10 +26,12 @@ CLIP = 0.02
 RARE = 0.1
 """Below this part of its share, a treatment is hardly ever given to cases like the one at hand."""
 OFTEN = 0.05
+"""Poor overlap gives a warning if it affects more than this share of the rows."""
 CONVINCING = 2.0
 """Differences between cases count only if held-out outcomes bear them out by this many standard errors."""
 FOLDS = 4
 FEWEST_FOR_LINES = 20
+"""The fewest rows on which a linear model is fitted."""
 FEWEST_FOR_TREES = 200
 MOST_LEVELS = 30
 LEAVES = 40
@@ -36,7 +41,10 @@ CHUNK = 8192
 
 @dataclass(frozen=True, eq=False)
 class Counterfactuals:
-    """Per row, the makings of an estimate of each treatment's outcome. No row's model saw its outcome."""
+    """Per row, the parts of a doubly robust estimate of each treatment's outcome.
+
+    The model that predicts a row's outcome was not trained on that row.
+    """
 
     outcome: Floats
     expected: Floats
@@ -44,6 +52,7 @@ class Counterfactuals:
     weights: Floats
     """Inverse propensities, zero for the treatments not given. Those of a treatment average 1."""
     clipped: Bools
+    """Whether the row's propensity was raised to the floor that `CLIP` sets."""
     lopsided: Bools
     """Whether some treatment is hardly ever given to cases like this."""
 
@@ -78,6 +87,8 @@ class Counterfactuals:
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """The cross-fitted estimates for a set of logged rows, from which the training targets are made."""
+
     counterfactuals: Counterfactuals
     opinions: Floats
     """Each outcome model's Q(x, a): (models, rows, treatments)."""
@@ -85,14 +96,14 @@ class Study:
     """The fold of each row."""
     sampling: Sampling
     teaching: slice
-    """The rows from whose outcomes anything was learned."""
+    """The rows whose outcomes the models were allowed to learn from."""
 
     def outcomes(self) -> Floats:
-        """Each treatment's outcome given the complete context, drawn in where the rows say little."""
+        """Each treatment's outcome given all features, shrunk where the data are weak: (rows, treatments)."""
         return self._levels() + self._differences()
 
     def _levels(self) -> Floats:
-        """Each treatment's mean outcome. One that few rows speak for is drawn towards the others."""
+        """Each treatment's mean outcome, shrunk towards the overall mean if its effective sample is small."""
         found = self.counterfactuals[self.teaching]
         sampling = self.sampling[self.teaching]
         means = sampling.mean(found.doubly_robust)
@@ -103,17 +114,26 @@ class Study:
         return levels
 
     def _differences(self) -> Floats:
-        """How each row's effects depart from the average, as far as doubly robust scores bear that out."""
+        """How each row's treatment effects differ from the average effects.
+
+        The outcome models' estimates are combined by a non-negative regression of the doubly robust scores on
+        them. The result is shrunk by its uncertainty, and is zero unless the fit is significant.
+        """
         from scipy.optimize import nnls
 
         rows = self.teaching
         sampling = self.sampling[self.teaching]
-        claims = np.stack([_departures(opinion, self.folds, self.sampling) for opinion in self.opinions])
+        model_effects = np.stack(
+            [_departures(opinion, self.folds, self.sampling) for opinion in self.opinions]
+        )
         scores = _departures(self.counterfactuals.doubly_robust[rows], self.folds[rows], sampling)
-        roots = np.sqrt(sampling.row_weights(len(scores)))[:, None]
-        mix = nnls((claims[:, rows] * roots).reshape(len(claims), -1).T, (scores * roots).ravel())[0]
-        mixed: Floats = np.tensordot(mix, claims, 1)
-        # The slope of the scores on the mix is 1, and this is its standard error times `size`.
+        root_weights = np.sqrt(sampling.row_weights(len(scores)))[:, None]
+        coefficients = nnls(
+            (model_effects[:, rows] * root_weights).reshape(len(model_effects), -1).T,
+            (scores * root_weights).ravel(),
+        )[0]
+        mixed: Floats = np.tensordot(coefficients, model_effects, 1)
+        # The slope of the scores on `mixed` is 1 by construction. Its standard error is `error / size`.
         error = sampling.error((mixed[rows] * (scores - mixed[rows])).sum(axis=1))
         size = sampling.mean(np.square(mixed[rows]).sum(axis=1))
         return mixed * (1 - (error / size) ** 2) if size > CONVINCING * error else np.zeros_like(mixed)
@@ -139,20 +159,25 @@ def study(recorded: Sample, treatments: int, seed: int, teaching: int | None = N
     shares = sampling.mean(is_given)
     if np.isnan(logged).all():
         chances = treatment_chances(sample, given, treatments, folds, seed)
-        own = chances[np.arange(len(sample)), given]
+        propensities = chances[np.arange(len(sample)), given]
         lopsided = np.any(chances < RARE * shares, axis=1)
     else:
-        own = logged * averages(is_given / logged[:, None])[given]
-        lopsided = (own < RARE * shares[given]) | (1 - own < RARE * (1 - shares[given]))
+        propensities = logged * averages(is_given / logged[:, None])[given]
+        lopsided = (propensities < RARE * shares[given]) | (1 - propensities < RARE * (1 - shares[given]))
     floor = CLIP * shares[given]
-    weights = is_given / np.maximum(own, floor)[:, None]
+    weights = is_given / np.maximum(propensities, floor)[:, None]
     expected = blended_outcomes(opinions, given[:teaching], sample[:teaching])
-    found = Counterfactuals(outcome, expected, weights / averages(weights), own < floor, lopsided)
-    return Study(found, opinions, folds, sampling, slice(teaching))
+    counterfactuals = Counterfactuals(
+        outcome, expected, weights / averages(weights), propensities < floor, lopsided
+    )
+    return Study(counterfactuals, opinions, folds, sampling, slice(teaching))
 
 
 def _departures(outcomes: Floats, folds: Ints, sampling: Sampling) -> Floats:
-    """Less each row's mean, and each treatment's mean in the fold, whose model has a level of its own."""
+    """Centre the outcomes twice: on each row's mean, and then on each treatment's mean within the fold.
+
+    Centring within folds is needed because each fold's model has an intercept of its own.
+    """
     effects: Floats = outcomes - outcomes.mean(axis=1, keepdims=True)
     for fold in np.unique(folds):
         rows = folds == fold
@@ -185,7 +210,7 @@ def outcome_opinions(
 
 
 def blended_outcomes(opinions: Floats, given: Ints, first: Sample) -> Floats:
-    """The mix of the opinions that best predicts the outcomes of the `first` rows: (rows, treatments)."""
+    """The blend of the models that best predicts the outcomes of the `first` rows: (rows, treatments)."""
     at_given = opinions[:, np.arange(len(given)), given, None]
     blend = fit_blend(at_given, first.targets, False, len(given), first.sampling.weights)
     return Blend((), *blend, False).combine(opinions)
@@ -215,6 +240,7 @@ def treatment_chances(sample: Sample, given: Ints, treatments: int, folds: Ints,
 def _cross_fit(
     opinions: Callable[[Ints, Ints], Floats], folds: Ints, sample: Sample, seed: int, label: str
 ) -> Floats:
+    """Call `opinions(train, test)` for each fold, and return the predictions in the order of the rows."""
     order = np.random.default_rng(seed).permutation(len(folds))
     most = MOST_CELLS // int(2 * len(sample.n_codes) + np.minimum(sample.n_codes, MOST_LEVELS).sum())
     splits = [(order[folds[order] != own][:most], np.flatnonzero(folds == own)) for own in np.unique(folds)]
@@ -245,23 +271,26 @@ def _design(train: Sample) -> Callable[[Floats], Floats]:
 
 
 def _linear_outcomes(train: Sample, given: Ints, treatments: int, new: Floats) -> Floats:
-    """Slopes that all treatments share, and for each a departure from them, with a penalty of its own."""
+    """Predict each treatment's outcome for the `new` rows by ridge regression: (rows, treatments).
+
+    One regression gives slopes that all treatments share. A second one per treatment fits the residuals.
+    """
     from sklearn.linear_model import RidgeCV
 
     encode = _design(train)
     outcome = train.targets[:, 0]
     inputs = encode(train.values)
-    # Large flags leave the treatments' own levels all but unpenalised.
+    # The treatment indicators are scaled by 10, so that the penalty hardly shrinks their coefficients.
     with_flags = np.hstack([inputs, 10 * np.eye(treatments)[given]])
     shared = RidgeCV(PENALTIES).fit(with_flags, outcome, train.sampling.weights)
     slopes = np.tile(shared.coef_[:-treatments], (treatments, 1))
     levels = shared.intercept_ + 10 * shared.coef_[-treatments:]
-    rest = outcome - shared.predict(with_flags)
+    residuals = outcome - shared.predict(with_flags)
     for treatment in np.flatnonzero(np.bincount(given) >= FEWEST_FOR_LINES):
         rows = given == treatment
-        own = RidgeCV(PENALTIES).fit(inputs[rows], rest[rows], train.sampling[rows].weights)
-        slopes[treatment] += own.coef_
-        levels[treatment] += own.intercept_
+        correction = RidgeCV(PENALTIES).fit(inputs[rows], residuals[rows], train.sampling[rows].weights)
+        slopes[treatment] += correction.coef_
+        levels[treatment] += correction.intercept_
     return np.concatenate([encode(new[part]) @ slopes.T + levels for part in chunks(len(new), CHUNK)])
 
 

@@ -1,4 +1,8 @@
-"""How answers that are classes are scored and told: mistakes, findings, referrals and the decision curve."""
+"""The metrics, tables and report sentences of a classifier.
+
+A finding is an answer in one of the positive classes. A referred case gets no class, and is handed to a
+person or a reference test at a fixed price.
+"""
 
 from abc import ABC
 from bisect import bisect_left
@@ -23,6 +27,7 @@ from askless.tasks.metrics import TOTAL_COST, UNBOUNDED, Cases, Grid, Metric, Ru
 from askless.tasks.risk import risk_subject
 
 MOST_CONFUSED = 12
+"""The confusion matrix is shown only for up to this many classes."""
 # The choices of a model whose scores do not say which of several classes it means.
 FINDING = -1
 NO_FINDING = -2
@@ -86,12 +91,12 @@ ANSWER_COST = Metric(
     unit="in mistakes and referrals a case",
 )
 _REQUIRED = {SENSITIVITY.key: (SENSITIVITY, SPECIFICITY), SPECIFICITY.key: (SPECIFICITY, SENSITIVITY)}
-"""What a requirement fixes, and what is then left to judge by."""
+"""By required measure: that measure, and the other one, by which runs are then compared."""
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredClasses(Task, ABC):
-    """The half of `Classify` that judges answers."""
+    """The base class of `Classify`, with its methods for scoring and describing answers."""
 
     rule: Rule = field(default_factory=Rule)
     stake: Stake | None = field(default=None, kw_only=True)
@@ -130,7 +135,7 @@ class ScoredClasses(Task, ABC):
         return replace(self, objective=LogLoss(), rule=Rule(self.rule.positive or (1,), threshold))
 
     def read_answers(self, column: Table, threshold: float | None) -> tuple[Floats, Ints]:
-        """Classes, or scores that rise with the chance of a finding."""
+        """Read another model's predictions, which are classes or scores that rise with the risk."""
         is_class = match_labels(read_labels(column, column.names[0]), self.answer_labels).index != UNSEEN_CODE
         if threshold is None and is_class.all():
             return super().read_answers(column, threshold)
@@ -152,6 +157,11 @@ class ScoredClasses(Task, ABC):
         return beliefs, plain._answered(beliefs, is_vague=len(self.labels) > 2)
 
     def _answered(self, beliefs: Floats, is_vague: bool, stakes: Floats | float = 1.0) -> Ints:
+        """The choices under these beliefs.
+
+        `is_vague` means that the beliefs come from one score for several classes. A threshold then gives only
+        `FINDING` or `NO_FINDING`.
+        """
         if not is_vague or self.rule.threshold is None:
             return self.choices(beliefs, stakes)
         return np.where(self.rule.chances(beliefs) >= self.rule.threshold, FINDING, NO_FINDING)
@@ -163,7 +173,7 @@ class ScoredClasses(Task, ABC):
     # Metrics
 
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
-        """A referred case is neither right nor wrong."""
+        """Each metric per case, the main metric first. A referred case is neither right nor wrong."""
         count = len(self.labels)
         rule = self.rule
         known = truth.sum(axis=1) == 1
@@ -211,7 +221,7 @@ class ScoredClasses(Task, ABC):
         return np.where(choices == len(self.labels), self.rule.refer_cost or 0.0, 0.0)
 
     def _costs(self, run: Run, truth: Floats, classes: Ints, known: Bools) -> Scored:
-        """`truth` has each case's stake in the column of its class."""
+        """The metrics in money, per case. `truth` has each case's stake in the column of its class."""
         is_referred = run.choices == len(self.labels)
         price = self.rule.refer_cost
         referrals = self.referral_fees(run.choices)
@@ -222,6 +232,7 @@ class ScoredClasses(Task, ABC):
         return both | {ERROR_COST: errors, TOTAL_COST: run.cost + errors + referrals}
 
     def _findings(self, choices: Ints, truth: Floats) -> Scored:
+        """Sensitivity, specificity, PPV and NPV per case: 1 if right, 0 if wrong, NaN if not counted."""
         present = self.rule.chances(truth) == 1
         found = np.isin(choices, (*self.rule.positive, FINDING))
         counts = (truth.sum(axis=1) == 1) & (choices != len(self.labels))
@@ -229,14 +240,14 @@ class ScoredClasses(Task, ABC):
         return {metric: np.where(counts & own, present == found, np.nan) for metric, own in among.items()}
 
     def matched(self, run: Run, policy: Run, cases: Cases) -> Run:
-        """Move the run's threshold until it just reaches what the policy does of the required measure."""
+        """Move the run's threshold until it just reaches the policy's sensitivity or specificity."""
         truth = cases.truth
         requirement = self.rule.requirement
         if requirement is None or truth is None or np.isnan(run.beliefs).any():
             return run
         required = _REQUIRED[requirement.measure][0]
 
-        def at(threshold: float) -> Ints:
+        def choices_at(threshold: float) -> Ints:
             moved = replace(self, rule=replace(self.rule, threshold=threshold))
             return moved._answered(run.beliefs, bool((run.choices < 0).any()), self._stakes(cases))
 
@@ -247,8 +258,10 @@ class ScoredClasses(Task, ABC):
             return run
         rising = np.append(np.unique(self.rule.chances(run.beliefs)), np.inf)
         thresholds = rising[::-1] if required is SENSITIVITY else rising
-        first = bisect_left(thresholds[:-1], True, key=lambda threshold: reached(at(threshold)) >= wanted)
-        return replace(run, choices=at(thresholds[first]))
+        first = bisect_left(
+            thresholds[:-1], True, key=lambda threshold: reached(choices_at(threshold)) >= wanted
+        )
+        return replace(run, choices=choices_at(thresholds[first]))
 
     def alike(self, theirs: Ints, ours: Ints) -> dict[str, tuple[Bools, Bools]]:
         if (theirs >= 0).all():
@@ -389,9 +402,9 @@ class ScoredClasses(Task, ABC):
             return []
         metric = _REQUIRED[requirement.measure][0]
         hits = self._findings(tested.run.choices, cases.truth)[metric]
-        is_owed = (self.rule.chances(cases.truth) == (metric is SENSITIVITY)) & cases.truth.any(axis=1)
+        is_relevant = (self.rule.chances(cases.truth) == (metric is SENSITIVITY)) & cases.truth.any(axis=1)
         # Referring a case is no miss.
-        found = metric.estimate(np.where(is_owed, hits != 0, np.nan), cases.sampling)
+        found = metric.estimate(np.where(is_relevant, hits != 0, np.nan), cases.sampling)
         if not found.high < requirement.share:
             return []
         return [
@@ -415,7 +428,10 @@ def balanced_hits(hits: Floats, truth: Floats, weights: Floats) -> Floats:
 
 
 def auroc_components(chances: Floats, negative: Bools, positive: Bools, weights: Floats) -> Floats:
-    """DeLong's components: the share of the other class against which each case is ranked rightly."""
+    """Per case, a score whose mean is the AUROC and whose spread gives its standard error.
+
+    It is built from DeLong's components: the share of the other class against which a case is ranked rightly.
+    """
     scores = np.full(len(chances), np.nan)
     if not (negative.any() and positive.any()):
         return scores

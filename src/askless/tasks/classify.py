@@ -25,9 +25,12 @@ from askless.tasks.risk import classes_text
 
 TINY_CLASS = 5
 MISTAKE_SHARE = 0.5
-"""Accuracy is half of what is bought and chosen for. The smooth other half takes most of its noise out."""
+"""Under an accuracy scoring, the share of the loss that counts mistakes.
+
+The rest is a smooth loss, which makes purchases and the choice of a policy less noisy.
+"""
 MOST_STRESS = 30.0
-"""One class counts at most this many times another, or a few of its rows would decide everything."""
+"""The largest ratio of two class weights. With more, a few rows of one class would decide everything."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,7 @@ class Classify(ScoredClasses):
         return task, _one_hot(index, order)
 
     def with_features(self, schema: Schema, recorded: Sample, parameters: Mapping[str, Any]) -> Self:
-        """With a stake, the error costs become those of a case with the mean one."""
+        """If the user named a stake, scale the error costs to those of a case with the mean stake."""
         if (name := parameters.get("stake")) is None:
             return self
         if not isinstance(self.objective, ErrorCosts):
@@ -166,17 +169,21 @@ class Classify(ScoredClasses):
 
     def unpromised(self) -> Self:
         rule = self.rule
-        if (met := rule.requirement) is None or (not met.is_promised and rule.fallback_threshold is None):
+        if (requirement := rule.requirement) is None or (
+            not requirement.is_promised and rule.fallback_threshold is None
+        ):
             return self
         effect = "The threshold stays, but may now miss it."
         if rule.fallback_threshold is not None:
             effect = "Every case now gets the cautious threshold of those that lack a test."
         warn(
-            f"The {met.measure} of {met.share:g} is promised only for the spending and prices of the fit. "
-            f"{effect} To keep the promise, fit with these settings."
+            f"The {requirement.measure} of {requirement.share:g} is promised only for the spending and "
+            f"prices of the fit. {effect} To keep the promise, fit with these settings."
         )
-        met = replace(met, is_promised=False)
-        return replace(self, rule=replace(rule.for_fallbacks, requirement=met, fallback_threshold=None))
+        requirement = replace(requirement, is_promised=False)
+        return replace(
+            self, rule=replace(rule.for_fallbacks, requirement=requirement, fallback_threshold=None)
+        )
 
     @property
     def prices_mistakes(self) -> bool:
@@ -192,12 +199,13 @@ class Classify(ScoredClasses):
         return self._scoring_as_loss
 
     def _of_finding(self, loss: LogLoss, rule: Rule) -> LogLoss:
-        """Telling two positive classes apart finds no further case, so nothing is bought for it."""
+        """The loss with the positive classes merged, since telling them apart finds no further case."""
         classes = len(self.labels)
         return replace(loss, finding=rule.is_positive(classes)) if classes > 2 else loss
 
     @property
     def _scoring_as_loss(self) -> Objective:
+        """A loss per case that stands in for the scoring, or for the costs of errors and referrals."""
         objective = self.objective
         if isinstance(objective, ErrorCosts) and self.rule.refer_cost is not None:
             return ErrorCosts(objective.table, ceiling=self.rule.refer_cost)
@@ -224,7 +232,7 @@ class Classify(ScoredClasses):
         return None
 
     def _ranking(self, beliefs: Floats, truth: Floats, sampling: Sampling) -> Floats:
-        """Per row, a score whose mean is the AUROC. Rows of one class alone count as a guess."""
+        """Per row, a score whose mean is the AUROC. It is 0.5 if the rows hold only one class."""
         rule = Rule(self.risk_classes)
         present = rule.chances(truth) == 1
         weights = sampling.row_weights(len(truth))
@@ -248,6 +256,7 @@ class Classify(ScoredClasses):
 
 
 def rule_of(task: Task) -> Rule:
+    """A classifier's decision rule, or the default rule for any other task."""
     return task.rule if isinstance(task, Classify) else Rule()
 
 

@@ -14,7 +14,10 @@ from askless.tasks.metrics import number
 
 
 class Sets:
-    """The classes within a radius of each belief, as a mask."""
+    """Prediction sets, as masks of shape (cases, classes).
+
+    A class is in the set if one minus its probability is at most the radius.
+    """
 
     noun = "sets"
     field = "prediction_set"
@@ -23,15 +26,17 @@ class Sets:
     case_columns = ("prediction_set",)
 
     def misses(self, beliefs: Floats, targets: Floats) -> Floats:
+        """Each case's nonconformity score: one minus the probability of its true class."""
         return np.asarray(1 - (beliefs * targets).sum(axis=1))
 
     def around(self, beliefs: Floats, radius: Floats, answers: NDArray[Any]) -> Bools:
-        """Under a threshold or error costs the answer need not be likely, but its set holds it."""
+        """Each case's set. It always holds the likeliest class and the answer, which may differ."""
         is_answer = answers[:, None] == np.arange(beliefs.shape[1])
         is_likeliest: Bools = beliefs == beliefs.max(axis=1, keepdims=True)
         return np.asarray(is_answer | is_likeliest | (1 - beliefs <= radius))
 
     def hold(self, regions: NDArray[Any], targets: Floats) -> Bools:
+        """Whether each case's set contains its true class."""
         return np.asarray((regions & (targets == 1)).any(axis=1))
 
     def sizes(self, regions: NDArray[Any]) -> Floats:
@@ -48,7 +53,7 @@ class Sets:
 
 
 class Intervals:
-    """The numbers within a radius of each belief, as two ends."""
+    """Prediction intervals, of shape (cases, 2): the prediction minus and plus the radius."""
 
     noun = "intervals"
     field = "interval"
@@ -57,6 +62,7 @@ class Intervals:
     case_columns = ("interval_low", "interval_high")
 
     def misses(self, beliefs: Floats, targets: Floats) -> Floats:
+        """Each case's nonconformity score: its absolute error."""
         return np.abs(beliefs - targets)[:, 0]
 
     def around(self, beliefs: Floats, radius: Floats, answers: NDArray[Any]) -> Floats:
@@ -84,12 +90,16 @@ Regions: TypeAlias = Sets | Intervals
 
 @dataclass(frozen=True)
 class Conformal:
-    """Valid only under the policy, spending, prices and given columns of its calibration."""
+    """The result of a conformal calibration.
+
+    It is valid only under the policy, spending, prices and given columns with which it was made.
+    """
 
     coverage: float
     radius: float
-    """The largest miss that is covered."""
+    """The largest nonconformity score that a set or an interval still covers."""
     rows: int
+    """The number of calibration rows."""
     gaps: tuple[float, ...] = (1.0,)
     """Rising shares of a case's requests that came back empty. Up to the first, `radius` holds."""
     wider: tuple[float, ...] = ()

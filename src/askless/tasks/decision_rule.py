@@ -25,33 +25,34 @@ CONFIDENCE = 0.9
 
 @dataclass(frozen=True)
 class Requirement:
-    """At least a `share` of the positive cases found, or of the others cleared."""
+    """A sensitivity or a specificity (the `measure`) that must be at least `share`."""
 
     measure: str
     share: float
     confidence: float = CONFIDENCE
     """The chance, over the rows that set the threshold, that the share holds in the population."""
     cases: int = 0
-    """How many cases of that kind set the threshold."""
+    """How many cases set the threshold: positive ones for a sensitivity, negative ones for a specificity."""
     is_promised: bool = False
-    """False if they were too few, or the terms have changed since."""
+    """False if those cases were too few, or if the spending or the prices have changed since."""
     other_share: float = math.nan
     """The other of the two measures, on the rows that set the threshold."""
 
     @property
     def cases_needed(self) -> int:
-        """With fewer independent draws, even the most extreme of them may be passed too often."""
+        """The fewest cases for which even their most extreme score gives a threshold that is safe enough."""
         return math.ceil(math.log(1 - self.confidence) / math.log(self.share))
 
 
 @dataclass(frozen=True)
 class Rule:
-    """By default, the answer is the objective's best class."""
+    """How class probabilities become an answer. By default, it is the class with the least expected loss."""
 
     positive: tuple[int, ...] = ()
     """The classes that count as a finding."""
     threshold: float | None = None
-    """The answer is one of them exactly if their chances add up to at least this."""
+    """The answer is a positive class exactly if the positive classes' probabilities add up to this or more.
+    """
     requirement: Requirement | None = None
     refer_cost: float | None = None
     """A case is referred if its answer is expected to cost more than this in mistakes."""
@@ -82,12 +83,12 @@ class Rule:
         return np.asarray((self.chances(truth) > 0) == (self.requirement.measure == SENSITIVITY))
 
     def signed(self, chances: Floats) -> Floats:
-        """Chances of a finding, turned so that a higher one is safer for the requirement."""
+        """Probabilities of a finding, negated for a specificity, so that higher favours the requirement."""
         assert self.requirement is not None
         return chances if self.requirement.measure == SENSITIVITY else -chances
 
     def sureness(self, beliefs: Floats) -> Floats:
-        """How surely each case would be got right, if the requirement is about it."""
+        """Per case, a score that rises with the probability of the side that the requirement is about."""
         return self.signed(self.chances(beliefs))
 
     def classes(self, beliefs: Floats, objective: Objective) -> Ints:
@@ -114,10 +115,10 @@ class Rule:
         return np.asarray((beliefs.sum(axis=-1, keepdims=True) - beliefs) * (self.mistake_cost or 1.0))
 
     def tail_losses(self, beliefs: Floats, truth: Floats, sampling: Sampling) -> Floats:
-        """Per row, a loss whose mean is about what the requirement leaves wrong of the other measure.
+        """Per row, a loss whose mean approximates the other kind of error at the required operating point.
 
-        For a sensitivity of 0.95 it is the share of negative cases that score as high as a positive one,
-        averaged over the 5% of positive cases that score lowest. The threshold will lie among those.
+        For a sensitivity of 0.95 the mean is the share of negative cases that score as high as a positive
+        one, averaged over the 5% of positive cases that score lowest. The threshold will lie among those.
         """
         assert self.requirement is not None
         is_owed = self.is_owed(truth)
@@ -127,16 +128,18 @@ class Rule:
         weights = sampling.row_weights(len(truth))
         order = np.argsort(scores[~is_owed])
         below = np.append(0, weights[~is_owed][order].cumsum())
-        passed = 1 - below[np.searchsorted(scores[~is_owed][order], scores[is_owed])] / below[-1]
-        edge = np.quantile(passed, self.requirement.share, method="inverted_cdf", weights=weights[is_owed])
-        excess = np.maximum(passed - edge, 0) / (1 - self.requirement.share)
+        error_rates = 1 - below[np.searchsorted(scores[~is_owed][order], scores[is_owed])] / below[-1]
+        rate_at_threshold = np.quantile(
+            error_rates, self.requirement.share, method="inverted_cdf", weights=weights[is_owed]
+        )
+        excess = np.maximum(error_rates - rate_at_threshold, 0) / (1 - self.requirement.share)
         mean_excess = np.average(excess, weights=weights[is_owed])
-        losses = np.full(len(truth), edge + mean_excess)
+        losses = np.full(len(truth), rate_at_threshold + mean_excess)
         losses[is_owed] += (excess - mean_excess) * weights.sum() / weights[is_owed].sum()
         return losses
 
     def parameters(self, originals: tuple[Any, ...]) -> dict[str, Any]:
-        """Those with which a fit would make this rule again."""
+        """The parameters with which a fit would make this rule again."""
         found = {
             "positive": [originals[index] for index in self.positive] or None,
             "refer_cost": self.refer_cost,

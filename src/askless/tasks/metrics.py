@@ -46,8 +46,11 @@ class Cases:
     """Targets per case and output: NaN where there is none, and all zero for a class that the model lacks."""
     sampling: Sampling = field(default_factory=Sampling)
     respelled: dict[str, str] = field(default_factory=dict)
+    """For each label that is spelled differently than in training, the label that it was taken for."""
     unseen: dict[str, int] = field(default_factory=dict)
+    """How often each label occurred that training never saw."""
     volunteered: Bools | None = None
+    """The cells that each case brings along for free."""
     unavailable: Bools | None = None
     """The empty cells that could not be had live either. The others were merely not asked."""
 
@@ -80,7 +83,7 @@ class Cases:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Where one way of buying left each case."""
+    """The result of a policy or a baseline on some cases: each case's bill, final belief and answer."""
 
     cost: Floats
     features: Ints
@@ -108,6 +111,8 @@ class Grid:
 
 @dataclass(frozen=True)
 class Metric:
+    """A measure of quality or of cost, with the rules for estimating and writing it."""
+
     key: str
     title: str
     higher_is_better: bool = False
@@ -119,7 +124,10 @@ class Metric:
     unit: str = ""
     """What follows a difference in the report. For a share, it names the failures in a thousand."""
     meaning: str = ""
-    """What follows the value, for a key figure: one that opens the report and is given per subgroup."""
+    """Words that follow the value, such as "of positives are found".
+
+    A metric that has them is a key figure: it opens the report and is given per subgroup.
+    """
 
     @property
     def name(self) -> str:
@@ -148,17 +156,18 @@ class Metric:
         return text
 
     def span(self, found: Estimate, scale: float | None = None, sign: str = "") -> str:
-        """A 95% interval."""
+        """Write a 95% interval, such as "91.0% to 95.2%"."""
         if math.isnan(found.low):
             return UNDEFINED
         return " to ".join(self.show(end, scale or found.value, sign) for end in (found.low, found.high))
 
     def brief(self, found: Estimate, scale: float | None = None) -> str:
-        """A value with its interval."""
+        """Write a value with its interval, such as "93.1% (91.0 to 95.2)"."""
         span = "" if math.isnan(found.low) else f" ({self.span(found, scale).replace('%', '')})"
         return self.show(found.value, scale) + span
 
     def verdict(self, gap: Estimate) -> str:
+        """Whether a difference is "better", "worse", "the same" or "within noise", going by its interval."""
         if not gap.sign:
             return "the same" if gap.low == gap.high == 0 else "within noise"
         return "better" if (gap.sign > 0) == self.higher_is_better else "worse"

@@ -51,6 +51,7 @@ class Regress(Task):
         return Records(numbers_of(columns["target"])[:, None], {}, {})
 
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
+        """The RMSE is no mean, so its scores are its linearisation: their mean is the RMSE."""
         errors = np.abs(self.objective.answer(run.beliefs) - truth[:, 0])
         root = math.sqrt(cases.sampling.estimate_mean(errors**2).value)
         return {RMSE: (root + errors**2 / root) / 2 if root > 0 else errors, MAE: errors}
@@ -71,7 +72,10 @@ class Regress(Task):
         return f"predict the number {self.target!r} (regression)"
 
     def loss_text(self, loss: float, without_purchases: float) -> str:
-        """To the same decimal place throughout: three digits of the error of buying nothing."""
+        """Write a mean squared error as an RMSE.
+
+        All are rounded to the same place, which gives the RMSE without purchases three digits.
+        """
         places = 2 - math.floor(math.log10(without_purchases or 1) / 2)
         return f"{round(math.sqrt(max(loss, 0)), places):,.{max(places, 0)}f}"
 

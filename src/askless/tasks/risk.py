@@ -6,13 +6,13 @@ from askless.core.arrays import Floats
 from askless.tasks.base import Task
 
 RISK = "risk"
-"""The name of its column in files, queries and forms."""
+"""The name of the risk's column in files, queries and forms."""
 MOST_CLASSES = 3
 _BARE_LABELS = ("yes", "no", "true", "false", "positive", "negative")
 
 
 def risk_text(task: Task, belief: Floats) -> str:
-    """One case's risk, such as "Risk of ill: 12%". It is empty if the task's product is an answer."""
+    """One case's risk, such as "Risk of ill: 12%". It is empty if the model reports no risks."""
     if not task.gives_risk:
         return ""
     if (risk := task.risks(belief)) is not None:
@@ -31,21 +31,21 @@ def risk_subject(task: Task) -> str:
 
 
 def classes_text(task: Task, classes: tuple[int, ...]) -> str:
-    """A label such as "1" or "yes" says nothing without the target's name."""
+    """Name some classes. A label such as "1" or "yes" gets the target's name in front: "ill = yes"."""
     labels = [task.labels[own] for own in classes]
     is_bare = any(sum(map(str.isalpha, label)) < 2 or label.lower() in _BARE_LABELS for label in labels)
     return (f"{task.target} = " if is_bare else "") + " or ".join(labels)
 
 
 def product_text(task: Task) -> str:
-    """What a model whose product is a risk gives, as a sentence."""
+    """A sentence that says which risk the model gives each case."""
     if task.risk_classes:
         return f"Each case gets its risk of {risk_subject(task)}."
     return "Each case gets its chance of every class."
 
 
 def percent(chance: float) -> str:
-    """Small risks get a decimal, since 0.6% and 1.4% may call for different actions."""
+    """Write a probability. Small ones get a decimal, since 0.6% and 1.4% may call for different actions."""
     if chance < 0.001:
         return "under 0.1%"
     if chance > 0.99:

@@ -1,4 +1,7 @@
-"""Scores that are sums of items, as a key defines them."""
+"""Questionnaire scales: scores that are sums of items, some of them reversed.
+
+The user's scoring key says which items belong to each scale, and with which sign.
+"""
 
 import os
 from collections import defaultdict
@@ -28,6 +31,8 @@ _SIGNS = dict.fromkeys(("1", "+1", "+"), 1) | dict.fromkeys(("-1", "-", "r", "re
 
 
 class Item(NamedTuple):
+    """One item of a scale. Its sign is 1, or -1 if it is reversed."""
+
     sign: int
     ends: tuple[float, float] | None = None
     """The lowest and the highest answer, if the key states them."""
@@ -42,7 +47,10 @@ class Key(dict[str, dict[str, Item]]):
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """A reversed item counts as the lowest plus the highest answer of the scale, less its own."""
+    """The columns that one scale adds up, and their signs.
+
+    A reversed item counts as `mirror` less its answer. For answers from 1 to 5, `mirror` is 6.
+    """
 
     columns: Ints
     signs: Ints
@@ -50,7 +58,7 @@ class Scale:
 
     @classmethod
     def of(cls, name: str, items: dict[str, Item], schema: Schema, values: Floats) -> "Scale":
-        """`values` must be free of the cells that `stray_answers` finds."""
+        """Build a scale from its key. The cells that `stray_answers` finds must be missing in `values`."""
         columns = _columns_of(name, items, schema)
         offered = np.append(values[:, columns], _labelled(columns, schema))
         usual = float(np.nanmin(offered) + np.nanmax(offered))
@@ -64,14 +72,16 @@ class Scale:
 
     @property
     def description(self) -> str:
-        return "a scale" + f"; reversed is {self.mirror:g} less the answer" * bool((self.signs < 0).any())
+        if (self.signs < 0).any():
+            return f"a scale; reversed is {self.mirror:g} less the answer"
+        return "a scale"
 
     @property
     def offset(self) -> float:
         return self.mirror * np.count_nonzero(self.signs < 0)
 
     def scores(self, values: Floats) -> Floats:
-        """A skipped item counts as the mean of the others. With over half skipped there is no score."""
+        """Each row's score. A skipped item counts as the mean of the others; over half skipped gives NaN."""
         keyed = values[:, self.columns] * self.signs + self.mirror * (self.signs < 0)
         answered = np.count_nonzero(~np.isnan(keyed), axis=1)
         shares = np.where(2 * answered >= len(self.signs), answered / len(self.signs), np.nan)
@@ -126,7 +136,7 @@ def stray_answers(key: Key, schema: Schema, values: Floats) -> dict[str, set[str
 
 
 def read_key(key: Any, options: ReadOptions) -> Key:
-    """`key` is a path, a data frame, or per scale a mapping of its items to their signs."""
+    """Read a scoring key from a path, a data frame, or a mapping such as {scale: {item: sign}}."""
     if isinstance(key, Key):
         return key
     if isinstance(key, dict) and all(isinstance(own, dict) for own in key.values()):
@@ -172,6 +182,6 @@ def _read_ends(table: Table, fields: dict[str, str]) -> list[tuple[float, float]
 
 
 def _sharing_a_range(items: dict[str, Item]) -> dict[str, Item]:
-    """A scale's only stated range holds for all its items."""
+    """If a scale's items state only one range, apply it to all of them."""
     stated = {item.ends for item in items.values() if item.ends}
     return {name: Item(item.sign, *stated) for name, item in items.items()} if len(stated) == 1 else items

@@ -14,9 +14,9 @@ RMSE = "rmse"
 FOR_CLASSES = (ACCURACY, BALANCED_ACCURACY, LOG_LOSS, AUROC)
 SCORINGS = (*FOR_CLASSES, RMSE)
 OF_RISKS = (LOG_LOSS, AUROC)
-"""These judge the stated chances, whatever the answer is."""
+"""The scorings that judge the predicted probabilities rather than the answers."""
 RARE_CLASS = 0.2
-"""Under this share, accuracy hardly moves with how well a class is found, and would hide what is lost."""
+"""A class is rare under this share of the rows. Accuracy would then hide how well it is found."""
 
 
 def read_scoring(name: Any) -> str | None:
@@ -70,7 +70,7 @@ def for_a_number(asked: str | None) -> str:
 
 
 def check_for_several(asked: str | None, are_numbers: bool) -> None:
-    """Several targets are judged by their errors in standard deviations, which for numbers are RMSEs."""
+    """Refuse a scoring for several targets, unless it is the RMSE and all the targets are numbers."""
     if asked is not None and not (asked == RMSE and are_numbers):
         raise AsklessError(
             f"Several targets are judged together, by their errors in standard deviations, and not by "

@@ -41,7 +41,11 @@ CORRELATION = Metric("correlation", "Correlation", True, bounds=(-1, 1), has_int
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """Its outputs are its own less `centre`, over `unit`. So its variance is its weight."""
+    """One of several targets.
+
+    The predictor's outputs for it are standardised, as (value - centre) / unit. The unit is chosen so that
+    their variance equals `weight`.
+    """
 
     task: Task
     weight: float = 1.0
@@ -54,7 +58,7 @@ class Target:
         return self.task.target
 
     def own(self, outputs: Floats) -> Floats:
-        """As the target's own task has its beliefs."""
+        """Convert standardised outputs back to the target's own number or class probabilities."""
         beliefs = outputs * self.unit + self.centre
         if not self.task.has_classes:
             return np.asarray(beliefs)
@@ -63,10 +67,14 @@ class Target:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Several(Task):
-    """Records, and the truth of a test, have a first column that is NaN only for a row without any target."""
+    """Predict several targets at once, by their squared error on a common, standardised scale.
+
+    The records, and the truth of a test, have an extra first column. It is NaN for a row without any target,
+    and otherwise zero.
+    """
 
     targets: tuple[Target, ...]
-    """Those with a column of their own come first."""
+    """The targets that have a column of their own, followed by the scales."""
 
     name = "several"
     wording = Wording("Error in SDs", calibration="")
@@ -171,9 +179,11 @@ class Several(Task):
 
     @cached_property
     def _owners(self) -> list[Target]:
+        """The target that each output belongs to. A number has one output, and classes have one each."""
         return [target for target in self.targets for _ in target.task.labels or [0]]
 
     def _split(self, outputs: Floats) -> Iterator[tuple[Target, Floats]]:
+        """Pair each target with its columns of `outputs`."""
         ends = np.cumsum([0, *(len(target.task.labels) or 1 for target in self.targets)])
         return zip(self.targets, (outputs[..., start:end] for start, end in pairwise(ends)), strict=True)
 
@@ -263,10 +273,12 @@ class Several(Task):
 
     @property
     def answer_headings(self) -> tuple[str, ...]:
-        kinds = ("prediction", "error")
-        return tuple(
-            f"{kind}_{one.name}" for one in self.targets for kind in kinds[: 2 - bool(one.task.labels)]
-        )
+        headings = []
+        for target in self.targets:
+            headings.append(f"prediction_{target.name}")
+            if not target.task.labels:
+                headings.append(f"error_{target.name}")
+        return tuple(headings)
 
     def answer_text(self, answer: Any, digits: int = 10) -> str:
         return ", ".join(f"{t.name} {t.task.answer_text(answer[t.name], digits)}" for t in self.targets)
@@ -277,17 +289,22 @@ class Several(Task):
     # Metrics
 
     def _each(self, run: Run, truth: Floats) -> Iterator[tuple[Target, Run, Floats]]:
+        """For each target: the target, its part of the run and its truth, both in its own units."""
         for (target, part), (_, own) in zip(self._split(run.beliefs), self._split(truth[:, 1:]), strict=True):
             beliefs = target.own(part)
             yield target, replace(run, beliefs=beliefs, choices=target.task.choices(beliefs)), own
 
     def score(self, run: Run, truth: Floats, cases: Cases) -> Scored:
-        """For classes, the error is the root of the Brier score over that of guessing."""
+        """The weighted mean of the targets' errors, in standard deviations.
+
+        For a number, the error is the RMSE. For classes, it is the root of the Brier score over that of
+        guessing.
+        """
         is_scored = ~np.isnan(truth[:, 0])
         total = np.zeros(len(truth))
         weight = 0.0
-        for target, own, right in self._each(run, truth):
-            losses = ((own.beliefs - right) ** 2).sum(axis=1) / target.unit**2 / target.weight
+        for target, target_run, target_truth in self._each(run, truth):
+            losses = ((target_run.beliefs - target_truth) ** 2).sum(axis=1) / target.unit**2 / target.weight
             if (root := math.sqrt(cases.sampling.estimate_mean(losses).value)) >= 0:
                 influence = (
                     np.nan_to_num(losses - root**2)
@@ -302,18 +319,22 @@ class Several(Task):
     def _per_target(self, run: Run, cases: Cases, errors: Floats | None) -> dict[str, dict[Metric, Any]]:
         found = {}
         stated = {} if errors is None else self.standard_errors(errors)
-        for target, own, right in self._each(run, cases.truth) if cases.truth is not None else ():
-            if not (known := ~np.isnan(right[:, 0])).any():
+        for target, target_run, target_truth in (
+            self._each(run, cases.truth) if cases.truth is not None else ()
+        ):
+            if not (known := ~np.isnan(target_truth[:, 0])).any():
                 continue
-            scores = target.task.score(own[known], right[known], some := cases[known])
+            scores = target.task.score(target_run[known], target_truth[known], known_cases := cases[known])
             if target.name in stated:
-                misses = np.abs(own.beliefs - right)[known, 0]
-                scores[CORRELATION] = _correlation(own.beliefs[known, 0], right[known, 0], some.sampling)
+                misses = np.abs(target_run.beliefs - target_truth)[known, 0]
+                scores[CORRELATION] = _correlation(
+                    target_run.beliefs[known, 0], target_truth[known, 0], known_cases.sampling
+                )
                 scores[COVERAGE] = (
                     misses <= NORMAL_95 * stated[target.name][known] + 1e-6 * target.unit
                 ) * 1.0
             found[target.name] = {
-                metric: metric.estimate(each, some.sampling) for metric, each in scores.items()
+                metric: metric.estimate(each, known_cases.sampling) for metric, each in scores.items()
             }
         return found
 
@@ -340,17 +361,17 @@ class Several(Task):
         if tested.cases.truth is None or tested.errors is None:
             return
         stated = self.standard_errors(tested.errors)
-        for target, own, right in self._each(tested.run, tested.cases.truth):
-            if target.scale or (lacking := np.isnan(right[:, 0])).all():  # a log has only some items
+        for target, target_run, target_truth in self._each(tested.run, tested.cases.truth):
+            if target.scale or (lacking := np.isnan(target_truth[:, 0])).all():  # a log has only some items
                 continue
             if target.task.labels:
                 what = "wrong"
-                is_miss = own.beliefs.argmax(axis=1) != right.argmax(axis=1)
-                expected = 1 - own.beliefs[~lacking].max(axis=1).mean()
+                is_miss = target_run.beliefs.argmax(axis=1) != target_truth.argmax(axis=1)
+                expected = 1 - target_run.beliefs[~lacking].max(axis=1).mean()
             else:
                 what = "off by over 1.96 standard errors"
                 expected = 0.05
-                is_miss = np.abs(own.beliefs - right)[:, 0] > NORMAL_95 * stated[target.name]
+                is_miss = np.abs(target_run.beliefs - target_truth)[:, 0] > NORMAL_95 * stated[target.name]
             marks = np.where(lacking, np.nan, is_miss)
             yield f"The share of {target.name!r} that is {what}", marks, expected + OVERCONFIDENCE
 
@@ -369,7 +390,7 @@ class Several(Task):
 
 
 def _correlation(stated: Floats, truth: Floats, sampling: Sampling) -> Floats:
-    """Per case, the product of the two standard scores."""
+    """Per case, the product of the two standard scores. Their mean is Pearson's correlation."""
     one, other = (values - sampling.mean(values) for values in (stated, truth))
     return np.asarray(one * other / (math.sqrt(sampling.mean(one**2) * sampling.mean(other**2)) or np.nan))
 

@@ -24,7 +24,7 @@ from askless.tasks.decision_rule import RULE_NEEDS_CLASSES, RULE_PARAMETERS
 from askless.tasks.metrics import SINGLE, Cases, Grid, Metric, Run, Scored
 
 FEWEST_PER_TREATMENT = 5
-"""Of the typical treatment. With fewer, the column is more likely a dose or an id."""
+"""The fewest rows of the median treatment. With fewer, the column is more likely a dose or an id."""
 FEW_EFFECTIVE = 50
 FEW_EVENTS = 30
 MOST_LISTED = 6
@@ -54,11 +54,15 @@ class LoggedCases(Cases):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Treat(Task):
-    """Targets are each treatment's net benefit, given the complete context."""
+    """Choose each case's treatment.
+
+    The targets are each treatment's estimated net benefit given all features.
+    """
 
     treatment: str
-    """The name of the column, like `propensity`."""
+    """The name of the column with the logged treatment."""
     propensity: str | None
+    """The name of the column with the logged propensities, or None if they are estimated."""
     lower_is_better: bool
     costs: Floats
     """Per treatment, in the units of the outcome."""
@@ -152,7 +156,10 @@ class Treat(Task):
     def fold_targets(
         self, recorded: Sample, train: Ints, held: Ints, seed: int
     ) -> tuple[Sample, Sample, Floats]:
-        """No held-out outcome reaches a target, or noise that was learned would pass for gain."""
+        """Estimate a fold's targets from the outcomes of its training rows alone.
+
+        If held-out outcomes shaped the targets, a policy that learned their noise would seem to gain.
+        """
         both = recorded[np.concatenate([train, held])]
         first = len(train)
         found = study(both, len(self.labels), seed, teaching=first)
@@ -160,10 +167,10 @@ class Treat(Task):
         return both[:first], both[first:], self._benefits(found.counterfactuals.doubly_robust[first:])
 
     def cases(self, recorded: Sample, seed: int) -> Cases:
-        """The models are cross-fitted on these very rows.
+        """Score the test rows with outcome and propensity models that are cross-fitted on these rows.
 
-        Those of training would flatter the policy that they taught, and would be wrong if treatments were
-        given otherwise here.
+        The models from training would flatter the policy that learned from them, and would be wrong if
+        treatments were assigned differently here.
         """
         usable = ~np.isnan(recorded.targets[:, OUTCOME])
         self._warn_if_unbalanced(recorded[usable])
@@ -195,7 +202,7 @@ class Treat(Task):
         return outcomes + self.costs if self.lower_is_better else outcomes - self.costs
 
     def _benefits(self, outcomes: Floats) -> Floats:
-        """The same relative to the mean treatment, and signed so that higher is better."""
+        """Net outcomes relative to their mean over the treatments, signed so that higher is better."""
         net = -self._net(outcomes) if self.lower_is_better else self._net(outcomes)
         return np.asarray(net - net.mean(axis=-1, keepdims=True))
 
@@ -203,6 +210,7 @@ class Treat(Task):
         return {f"the benefit of {self.labels[choice]}": np.eye(len(belief))[choice]}
 
     def certainty(self, beliefs: Floats, choices: Ints | None = None) -> list[float]:
+        """Per case, the lead of the best treatment's benefit over the second best."""
         second, best = np.sort(beliefs).T[-2:]
         return [float(f"{lead:.4g}") for lead in (best - second).tolist()]
 
@@ -252,7 +260,7 @@ class Treat(Task):
         }
 
     def _against(self, other: Run, tested: Tested) -> tuple[Metric, Estimate, Estimate]:
-        """The main metric, another run's value, and the policy's less that."""
+        """The main metric, the value of another run, and the policy's value minus that."""
         cases = tested.cases
         assert cases.truth is not None
         metric, own = next(iter(self.score(tested.run, cases.truth, cases).items()))
@@ -260,7 +268,7 @@ class Treat(Task):
         return metric, cases.sampling.estimate_mean(theirs), cases.sampling.estimate_mean(own - theirs)
 
     def _arms(self, tested: Tested) -> dict[str, tuple[Metric, Estimate, Estimate]]:
-        """The same for each treatment, given to all."""
+        """By treatment, the result of `_against` for giving that treatment to every case."""
         count = len(tested.cases)
         return {label: self._against(self._for_all(k, count), tested) for k, label in enumerate(self.labels)}
 

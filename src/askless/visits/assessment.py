@@ -1,4 +1,7 @@
-"""A closed-loop test on past visits, beside the rules that hospitals use."""
+"""Test a model on past visits, and compare it with rules that set a minimum interval between repeats.
+
+The test is a closed loop: a result that is skipped stays hidden from all later decisions.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +21,7 @@ from askless.visits.reading import UNKNOWN, Results
 from askless.visits.repeats import Skips
 
 HALVINGS = 12
+"""The number of bisection steps in the search for a minimum interval."""
 NORMAL = LEVELS.index("normal")
 
 
@@ -43,13 +47,17 @@ class Skipping(NamedTuple):
 
     is_skipped: Bools
     told: Ints
+    """The level (low, normal or high) that is reported in place of a skipped result, as an index."""
     last: Floats
+    """The last known result of the same test."""
     is_run: Bools
-    """(visits, tests)."""
+    """Which tests are run. This array alone has the shape (visits, tests)."""
 
 
 @dataclass(frozen=True, eq=False)
 class RepeatsTest:
+    """How many repeated tests a model skips on past visits, and how often it reports the wrong level."""
+
     model: VisitModel
     results: Results
 
@@ -70,7 +78,11 @@ class RepeatsTest:
 
     @cached_property
     def intervals(self) -> dict[float, Skipping]:
-        """Minimum intervals, which tell the level of the last result. One of them saves about as much."""
+        """By interval, the rule that skips any repeat within it and reports the last result's level.
+
+        One interval spends about as much as the policy. The others are once and twice the usual gap between
+        results.
+        """
         visits = self.results.visits
         alike = interval_for(self.model, visits, self.model.bills(self.policy.is_run).mean())
         ages = facts_of(under_interval(visits, 0), self.model.width)[:, history.AGE][visits.ordered]
@@ -78,6 +90,7 @@ class RepeatsTest:
         return {interval: self._under(interval) for interval in sorted({alike, usual, 2 * usual} - {0.0})}
 
     def _under(self, interval: float) -> Skipping:
+        """What the rule with this minimum interval skips."""
         visits = self.results.visits
         rows = under_interval(visits, interval)
         last = facts_of(rows, self.model.width)[:, history.LAST]
@@ -97,7 +110,7 @@ class RepeatsTest:
 
     @cached_property
     def true_levels(self) -> Ints:
-        """For each row; `UNKNOWN` without a value or a range."""
+        """The level of each row's result, or `UNKNOWN` without a value or a reference range."""
         results = self.results
         levels = np.full(len(results.values), UNKNOWN)
         for test, own in enumerate(self._aim.ranges):
@@ -137,13 +150,13 @@ class RepeatsTest:
         way = self.policy
         rows = self.results.test_of == test
         figures = self._figures(way, rows)
-        own = self._aim.ranges[test]
+        reference_range = self._aim.ranges[test]
         wrong = rows & way.is_skipped & (way.told != self.true_levels)
-        if own is not None and wrong.any():
-            distances = own.distances(self.results.values[wrong], way.told[wrong])
+        if reference_range is not None and wrong.any():
+            distances = reference_range.distances(self.results.values[wrong], way.told[wrong])
             figures |= {"median_miss": float(np.median(distances)), "largest_miss": float(distances.max())}
-        if own is not None and np.isfinite(own.change):
-            has_changed = own.has_changed(self.results.values, way.last)
+        if reference_range is not None and np.isfinite(reference_range.change):
+            has_changed = reference_range.has_changed(self.results.values, way.last)
             figures["changes_missed"] = int((rows & way.is_skipped & has_changed).sum())
         return figures
 
@@ -162,10 +175,12 @@ class RepeatsTest:
 
 @dataclass(frozen=True, eq=False)
 class OutcomeTest:
+    """What a model for an outcome spends on past visits, and how well it predicts that outcome."""
+
     model: VisitModel
     results: Results
     target: Table | None
-    """With a row for each of the long table's."""
+    """The outcome for each row of the long table, if it is known."""
 
     @property
     def aim(self) -> Outcome:
@@ -191,7 +206,11 @@ class OutcomeTest:
         }
 
     def _scheduled(self, mean_cost: float) -> Floats:
-        """A minimum interval. If first results alone cost more, the tests that the policy buys least go."""
+        """The rows of a fixed schedule that costs about `mean_cost` a visit.
+
+        The schedule is a minimum interval. If that still costs too much, the tests that the policy buys least
+        are dropped.
+        """
         visits = self.results.visits
         rows = under_interval(visits, interval_for(self.model, visits, mean_cost))
         is_run = ~np.isnan(rows[:, : self.model.width])

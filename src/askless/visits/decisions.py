@@ -54,7 +54,7 @@ def decide(model: VisitModel, results: Results, done: Bools | None = None) -> di
 
 
 def decide_orders(model: VisitModel, results: Results) -> dict[str, NDArray[Any]]:
-    """The same for a live table, in which the rows that have a value are history and get nothing."""
+    """Like `decide`, for a live table. Rows that have a value are history, and get empty cells."""
     columns = decide(model, results, done=~np.isnan(results.visits.results))
     for cells in columns.values():
         cells[~results.is_order] = "" if cells.dtype == object else np.nan

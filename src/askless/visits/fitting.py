@@ -34,7 +34,7 @@ FEWEST_PATIENTS = 20
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class VisitParameters:
-    """`VisitPlanner` describes them."""
+    """The settings of a fit for visits. The docstring of `VisitPlanner` describes each."""
 
     long: Iterable[str] = ()
     id: str | None = None
@@ -54,7 +54,7 @@ class VisitParameters:
 def fit_visits(
     table: Table, target: Table | None, asked: VisitParameters, options: ReadOptions = DETECT
 ) -> VisitModel:
-    """`target` has a row for each of the table's. Without one, the aim is to skip repeats."""
+    """Fit a model that predicts `target`, which has a row per result, or without one skips repeats."""
     spending = Spending(asked.max_cost, asked.mean_cost, asked.cost_weight)
     _check(asked, spending, has_target=target is not None)
     source = LongTable(table, LongLayout.of(table, as_names(asked.long), asked.id, asked.time))
@@ -64,8 +64,10 @@ def fit_visits(
     given = _given_columns(source, as_names(asked.given), targets)
     visits = source.read(tests, given).visits
     prices = as_prices(asked.costs, (*tests.names, *tests.set_aside), options.for_prices())
-    nothing = Repeats((), (), 1.0, 0.0)
-    model = VisitModel(source.layout, source.times.is_dated, tests, given, prices, nothing, cost_weight=0.0)
+    placeholder_aim = Repeats((), (), 1.0, 0.0)
+    model = VisitModel(
+        source.layout, source.times.is_dated, tests, given, prices, placeholder_aim, cost_weight=0.0
+    )
     model.market.warn_of_uneven_fees()
     if targets is None:
         ranges = _ranges_by_test(read_ranges(asked.ranges, model.is_dated, options), tests)
@@ -102,9 +104,10 @@ def _check(asked: VisitParameters, spending: Spending, has_target: bool) -> None
 
 
 def _given_columns(source: LongTable, named: tuple[str, ...], targets: Table | None) -> Schema:
-    """Those that the user names and, for an outcome, those that never change within a patient.
+    """The columns that are known for free at each visit.
 
-    Any other column may be about the result itself, as a flag is, or be known only afterwards.
+    They are those that the user names and, for an outcome, those that never change within a patient. Any
+    other column may be about the result itself, as a flag is, or be known only afterwards.
     """
     others = source.table.drop(source.layout.names)
     names = [others.find(name, option("given")) for name in named]

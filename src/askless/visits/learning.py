@@ -11,7 +11,7 @@ from askless.fitted.visit_model import VisitModel
 from askless.training.stages import fit_on_columns
 
 MOST_VISITS = 60_000
-"""More patients than have this many visits add little to a model or to a promise."""
+"""A fit samples patients down to about this many visits, as more add little to a model or a promise."""
 
 
 def some_patients(visits: Visits, most_visits: int, rng: np.random.Generator) -> Bools:
@@ -30,7 +30,10 @@ def held_out_patients(visits: Visits, share: float, rng: np.random.Generator) ->
 
 
 def thinned(visits: Visits, kept_shares: tuple[float, float], rng: np.random.Generator) -> Floats:
-    """The rows of histories in which each patient had only some results, a share between these two."""
+    """The rows of simulated histories, in which results are dropped at random.
+
+    Each patient keeps a share of the results that is drawn uniformly between the two `kept_shares`.
+    """
     shares = rng.uniform(*kept_shares, visits.patient.max() + 1)[visits.patient]
     is_run = rng.random(visits.results.shape) < shares[:, None]
     return closed_loop(visits, lambda now, _: is_run[now])

@@ -25,6 +25,7 @@ CURVE_POINTS = 16
 REFINEMENTS = 4
 """How often the gap between the weights on either side of a mean cost is halved."""
 WORTH_ROWS = 12_000
+"""The most visits from which the worth of each test is learned."""
 
 
 def fit_outcome(
@@ -71,7 +72,7 @@ def _learned(
     effort: float,
     seed: int,
 ) -> VisitModel:
-    """The predictor, and under it the worth of each test."""
+    """Fit the predictor of the outcome, and then for each test a model of how much its result would help."""
     tests = model.width
     rows = np.vstack(histories)
     results, targets = (np.tile(array, (len(histories), 1)) for array in (visits.results, truth))
@@ -117,8 +118,8 @@ def _worth(
 def _visits_served(visits: Visits, rows: Floats) -> Floats:
     """For how many visits a fresh result of each test would be of use: (visits, tests).
 
-    A first result serves all that are left. A repeat serves for about as long as the last result has, and its
-    lead over that one counts half, since a repeat at any later visit would gain as much.
+    A first result serves all the patient's remaining visits. A repeat is taken to serve for as long as the
+    last result has so far. It counts only half, since a repeat at a later visit would gain as much.
     """
     ages = facts_of(rows, visits.results.shape[1])[:, history.AGE]
     elapsed = visits.times - visits.times[visits.first_of_patient]
@@ -132,7 +133,10 @@ def _visits_served(visits: Visits, rows: Floats) -> Floats:
 def _with_curve(
     model: VisitModel, visits: Visits, truth: Floats, spending: Spending, rng: np.random.Generator
 ) -> tuple[VisitModel, tuple[Floats, Ints]]:
-    """Run some patients at falling cost weights. Also return each scored visit's losses, and its patient."""
+    """The model with a curve of its cost per visit, from running some patients at falling cost weights.
+
+    Also return the losses, of shape (weights, scored visits), and the patient of each scored visit.
+    """
     aim = model.aim
     assert isinstance(aim, Outcome)
     is_used = some_patients(visits, CURVE_VISITS, rng)
@@ -161,7 +165,7 @@ def _with_curve(
 
 
 def _weights_to_try(model: VisitModel, visits: Visits, rng: np.random.Generator) -> Floats:
-    """From buying nothing to buying all, at even quantiles of the gains per price."""
+    """Cost weights from buying nothing to buying all, at even quantiles of the gain per unit of price."""
     rows = thinned(visits, (0.05, 1), rng)
     rows[:, : model.width] = np.nan
     prices = model.market.prices_alone[model.market.item_of[: model.width]]

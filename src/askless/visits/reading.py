@@ -1,4 +1,4 @@
-"""A long table with times, as visits."""
+"""Read a long table, which has a row per test result, as visits with a column per test."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -48,7 +48,7 @@ class LongTable:
         return np.unique(self.visit_of, return_index=True)[1]
 
     def per_visit(self, table: Table) -> Table:
-        """Columns of as many rows as this table has, with one row for each visit."""
+        """Reduce a table with a row per result to one row per visit."""
         return one_row_each(self.visit_of, table, table.names, "visit")
 
     def find_tests(self) -> Schema:
@@ -79,7 +79,11 @@ class LongTable:
         return Schema(tuple(column for _, column in columns[:MOST_TESTS]), set_aside)
 
     def read(self, tests: Schema, given: Schema, is_live: bool = False) -> "Results":
-        """In a live table an empty value is an order. In a past one it is no result, and cannot be had."""
+        """Arrange the results by visit and test.
+
+        In a live table, a row with an empty value is an order to decide on. In a past table, it is a result
+        that cannot be had.
+        """
         test_of = np.full(len(self.table), UNKNOWN)
         values = np.full(len(self.table), np.nan)
         places = {fold_name(name): place for place, name in enumerate(tests.names)}

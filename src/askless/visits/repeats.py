@@ -1,4 +1,8 @@
-"""Learn which repeated tests can be skipped while the promised share of them is told right."""
+"""Learn which repeated tests can be skipped.
+
+In place of a skipped result, the model reports ("tells") its likeliest level: low, normal or high. The fit
+promises that at least a given share of those levels is right.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -34,16 +38,17 @@ QUANTILES = (np.arange(1000) + 0.5) / 1000
 
 
 class Skips(NamedTuple):
-    """A closed-loop run. The arrays have the shape (visits, tests)."""
+    """What a model skips in a closed loop, where skipped results stay hidden. Arrays are (visits, tests)."""
 
     is_skipped: Bools
     levels: Ints
     """The level that is told for each skipped result."""
     chances: Floats
-    """Of that level."""
+    """The probability that the reported level is right."""
     last: Floats
     """The last result that was known."""
     ages: Floats
+    """The time since that last result."""
 
     @classmethod
     def of(cls, model: VisitModel, visits: Visits, done: Bools | None = None) -> "Skips":
@@ -97,6 +102,11 @@ def fit_repeats(
 def _forecast(
     model: VisitModel, rows: Floats, values: Floats, patients: Ints, test: int, effort: float, seed: int
 ) -> Forecast | None:
+    """Fit the distribution of a test's next result, or return None if it has too few repeats.
+
+    Results are mapped to normal scores. One regression predicts the change from the last result and another
+    the size of its error. The quantiles of the scaled residuals give the shape.
+    """
     tests = model.width
     last = rows[:, fact_columns(test, tests)[history.LAST]]
     is_repeat = ~np.isnan(values) & ~np.isnan(last)
@@ -112,7 +122,8 @@ def _forecast(
         predictor = learn(model, rows, targets[:, None], patients, columns, False, effort / 2, seed)
         return predictor, predictor.predict(Evidence.reveal(rows))[:, 0]
 
-    # Each row has a patient's value, and a patient may have several rows.
+    # The knots go into the model file, so a value that only one patient has is replaced by a pooled one.
+    # For that, a value that occurs in several rows of one patient must count once.
     own_values = np.unique(np.column_stack([patients, values]), axis=0)[:, 1]
     public = dict(zip(own_values.tolist(), pooled(own_values).tolist(), strict=True))
     knots = np.array(
@@ -169,7 +180,10 @@ class _Tally(NamedTuple):
         return float(self.wrong.sum() / max(self.skipped.sum(), 1))
 
     def keeps(self, accuracy: float) -> bool:
-        """Each patient is one draw, as the results of one tend to go wrong together."""
+        """Whether the upper confidence bound on the share of wrong skips is within the promise.
+
+        Each patient counts as one draw, since a patient's results tend to go wrong together.
+        """
         some = self.skipped > 0
         if some.sum() < 2:
             return False
