@@ -31,7 +31,9 @@ def repeats(seed, copies=1, effort=1):
     found, testing = timed(lambda: planner.evaluate(results("test", copies)))
     figures = f"{fitting:.0f}", f"{testing:.0f}", f"{peak_memory() / 2**20:,.0f}"
     rules = {f"askless, seed {seed}" + f", {copies} times the stays" * (copies > 1): (found, figures)}
-    if (seed, copies) == (0, 1):
+    if copies > 1:  # copies of a stay leak between the halves, so only the times mean anything
+        return [[name, "", "", *figures] for name in rules]
+    if seed == 0:
         rules |= {
             f"No repeat within {own['interval']:g} minutes": (own, [""] * 3)
             for own in found["minimum_intervals"]

@@ -23,7 +23,7 @@ def with_features(data, change):
 def bank():
     def merge_dates(table):
         dates = pd.to_datetime("2001 " + table.month + " " + table.day.astype(str), format="%Y %b %d")
-        return table.drop(columns="month").assign(day=dates.dt.dayofyear)
+        return table.drop(columns="month").assign(day=dates.dt.day_of_year)
 
     return with_features(load("bank"), merge_dates)
 

@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,8 @@ def run(tmp_path, monkeypatch, capsys):
 def test_fit_and_evaluate_with_costs_and_logged_propensities(run):
     fitted = run(f"fit log.csv {ROLES} --treatment-costs drug=0.2 {QUICK} -o priced").out
     assert "for the highest 'health'" in fitted and "'drug' 0.2" in fitted
-    found = json.loads(run("evaluate priced log.csv --json --cases cases.csv").out)
+    found = json.loads(run("evaluate priced log.csv --json --cases cases.csv --report priced.html").out)
+    assert "Treatment costs" in Path("priced.html").read_text()
     assert found["value"] == pytest.approx(trap(400, 1).eval("0.8 * young - 4 * frail").mean(), abs=0.2)
     assert (pd.read_csv("cases.csv").prediction == np.where(trap(400, 1).young, "drug", "rest")).all()
     trap(400, 1).drop(columns="chance").to_csv("bare.csv", index=False)

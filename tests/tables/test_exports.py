@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import warnings
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -209,6 +210,11 @@ def test_a_labelled_missing_code_is_no_answer_and_labels_give_a_scale_its_range(
     model = load(tmp_path / "m")
     assert model.next({"a": 4, "b": 1}).prediction["calm"] == pytest.approx(9)
     assert model.next({"a": "Refused"}) == model.next({"a": 9}) == model.next({"a": None})
+
+
+def test_a_marker_of_missing_may_hold_an_equals_sign():
+    table = replace(as_table({"a=b": ["1", "9=Refused"], "c": ["1", "2"]}), missing=("a=b=9=Refused",))
+    assert np.array_equal(table.numbers("a=b"), [1, np.nan], equal_nan=True)
 
 
 def test_a_choice_may_hold_a_comma():

@@ -1,3 +1,4 @@
+import copy
 import csv
 import io
 import json
@@ -12,6 +13,7 @@ import askless
 from askless import AsklessError, VisitPlanner
 from askless.server.app import create_app
 from askless.tables.table import as_table
+from askless.tables.times import read_hours
 from askless.visits.reading import read_for
 from tests.released.models import command
 from tests.stays import LAYOUT, RANGES, stays
@@ -78,6 +80,22 @@ def test_a_change_that_matters_and_a_greatest_age_each_stop_a_skip():
         return planner.next(orders(("a", 0, "steady", 5.0), ("a", hour, "steady", None)))[0].action
 
     assert [action(8, max_age=8), action(9, max_age=8), action(8, change=0.02)] == ["skip", "ask", "ask"]
+
+
+def test_a_missed_change_counts_as_told_wrongly(skipper):
+    model = skipper.model_
+    ranges = tuple(own and replace(own, change=2) for own in model.aim.ranges)
+    planner = copy.copy(skipper)
+    planner.model_ = replace(model, aim=replace(model.aim, ranges=ranges))
+    found = planner.evaluate(orders(("a", 0, "steady", 8.0), ("a", 8, "steady", 12.0)))
+    assert (found["skipped"], found["skipped_accuracy"], found["abnormal_told_normal"]) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"), [("90 mins", 1.5), ("2 days", 48), ("1wk", 168), ("2 decades", None)]
+)
+def test_a_greatest_age_is_read_in_its_unit(text, hours):
+    assert read_hours(text) == hours
 
 
 def test_a_test_that_needs_no_draw_of_its_own_is_run_more_readily():

@@ -25,7 +25,7 @@ def monitor(
     *,
     as_json: options.AsJson = False,
     report: Annotated[
-        Path | None, Option(metavar="OUT.html", help="Write a page with a plot of each.")
+        Path | None, Option(metavar="OUT.html", help="Write a page with a plot of each alarm.")
     ] = None,
     target: Annotated[
         str | None, Option(metavar="COL", help="Outcomes, if not named as in training.")

@@ -185,7 +185,7 @@ class Watch:
             losses = 1 - right
             expected = 1 - fitted.accuracy
         else:
-            what = "The mean loss"
+            what = "The mean loss" if task.labels else "The mean squared error"
             losses = task.objective.loss(tested.beliefs, truth)
             expected = fitted.loss
         yield _excess("quality", what, np.where(scored, losses, np.nan), expected, history.held_out_rows)

@@ -178,6 +178,11 @@ class VisitModel:
                 "To spend otherwise, "
                 f"fit it with another {option('skip_accuracy')}."
             )
+        if spending.mean_cost is not None and spending.max_cost not in (None, self.max_cost):
+            raise AsklessError(
+                f"The spending was not measured under this cap. Fit again with both {option('max_cost')} "
+                f"and {option('mean_cost')}."
+            )
         model = (
             self if spending.max_cost is None else replace(self, max_cost=spending.max_cost, cost_weight=0.0)
         )

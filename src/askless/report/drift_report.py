@@ -42,6 +42,8 @@ def checked(watch: Watch) -> str:
     parts = ["the bill", "the predictions", "the first requests", "how often each feature is asked for"]
     parts += [f"the values and gaps of {listing(asked, MOST_NAMED)}"] if asked else []
     text = f"These were checked: {'; '.join(parts)}."
+    if test.model.task.targets_are_estimates:
+        return f"{text} The value of the treatments was not; `askless evaluate` estimates it."
     if not test.cases.scored.any():
         return f"{text} The log has no outcomes, so the quality of the answers was not."
     return f"{text} So was the quality of the answers." if watch.checks_quality else text

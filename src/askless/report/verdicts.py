@@ -104,7 +104,8 @@ def lost(assessment: Assessment) -> Finding:
             for name, value in values.items()
             if math.isfinite(value)
         ]
-        return f"{sentence.format(metric.show(scale))}, against {' and '.join(others) or metrics.UNDEFINED}."
+        against = f", against {' and '.join(others)}" if others else ""
+        return f"{sentence.format(metric.show(scale))}{against}."
 
     lines = [
         compared(one, one.sentence or f"Its {one.name} is {{}}") for one in dict.fromkeys([main, metric])
@@ -143,7 +144,7 @@ def _against_requirement(assessment: Assessment) -> Finding | None:
             " That is clearly too low." if found.high < requirement.share else " The shortfall may be chance."
         )
     if assessment.today.threshold is None:
-        text += f" The figures that follow compare all at that {metric.name}."
+        text += f" For the comparison, each alternative is set to the same {metric.name}."
     return Finding(f"{failures:.0f} {metric.unit}, {relation} {allowed:.0f} allowed", text)
 
 
@@ -202,7 +203,7 @@ def _against_order(assessment: Assessment, name: str) -> tuple[str, str] | None:
     if name == STAGED:
         subject = f"{STAGED_MEANS} Here it"
     else:
-        subject = f"The nearest list from training ({_listed(assessment.fixed_features)})"
+        subject = f"The fixed list that is nearest in cost ({_listed(assessment.fixed_features)})"
     return question, (
         f"{conclusion}. {subject} costs {MEAN_COST.show(cost, spent)} a case. Its {metric.name} is "
         f"{metric.show(theirs[metric].value, own[metric].value)}, against the policy's "

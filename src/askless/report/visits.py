@@ -144,14 +144,12 @@ def method(test: RepeatsTest | OutcomeTest) -> str:
     loop = "A result that was skipped stayed hidden from all later decisions."
     if isinstance(test, OutcomeTest):
         return (
-            f"{loop} The fixed schedule repeats no test within an interval that makes it cost about as much "
-            "as "
-            "the policy, and the same predictor answers for both."
+            f"{loop} The fixed schedule repeats no test within an interval that makes it cost about as "
+            "much as the policy, and the same predictor answers for both."
         )
     return (
-        f"{loop} A minimum interval tells the level of the last result. "
-        "A miss is how far a result lay from the "
-        "level that was told, in the test's own unit."
+        f"{loop} Under a minimum interval, a skipped result is taken to have the level of the last one. "
+        "A miss is how far a result lay from the level that was told, in the test's own unit."
     )
 
 

@@ -132,7 +132,7 @@ def ledger_table(assessment: Assessment) -> Grid | None:
         cost_change = (
             "mandatory" if entry.cost_change is None else MEAN_COST.show(entry.cost_change, spent, "+")
         )
-        row["Mean cost without it"] = cost_change
+        row["Change in mean cost without it"] = cost_change
         if metric:
             scale = assessment.estimates[metric].value
             loss = entry.loss
@@ -141,7 +141,7 @@ def ledger_table(assessment: Assessment) -> Grid | None:
                 if loss is None
                 else f"{metric.show(loss.value, scale, '+')} ({metric.span(loss, scale, '+')})"
             )
-            row[f"{metric.title} without it"] = gap
+            row[f"Change in {metric.name} without it"] = gap
         rows.append(row)
     return Grid("", list(rows[0]), [list(row.values()) for row in rows]) if rows else None
 

@@ -19,7 +19,8 @@ from askless.tables.table import JOINT, Table
 MOST_ROWS = 5000
 MOST_WORDS = 200
 BINS = 5
-"""Numbers are cut into this many quantile bins. It is also the fewest rows that a group needs to count."""
+"""Numbers are cut into this many quantile bins."""
+FEWEST_IN_A_GROUP = 5
 LEAST_SHARE = 0.05
 """A column predicts a target only if grouping the rows by it explains more than this share of variance."""
 BY_CHANCE = 25
@@ -138,6 +139,6 @@ def _explains(groups: Ints, outcomes: Floats) -> bool:
         return False
     sizes = np.bincount(groups)
     sums = np.array([np.bincount(groups, own) for own in centred.T])
-    is_large = sizes >= BINS  # one odd row says nothing
+    is_large = sizes >= FEWEST_IN_A_GROUP  # one odd row says nothing
     share = (np.square(sums[:, is_large]) / sizes[is_large]).sum() / total
     return bool(share > LEAST_SHARE and share * len(groups) > BY_CHANCE + 3 * np.count_nonzero(is_large))

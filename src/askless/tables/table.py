@@ -231,10 +231,13 @@ class Table:
         """The user's markers of missing, by the `name_key` of their column. Those under None apply to all."""
         markers: dict[str | None, set[str]] = {}
         for marker in self.missing:
-            column, sign, value = marker.rpartition("=")
-            is_general = not sign or not self.has(column)
-            own = markers.setdefault(None if is_general else name_key(column), set())
-            own.add(PLAIN.key(marker if is_general else value))
+            # Both the column's name and the value may hold an "=" of their own, as in "age=99=Refused".
+            signs = (place for place, letter in enumerate(marker) if letter == "=")
+            sign = max((place for place in signs if self.has(marker[:place])), default=None)
+            if sign is None:
+                markers.setdefault(None, set()).add(PLAIN.key(marker))
+            else:
+                markers.setdefault(name_key(marker[:sign]), set()).add(PLAIN.key(marker[sign + 1 :]))
         return markers
 
 

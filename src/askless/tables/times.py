@@ -17,7 +17,7 @@ _COMPACT_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
 _NO_DATE = datetime(1, 1, 1)
 """The parser's default. A result with this year shows that the text had no year of its own."""
 _HOURS_IN = {"min": 1 / 60, "h": 1.0, "d": 24.0, "w": 168.0}
-_DURATION = re.compile(r"(\d+(?:[.,]\d+)?) ?(min|h|d|w)[a-z]*")
+_DURATION = re.compile(r"(\d+(?:[.,]\d+)?) ?(min|h|d|w)(?:utes?|s|rs?|ours?|ays?|ks?|eeks?)?")
 
 
 class Times(NamedTuple):

@@ -404,7 +404,7 @@ class Task(ABC):
         return []
 
     def error_costs(self) -> Grid | None:
-        """What the user said that answers cost."""
+        """The table of what the user said that mistakes or treatments cost, for the report."""
         return None
 
     def explanation(self, beliefs: Floats) -> str:

@@ -376,7 +376,11 @@ class Several(Task):
             yield f"The share of {target.name!r} that is {what}", marks, expected + OVERCONFIDENCE
 
     def segments(self, beliefs: Floats, truth: Floats | None) -> tuple[str, dict[str, Bools]]:
-        return f"Predicted {self.targets[0].name}", bands(self.choices(beliefs)[:, 0], digits=3)
+        first = self.targets[0]
+        choices = self.choices(beliefs)[:, 0]
+        by_class = {label: choices == index for index, label in enumerate(first.task.labels)}
+        groups = {label: cases for label, cases in by_class.items() if cases.any()}
+        return f"Predicted {first.name}", groups or bands(choices, digits=3)
 
     def goal(self) -> str:
         kinds = (

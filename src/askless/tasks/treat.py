@@ -282,7 +282,7 @@ class Treat(Task):
         headings = ["Treatment", "Value", "Policy's lift", "95% interval", "The policy is"]
         return [Grid("Each treatment given to all, with no features", headings, rows)]
 
-    def stakes(self) -> Grid | None:
+    def error_costs(self) -> Grid | None:
         rows = [[label, f"{cost:g}"] for label, cost in zip(self.labels, self.costs, strict=True)]
         return Grid("Treatment costs", ["Treatment", "Cost"], rows) if self.costs.any() else None
 
@@ -361,7 +361,7 @@ class Treat(Task):
             "better": f"Personalising beats giving {single} to all: {size}.{unbeaten}",
             "worse": f"Giving {single} to all, with no features, does better than personalising: {size}.",
             "the same": f"{unproven} The policy gives {single} to all.",
-            "within noise": f"{unproven} Giving {single} to all needs no features, and does as well: {size}.",
+            "within noise": f"{unproven} Giving {single} to all needs no features, and {size}.",
         }
         return "Would one treatment for all do as well?", answers[metric.verdict(gap)]
 

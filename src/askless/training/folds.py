@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from askless.calibration.coverage import MOST_SHARE, USUAL_SHARE
 from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError
 from askless.core.sample import Sample
@@ -87,13 +88,17 @@ def rows_kept_back(problem: Problem, share_needed: float) -> Bools:
     rows = len(problem.recorded)
     seed = problem.settings.seed + 2
     if problem.is_timed:
-        share = np.clip(share_needed, 0.2, 0.5) if share_needed else 1 / max(5, rows // MOST_FOR_COVERAGE)
+        share = (
+            np.clip(share_needed, USUAL_SHARE, MOST_SHARE)
+            if share_needed
+            else 1 / max(5, rows // MOST_FOR_COVERAGE)
+        )
         return np.asarray(sampling.in_time(rows, np.random.default_rng(seed)) >= 1 - share)
     if not share_needed:
         count = max(5, rows // MOST_FOR_COVERAGE)
         return np.equal(assign_folds(sampling, np.zeros(rows, int), count, seed), 0)
     units = sampling.units(rows)
-    count = math.ceil(np.clip(share_needed, 0.2, 0.5) * (units.max() + 1))
+    count = math.ceil(np.clip(share_needed, USUAL_SHARE, MOST_SHARE) * (units.max() + 1))
     return np.asarray(np.random.default_rng(seed).permutation(units.max() + 1)[units] < count)
 
 

@@ -126,15 +126,25 @@ class RepeatsTest:
     def _share(self, hits: Bools, among: Bools) -> Estimate:
         return Sampling(groups=self.results.source.patient_of[among]).estimate_share(hits[among] * 1.0)
 
+    def _has_changed(self, way: Skipping) -> Bools:
+        """The rows whose result has moved from the last one by a `change` that its range says matters."""
+        has_changed = np.zeros(len(way.told), dtype=bool)
+        for test, own in enumerate(self._aim.ranges):
+            if own is not None:
+                rows = self.results.test_of == test
+                has_changed[rows] = own.has_changed(self.results.values[rows], way.last[rows])
+        return has_changed
+
     def _figures(self, way: Skipping, rows: Bools) -> dict[str, Any]:
         skipped = way.is_skipped & rows
-        is_wrong = skipped & (way.told != self.true_levels)
+        is_mistold = skipped & (way.told != self.true_levels)
+        is_wrong = is_mistold | (skipped & self._has_changed(way))
         return {
             "repeats": int((self._is_repeat & rows).sum()),
             **self._share(skipped, self._is_repeat & rows).record("skipped"),
             **self._share(~is_wrong, skipped).record("skipped_accuracy"),
             "told_wrongly": int(is_wrong.sum()),
-            "abnormal_told_normal": int((is_wrong & (way.told == NORMAL)).sum()),
+            "abnormal_told_normal": int((is_mistold & (way.told == NORMAL)).sum()),
         }
 
     def _overall(self, way: Skipping) -> dict[str, Any]:
@@ -156,8 +166,7 @@ class RepeatsTest:
             distances = reference_range.distances(self.results.values[wrong], way.told[wrong])
             figures |= {"median_miss": float(np.median(distances)), "largest_miss": float(distances.max())}
         if reference_range is not None and np.isfinite(reference_range.change):
-            has_changed = reference_range.has_changed(self.results.values, way.last)
-            figures["changes_missed"] = int((rows & way.is_skipped & has_changed).sum())
+            figures["changes_missed"] = int((rows & way.is_skipped & self._has_changed(way)).sum())
         return figures
 
     @cached_property

@@ -25,14 +25,14 @@ from askless.models.forecast import LEAST_SPREAD, Forecast, normal_scores
 from askless.tables.ranges import Range
 from askless.visits.learning import MOST_VISITS, held_out_patients, learn, some_patients, thinned
 
-HELD_OUT_SHARE = 0.5
-"""Mistakes are rare, so the promise needs as many patients as the forecasts do."""
 CONFIDENCE = 0.975
 FEWEST_REPEATS = 50
 COMPANIONS = 12
 """A test's model also reads the last results of this many of the commonest tests."""
 RISK_FACTOR = 5
 """One skip may be this many times as likely to be wrong as the promise allows on average."""
+KEPT_SHARES = (0.3, 1)
+"""In a thinned history, each patient keeps a share of the results between these two."""
 HALVINGS = 9
 QUANTILES = (np.arange(1000) + 0.5) / 1000
 
@@ -61,6 +61,22 @@ class Skips(NamedTuple):
         return cls(is_skipped, levels, chances.max(axis=2), facts[:, history.LAST], facts[:, history.AGE])
 
 
+class _Lessons(NamedTuple):
+    """What the forecasts learn from: histories, with the true results and the patient of each row."""
+
+    rows: Floats
+    results: Floats
+    patients: Ints
+
+    @classmethod
+    def of(cls, visits: Visits, rows: Floats) -> "_Lessons":
+        return cls(rows, visits.results, visits.patient)
+
+    @classmethod
+    def join(cls, parts: list["_Lessons"]) -> "_Lessons":
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+
 def fit_repeats(
     model: VisitModel,
     visits: Visits,
@@ -69,34 +85,42 @@ def fit_repeats(
     effort: float,
     seed: int,
 ) -> VisitModel:
-    """The held-out patients take no part in the learning, so the promise holds for others like them."""
+    """Each half of the patients tests a model that learned from the other half. The final model has both.
+
+    Mistakes are rare, so the promise needs every patient that there is, and so do the forecasts.
+    """
     rng = np.random.default_rng(seed)
-    is_held = held_out_patients(visits, HELD_OUT_SHARE, rng)
-    train, held = (own[some_patients(own, MOST_VISITS, rng)] for own in (visits[~is_held], visits[is_held]))
+    visits = visits[some_patients(visits, MOST_VISITS, rng)]
+    is_later = held_out_patients(visits, 0.5, rng)
+    halves = [visits[~is_later], visits[is_later]]
     most_risk = min(RISK_FACTOR * (1 - accuracy), 0.5)
 
-    def learned(histories: list[Floats], most_risk: float) -> VisitModel:
-        rows = np.vstack(histories)
-        results = np.tile(train.results, (len(histories), 1))
-        patients = np.tile(train.patient, len(histories))
-
+    def learned(lessons: _Lessons, most_risk: float = most_risk) -> VisitModel:
         def forecast(test: int) -> Forecast | None:
             if ranges[test] is None:
                 return None
-            return _forecast(model, rows, results[:, test], patients, test, effort, seed)
+            values = lessons.results[:, test]
+            return _forecast(model, lessons.rows, values, lessons.patients, test, effort, seed)
 
         forecasts = tuple(thread_map(forecast, range(model.width)))
         return replace(model, aim=Repeats(ranges, forecasts, accuracy, most_risk))
 
+    def lessons_from(half: Visits) -> _Lessons:
+        # A test that is skipped tends to be skipped again, so its last result grows far older than any on
+        # record. A first policy, which learns from randomly thinned histories, shows such histories.
+        first = learned(_Lessons.of(half, thinned(half, KEPT_SHARES, rng)), most_risk / 2)
+        histories = replace(first, cost_weight=NEVER).run(half)[0], thinned(half, KEPT_SHARES, rng)
+        return _Lessons.join([_Lessons.of(half, rows) for rows in histories])
+
     with progress.stages() as begin:
-        begin("Learning from thinned histories", 0.25)
-        first = learned([thinned(train, (0.3, 1), rng)], most_risk / 2)
-        # A test that is skipped tends to be skipped again, so its last result grows far older than any did.
-        begin("Learning from the policy's own histories", 0.55)
-        own_histories = replace(first, cost_weight=NEVER).run(train)[0]
-        second = learned([own_histories, thinned(train, (0.3, 1), rng)], most_risk)
+        begin("Simulating the histories that skipping leaves", 0.2)
+        lessons = [lessons_from(half) for half in halves]
+        begin("Learning from each half of the patients", 0.3)
+        trials = [(learned(lessons[0]), halves[1]), (learned(lessons[1]), halves[0])]
+        begin("Learning from all patients", 0.3)
+        final = learned(_Lessons.join(lessons))
         begin("Calibrating the promise", 0.2)
-        return _calibrated(second, held)
+        return _calibrated(final, trials)
 
 
 def _forecast(
@@ -136,8 +160,12 @@ def _forecast(
     return Forecast(knots, shift, spread, residuals)
 
 
-def _calibrated(model: VisitModel, held: Visits) -> VisitModel:
-    """Find the heaviest cost weight at which the held-out patients still bear out the promise."""
+def _calibrated(model: VisitModel, trials: list[tuple[VisitModel, Visits]]) -> VisitModel:
+    """Find the heaviest cost weight at which the held-out patients still bear out the promise.
+
+    Each trial is a model and patients whom it has not seen. The first has the later patients, among whom the
+    promised share must be met by itself, in case the patients change over time.
+    """
     aim = model.aim
     assert isinstance(aim, Repeats)
     prices = model.market.prices_alone[model.market.for_sale]
@@ -149,17 +177,19 @@ def _calibrated(model: VisitModel, held: Visits) -> VisitModel:
     best = None
     for _ in range(HALVINGS):
         weight = float(np.sqrt(light * heavy))
-        found = _tally(replace(model, cost_weight=weight), held)
-        if found.keeps(aim.accuracy):
+        tallies = [_tally(replace(tried, cost_weight=weight), held) for tried, held in trials]
+        found = _Tally(*(np.concatenate(counts) for counts in zip(*tallies, strict=True)))
+        is_kept = found.keeps(aim.accuracy) and tallies[0].wrong_share <= 1 - aim.accuracy
+        if is_kept:
             best = weight, found
         # With few skips the margin is wide, so a failure may call for more of them as well as for fewer.
-        if found.keeps(aim.accuracy) or (best is None and found.wrong_share <= (1 - aim.accuracy) / 2):
+        if is_kept or (best is None and found.wrong_share <= (1 - aim.accuracy) / 2):
             light = weight
         else:
             heavy = weight
     if best is None:
         warn(
-            f"The {len(np.unique(held.patient)):,} held-out patients do not show that any skipping is "
+            f"The {len(found.repeats):,} patients do not show that any skipping is "
             f"{aim.accuracy:.1%} right, so nothing is skipped. Add patients, "
             f"or lower {option('skip_accuracy')}."
         )
