@@ -43,6 +43,10 @@ class Prerequisite:
         return holds
 
 
+Rules = tuple[tuple[int, Prerequisite], ...]
+"""Pairs of an item and a condition that must hold before it is bought."""
+
+
 @dataclass(frozen=True, eq=False)
 class Market:
     """A price list laid over a model's columns. An *item* is one purchase: a column, or a panel of them.
@@ -64,7 +68,7 @@ class Market:
     forbidden: Bools
     given: Bools
     """Known for free at the start of each case."""
-    prerequisites: tuple[tuple[int, Prerequisite], ...] = ()
+    prerequisites: Rules = ()
     """Items with their conditions. An item comes after those it depends on."""
     charge_unavailable: bool = False
     rounding: float = ROUNDING
@@ -203,12 +207,25 @@ class Market:
 
     def with_prerequisites(self, subsets: Bools, unasked: Bools) -> Bools:
         """Add to each subset the `unasked` items that must come before its members. The two broadcast."""
-        if self.prerequisites:
+        return self._following(self.prerequisites, subsets, unasked)
+
+    def _following(self, rules: Rules, subsets: Bools, unasked: Bools) -> Bools:
+        if rules:
             subsets = np.broadcast_to(subsets, np.broadcast_shapes(subsets.shape, unasked.shape)).copy()
-        for item, condition in reversed(self.prerequisites):
+        for item, condition in reversed(rules):
             first = self.item_of[condition.column]
             subsets[..., first] |= subsets[..., item] & unasked[..., first]
         return subsets
+
+    @cached_property
+    def _rules_by_item(self) -> dict[int, Rules]:
+        """For each item that has a prerequisite: its own rules, and those of what must come before it."""
+        everything = np.ones(len(self), dtype=bool)
+        rules = {}
+        for item in dict(self.prerequisites):
+            chain = self.with_prerequisites(np.arange(len(self)) == item, everything)
+            rules[item] = tuple(rule for rule in self.prerequisites if chain[rule[0]])
+        return rules
 
     def obtainable(self, evidence: Evidence) -> Bools:
         """Mark the unasked, unforbidden items whose prerequisites hold or may yet turn out to hold."""
@@ -231,10 +248,11 @@ class Market:
         unasked = self.per_item(~evidence.asked, np.logical_or)
         available = self.obtainable(evidence)
         prices = self.next_prices(paid)
-        for item in dict(self.prerequisites):
-            chain = self.with_prerequisites(np.arange(len(self)) == item, unasked)
-            waits = chain.sum(axis=1) > 1
-            prices[waits, item] = self.subset_prices(chain[waits], paid[waits])
+        for item, rules in self._rules_by_item.items():
+            firsts = [self.item_of[condition.column] for own, condition in rules if own == item]
+            if len(waits := np.flatnonzero(unasked[:, firsts].any(axis=1))):
+                chain = self._following(rules, np.arange(len(self)) == item, unasked[waits])
+                prices[waits, item] = self.subset_prices(chain, paid[waits])
         budget = np.maximum(max_cost * (1 + self.rounding) - self.subset_prices(paid), 0.0)
         affordable = available & (prices <= budget[:, None])
         capped = (available != affordable).any(axis=1)

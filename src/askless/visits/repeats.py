@@ -25,7 +25,7 @@ from askless.models.forecast import LEAST_SPREAD, Forecast, normal_scores
 from askless.tables.ranges import Range
 from askless.visits.learning import MOST_VISITS, held_out_patients, learn, some_patients, thinned
 
-CONFIDENCE = 0.975
+CONFIDENCE = 0.95
 FEWEST_REPEATS = 50
 COMPANIONS = 12
 """A test's model also reads the last results of this many of the commonest tests."""
@@ -226,7 +226,7 @@ class _Tally(NamedTuple):
             f"Of the {self.repeats.sum():,.0f} repeats of {len(self.repeats):,} held-out patients, it skips "
             f"{self.skipped.sum() / self.repeats.sum():.1%}, "
             f"and tells {1 - self.wrong_share:.1%} of those right.",
-            f"At least {100 * accuracy:g}% are told right, with {CONFIDENCE:.1%} confidence, "
+            f"At least {100 * accuracy:g}% are told right, with {CONFIDENCE:.0%} confidence, "
             "for patients like them.",
         )
 
