@@ -144,6 +144,9 @@ def test_the_commands_go_from_an_export_with_dates_to_a_list_of_orders(tmp_path)
     assert found["skipped"] == pytest.approx(len(skipped) / found["repeats"])
     assert found["skipped_accuracy"] == pytest.approx((levels == skipped.prediction).mean())
     assert "A made-up patient" in report.read_text()
+    assert "normal from 4 to 6" in report.read_text()
+    is_repeat = rows.duplicated(["stay", "test"]) & (rows.test == "steady")
+    assert found["abnormal_repeats"] == (is_repeat & ~rows.value.between(4, 6)).sum()
 
     (today := tmp_path / "today.csv").write_text(
         "stay,hour,test,value\na,2026-04-01 06:00,steady,5\na,2026-04-01 14:00,steady,\na,2026-04-09 "

@@ -135,7 +135,7 @@ def evaluate(
         visits.refuse_others(roles | others | vars(testing) | {"cases": None, "id": None})
         with console.working(jobs):
             over_time = visits.open_model(model, overrides)
-            visits.evaluate(over_time, test, reading, target, as_json, report, examples, testing.cases)
+            visits.evaluate(over_time, model, test, reading, target, as_json, report, examples, testing.cases)
         return
     roles["target"] = target
     fitted = overrides.open(model, reading, jobs, group=group, weight=weight)

@@ -301,7 +301,8 @@ def _refuse_unreadable(totals: "Totals") -> None:
         console.complain("Error", message)
     raise AsklessError(
         f"Nothing was written. Cells that cannot be read: {totals.unreadable_cells:,}. With --keep-going, "
-        "their cases are marked and the others go on. Name a text for an order under way with --pending."
+        "their cases are marked and the others go on. If such a text means that an order is under way, "
+        "name it with --pending."
     )
 
 

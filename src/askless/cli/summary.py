@@ -120,6 +120,9 @@ def show_choice(model: Model, chosen_for_user: bool = False) -> None:
 def _show_candidates(model: Model) -> None:
     rows = [_candidate(model, score) for score in model.history.scores]
     console.table(list(rows[0]), [list(row.values()) for row in rows], bold=0)
+    if requirement := rule_of(model.task).requirement:
+        mistakes = "false alarms" if requirement.measure == "sensitivity" else "misses"
+        console.say(f"The last column goes by the {mistakes} at the required {requirement.measure}.")
     if model.history.scores[0].work is not None:
         console.say("Times are estimates from the amount of arithmetic, per case of a large batch.")
 
@@ -219,7 +222,7 @@ def _time(work: float) -> str:
 
 
 def _verdict(score: CandidateScore) -> str:
-    if abs(score.behind) <= score.error:
+    if abs(score.behind) <= score.error or math.isclose(score.behind, 0, abs_tol=1e-9):
         return "level"
     side = "behind" if score.behind > 0 else "ahead"
     return f"clearly {side}" if abs(score.behind) > 3 * score.error else side

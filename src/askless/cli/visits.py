@@ -93,6 +93,7 @@ def _terms_of(model: VisitModel, test: int) -> str:
 
 def evaluate(
     model: VisitModel,
+    model_file: Path,
     path: Path,
     reading: Reading,
     target: str | None,
@@ -106,7 +107,7 @@ def evaluate(
     if cases:
         _write_cases(model, test.results, cases)
     if report:
-        words.write_page(test, report, path.name, examples)
+        words.write_page(test, report, {"Test data": path, "Model": model_file}, examples)
     if as_json:
         print(json.dumps(test.metrics, allow_nan=False))
     else:

@@ -52,13 +52,16 @@ def promises(model: Model) -> Iterator[str]:
         yield f"A case goes on until each score's standard error is at most {terms.max_error:g} of its SD."
     if met := rule.requirement:
         other = SPECIFICITY if met.measure == SENSITIVITY else SENSITIVITY
-        yield f"A finding is reported from a chance of {100 * (rule.threshold or 0):.3g}%."
-        if rule.fallback_threshold is not None:
-            yield f"Where a test is unavailable, it is reported from {100 * rule.fallback_threshold:.3g}%."
+        finding = " or ".join(model.task.labels[index] for index in rule.positive)
+        threshold = f"{100 * (rule.threshold or 0):.3g}%"
+        yield f"The answer is {finding} if the chance of that is at least {threshold}."
+        fallback = threshold if rule.fallback_threshold is None else f"{100 * rule.fallback_threshold:.3g}%"
+        if fallback != threshold:
+            yield f"Where a test is unavailable, {fallback} is enough."
         promise = f"holds with {met.confidence:.0%} confidence" if met.is_promised else "is not promised"
-        yield (
-            f"A {met.measure} of {met.share:g} {promise}, from {met.cases:,} such cases that were kept back."
-        )
+        kind = "positive" if met.measure == SENSITIVITY else "negative"
+        basis = f"{met.cases:,} {kind} cases that were kept back"
+        yield f"A {met.measure} of {met.share:g} {promise}, from {basis}."
         if not math.isnan(met.other_share):
             yield f"The {other} there was {met.other_share:.3f}."
     if rule.refer_cost is not None:

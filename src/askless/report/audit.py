@@ -17,8 +17,7 @@ def conditions(assessment: Assessment, files: Mapping[str, Path]) -> list[tuple[
     model = assessment.model
     terms = assessment.model.terms
     facts = {
-        "Written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by askless {version('askless')}",
-        **{title: _fingerprint(path) for title, path in files.items()},
+        **origin(files),
         "Cases": f"{len(assessment):,}, of which {assessment.metrics['n_scored']:,} are scored",
         "Policy": f"{model.plan.name}, from {counted(model.history.rows, 'row')}, seed {model.history.seed}",
         "Fitted for": model.task.scoring,
@@ -34,6 +33,12 @@ def conditions(assessment: Assessment, files: Mapping[str, Path]) -> list[tuple[
         "Today's threshold": assessment.today.threshold is not None and f"{assessment.today.threshold:g}",
     }
     return [(title, str(fact)) for title, fact in facts.items() if fact]
+
+
+def origin(files: Mapping[str, Path]) -> dict[str, str]:
+    """When and by which version a report was written, and the checksum of each of its files."""
+    written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by askless {version('askless')}"
+    return {"Written": written} | {title: _fingerprint(path) for title, path in files.items()}
 
 
 def _fingerprint(path: Path) -> str:

@@ -41,8 +41,6 @@ RIVALS = {
 }
 SAME_COST = 0.02
 """Two mean costs are called about the same if they differ by less than this share."""
-OTHER_COST = 0.1
-"""Beyond this share, the reader is told that a baseline does not spend what the policy does."""
 
 
 class Finding(NamedTuple):
@@ -61,9 +59,14 @@ def saved(assessment: Assessment) -> Finding:
     headline = f"{_share_saved(share).capitalize()} of the cost" if share >= LEAST_SAVING else "Nothing"
     if (best := assessment.best_alternative) and share >= LEAST_SAVING:
         further = 1 - best.policy_cost / best.cost if best.cost > 0 else 0.0
-        total = " of the total" * (assessment.deciding_metric is TOTAL_COST)
-        size = f"and {_share_saved(further)}{total}" if further >= LEAST_SAVING else "but nothing"
-        headline += f", {size} against a {ORDERS[best.name]}"
+        is_total = assessment.deciding_metric is TOTAL_COST
+        rival = ORDERS[best.name]
+        if further < LEAST_SAVING:
+            headline += f", but nothing against a {rival}"
+        elif is_total:
+            headline += f". With mistakes, it costs {_share_saved(further)} less than a {rival}"
+        else:
+            headline += f", and {_share_saved(further)} against the cheapest {rival} that scores as well"
     savings = f"{saving(assessment)} {saving_on_alternative(assessment)}"
     on_offer = counted(int(market.columns_of(market.for_sale).sum()), "feature")
     return Finding(
@@ -151,10 +154,10 @@ def _against_requirement(assessment: Assessment) -> Finding | None:
 def _counts(task: Task, metric: Metric) -> bool:
     """Whether a loss in a metric other than the main one can make the headline.
 
-    Without a scoring, any metric with a unit can. With one, only the sensitivity and the specificity can, and
-    only if the model gives classes rather than risks.
+    Without a scoring or error costs, any metric with a unit can. Otherwise only the sensitivity and the
+    specificity can, and only if the model gives classes rather than risks.
     """
-    if task.scoring is None:
+    if task.scoring is None and not task.prices_mistakes:
         return bool(metric.unit)
     return bool(metric.unit and metric.meaning) and not task.gives_risk
 
@@ -198,7 +201,8 @@ def _against_order(assessment: Assessment, name: str) -> tuple[str, str] | None:
         "better": "The policy does clearly better",
         "worse": f"The {ORDERS[name]} does clearly better",
     }.get(metric.verdict(assessment.gaps(run)[metric]), "These cases do not show that either is better")
-    if abs(cost - spent) > OTHER_COST * max(cost, spent):
+    # A total cost already allows for what each of the two spends.
+    if metric is not TOTAL_COST and abs(cost - spent) > SAME_COST * max(cost, spent):
         conclusion += f", but the {ORDERS[name]} spends {'more' if cost > spent else 'less'}"
     if name == STAGED:
         subject = f"{STAGED_MEANS} Here it"

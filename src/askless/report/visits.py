@@ -1,7 +1,9 @@
 """A test on visits over time, in words, in tables and as a page."""
 
 import math
+from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +11,8 @@ import numpy as np
 from askless.core.files import PathLike, atomic_write
 from askless.core.history import Visits
 from askless.core.sampling import Estimate
-from askless.fitted.visit_model import VisitModel
+from askless.fitted.visit_model import Repeats, VisitModel
+from askless.report.audit import origin
 from askless.report.verdicts import Finding
 from askless.tasks.metrics import MEAN_COST, Grid, Metric, amount, counted, number
 from askless.visits.assessment import OutcomeTest, RepeatsTest
@@ -49,11 +52,21 @@ def _lost_on_repeats(found: dict[str, Any]) -> Finding:
         f"{_share(found, 'skipped_accuracy')} are told right, where {100 * promised:g}% was promised. Of the "
         f"{found['told_wrongly']:,} others, {found['abnormal_told_normal']:,} were told as normal."
     )
+    name, worst = max(found["tests"].items(), key=lambda pair: _missed_share(pair[1]))
+    if worst["abnormal_told_normal"]:
+        text += (
+            f" It misses most for {name}: of its {worst['abnormal_repeats']:,} low or high repeats, "
+            f"{worst['abnormal_told_normal']:,} were skipped and told as normal."
+        )
     if found["skipped_accuracy_high"] < promised:
         text += " That is clearly short of the promise, so these patients may differ from those of training."
     return Finding(
         f"{1000 * (1 - found['skipped_accuracy']):.0f} in 1,000 skipped results are told wrongly", text
     )
+
+
+def _missed_share(figures: dict[str, Any]) -> float:
+    return float(figures["abnormal_told_normal"] / max(figures["abnormal_repeats"], 1))
 
 
 def _lost_on_outcome(test: OutcomeTest) -> Finding:
@@ -82,7 +95,7 @@ def tables(test: RepeatsTest | OutcomeTest) -> list[Grid]:
 
 def _repeat_tables(test: RepeatsTest) -> list[Grid]:
     found = test.metrics
-    unit = " hours" if test.model.is_dated else f" (in {test.model.layout.time})"
+    unit = " hours" if test.model.is_dated else f" units of {test.model.layout.time!r}"
     ways = {"The policy": found}
     ways |= {f"No repeat within {own['interval']:,g}{unit}": own for own in found["minimum_intervals"]}
     beside = [
@@ -100,20 +113,20 @@ def _repeat_tables(test: RepeatsTest) -> list[Grid]:
     for name, own in found["tests"].items():
         misses = (number(own[key]) if key in own else "" for key in ("median_miss", "largest_miss"))
         row = [name, f"{own['repeats']:,}", SHARE.show(own["skipped"] or 0), f"{own['told_wrongly']:,}"]
-        row += [f"{own['abnormal_told_normal']:,}", *misses]
+        row += [f"{own['abnormal_told_normal']:,} of {own['abnormal_repeats']:,}", *misses]
         by_test.append(row + [str(own.get("changes_missed", ""))] * has_changes)
     headings = [
         "Test",
         "Repeats",
         "Skipped",
         "Told wrongly",
-        "Of those, told normal",
+        "Abnormal, told as normal",
         "Median miss",
         "Largest miss",
     ]
     return [
         Grid(
-            "Beside minimum intervals, with 95% intervals",
+            "Beside rules that forbid an early repeat (95% intervals in brackets)",
             ["Rule", "Repeats skipped", "Told right", "Draws saved", "Saving"],
             beside,
         ),
@@ -153,7 +166,10 @@ def method(test: RepeatsTest | OutcomeTest) -> str:
     )
 
 
-def write_page(test: RepeatsTest | OutcomeTest, path: PathLike, source: str, examples: bool) -> None:
+def write_page(
+    test: RepeatsTest | OutcomeTest, path: PathLike, files: Mapping[str, Path], examples: bool
+) -> None:
+    """`files` are the "Test data" and the "Model" that the test rests on."""
     from askless.report.page import both_widths, template
 
     visits = _typical_patient(test.results.visits) if examples else _made_up_patient(test.results.visits)
@@ -162,7 +178,8 @@ def write_page(test: RepeatsTest | OutcomeTest, path: PathLike, source: str, exa
     page = template("visits.html").render(
         goal=test.model.goal(),
         tested=f"{counted(test.metrics['n'], 'result')} of {counted(test.metrics['patients'], 'patient')}",
-        source=source,
+        source=files["Test data"].name,
+        conditions=[*origin(files).items(), *_ranges(test.model)],
         saved=saved(test),
         lost=lost(test),
         tables=tables(test),
@@ -172,6 +189,13 @@ def write_page(test: RepeatsTest | OutcomeTest, path: PathLike, source: str, exa
     )
     with atomic_write(path) as file:
         file.write(page.encode())
+
+
+def _ranges(model: VisitModel) -> Iterator[tuple[str, str]]:
+    ranges = model.aim.ranges if isinstance(model.aim, Repeats) else ()
+    for name, limits in zip(model.tests.names, ranges, strict=False):
+        if limits is not None:
+            yield name, f"normal from {limits.low:g} to {limits.high:g}"
 
 
 def _typical_patient(visits: Visits) -> Visits:

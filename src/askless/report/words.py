@@ -263,7 +263,10 @@ def saving_on_alternative(assessment: Assessment) -> str:
         rival = f"The cheapest simple alternative that scores as well is a {ORDERS[best.name]}, at"
     saved = 1000 * (best.cost - best.policy_cost)
     result = f"saves {number(saved)}" if saved > 0 else f"adds {number(-saved)}" if saved else "saves nothing"
-    return f"{rival} {MEAN_COST.show(best.cost)} a case. Against that, the policy {result} in 1,000 cases."
+    return (
+        f"{rival} {MEAN_COST.show(best.cost)} a case. Against that, the policy {result} in 1,000 cases. "
+        "That alternative was picked on these cases, so a small difference may be chance."
+    )
 
 
 def _guarantee(found: Mapping[str, Any], form: Regions) -> str:

@@ -354,7 +354,14 @@ class Several(Task):
             )
             theirs = main.show(fixed[name][main].value, own[main].value)
             rows.append([name, main.title, main.brief(own[main]), theirs, *more])
-        headings = ["Target", "Measure", "Policy", "Fixed subset", "Correlation", "Within 1.96 errors"]
+        headings = [
+            "Target",
+            "Measure",
+            "Policy",
+            "Fixed subset",
+            "Correlation",
+            "Within 1.96 standard errors",
+        ]
         return [Grid("Each target, in its own units", headings, rows)]
 
     def misses(self, tested: Tested) -> Iterator[tuple[str, Floats, float]]:

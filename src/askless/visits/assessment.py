@@ -138,12 +138,14 @@ class RepeatsTest:
     def _figures(self, way: Skipping, rows: Bools) -> dict[str, Any]:
         skipped = way.is_skipped & rows
         is_mistold = skipped & (way.told != self.true_levels)
+        is_abnormal = ~np.isin(self.true_levels, (NORMAL, UNKNOWN))
         is_wrong = is_mistold | (skipped & self._has_changed(way))
         return {
             "repeats": int((self._is_repeat & rows).sum()),
             **self._share(skipped, self._is_repeat & rows).record("skipped"),
             **self._share(~is_wrong, skipped).record("skipped_accuracy"),
             "told_wrongly": int(is_wrong.sum()),
+            "abnormal_repeats": int((self._is_repeat & rows & is_abnormal).sum()),
             "abnormal_told_normal": int((is_mistold & (way.told == NORMAL)).sum()),
         }
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from askless.core.errors import AsklessError, listing, option, suggest, warn
+from askless.core.errors import AsklessError, listing, option, suggest, warn, worded
 from askless.core.schema import Schema, fold_name
 from askless.fitted.spending import Spending
 from askless.fitted.visit_model import Repeats, VisitModel
@@ -80,7 +80,13 @@ def fit_visits(
 
 def _check(asked: VisitParameters, spending: Spending, has_target: bool) -> None:
     if asked.time is None:
-        raise AsklessError(f"Visits need {option('time')}, with {option('long')} and {option('id')}.")
+        example = worded(
+            "--long test,value --id patient --time drawn",
+            "long=('test', 'value'), id='patient', time='drawn'",
+        )
+        raise AsklessError(
+            f"Results over time need the columns of the test, its value, the patient and the time: {example}."
+        )
     if has_target == (asked.ranges is not None):
         raise AsklessError(f"Give either {option('ranges')} to skip repeats, or a target to measure for.")
     if has_target and asked.skip_accuracy is not None:
