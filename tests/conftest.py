@@ -51,14 +51,35 @@ SLOW = (
     "tests/evaluation/test_live_use.py",
     "tests/evaluation/test_unasked.py",
 )
-THOROUGH = re.compile(
-    r"test_contract.*(aaco-circuit|permutation|dagger|measures-regress|aaco-regress)"
-    r"|test_same_steps.*aaco|a_miss_raises_recall\[aaco|test_the_(accuracy_table|speed_benchmark)"
-    r"|test_teaching_on_the_cluster|test_the_scripts_run.laboratory|a_miss_raises_recall\[measures"
-    r"|test_real_files_run_as_they_are.(physionet|big5)|test_batches_keep_the_rules.*aaco"
-    r"|test_the_export_takes_each_step.rounds-(sqlite|duckdb|page)|a_student_learns_to_adapt.*dagger"
-    r"|test_a_case_control_sample.*2600|test_gaps_hide_a_part|test_the_reproduction_runs"
+THOROUGH = (
+    # Whole fits over repeated draws, or on real data.
+    "tests/benchmarks/",
+    "tests/calibration/test_outages.py",
+    "tests/training/test_promises.py",
+    "tests/test_weights.py",
+    "tests/evaluation/test_(unasked|live_use|staged_order).py",
+    "test_over_repeated_splits",
+    "test_the_promise_holds_(where|at)",
+    "test_real_files",
+    # Other programs and libraries.
+    "tests/core/test_cluster.py",
+    "tests/estimators/test_sklearn_checks.py",
+    "tests/models/trees/test_own_models.py",
+    "tests/export/test_awkward_values.py",
+    "test_whatever_the_hands_do",
+    "test_a_fit_on_the_log_has_the_same",
+    # Further variants of tests that `make test` runs too.
+    r"test_contract.*\[(?!auto|static|staged|information|precision|protocol-classify)",
+    r"test_the_export_takes_each_step\[(?!clinic)",
+    r"test_the_examples_run\[(guide|treatments)",
+    "test_the_scripts_run",
+    "tests/estimators/test_decision.py",
+    "test_a_student_learns_to_adapt",
+    "(test_same_steps|test_batches_keep_the_rules|a_miss_raises_recall).*(aaco|measures|learned)",
+    r"test_a_hidden_belief_reaches_only_the_log\[decide",
+    r"test_each_row_holds_the_step_of_its_case\[(benefits|spreads)",
 )
+"""Patterns for the tests of `make test-thorough`, which would take `make test` past its ten minutes."""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -66,5 +87,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(CORE) and not item.nodeid.startswith(SLOW):
             item.add_marker("core")
-        if THOROUGH.search(item.nodeid):
+        if re.search("|".join(THOROUGH), item.nodeid) and not item.get_closest_marker("engines"):
             item.add_marker("thorough")

@@ -85,7 +85,8 @@ def main(arguments=None):
                 points = ", ".join(
                     f"{share:.3f} at {count:.1f}" for share, count in zip(right, pixels, strict=True)
                 )
-                rows.append([name, f"{np.interp(PIXELS, pixels, right):.3f}", points])
+                at_goal = np.interp(PIXELS, pixels, right, left=np.nan, right=np.nan)
+                rows.append([name, "" if np.isnan(at_goal) else f"{at_goal:.3f}", points])
                 print(*rows[-1], flush=True)
     print(markdown(["Change", f"Accuracy at {PIXELS} pixels", "Measured points"], rows))
 

@@ -1,11 +1,7 @@
 import re
 
-import pytest
-
 from benchmarks import sefa
 from benchmarks.aaco import mnist
-
-pytestmark = pytest.mark.thorough
 
 
 def test_the_mean_over_caps_beats_guessing_among_four_classes(real_data, capsys):
@@ -16,4 +12,4 @@ def test_the_mean_over_caps_beats_guessing_among_four_classes(real_data, capsys)
 
 def test_each_change_to_aaco_gets_a_line(capsys):
     mnist.main(["--quick"])
-    assert len(re.findall(r"^\| .* \| [01]\.\d{3} \|", capsys.readouterr().out, re.MULTILINE)) == 5
+    assert len(re.findall(r"^\| .* \| [01]\.\d{3} at ", capsys.readouterr().out, re.MULTILINE)) == 5

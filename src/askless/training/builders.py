@@ -10,6 +10,7 @@ from askless.core.interfaces import Policy, Predictor, Scenarios, work_of
 from askless.core.objectives import ErrorCosts, Objective, SphericalLoss, class_weights, only_answers_count
 from askless.core.parallel import thread_map
 from askless.core.sample import Sample
+from askless.models.circuits.circuit import CircuitPredictor
 from askless.models.networks.network import Encoder
 from askless.models.scenarios import CircuitScenarios, Neighbours, Relabelled
 from askless.policies.aaco import Aaco, LocalSearch, SampledSearch, View
@@ -106,13 +107,16 @@ def _widths(models: Models, greedy: Information) -> tuple[int, ...]:
     known = market.known_at_start(models.train.records)
     known |= market.columns_of(market.for_sale & (market.prices_alone == 0))
     cells = models.circuit.bins.encode(np.where(known, models.train.values, np.nan)[:1000])
+    branches = len(models.circuit.bins) / models.circuit.bins.columns
     if len(np.unique(cells, axis=0)) <= MOST_SHARED_STARTS:
         widths = WIDTHS
         work = replace(greedy, widths=WIDTHS).work
     else:
-        branches = len(models.circuit.bins) / models.circuit.bins.columns
         widths = OWN_WIDTHS
         work = greedy.work * OWN_WIDTHS[0] * branches
+    # Each imagined outcome of a panel needs a belief of its own.
+    panels = np.count_nonzero(np.bincount(market.item_of) > 1)
+    work *= 1 + panels * PANEL_OUTCOMES * CircuitPredictor(models.circuit).work / greedy.work
     # Among hundreds of items, a short list would seldom hold the few that only help together.
     is_worthwhile = work <= MOST_STEP_WORK and len(market) <= MOST_PLANNED
     return widths if asked is True or (asked == "auto" and is_worthwhile) else ()
