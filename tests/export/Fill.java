@@ -38,8 +38,10 @@ public class Fill {
             throw new Error(name + " refuses " + text);
         }
         out.print("|");
-        for (String name : List.of(arguments).subList(3, arguments.length))
-          out.print("\t" + form.getMainInstance().getRoot().getChild(name, 0).getValue().getDisplayText());
+        for (String name : List.of(arguments).subList(3, arguments.length)) {
+          IAnswerData result = form.getMainInstance().getRoot().getChild(name, 0).getValue();
+          out.print("\t" + (result == null ? "" : result.getDisplayText()));
+        }
         out.println();
       }
     }

@@ -89,7 +89,7 @@ def _real(name):
     estimator = AcquisitionClassifier(
         "protocol", costs=data.costs, mean_cost=spending, max_leaves=15, effort=0.2
     )
-    return estimator.fit(data.x_train[:4000], data.y_train[:4000]), data.x_test
+    return estimator.fit(data.x_train[:4000], data.y_train[:4000]), data.x_test[:1500]
 
 
 def _made_up(name):

@@ -326,7 +326,7 @@ def _report(totals: "Totals", layout: "Layout", repeated: int, source: str) -> N
     if totals.unreadable:
         warn(f"Cells that cannot be read: {totals.unreadable_cells:,}; {see}. {totals.unreadable[0]}")
     if totals.warnings:
-        warn(f"Cases with a doubtful value: {totals.flagged_cases:,}; {see}. In {totals.warnings[0]}")
+        warn(f"Cases with an unusual value: {totals.flagged_cases:,}; {see}. In {totals.warnings[0]}")
     if repeated:
         warn(f"Identifiers in {layout.identifier!r} that are repeated: {repeated:,}; {see}.")
     actions = totals.actions

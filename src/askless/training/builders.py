@@ -40,7 +40,7 @@ MOST_NEIGHBOURS = 20_000
 MOST_SEARCHED = 64
 """The most items that a protocol or AACO's local search considers."""
 AACO_OPENING = 3.0
-"""See `Aaco.opening`. On MNIST, later pixels gain up to about this many times as much as the first."""
+"""See `Aaco.opening`. With this factor, AACO can be set to a mean of about 8 pixels on MNIST."""
 FEW_ITEMS = 7
 """Up to here, trying every subset is no dearer than a local search."""
 MOST_PLANNED = 200
