@@ -98,6 +98,12 @@ def test_a_greatest_age_is_read_in_its_unit(text, hours):
     assert read_hours(text) == hours
 
 
+def test_a_broken_formula_is_not_taken_for_an_open_range():
+    ranges = pd.DataFrame({"feature": ["steady"], "low": ["#REF!"], "high": [6]})
+    with pytest.raises(AsklessError, match="Mend the formula"):
+        VisitPlanner(**LAYOUT, ranges=ranges).fit(stays(60)[0])
+
+
 def test_a_test_that_needs_no_draw_of_its_own_is_run_more_readily():
     X = stays(400)[0]
     costs = [

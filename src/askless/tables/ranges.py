@@ -12,7 +12,7 @@ from askless.core.arrays import Bools, Floats, Ints
 from askless.core.errors import AsklessError, listing
 from askless.core.market import ROUNDING
 from askless.core.schema import fold_name
-from askless.tables.cells import MISSING, fold, tidy
+from askless.tables.cells import MISSING, SPREADSHEET_ERRORS, fold, tidy
 from askless.tables.names import FEATURE_HEADERS, find_fields, spellings
 from askless.tables.options import ReadOptions
 from askless.tables.reading import read_table
@@ -75,6 +75,11 @@ def read_ranges(ranges: Any, is_dated: bool, options: ReadOptions) -> dict[str, 
         raise AsklessError(
             f"{table.source} has no column {listing(absent)}. Ranges have the header feature,low,high."
         )
+    # An empty cell means that there is no limit, and a broken formula must not pass for that.
+    for heading in fields.values():
+        for row, text in enumerate(table.text(heading)):
+            if fold(text) in SPREADSHEET_ERRORS:
+                raise AsklessError(f"{table.cite(heading, row)}. Mend the formula, or leave the cell empty.")
     numbers: dict[str, Floats] = {
         field: table.numbers(fields[field]) for field in ("low", "high", "change") if field in fields
     }
