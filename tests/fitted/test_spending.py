@@ -67,7 +67,15 @@ def test_a_leap_over_the_mean_cost_is_bridged_by_a_cap_that_gives_way(fresh):
     with pytest.warns(AsklessWarning, match="leaps from 0 to"):
         bridged = model.adjust(mean_cost=3, **terms)
     assert 2 <= bridged.simulate(fresh).costs.mean() <= 3
+    assert (bridged.simulate(fresh).costs == model.adjust(max_cost=3, **terms).simulate(fresh).costs).all()
     assert bridged.adjust(cost_weight=1e-3).simulate(fresh).costs.mean() > 3
+
+
+def test_at_a_leap_the_cap_alone_holds_the_mean_cost():
+    # At the weight of the leap, cheap items would go first and leave no room for the dear one.
+    curve = Curve(np.array([1e30, 0.1, 0.01]), np.array([0, 2.0, 26.0]), np.zeros(3), np.zeros(2, bool))
+    with pytest.warns(AsklessWarning, match="leaps from 2 to 26"):
+        assert curve.setting_for(24, most_useful=26) == (0.0, 24)
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,21 @@ def test_a_cap_that_is_set_after_the_fit_is_planned_for():
     assert model.adjust(max_cost=3).score(X[4000:], y[4000:]) >= 0.97
 
 
+def test_labels_that_follow_a_rule_are_met_at_its_edges():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(5000, 5))
+    y = (X[:, 0] > 2.3) & ((X[:, 1] < 0.9) | (X[:, 2] > 3.1))
+    model = AcquisitionClassifier(mean_cost=1.5, effort=0.2).fit(X[:2000], y[:2000])
+    assert "protocol" in {score.name for score in model._model.history.scores}
+    assert model.score(X[2000:], y[2000:]) >= 0.995
+
+
+def test_no_protocol_is_tried_on_a_smooth_table():
+    X = np.random.default_rng(0).normal(size=(1000, 5))
+    model = AcquisitionClassifier(mean_cost=2, effort=0.05).fit(X, X.sum(axis=1) > 0)
+    assert "protocol" not in {score.name for score in model._model.history.scores}
+
+
 class Learner:
     """Notes the rows that each fitted copy learns from and is run on. The first column tells them apart."""
 

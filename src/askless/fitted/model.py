@@ -422,6 +422,8 @@ class Model:
             )
         most_useful = curve.costs[-1] if self.plans[chosen].least_weight else self.market.full_price
         weight, mean_cap = curve.setting_for(mean_cost, most_useful)
+        if mean_cap < np.inf:
+            chosen = int(self.cap_winners[self._level_of(mean_cap)])
         return replace(model._at(chosen, weight), mean_cap=mean_cap)
 
     def _calibrate(self, mean_cost: float, cases: Cases) -> Calibration:

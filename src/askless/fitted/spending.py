@@ -129,7 +129,9 @@ class Curve:
             leap = f"The mean cost leaps from {costs[point]:.3g} to {costs[point + 1]:.3g} at one weight."
             if costs[point] - costs[0] <= 0.25 * (mean_cost - costs[0]):
                 warn(f"{leap} Each is capped at {mean_cost:g} instead.")
-                return float(self.weights[point + 1]), mean_cost
+                # The cap alone holds the mean. At the weight of the leap, a dear item would only just pay,
+                # and cheap ones would use up the room for it.
+                return 0.0, mean_cost
             warn(f"{leap} So {costs[point]:.3g} is spent; a cap of {mean_cost:g} instead may do better.")
         return self.weight_for(mean_cost), math.inf
 

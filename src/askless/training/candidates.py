@@ -15,7 +15,7 @@ from askless.tasks.base import Task
 from askless.tasks.classify import rule_of
 from askless.tasks.several import Several
 from askless.training import builders
-from askless.training.distillation import has_interactions
+from askless.training.distillation import follows_rule, has_interactions
 from askless.training.final_predictors import Answers, answers_for_any, answers_for_order
 from askless.training.models import Models
 from askless.training.problem import Problem
@@ -135,10 +135,12 @@ def _automatic(problem: Problem) -> list[Candidate]:
     # A default model must not carry the training rows.
     is_aaco = adaptive is AACO
     candidates.append(replace(AACO, build=partial(builders.aaco, keeps_rows=False)) if is_aaco else adaptive)
-    # Only a protocol's search finds columns that say nothing until three of them are known.
+    # Only a protocol's search finds columns that say nothing until three of them are known, and
+    # only its leaves keep the edges of a rule sharp.
     # But a protocol has too few distinct scores to calibrate a threshold or a conformal radius on.
     is_calibrated = settings.coverage or rule_of(problem.task).requirement
-    if not is_calibrated and has_interactions(problem.learned[1]):
+    rows = problem.learned[1]
+    if not is_calibrated and (follows_rule(rows) or has_interactions(rows)):
         candidates.append(replace(PROTOCOL, build=partial(builders.protocol, is_taught=False)))
     return candidates
 

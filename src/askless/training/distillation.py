@@ -22,6 +22,28 @@ MOST_DRAWN = 40_000
 DRAWN_PER_ROW = 10
 EVEN_ROWS = 3000
 """With this many real rows, they weigh as much as the drawn ones."""
+RULE_ROWS = 4000
+FEWEST_RULE_ROWS = 200
+RULE_LEAVES = 16
+MOST_UNEXPLAINED = 0.2
+"""Classes follow a rule if a small tree leaves at most this share of their variance on new rows."""
+
+
+def follows_rule(rows: Sample) -> bool:
+    """Whether a few sharp thresholds decide the class, as where the labels come from a guideline."""
+    from scipy.stats import rankdata
+    from sklearn.tree import DecisionTreeRegressor
+
+    if not rows.classify or len(rows) < FEWEST_RULE_ROWS:
+        return False
+    rows = rows[np.random.default_rng(0).permutation(len(rows))[:RULE_ROWS]]
+    ranks = rankdata(rows.values, axis=0, nan_policy="omit")  # the tree works in single precision
+    learned = len(rows) * 2 // 3
+    tree = DecisionTreeRegressor(max_leaf_nodes=RULE_LEAVES, random_state=0)
+    tree.fit(ranks[:learned], rows.targets[:learned])
+    labels = rows.targets[learned:]
+    unexplained = np.square(tree.predict(ranks[learned:]).reshape(labels.shape) - labels).mean()
+    return bool(unexplained < MOST_UNEXPLAINED * labels.var(axis=0).mean())
 
 
 def has_interactions(rows: Sample) -> bool:

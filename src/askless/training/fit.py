@@ -98,7 +98,7 @@ def _with_spending(model: Model, problem: Problem, trials: list[Trial], selectio
 def _with_held_out_figures(model: Model, trials: list[Trial]) -> Model:
     """Record how every candidate did at the spending that the model now has, and what a mistake is worth."""
     winner = next(trial for trial in trials if trial.candidate.name == model.plan.name)
-    spent = model.plan.curve.at_weight(model.cost_weight, model.plan.curve.costs)
+    spent = min(model.plan.curve.at_weight(model.cost_weight, model.plan.curve.costs), model.mean_cap)
     if model.mean_cost is not None:
         level = int(np.count_nonzero(at_most(model.levels, model.mean_cost))) - 1
     elif model.cost_weight <= model.plan.least_weight:
