@@ -279,7 +279,7 @@ def _grow(
     bins, sizes, is_category = columns
     column, first_child, goes_left, values, realised = tree
     outputs = values.shape[1]
-    offered = np.argsort(np.random.random(len(bins)))[: histograms.shape[1]]  # noqa: NPY002
+    offered = np.argsort(np.random.random(len(bins)))[: histograms.shape[1]].astype(np.uint32)  # noqa: NPY002
     # A node's rows are order[starts[node] : ends[node]], the training rows first.
     order = np.arange(len(margins)).astype(np.uint32)
     spare = np.empty_like(order)
@@ -353,19 +353,21 @@ def _partition(rows: Ints, bins: Ints, goes_left: Bools, spare: Ints) -> int:
 def _tally(bins: Ints, offered: Ints, rows: Ints, slopes: Floats, histogram: Floats) -> None:
     """Sum the rows' slopes per offered column and bin."""
     histogram[:] = 0
-    for place in range(len(offered)):
-        own = bins[offered[place]]
-        sums = histogram[place]
+    # The columns are the inner loop, so that no sum waits for the one before it in the same bin.
+    for row in rows:
         if slopes.shape[1] == 3:  # one output, for which a loop would take longer than its sums
-            for row in rows:
-                sums[own[row], 0] += slopes[row, 0]
-                sums[own[row], 1] += slopes[row, 1]
-                sums[own[row], 2] += 1
+            gradient = slopes[row, 0]
+            curvature = slopes[row, 1]
+            for place in range(len(offered)):
+                cell = bins[offered[place], row]
+                histogram[place, cell, 0] += gradient
+                histogram[place, cell, 1] += curvature
+                histogram[place, cell, 2] += 1
         else:
-            for row in rows:
-                cell = own[row]
+            for place in range(len(offered)):
+                cell = bins[offered[place], row]
                 for kind in range(slopes.shape[1]):
-                    sums[cell, kind] += slopes[row, kind]
+                    histogram[place, cell, kind] += slopes[row, kind]
 
 
 @kernel
