@@ -108,6 +108,15 @@ def test_winners_by_mean_cost_and_by_cap_depend_on_losses_and_places_alone(names
     assert selection.level == 1
 
 
+def test_the_winner_at_the_highest_cap_stands_just_above_it():
+    trials = [
+        trial("staged", behind(20, None, None, None), behind(9)),
+        trial("information", behind(20, 9, 9, 9), behind(None)),
+    ]
+    selection = select(Levels(np.array([12.0, 17.0, 18.0, 20.0]), np.array([12.0])), trials)
+    assert selection.by_cap.tolist() == [1, 1, 0, 0]
+
+
 def test_a_fit_is_the_same_if_its_candidates_trade_names(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 4))

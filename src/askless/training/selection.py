@@ -15,6 +15,8 @@ TIE = 0.5
 """Within this many paired standard errors of the best, the earlier candidate wins."""
 TRIFLING_GAIN = 0.01
 """The default spending does not pay for this last share of the possible gain, however certain it is."""
+CAP_REACH = 1.5
+"""The winner at the highest cap stands up to this many times that cap, as the next stage may not fit."""
 MOST_GAIN_FORGONE = 0.03
 """Where targets are estimates, the default spending gives up at most this share of the modelled gain."""
 
@@ -41,7 +43,8 @@ def select(levels: Levels, trials: list[Trial]) -> Selection:
     if len(levels.caps):
         # A level between two caps goes by the lower one. Outside them, the winner by mean cost stands.
         of_caps = winners(np.array([trial.capped_row_losses for trial in trials]), sampling)
-        is_covered = (levels.caps[0] <= levels.mean_costs) & (levels.mean_costs <= levels.caps[-1])
+        is_covered = (levels.caps[0] <= levels.mean_costs) & (levels.mean_costs < CAP_REACH * levels.caps[-1])
+        is_covered[-1] = False  # the last level is no cap at all
         below = np.searchsorted(levels.caps, levels.mean_costs[is_covered], side="right") - 1
         by_cap[is_covered] = of_caps[below]
 
