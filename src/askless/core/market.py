@@ -298,4 +298,5 @@ class Offer:
 
 def at_most(cost: Any, limit: Any) -> Any:
     """Whether costs are at most their limits, but for rounding."""
-    return cost <= limit * (1 + ROUNDING)
+    # NumPy's comparison, since `~` would turn a Python bool into an integer, and so a mask into indices.
+    return np.less_equal(cost, limit * (1 + ROUNDING))
