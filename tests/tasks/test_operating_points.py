@@ -102,7 +102,8 @@ def test_every_test_of_a_protocol_can_change_its_answer():
     fitted = AcquisitionClassifier("protocol", positive="ill", sensitivity=0.9, mean_cost=2, effort=0.05)
     model = fitted.fit(*world(3200))._model
     tree = model.protocol.protocol
-    usual, in_fallback = (task.choices(tree.beliefs) for task in (model.task, model.task.for_fallbacks))
+    usual = model.task.choices(tree.beliefs)
+    in_fallback = model.task.for_fallbacks.choices(tree.beliefs)
     below = [{answer} for answer in np.where(tree.is_fallback, in_fallback, usual)]
     for node in range(len(below) - 1, 0, -1):
         below[tree.parents[node]] |= below[node]

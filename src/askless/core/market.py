@@ -298,5 +298,5 @@ class Offer:
 
 def at_most(cost: Any, limit: Any) -> Any:
     """Whether costs are at most their limits, but for rounding."""
-    # NumPy's comparison, since `~` would turn a Python bool into an integer, and so a mask into indices.
+    # Callers negate the result with `~`. On two floats, `<=` gives a Python bool, and `~True` is -2.
     return np.less_equal(cost, limit * (1 + ROUNDING))

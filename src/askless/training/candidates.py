@@ -217,7 +217,7 @@ def warn_of_idle_options(problem: Problem) -> None:
     """Name the options that were set, but that nothing in this fit reads."""
     settings = problem.settings
     if not settings.options.changed() and not settings.max_leaves:
-        return  # listing the contenders takes a search of the rows
+        return  # nothing was set, so spare the search of the rows that `_contenders` makes
     read = {"answer", "selection", "circuit"}.union(*(one.options for one in _contenders(problem)))
     if settings.uses_frozen_model:
         read.add("recalibrate")

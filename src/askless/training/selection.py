@@ -16,7 +16,10 @@ TIE = 0.5
 TRIFLING_GAIN = 0.01
 """The default spending does not pay for this last share of the possible gain, however certain it is."""
 CAP_REACH = 1.5
-"""The winner at the highest cap stands up to this many times that cap, as the next stage may not fit."""
+"""The winner at the highest cap tried also serves caps up to this many times as high.
+
+A staged policy buys whole stages, so under such a cap it may leave much of the room unused.
+"""
 MOST_GAIN_FORGONE = 0.03
 """Where targets are estimates, the default spending gives up at most this share of the modelled gain."""
 
@@ -41,7 +44,8 @@ def select(levels: Levels, trials: list[Trial]) -> Selection:
     by_mean_cost = winners(np.array([trial.row_losses for trial in trials]), sampling)
     by_cap = by_mean_cost.copy()
     if len(levels.caps):
-        # A level between two caps goes by the lower one. Outside them, the winner by mean cost stands.
+        # A level takes the winner of the nearest cap at or below it. A level under all caps, or far above
+        # them, keeps its winner by mean cost.
         of_caps = winners(np.array([trial.capped_row_losses for trial in trials]), sampling)
         is_covered = (levels.caps[0] <= levels.mean_costs) & (levels.mean_costs < CAP_REACH * levels.caps[-1])
         is_covered[-1] = False  # the last level is no cap at all
